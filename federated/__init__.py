@@ -1,0 +1,1 @@
+"""Disease classifiers on brain connectomes, trained across sites."""

@@ -1,0 +1,1 @@
+"""Rounds, the cross-site step and model selection. Sees sums, never subjects."""

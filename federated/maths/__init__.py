@@ -1,0 +1,1 @@
+"""Pure mathematics: no subject files, no messages."""

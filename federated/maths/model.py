@@ -1,0 +1,74 @@
+"""What is fitted: the form of the objective, and one instance of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.errors import InputError
+from federated.maths.neighbours import Neighbourhood
+
+PENALTIES = ("elastic_net", "graphnet", "fused_lasso", "total_variation")
+COUPLINGS = ("multitask", "separate", "pooled")
+SOLVERS = ("auto", "paper")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fit. Each site decides for itself which of its subjects train in `split`."""
+
+    key: int
+    lam: float
+    gamma: float
+    split: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """The objective, less its two strengths. Refuses settings that cannot be fitted."""
+
+    n_features: int
+    penalty: str
+    coupling: str
+    fit_intercept: bool = True
+    solver: str = "auto"
+    centres: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        for name, known in (("penalty", PENALTIES), ("coupling", COUPLINGS), ("solver", SOLVERS)):
+            if getattr(self, name) not in known:
+                raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
+        if self.is_spatial:
+            self._check_atlas()
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.penalty != "elastic_net"
+
+    def check_strengths(self, lam: float, gamma: float) -> None:
+        if not (0 <= lam < np.inf and 0 <= gamma < np.inf):
+            raise InputError(f"lam and gamma must be finite and not negative; got lam={lam}, gamma={gamma}.")
+        if lam == 0 and (self.is_spatial or gamma == 0):
+            raise InputError(
+                f"With lam=0, {self.penalty} at gamma={gamma} leaves some weights unpenalised, so no fit "
+                "can be certified. Use a small positive lam, such as 1e-4."
+            )
+
+    def _check_atlas(self) -> None:
+        if self.centres is None:
+            raise InputError(
+                f"The {self.penalty} penalty needs to know where the regions are. Give an atlas, "
+                'or use penalty "elastic_net", which needs none.'
+            )
+        neighbourhood = Neighbourhood.from_centres(self.centres)
+        regions = neighbourhood.n_regions
+        if (edges := regions * (regions - 1) // 2) != self.n_features:
+            raise InputError(
+                f"The atlas has {regions} regions, which make {edges} edges, but the data have "
+                f"{self.n_features} features. Give the atlas that the connectomes were made with."
+            )
+        if self.solver == "paper" and neighbourhood.cells is None:
+            raise InputError(
+                f'Solver "paper" takes an FFT for {self.penalty}, which needs regions on a regular lattice, '
+                'and this atlas is not one. Use solver "auto".'
+            )
