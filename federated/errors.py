@@ -14,3 +14,12 @@ class SubjectError(InputError):
     def __init__(self, detail: str, *, cause: str) -> None:
         super().__init__(detail)
         self.cause = cause
+
+
+class SiteError(RuntimeError):
+    """One or more sites could not answer. Holds only what they may tell the coordinator."""
+
+    def __init__(self, causes: dict[str, str], *, is_input_error: bool = False) -> None:
+        super().__init__("\n".join(f"Site {name!r}: {cause}" for name, cause in causes.items()))
+        self.causes = causes
+        self.is_input_error = is_input_error
