@@ -1,6 +1,7 @@
 """One site's subjects, ready for training."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,3 +16,11 @@ class Cohort:
     labels: NDArray[np.int8]  # +1 case, -1 control, 0 unknown (only when loaded for prediction)
     groups: NDArray[np.intp] | None = None  # equal codes stay together in every fold and resample
     held_out: NDArray[np.bool_] | None = None  # the test set, where the subject table marks one
+
+    # Facts about the whole cohort, which name no subject.
+    excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
+    with_flat_regions: int = 0  # subjects kept although a region has no signal; its edges are 0
+    files_without_row: int = 0  # in the folder, which simulated sites share
+    # A digest of the names that the files give their regions or features, in order. Sites whose digests
+    # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
+    names_digest: str = ""

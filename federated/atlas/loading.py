@@ -1,0 +1,63 @@
+"""From what the user wrote after `atlas =` to an Atlas."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from federated.atlas.atlas import MAX_REGIONS, Atlas
+from federated.atlas.built_in import BUILT_IN
+from federated.atlas.centres import read_centres
+from federated.atlas.images import is_image, networks_at, read_label_image
+from federated.errors import InputError
+from federated.settings.files import did_you_mean
+
+__all__ = ["BUILT_IN", "load_atlas"]
+
+
+def load_atlas(
+    spec: str | Path | ArrayLike | Atlas, base: Path = Path(), *, networks: str | Path | None = None
+) -> Atlas:
+    """`spec` is a built-in name, a table of centres, a label image or a regions × 3 array.
+
+    `networks` is a label image, such as Yeo's, that gives each region its network.
+    Relative paths start at `base`.
+    """
+    if isinstance(spec, Atlas):
+        atlas = spec
+    elif isinstance(spec, str | Path):
+        atlas = _named(spec, base)
+    else:
+        atlas = _from_array(spec)
+    if not 2 <= atlas.n_regions <= MAX_REGIONS:
+        raise InputError(
+            f"The atlas has {atlas.n_regions} regions; from 2 to {MAX_REGIONS} are supported. "
+            "Check that it is the right file."
+        )
+    if networks is not None:
+        atlas = replace(atlas, networks=networks_at(atlas, base / Path(networks).expanduser()))
+    return atlas
+
+
+def _named(spec: str | Path, base: Path) -> Atlas:
+    if str(spec).lower() in BUILT_IN:
+        return BUILT_IN[str(spec).lower()]()
+    path = base / Path(spec).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"The atlas {path} does not exist. Give a table of centres, a label image or one of: "
+            f"{', '.join(BUILT_IN)}.{did_you_mean(path.name, BUILT_IN)}"
+        )
+    return read_label_image(path) if is_image(path) else read_centres(path)
+
+
+def _from_array(spec: ArrayLike) -> Atlas:
+    remedy = "Give one row of three finite coordinates per region."
+    try:
+        centres = np.array(spec, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"The atlas is not an array of numbers. {remedy}") from None
+    if centres.ndim != 2 or centres.shape[1] != 3 or not np.isfinite(centres).all():
+        raise InputError(f"The atlas has shape {centres.shape}, or a missing value. {remedy}")
+    return Atlas(centres)

@@ -1,0 +1,136 @@
+"""The [data] section: where a site's subjects and scans are, and how they become features."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from federated.settings.files import Section, SettingsPath, settings_folder
+from federated.tables.cells import code
+
+CACHE_FOLDER = ".federated-cache"
+
+Item = TypeVar("Item")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
+Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
+Kind = Literal["correlation", "fisher_z", "timeseries", "nifti", "features"]
+Connectivity = Literal["correlation", "fisher_z", "partial_correlation"]
+Axis = Literal["rows", "columns"]
+
+
+class Range(Section):
+    """Both ends are included."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them.")
+        return self
+
+
+Condition = Annotated[
+    Annotated[Range, Tag("range")] | Annotated[Values, Tag("values")],
+    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "values"),
+]
+
+_SERIES = ("timeseries", "nifti")
+_CONNECTOMES = ("correlation", "fisher_z", *_SERIES)
+_APPLIES_TO = {
+    "columns": ("features",),
+    "connectivity": _CONNECTOMES,
+    "radius": ("nifti",),
+    "regions_in": ("timeseries",),
+    **dict.fromkeys(("confounds", "max_fd", "high_pass", "low_pass", "t_r", "detrend"), _SERIES),
+}
+
+
+class DataSettings(Section):
+    """docs/data.md describes every setting."""
+
+    # The subject table
+    subjects: Annotated[OneOrMore[SettingsPath], Field(min_length=1)]
+    id: str
+    site: str | None = None
+    label: str | None = None  # these three may be left out only for prediction
+    case: Values = ()
+    control: Values = ()
+    group: str | None = None
+    held_out: dict[str, Condition] = {}
+    missing: Values = ()
+
+    # Who takes part
+    keep: dict[str, Condition] = {}
+    drop: dict[str, Condition] = {}
+    require: OneOrMore[str] = ()
+    within_sd: dict[str, PositiveFloat] = {}
+    min_volumes: Annotated[int, Field(ge=3)] = 30
+    max_flat: Annotated[float, Field(ge=0, lt=1)] = 0.5
+
+    # The files
+    kind: Annotated[Kind, BeforeValidator(_lower)]
+    files: OneOrMore[SettingsPath] = ()
+    entities: dict[str, Values] = {}
+    columns: OneOrMore[str] = ()
+    variable: str | None = None
+    regions_in: Annotated[Axis, BeforeValidator(_lower)] | None = None
+    cache: SettingsPath | Literal[False] | None = Field(default=None, validate_default=True)
+
+    # From scans to features
+    radius: PositiveFloat = 6.0
+    confounds: OneOrMore[str] = ()
+    max_fd: PositiveFloat | None = None
+    high_pass: PositiveFloat | None = None
+    low_pass: PositiveFloat | None = None
+    t_r: PositiveFloat | None = None
+    detrend: bool = False
+    connectivity: Annotated[Connectivity, BeforeValidator(_lower)] = "correlation"
+
+    @field_validator("cache")
+    @classmethod
+    def _cache_beside_the_file(cls, cache: Path | bool | None, info: ValidationInfo) -> Path | bool | None:
+        folder = settings_folder(info)
+        return folder / CACHE_FOLDER if cache is None and folder else cache
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.label is not None and not (self.case and self.control):
+            raise ValueError(
+                f"say which values of '{self.label}' are patients and which are controls, "
+                "as in case = [1] and control = [0]. They are never guessed."
+            )
+        if both := {code(value) for value in self.case} & {code(value) for value in self.control}:
+            raise ValueError(f"'{min(both)}' is under both case and control; remove it from one.")
+        if not self.files and self.kind != "features":
+            raise ValueError('say where the scans are, as in files = "scans/sub-{id}_*.tsv".')
+        if self.high_pass and self.low_pass and self.high_pass >= self.low_pass:
+            raise ValueError("high_pass must be below low_pass, as in high_pass = 0.01 and low_pass = 0.1.")
+        for name, kinds in _APPLIES_TO.items():
+            if self.kind not in kinds and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} has no effect when kind is '{self.kind}'; remove it.")
+        return self

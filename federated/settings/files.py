@@ -1,0 +1,107 @@
+"""Read a TOML file into a pydantic model, and say what is wrong with it in the user's terms."""
+
+import reprlib
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+from federated.errors import InputError
+
+MAX_BYTES = 1 << 20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def settings_folder(info: ValidationInfo) -> Path | None:
+    """For validators: the folder of the file being read, or None for settings made in Python."""
+    return (info.context or {}).get("folder")
+
+
+def _resolve(path: Path, info: ValidationInfo) -> Path:
+    try:
+        return ((settings_folder(info) or Path()) / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f"the home folder in '{path}' is unknown; write the whole path") from None
+
+
+SettingsPath = Annotated[Path, AfterValidator(_resolve)]
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no choice is close."""
+    spelling = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold(), spelling, n=1)
+    return f" Did you mean '{spelling[close[0]]}'?" if close else ""
+
+
+class Section(BaseModel):
+    """An immutable table of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(values, Mapping) and cls.model_config.get("extra") == "forbid":
+            listing = f" The settings here are: {', '.join(known)}."
+            unknown = [str(key) for key in values if key not in known and key not in cls.model_fields]
+            if unknown:
+                raise ValueError(
+                    " ".join(f"'{key}' is not a setting.{did_you_mean(key, known) or listing}" for key in unknown[:5])
+                )
+        return values
+
+
+def read_settings(path: str | Path, model: type[Model]) -> Model:
+    """Paths in the file are taken relative to its folder."""
+    path = Path(path).expanduser()
+    values = _parse(path)
+    try:
+        return model.model_validate(values, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error, values)}") from None
+
+
+def explain(error: ValidationError, values: Mapping[str, Any]) -> str:
+    """One line for each key that is wrong."""
+    causes: dict[str, list[str]] = {}
+    for item in error.errors():
+        keys, level = [], values
+        for part in item["loc"]:  # which also holds list positions and the names of a union's members
+            if isinstance(level, Mapping) and part in level:
+                keys.append(str(part))
+                level = level[str(part)]
+        if item["type"] == "missing":
+            keys.append(str(item["loc"][-1]))
+            cause = "this setting is required; add it."
+        elif item["type"] == "value_error":
+            cause = item["msg"].removeprefix("Value error, ")
+        else:
+            cause = f"{item['msg'].removeprefix('Input ')}; got {reprlib.repr(item['input'])}."
+        causes.setdefault(".".join(keys), []).append(cause)
+    lines = [f"{key}: {found[0]}" if key else found[0] for key, found in causes.items()]
+    return lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} settings need fixing.", *lines])
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over 1 MB, too large for a settings file. Check the path.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Check the path, or write the file with `federated init`."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a settings file. Check the path.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths with /."
+        ) from None

@@ -1,0 +1,69 @@
+"""A table with named columns."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from federated.errors import InputError
+from federated.settings.files import did_you_mean
+from federated.tables.rows import Row, read_rows
+
+_TITLE_ROWS = 30
+
+
+def column_key(name: str) -> str:
+    """Column names are compared without regard to case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_#-]+", "", name).casefold()
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: list[str]
+    rows: Iterator[Row]  # each as wide as `columns`; can be read once
+
+    def find(self, name: str) -> int | None:
+        found = [i for i, column in enumerate(self.columns) if column == name.strip()]
+        found = found or [i for i, column in enumerate(self.columns) if column_key(column) == column_key(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns named '{name}'. Rename or remove one.")
+        return found[0] if found else None
+
+
+def open_table(path: Path, column: str | None = None) -> Table:
+    """The header is the first full row that has `column`, so titles and notes above it are passed over."""
+    rows = read_rows(path)
+    head = list(islice(rows, _TITLE_ROWS))
+    if not head:
+        raise InputError(f"{path} is empty. Check the path; in a workbook, the table must be the first sheet.")
+    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in head]
+    full = [i for i, count in enumerate(filled) if 2 * count > max(filled)]
+    start = full[0]
+    if column is not None:
+        named = [i for i, row in enumerate(head) if column_key(column) in map(column_key, row.cells)]
+        if not named:
+            raise no_such_column(column, [path], head[start].cells)
+        start = next((i for i in named if i in full), named[0])
+    columns = [cell.strip() for cell in head[start].cells]
+    return Table(path, columns, _body(path, head[start].cells, chain(head[start + 1 :], rows)))
+
+
+def no_such_column(name: str, paths: list[Path], columns: list[str]) -> InputError:
+    listing = f" The columns are: {', '.join(columns[:40])}{', …' * (len(columns) > 40)}."
+    where = " or ".join(map(str, paths))
+    return InputError(f"There is no column '{name}' in {where}.{did_you_mean(name, columns) or listing}")
+
+
+def _body(path: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+    width = len(header)
+    for line, cells in rows:
+        if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+            continue  # tables pasted one under another, or a comment
+        if any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"Line {line} of {path} has {len(cells)} cells but the header has {width}. "
+                "Name every column, and put quotes around values that contain the separator."
+            )
+        yield Row(line, cells[:width] + [""] * (width - len(cells)))
