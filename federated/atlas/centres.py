@@ -26,7 +26,9 @@ def read_centres(path: Path) -> Atlas:
         return _without_header(path, rows)
     table = open_table(path, axes[0])
     body = list(islice(table.rows, MAX_REGIONS + 1))
-    columns = {column_key(name): [row.cells[i].strip() for row in body] for i, name in enumerate(table.columns)}
+    columns = {
+        column_key(name): [row.cells[i].strip() for row in body] for i, name in enumerate(table.columns)
+    }
     numbered = {key for key, cells in columns.items() if all(code(cell).isdecimal() for cell in cells)}
     names = next((columns[key] for key in _NAMES if key in columns.keys() - numbered), None)
     labels = next((columns[key] for key in _LABELS if key in numbered), None)
@@ -58,7 +60,9 @@ def _without_header(path: Path, rows: list[Row]) -> Atlas:
 
 
 def _coordinates(path: Path, rows: list[Row], columns: list[int]) -> np.ndarray:
-    centres = np.array([[number(row.cells[i]) for i in columns] for row in rows], dtype=np.float64).reshape(-1, 3)
+    centres = np.array([[number(row.cells[i]) for i in columns] for row in rows], dtype=np.float64).reshape(
+        -1, 3
+    )
     for row, axis in np.argwhere(~(np.abs(centres) < 999)):
         raise InputError(
             f"Line {rows[row].line} of the atlas {path} has '{rows[row].cells[columns[axis]]}' as its "

@@ -52,7 +52,10 @@ class Section(BaseModel):
             unknown = [str(key) for key in values if key not in known and key not in cls.model_fields]
             if unknown:
                 raise ValueError(
-                    " ".join(f"'{key}' is not a setting.{did_you_mean(key, known) or listing}" for key in unknown[:5])
+                    " ".join(
+                        f"'{key}' is not a setting.{did_you_mean(key, known) or listing}"
+                        for key in unknown[:5]
+                    )
                 )
         return values
 

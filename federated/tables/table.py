@@ -26,7 +26,9 @@ class Table:
 
     def find(self, name: str) -> int | None:
         found = [i for i, column in enumerate(self.columns) if column == name.strip()]
-        found = found or [i for i, column in enumerate(self.columns) if column_key(column) == column_key(name)]
+        found = found or [
+            i for i, column in enumerate(self.columns) if column_key(column) == column_key(name)
+        ]
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named '{name}'. Rename or remove one.")
         return found[0] if found else None
@@ -37,7 +39,9 @@ def open_table(path: Path, column: str | None = None) -> Table:
     rows = read_rows(path)
     head = list(islice(rows, _TITLE_ROWS))
     if not head:
-        raise InputError(f"{path} is empty. Check the path; in a workbook, the table must be the first sheet.")
+        raise InputError(
+            f"{path} is empty. Check the path; in a workbook, the table must be the first sheet."
+        )
     filled = [sum(bool(cell.strip()) for cell in row.cells) for row in head]
     full = [i for i, count in enumerate(filled) if 2 * count > max(filled)]
     start = full[0]

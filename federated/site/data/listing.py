@@ -1,0 +1,43 @@
+"""The site's own record of who is in, who is out and why."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from federated.site.data.faults import fault
+from federated.site.data.subjects import Subject
+
+LISTING = "cohort.csv"
+CLASSES = {1: "case", -1: "control", 0: ""}
+
+
+def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Path | str]) -> Path:
+    rows = [
+        [
+            s.id,
+            s.site,
+            CLASSES[s.label],
+            "out" if s.reason else "in",
+            s.reason,
+            s.note,
+            "; ".join(map(str, s.files)),
+        ]
+        for s in subjects
+    ]
+    rows += [["", "", "", "out", "no row in the subject table", "", str(stray)] for stray in strays]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / LISTING).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["id", "site", "class", "status", "reason", "note", "files"])
+            writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    except OSError as error:
+        raise fault(
+            folder, "The output folder cannot be written. Choose another.", f"{error.strerror}."
+        ) from None
+    return folder / LISTING
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

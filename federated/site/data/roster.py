@@ -1,0 +1,189 @@
+"""Who takes part, as far as the subject table and the names of files can tell."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.errors import InputError, SubjectError
+from federated.settings.data import DataSettings
+from federated.site.data import screening
+from federated.site.data.faults import combine, fault
+from federated.site.data.features import ids_in_tables
+from federated.site.data.files import attach_files, one_file_each
+from federated.site.data.subjects import Subject, read_subjects
+from federated.tables.cells import code
+
+FAULTY = "needs fixing"
+
+
+@dataclass
+class Roster:
+    data: DataSettings
+    subjects: list[Subject]  # of every site in the table
+    labelled: bool
+    strays: list[Path | str] = field(default_factory=list)  # files or feature rows that have no subject
+    faults: list[SubjectError] = field(default_factory=list)
+
+    def at(self, site: str | None) -> list[Subject]:
+        """Without a site column, the whole table is one site, whatever its name."""
+        if site is None or self.data.site is None:
+            return self.subjects
+        return [subject for subject in self.subjects if code(subject.site) == code(site)]
+
+    def remaining(self, site: str | None = None) -> list[Subject]:
+        return [subject for subject in self.at(site) if not subject.reason]
+
+    def sites(self) -> list[str]:
+        return sorted({subject.site for subject in self.remaining()} - {""})
+
+    def screen(self, totals: NDArray[np.float64] | None = None) -> None:
+        """Without `totals`, this table is the whole study."""
+        if self.labelled and self.data.within_sd:
+            remaining = self.remaining()
+            totals = screening.sums(self.data, remaining) if totals is None else totals
+            screening.leave_out_outliers(self.data, remaining, totals)
+
+    def report(self, subject: Subject, found: SubjectError) -> None:
+        subject.leave_out(FAULTY, str(found))
+        self.faults.append(found)
+
+    def raise_faults(self) -> None:
+        if self.faults:
+            raise combine(self.faults)
+
+
+def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
+    """The sites that have usable subjects, found without reading a scan. Empty if `site` is not set."""
+    roster = draw_up(data, labelled=labelled)
+    roster.raise_faults()
+    roster.screen()
+    if not roster.remaining():
+        raise nobody_left(roster.subjects)
+    return roster.sites()
+
+
+def screening_sums(data: DataSettings, site: str | None) -> NDArray[np.float64]:
+    """Columns × (count, sum, sum of squares), to be added over sites and passed to `load_cohort`."""
+    if not data.within_sd:
+        return np.zeros((0, 3))
+    roster = draw_up(data, labelled=True)
+    roster.raise_faults()
+    return screening.sums(data, roster.remaining(site))
+
+
+def nobody_left(subjects: list[Subject]) -> SubjectError:
+    reasons = Counter(subject.reason for subject in subjects).most_common()
+    cause = "No subject is left to use. Run `federated check` to see why each is left out."
+    counts = "; ".join(f"{reason} ({count})" for reason, count in reasons)
+    return SubjectError(f"{cause} Left out: {counts}." if counts else cause, cause=cause)
+
+
+def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
+    """Apply every rule but `within_sd`, which needs the other sites."""
+    if labelled and data.label is None:
+        raise InputError('Training needs the diagnosis. Under [data], add label = "…", case and control.')
+    for_training = [data.label, data.group, *data.held_out, *data.require, *data.within_sd]
+    filters = [column for column in (*data.keep, *data.drop) if column != data.label]
+    needed = [column for column in (data.site, *filters, *for_training * labelled) if column]
+    roster = Roster(data, read_subjects(data, needed, [data.label] if data.label else []), labelled)
+    _name_sites(roster)
+    with_data = _find_data(roster)
+    for subject in roster.subjects:
+        try:
+            _apply_rules(subject, roster, has_data=subject in with_data)
+        except SubjectError as found:
+            roster.report(subject, found)
+    _resolve_repeated_ids(roster)
+    return roster
+
+
+def _name_sites(roster: Roster) -> None:
+    """`NYU` and `nyu` are one site, under its commonest spelling; `3.0` is `3`."""
+    if (column := roster.data.site) is None:
+        return
+    spellings = Counter(subject.cells[column] for subject in roster.subjects)
+    names = {code(name): name for name in sorted(spellings, key=lambda name: (spellings[name], name))}
+    for subject in roster.subjects:
+        key = code(subject.cells[column])
+        subject.site = names[key] if names[key].isdecimal() or not key.isdecimal() else key
+
+
+def _find_data(roster: Roster) -> set[Subject]:
+    if one_file_each(roster.data):
+        strays, roster.faults = attach_files(roster.data, roster.subjects)
+        roster.strays = list(strays)
+        return {subject for subject in roster.subjects if subject.files}
+    tables = ids_in_tables(roster.data)
+    known = {subject.key for subject in roster.subjects}
+    roster.strays = [place for table in tables for key, place in table.items() if key not in known]
+    return {subject for subject in roster.subjects if all(subject.key in table for table in tables)}
+
+
+def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
+    data = roster.data
+    if not subject.id:
+        subject.leave_out("no id")
+    elif data.site and not subject.site:
+        subject.leave_out(f"no {data.site}")
+    elif not has_data:
+        subject.leave_out("no file" if one_file_each(data) else "no features")
+    if subject.reason:
+        return
+    # The diagnosis of a subject to be predicted may be unknown, so it cannot be a condition.
+    keep = {column: rule for column, rule in data.keep.items() if roster.labelled or column != data.label}
+    drop = {column: rule for column, rule in data.drop.items() if roster.labelled or column != data.label}
+    for column in screening.failed(subject, keep):
+        subject.leave_out(f"not kept by {column}", subject.cells[column])
+    for column in drop:
+        if not screening.failed(subject, {column: drop[column]}):
+            subject.leave_out(f"dropped by {column}", subject.cells[column])
+    if data.label:
+        diagnosis = code(subject.cells[data.label])
+        subject.label = (diagnosis in map(code, data.case)) - (diagnosis in map(code, data.control))
+    if roster.labelled and data.label:
+        _check_complete(subject, data, data.label)
+
+
+def _check_complete(subject: Subject, data: DataSettings, label: str) -> None:
+    for column in (label, *data.require, *data.within_sd):
+        if not subject.cells[column]:
+            subject.leave_out(f"no {column}")
+    if subject.reason:
+        return
+    if not subject.label:
+        raise fault(
+            f"Line {subject.line} of {data.subjects[0]}",
+            f"A value of '{label}' is neither case nor control. Add it to one of them, or leave those "
+            "subjects out with `drop`.",
+            f"It is '{subject.cells[label]}'.",
+        )
+    # Only to meet text in a numeric column now, with the other faults.
+    screening.sums(data, [subject])
+    screening.failed(subject, data.held_out)
+
+
+def _resolve_repeated_ids(roster: Roster) -> None:
+    first: dict[object, Subject] = {}
+    for subject in roster.remaining():
+        # Sites may each have a subject 1, provided that they have their own files.
+        earlier = first.setdefault((subject.key, *subject.files), subject)
+        if earlier is subject:
+            continue
+        differing = [
+            column
+            for column, value in subject.cells.items()
+            if column != roster.data.id and code(value) != code(earlier.cells[column])
+        ]
+        if not differing:
+            subject.leave_out("repeats another row", f"line {earlier.line}")
+            continue
+        found = fault(
+            f"Lines {earlier.line} and {subject.line} of {roster.data.subjects[0]}",
+            "One id has two rows that disagree. Remove one, choose with `keep`, or, if ids repeat between "
+            "sites, put {site} in `files`.",
+            f"Both are {subject.id}, and they differ in '{differing[0]}'.",
+        )
+        roster.report(subject, found)
