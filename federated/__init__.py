@@ -1,1 +1,33 @@
 """Disease classifiers on brain connectomes, trained across sites."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from federated.errors import InputError, SiteError
+    from federated.estimators import MultisiteSVC, MultisiteSVCCV
+    from federated.prediction import predict_study
+    from federated.study import run_study
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "MultisiteSVC", "MultisiteSVCCV", "SiteError", "predict_study", "run_study"]
+
+# Imported on first use, so that the command line and every site's process start quickly.
+_HOMES = {
+    "InputError": "errors",
+    "MultisiteSVC": "estimators",
+    "MultisiteSVCCV": "estimators",
+    "SiteError": "errors",
+    "predict_study": "prediction",
+    "run_study": "study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

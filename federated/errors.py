@@ -1,5 +1,11 @@
 """The errors that users are meant to read."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
 
 class InputError(ValueError):
     """Something the user can put right. The text names the cause and the remedy, and no subject."""
@@ -16,10 +22,18 @@ class SubjectError(InputError):
         self.cause = cause
 
 
+def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
+    """For messages: the sites that have each value, as in "sites 'a', 'b'"."""
+    names = defaultdict(list)
+    for name, value in values.items():
+        names[value].append(repr(name))
+    return {value: f"site{'s' * (len(found) > 1)} {', '.join(found)}" for value, found in names.items()}
+
+
 class SiteError(RuntimeError):
     """One or more sites could not answer. Holds only what they may tell the coordinator."""
 
     def __init__(self, causes: dict[str, str], *, is_input_error: bool = False) -> None:
-        super().__init__("\n".join(f"Site {name!r}: {cause}" for name, cause in causes.items()))
+        super().__init__("\n".join(f"At {names}: {cause}" for cause, names in sites_by(causes).items()))
         self.causes = causes
         self.is_input_error = is_input_error

@@ -7,7 +7,7 @@ import numpy as np
 from federated.errors import SiteError
 from federated.protocol.arrays import unpack
 from federated.protocol.engine import Engine
-from federated.protocol.envelope_pb2 import Reply, Request
+from federated.protocol.envelope_pb2 import Release, Reply, Request
 
 
 @dataclass
@@ -33,10 +33,15 @@ class Federation:
         for name, arrays in zip(self.names[1:], others, strict=True):
             terms = [unpack(array) for array in arrays]
             if [(a.dtype, a.shape) for a in terms] != [(a.dtype, a.shape) for a in totals]:
-                raise SiteError({name: f"its arrays do not match those of site {self.names[0]!r}."})
+                raise SiteError({name: f"Its arrays do not match those of site {self.names[0]!r}."})
             for total, term in zip(totals, terms, strict=True):
                 total += term
         return totals
+
+    def releases(self, request: Request) -> dict[str, Release]:
+        """What each site is willing to say about itself alone, by name."""
+        replies = self._ask(request, "release")
+        return {name: reply.release for name, reply in zip(self.names, replies, strict=True)}
 
     def _ask(self, request: Request, expected: str) -> list[Reply]:
         message = request.SerializeToString()
@@ -52,7 +57,10 @@ class Federation:
         }
         if failures:
             raise SiteError(
-                {name: failure.cause or "it gave the wrong kind of reply." for name, failure in failures.items()},
+                {
+                    name: failure.cause or "It gave the wrong kind of reply."
+                    for name, failure in failures.items()
+                },
                 is_input_error=all(failure.is_input_error for failure in failures.values()),
             )
         return replies

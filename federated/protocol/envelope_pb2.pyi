@@ -1,5 +1,8 @@
 from federated.protocol import array_pb2 as _array_pb2
+from federated.protocol import cohort_pb2 as _cohort_pb2
+from federated.protocol import scoring_pb2 as _scoring_pb2
 from federated.protocol import solver_pb2 as _solver_pb2
+from federated.protocol import weights_pb2 as _weights_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -9,18 +12,56 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver",)
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "schema", "census", "site_scores", "weights")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
+    SCREENING_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    SEARCH_FIELD_NUMBER: _ClassVar[int]
+    GRID_FIELD_NUMBER: _ClassVar[int]
+    RESAMPLE_FIELD_NUMBER: _ClassVar[int]
+    TALLY_FIELD_NUMBER: _ClassVar[int]
+    SAVE_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    CENSUS_FIELD_NUMBER: _ClassVar[int]
+    SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ...) -> None: ...
+    screening: _cohort_pb2.ScreeningRequest
+    open: _cohort_pb2.OpenRequest
+    search: _scoring_pb2.SearchRequest
+    grid: _scoring_pb2.GridRequest
+    resample: _scoring_pb2.ResampleRequest
+    tally: _scoring_pb2.TallyRequest
+    save: _weights_pb2.SaveRequest
+    schema: _cohort_pb2.SchemaRequest
+    census: _cohort_pb2.CensusRequest
+    site_scores: _scoring_pb2.TallyRequest
+    weights: _weights_pb2.WeightsRequest
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("summands", "failure")
+    __slots__ = ("summands", "release", "failure")
     SUMMANDS_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     summands: Arrays
+    release: Release
     failure: Failure
-    def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class Release(_message.Message):
+    __slots__ = ("withheld", "schema", "census", "scores", "weights")
+    WITHHELD_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    CENSUS_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    withheld: str
+    schema: _cohort_pb2.Schema
+    census: _cohort_pb2.Census
+    scores: _scoring_pb2.SiteScores
+    weights: _array_pb2.Array
+    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Arrays(_message.Message):
     __slots__ = ("arrays",)

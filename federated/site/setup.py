@@ -1,11 +1,47 @@
 """What a site's owner decides, and the coordinator cannot change."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from federated.site.cohort import Cohort
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.settings.data import DataSettings
+    from federated.site.cohort import Cohort
+
+ONLY_SITE = "all"  # the name of the one site, when subjects are not divided into any
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the site lets out, beyond sums."""
+
+    min_count: int = 5  # the smallest cohort, scored set and ROC bin
+    site_figures: bool = False  # its own counts and scores
+    weights: bool = False
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where the site reads its subjects from."""
+
+    data: DataSettings
+    atlas: Atlas | None
+
+    @property
+    def measure(self) -> str:
+        """What a feature is."""
+        return "features" if self.data.kind == "features" else self.data.connectivity
 
 
 @dataclass(frozen=True)
 class SiteSetup:
     name: str
-    source: Cohort
+    source: Files | Cohort
+    folder: Path | None = None  # for its weights and cached features
+    log: Path | None = None  # for the detail of its errors
+    policy: Policy = field(default_factory=Policy)
+    secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples

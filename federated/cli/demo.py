@@ -1,0 +1,38 @@
+"""`federated demo`"""
+
+import tempfile
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from pathlib import Path
+
+from federated.cli.fit import add_engine_argument, fit_and_summarise
+from federated.cli.text import printable
+
+HELP = "Train on simulated data from four sites, and show the result."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="keep the data, study file and results in a new folder"
+    )
+    add_engine_argument(parser)
+
+
+def run(args: Namespace) -> int:
+    from federated.simulated_files import write_study
+    from federated.simulation import simulate
+
+    print("These data are simulated: the scores below say nothing about any disease.\n", flush=True)
+    study = simulate(regions=80, sites=4, subjects=400, seed=1)
+    with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory(prefix="federated") as folder:
+        results = fit_and_summarise(write_study(study, Path(folder)), Path(folder, "results"), args.engine)
+    planted, selected = study.planted != 0, results["model"]["selected"]
+    print(
+        f"\nThe simulation planted {planted.sum():,} edges. The model's {len(selected):,} include "
+        f"{planted[selected].sum():,} of them; chance would give {planted.mean() * len(selected):,.0f}."
+    )
+    if args.out:
+        print(f"The data, study file and results are in {printable(str(args.out))}.")
+    else:
+        print("To keep these files and look at them, run: federated demo --out demo")
+    return 0

@@ -1,0 +1,46 @@
+"""`federated fit`"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from federated.cli.text import printable
+
+HELP = "Choose, train, score and save the model that a study file describes."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("study", type=Path, help="a study file")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("results"),
+        metavar="DIR",
+        help="for results.json and the weights; earlier results there are kept (default: results)",
+    )
+    add_engine_argument(parser)
+
+
+def add_engine_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine",
+        choices=("ray", "local"),
+        help="a process for each site, or all in one, which starts sooner (default: the study's, or ray)",
+    )
+
+
+def run(args: Namespace) -> int:
+    fit_and_summarise(args.study, args.out, args.engine)
+    print(f"Wrote {printable(str(args.out / 'results.json'))}, and each site's weights beside it.")
+    return 0
+
+
+def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:
+    from federated.cli.progress import show_progress
+    from federated.cli.summary import print_summary
+    from federated.study import fit_study
+
+    with show_progress() as progress:
+        results = fit_study(study, out, engine, progress)
+    print_summary(results)
+    return results

@@ -1,0 +1,54 @@
+"""Have the sites read their data, and check that they can be combined."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from federated.coordinator.federation import Federation
+from federated.errors import InputError, sites_by
+from federated.protocol.arrays import pack, unpack
+from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, SchemaRequest, ScreeningRequest
+from federated.protocol.counts import CohortCounts
+from federated.protocol.envelope_pb2 import Release, Request
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    n_features: int
+    counts: CohortCounts
+    sites: dict[str, dict[str, Any]]  # what each released
+
+
+def open_cohorts(federation: Federation) -> Cohorts:
+    (screening,) = federation.total(Request(screening=ScreeningRequest()))
+    (totals,) = federation.total(
+        Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
+    )
+    counts = CohortCounts(*totals.tolist())
+    schemas = {
+        name: release.schema for name, release in federation.releases(Request(schema=SchemaRequest())).items()
+    }
+    if len(sizes := sites_by({name: schema.n_features for name, schema in schemas.items()})) > 1:
+        found = "; ".join(f"{size:,} at {names}" for size, names in sizes.items())
+        raise InputError(
+            f"The sites differ in their number of features: {found}. Use one atlas at every site."
+        )
+    if len(orders := sites_by({name: s.names_digest for name, s in schemas.items() if s.names_digest})) > 1:
+        raise InputError(
+            f"The sites' files name or order their regions differently: {' against '.join(orders.values())}. "
+            "Write them in one order, or give an atlas with the regions' names."
+        )
+    if counts.cases in (0, counts.subjects):
+        raise InputError(
+            f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "
+            "classifier needs both. Check label, case and control under [data]."
+        )
+    censuses = federation.releases(Request(census=CensusRequest()))
+    return Cohorts(next(iter(sizes)), counts, {name: _census(release) for name, release in censuses.items()})
+
+
+def _census(release: Release) -> dict[str, Any]:
+    if release.HasField("withheld"):
+        return {"withheld": release.withheld}
+    counts = CohortCounts(*unpack(release.census.counts).tolist())._asdict()
+    counts["one_class"] = bool(counts.pop("one_class_sites"))
+    return counts | {"excluded_by_reason": dict(sorted(release.census.excluded.items()))}

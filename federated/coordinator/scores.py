@@ -1,0 +1,100 @@
+"""From the sites' counts to the figures that are reported."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.coordinator.federation import Federation
+from federated.maths.scores import auc_from_counts, binomial_p, roc_from_counts
+from federated.protocol.arrays import unpack
+from federated.protocol.counts import TallyCounts
+from federated.protocol.envelope_pb2 import Release, Request
+from federated.protocol.scoring_pb2 import Predictions, ResampleRequest, TallyRequest
+
+RESAMPLES = 1000
+
+Figures = dict[str, Any]
+
+
+def score(federation: Federation, predictions: Predictions) -> tuple[Figures, dict[str, Figures]]:
+    """The overall figures, which come from sums, and those that each site releases."""
+    request, is_held_out = TallyRequest(predictions=predictions), not predictions.cell_of_fold
+    overall = _figures(federation.total(Request(tally=request)), is_held_out)
+    releases = federation.releases(Request(site_scores=request))
+    sites = {name: _site_figures(release, is_held_out) for name, release in releases.items()}
+    overall["baseline"]["auc"] = _baseline_auc(releases, overall["subjects"])
+    return overall, sites
+
+
+def intervals(federation: Federation, request: ResampleRequest) -> dict[str, Figures]:
+    """The mean over resamples and the central 95% of them, of within-site AUC and of accuracy."""
+    request.resamples = RESAMPLES
+    auc, accuracy = weighted_means(*federation.total(Request(resample=request)))
+    return {"within_site_auc": _interval(auc), "accuracy": _interval(accuracy)}
+
+
+def weighted_means(sums: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """NaN where no site could give the score."""
+    return sums / np.where(weights > 0, weights, np.nan)
+
+
+def _interval(values: NDArray[np.float64]) -> Figures:
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return dict.fromkeys(("value", "low", "high"))
+    low, high = np.quantile(values, [0.025, 0.975]).tolist()
+    return {"value": float(values.mean()), "low": low, "high": high}
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _figures(tally: Sequence[np.ndarray], is_held_out: bool) -> Figures:
+    totals, histogram, curve = tally
+    counts = TallyCounts(*totals.tolist())
+    subjects, correct = round(counts.subjects), round(counts.true_cases + counts.true_controls)
+    mixed_curve = roc_from_counts(histogram)
+    figures = {
+        "sites_scored": round(counts.sites),
+        "subjects": subjects,
+        "cases": round(counts.cases),
+        "subjects_in_auc": round(counts.auc_weight),
+        "correct": correct,
+        "accuracy": _ratio(correct, subjects),
+        "sensitivity": _ratio(counts.true_cases, counts.cases),
+        "specificity": _ratio(counts.true_controls, subjects - counts.cases),
+        "balanced_score": _ratio(counts.balanced_sum, counts.balanced_weight),
+        "within_site_auc": _ratio(counts.auc_sum, counts.auc_weight),
+        "auc": auc_from_counts(histogram),
+        "baseline": {"accuracy": _ratio(counts.in_majority, subjects)},
+        "roc": None if mixed_curve is None else mixed_curve.round(4).tolist(),
+        "within_site_roc": (curve / counts.balanced_weight).round(4).tolist()
+        if counts.balanced_weight
+        else None,
+    }
+    if is_held_out:  # cross-validated predictions are not independent trials
+        figures["binomial_p"] = binomial_p(correct, subjects) if subjects else None
+    return figures
+
+
+def _site_figures(release: Release, is_held_out: bool) -> Figures:
+    if release.HasField("withheld"):
+        return {"withheld": release.withheld}
+    tally = release.scores.tally
+    figures = _figures([unpack(tally.counts), unpack(tally.histogram), unpack(tally.curve)], is_held_out)
+    for across_sites in ("sites_scored", "subjects_in_auc", "auc", "roc"):
+        del figures[across_sites]
+    return figures if is_held_out else figures | {"stability": release.scores.stability}
+
+
+def _baseline_auc(releases: dict[str, Release], subjects: int) -> float | None:
+    """The AUC, sites mixed, of scoring everybody by their site's share of cases. Needs all their counts."""
+    released = [release.scores for release in releases.values() if release.HasField("scores")]
+    shares, place = np.unique([scores.training_share for scores in released], return_inverse=True)
+    counts = np.zeros((2, len(shares)), dtype=np.int64)
+    for column, scores in zip(place, released, strict=True):
+        counts[:, column] += unpack(scores.tally.histogram).sum(axis=1)
+    return auc_from_counts(counts) if counts.sum() == subjects else None

@@ -1,0 +1,49 @@
+from federated.protocol import array_pb2 as _array_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ScreeningRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class OpenRequest(_message.Message):
+    __slots__ = ("screening",)
+    SCREENING_FIELD_NUMBER: _ClassVar[int]
+    screening: _array_pb2.Array
+    def __init__(self, screening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class SchemaRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Schema(_message.Message):
+    __slots__ = ("n_features", "names_digest")
+    N_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    n_features: int
+    names_digest: str
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ...) -> None: ...
+
+class CensusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Census(_message.Message):
+    __slots__ = ("counts", "excluded")
+    class ExcludedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDED_FIELD_NUMBER: _ClassVar[int]
+    counts: _array_pb2.Array
+    excluded: _containers.ScalarMap[str, int]
+    def __init__(self, counts: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., excluded: _Optional[_Mapping[str, int]] = ...) -> None: ...

@@ -1,0 +1,68 @@
+from federated.protocol import array_pb2 as _array_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class SearchRequest(_message.Message):
+    __slots__ = ("folds", "cells", "nested")
+    FOLDS_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    NESTED_FIELD_NUMBER: _ClassVar[int]
+    folds: int
+    cells: int
+    nested: bool
+    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: _Optional[bool] = ...) -> None: ...
+
+class GridRequest(_message.Message):
+    __slots__ = ("outer_fold", "resamples")
+    OUTER_FOLD_FIELD_NUMBER: _ClassVar[int]
+    RESAMPLES_FIELD_NUMBER: _ClassVar[int]
+    outer_fold: int
+    resamples: int
+    def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ...) -> None: ...
+
+class Predictions(_message.Message):
+    __slots__ = ("cell_of_fold",)
+    CELL_OF_FOLD_FIELD_NUMBER: _ClassVar[int]
+    cell_of_fold: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ResampleRequest(_message.Message):
+    __slots__ = ("resamples", "predictions", "cell_of_resample")
+    RESAMPLES_FIELD_NUMBER: _ClassVar[int]
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    CELL_OF_RESAMPLE_FIELD_NUMBER: _ClassVar[int]
+    resamples: int
+    predictions: Predictions
+    cell_of_resample: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, resamples: _Optional[int] = ..., predictions: _Optional[_Union[Predictions, _Mapping]] = ..., cell_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class TallyRequest(_message.Message):
+    __slots__ = ("predictions",)
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    predictions: Predictions
+    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ...) -> None: ...
+
+class Tally(_message.Message):
+    __slots__ = ("counts", "histogram", "curve")
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    HISTOGRAM_FIELD_NUMBER: _ClassVar[int]
+    CURVE_FIELD_NUMBER: _ClassVar[int]
+    counts: _array_pb2.Array
+    histogram: _array_pb2.Array
+    curve: _array_pb2.Array
+    def __init__(self, counts: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., histogram: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., curve: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class SiteScores(_message.Message):
+    __slots__ = ("tally", "training_share", "stability")
+    TALLY_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_SHARE_FIELD_NUMBER: _ClassVar[int]
+    STABILITY_FIELD_NUMBER: _ClassVar[int]
+    tally: Tally
+    training_share: float
+    stability: float
+    def __init__(self, tally: _Optional[_Union[Tally, _Mapping]] = ..., training_share: _Optional[float] = ..., stability: _Optional[float] = ...) -> None: ...

@@ -1,0 +1,41 @@
+"""Folds and bootstrap resamples, drawn from the site's secret.
+
+Whoever can repeat the draws can solve the summed bootstrap scores for each subject's outcome.
+"""
+
+import hmac
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def generator(secret: bytes, purpose: str) -> np.random.Generator:
+    """The same stream for the same purpose, and unrelated streams for different ones."""
+    return np.random.default_rng(int.from_bytes(hmac.digest(secret, purpose.encode(), "sha256")))
+
+
+def stratified_folds(
+    is_case: NDArray[np.bool_], groups: NDArray[np.intp], n_folds: int, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """Each subject's fold. A group stays whole, and no fold is empty if there are enough groups."""
+    _, group_of = np.unique(groups, return_inverse=True)
+    members = np.stack([np.bincount(group_of, ~is_case), np.bincount(group_of, is_case)], axis=1)
+    shares = members / np.maximum(members.sum(axis=0), 1)
+    # Large groups go first, while small ones can still even the folds out; then one class at a time.
+    order = np.lexsort((rng.random(len(members)), members[:, 1], -members.sum(axis=1)))
+    filled = np.zeros((n_folds, 2))
+    fold_of = np.empty(len(members), dtype=np.intp)
+    for group in order:
+        fold_of[group] = fold = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
+        filled[fold] += members[group]
+    # Without this, the first folds would be the larger ones at every site.
+    return rng.permutation(n_folds)[fold_of[group_of]]
+
+
+def bootstrap(groups: NDArray[np.intp], resamples: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """How often each subject is drawn, as subjects × resamples. Groups are drawn whole."""
+    codes, group_of = np.unique(groups, return_inverse=True)
+    draws = np.empty((resamples, len(codes)), dtype=np.uint8)
+    for row in draws:
+        row[:] = np.bincount(rng.integers(len(codes), size=len(codes)), minlength=len(codes))
+    return np.ascontiguousarray(draws.T[group_of])

@@ -1,0 +1,108 @@
+"""A site's answers to the requests in scoring.proto."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.protocol import scoring_pb2 as messages
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Release
+from federated.protocol.layout import FINAL, Layout
+from federated.site.cohort import Cohort
+from federated.site.draws import bootstrap, generator
+from federated.site.scoring import Predictions
+from federated.site.search import Search
+
+
+class Evaluation:
+    """Knows which subjects train in each split, and holds the predictions for the others."""
+
+    def __init__(self, cohort: Cohort, min_count: int, secret: bytes) -> None:
+        subjects, self._n_features = cohort.features.shape
+        self.trains = np.ones(subjects, dtype=bool) if cohort.held_out is None else ~cohort.held_out
+        self.search: Search | None = None
+        self._is_case = cohort.labels > 0
+        self._groups = np.arange(subjects) if cohort.groups is None else cohort.groups
+        self._min_count = min_count
+        self._secret = secret
+        self._final_decisions: NDArray[np.float64] | None = None
+
+    def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
+        layout = Layout(request.folds, request.cells, request.nested)
+        is_case, groups = self._is_case[self.trains], self._groups[self.trains]
+        self.search = Search(layout, is_case, groups, self._n_features, self._secret)
+        return [np.array([self.search.outer.has_auc()], dtype=np.int64)]
+
+    def training_rows(self, split: int) -> NDArray[np.bool_]:
+        rows = self.trains.copy()
+        if split != FINAL:
+            rows[self.trains] = self._search.training_rows(split)
+        return rows
+
+    def record(self, key: int, weights: NDArray[np.float64], decisions: NDArray[np.float64]) -> None:
+        if key == FINAL:
+            self._final_decisions = decisions
+        elif self.search:
+            self.search.record(key, weights, decisions[self.trains])
+
+    def grid(self, request: messages.GridRequest) -> list[np.ndarray]:
+        predictions, nonzero = self._search.grid(
+            request.outer_fold if request.HasField("outer_fold") else None
+        )
+        draws = self._draws(predictions, request.resamples) if request.resamples else None
+        return [*predictions.scores(draws), nonzero]
+
+    def resample(self, request: messages.ResampleRequest) -> list[np.ndarray]:
+        cells = np.array(request.cell_of_resample, dtype=np.intp)
+        predictions = self._search.grid()[0] if cells.size else self._predictions(request.predictions)
+        is_held_out = not (cells.size or request.predictions.cell_of_fold)
+        draws = self._draws(
+            predictions, request.resamples, "held-out bootstrap" if is_held_out else "bootstrap"
+        )
+        sums, weights = predictions.scores(draws if is_held_out else (draws == 0).view(np.uint8))
+        return [sums[:, np.arange(len(cells)), cells, None] if cells.size else sums, weights]
+
+    def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
+        return self._predictions(request.predictions).tally(self._training_share, self._min_count)
+
+    def site_scores(self, request: messages.TallyRequest) -> Release:
+        is_case = self._predictions(request.predictions).is_case
+        if not is_case.size:
+            return Release(withheld=f"fewer than {self._min_count} subjects to score")
+        if any(0 < members.sum() < self._min_count for members in (is_case, ~is_case)):
+            return Release(withheld=f"fewer than {self._min_count} subjects in a class")
+        counts, histogram, curve = map(pack, self.tally(request))
+        cells = np.array(request.predictions.cell_of_fold, dtype=np.intp)
+        return Release(
+            scores=messages.SiteScores(
+                tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
+                training_share=self._training_share,
+                stability=self._search.stability(cells) if cells.size else None,
+            )
+        )
+
+    @property
+    def _search(self) -> Search:
+        if self.search is None:
+            raise RuntimeError("No search has been started.")
+        return self.search
+
+    @property
+    def _training_share(self) -> float:
+        return float(self._is_case[self.trains].mean())
+
+    def _predictions(self, which: messages.Predictions) -> Predictions:
+        if which.cell_of_fold:
+            return self._search.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
+        if self._final_decisions is None:
+            raise RuntimeError("There is no final model yet.")
+        (rows,) = np.nonzero(~self.trains)
+        if len(rows) < self._min_count:
+            # Out of the sums too: a total less the other sites' figures would give these few away.
+            rows = rows[:0]
+        decisions = self._final_decisions[None, rows]
+        return Predictions(decisions, self._is_case[rows], self._groups[rows], np.zeros_like(rows))
+
+    def _draws(
+        self, predictions: Predictions, resamples: int, purpose: str = "bootstrap"
+    ) -> NDArray[np.uint8]:
+        return bootstrap(predictions.groups, resamples, generator(self._secret, purpose))
