@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths.neighbours import Neighbourhood
+from federated.maths.penalties import PENALTIES
 
-PENALTIES = ("elastic_net", "graphnet", "fused_lasso", "total_variation")
 COUPLINGS = ("multitask", "separate", "pooled")
 SOLVERS = ("auto", "paper")
 
@@ -36,14 +36,14 @@ class Model:
 
     def __post_init__(self) -> None:
         for name, known in (("penalty", PENALTIES), ("coupling", COUPLINGS), ("solver", SOLVERS)):
-            if getattr(self, name) not in known:
+            if getattr(self, name) not in tuple(known):
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
         if self.is_spatial:
             self._check_atlas()
 
     @property
     def is_spatial(self) -> bool:
-        return self.penalty != "elastic_net"
+        return PENALTIES[self.penalty].spatial
 
     def check_strengths(self, lam: float, gamma: float) -> None:
         if not (0 <= lam < np.inf and 0 <= gamma < np.inf):

@@ -22,15 +22,34 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65\x64\x65rated/protocol/solver.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\x0f\n\rSolverRequestb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65\x64\x65rated/protocol/solver.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x9f\x01\n\rSolverRequest\x12*\n\x05setup\x18\x01 \x01(\x0b\x32\x19.federated.protocol.SetupH\x00\x12*\n\x05round\x18\x02 \x01(\x0b\x32\x19.federated.protocol.RoundH\x00\x12.\n\x07\x63ollect\x18\x03 \x01(\x0b\x32\x1b.federated.protocol.CollectH\x00\x42\x06\n\x04kind\"\xf5\x01\n\x05Setup\x12\x0f\n\x07penalty\x18\x01 \x01(\t\x12\x10\n\x08\x63oupling\x18\x02 \x01(\t\x12\x0e\n\x06solver\x18\x03 \x01(\t\x12\x15\n\rfit_intercept\x18\x04 \x01(\x08\x12*\n\x07\x63\x65ntres\x18\x05 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x0f\n\x07n_sites\x18\x06 \x01(\r\x12\x0b\n\x03tol\x18\x07 \x01(\x01\x12\x10\n\x08max_iter\x18\x08 \x01(\r\x12\r\n\x05lanes\x18\t \x01(\r\x12\x0e\n\x06splits\x18\n \x03(\x03\x12\'\n\x05\x61lone\x18\x0b \x03(\x0b\x32\x18.federated.protocol.Task\">\n\x04Task\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\x0b\n\x03lam\x18\x02 \x01(\x01\x12\r\n\x05gamma\x18\x03 \x01(\x01\x12\r\n\x05split\x18\x04 \x01(\x03\"\x17\n\x07\x43ollect\x12\x0c\n\x04keys\x18\x01 \x03(\x03\"0\n\x05Round\x12\'\n\x05steps\x18\x01 \x03(\x0b\x32\x18.federated.protocol.Step\"\xd5\x02\n\x04Step\x12\x0c\n\x04lane\x18\x01 \x01(\r\x12\x0f\n\x07\x64\x65liver\x18\x02 \x03(\x03\x12(\n\x05start\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Start\x12.\n\x0bworking_set\x18\x04 \x01(\x0b\x32\x19.federated.protocol.Array\x12)\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tintercept\x18\x06 \x01(\x01\x12*\n\x06metric\x18\x07 \x01(\x0b\x32\x1a.federated.protocol.Metric\x12\x0e\n\x06\x61ssess\x18\x08 \x01(\x08\x12,\n\x07iterate\x18\t \x01(\x0b\x32\x1b.federated.protocol.Iterate\x12,\n\x07\x63\x65rtify\x18\n \x01(\x0b\x32\x1b.federated.protocol.Certify\"d\n\x05Start\x12&\n\x04task\x18\x01 \x01(\x0b\x32\x18.federated.protocol.Task\x12\x0c\n\x04warm\x18\x02 \x01(\x08\x12\x10\n\x08subjects\x18\x03 \x01(\x01\x12\x13\n\x0bmean_square\x18\x04 \x01(\x01\"B\n\x06Metric\x12\r\n\x05\x66loor\x18\x01 \x01(\x01\x12)\n\x06levels\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\"\x1c\n\x07Iterate\x12\x11\n\tall_edges\x18\x01 \x01(\x08\"V\n\x07\x43\x65rtify\x12\r\n\x05scale\x18\x01 \x01(\r\x12\x12\n\ncase_share\x18\x02 \x01(\x01\x12\x15\n\rcontrol_share\x18\x03 \x01(\x01\x12\x11\n\tmultiples\x18\x04 \x03(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.solver_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SOLVERREQUEST']._serialized_start=55
-  _globals['_SOLVERREQUEST']._serialized_end=70
+  _globals['_SOLVERREQUEST']._serialized_start=88
+  _globals['_SOLVERREQUEST']._serialized_end=247
+  _globals['_SETUP']._serialized_start=250
+  _globals['_SETUP']._serialized_end=495
+  _globals['_TASK']._serialized_start=497
+  _globals['_TASK']._serialized_end=559
+  _globals['_COLLECT']._serialized_start=561
+  _globals['_COLLECT']._serialized_end=584
+  _globals['_ROUND']._serialized_start=586
+  _globals['_ROUND']._serialized_end=634
+  _globals['_STEP']._serialized_start=637
+  _globals['_STEP']._serialized_end=978
+  _globals['_START']._serialized_start=980
+  _globals['_START']._serialized_end=1080
+  _globals['_METRIC']._serialized_start=1082
+  _globals['_METRIC']._serialized_end=1148
+  _globals['_ITERATE']._serialized_start=1150
+  _globals['_ITERATE']._serialized_end=1178
+  _globals['_CERTIFY']._serialized_start=1180
+  _globals['_CERTIFY']._serialized_end=1266
 # @@protoc_insertion_point(module_scope)

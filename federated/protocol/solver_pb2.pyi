@@ -1,9 +1,130 @@
+from federated.protocol import array_pb2 as _array_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SolverRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("setup", "round", "collect")
+    SETUP_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    COLLECT_FIELD_NUMBER: _ClassVar[int]
+    setup: Setup
+    round: Round
+    collect: Collect
+    def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
+
+class Setup(_message.Message):
+    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone")
+    PENALTY_FIELD_NUMBER: _ClassVar[int]
+    COUPLING_FIELD_NUMBER: _ClassVar[int]
+    SOLVER_FIELD_NUMBER: _ClassVar[int]
+    FIT_INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    CENTRES_FIELD_NUMBER: _ClassVar[int]
+    N_SITES_FIELD_NUMBER: _ClassVar[int]
+    TOL_FIELD_NUMBER: _ClassVar[int]
+    MAX_ITER_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
+    SPLITS_FIELD_NUMBER: _ClassVar[int]
+    ALONE_FIELD_NUMBER: _ClassVar[int]
+    penalty: str
+    coupling: str
+    solver: str
+    fit_intercept: bool
+    centres: _array_pb2.Array
+    n_sites: int
+    tol: float
+    max_iter: int
+    lanes: int
+    splits: _containers.RepeatedScalarFieldContainer[int]
+    alone: _containers.RepeatedCompositeFieldContainer[Task]
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: _Optional[bool] = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ...) -> None: ...
+
+class Task(_message.Message):
+    __slots__ = ("key", "lam", "gamma", "split")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LAM_FIELD_NUMBER: _ClassVar[int]
+    GAMMA_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    key: int
+    lam: float
+    gamma: float
+    split: int
+    def __init__(self, key: _Optional[int] = ..., lam: _Optional[float] = ..., gamma: _Optional[float] = ..., split: _Optional[int] = ...) -> None: ...
+
+class Collect(_message.Message):
+    __slots__ = ("keys",)
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    keys: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, keys: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Round(_message.Message):
+    __slots__ = ("steps",)
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "metric", "assess", "iterate", "certify")
+    LANE_FIELD_NUMBER: _ClassVar[int]
+    DELIVER_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    WORKING_SET_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    ASSESS_FIELD_NUMBER: _ClassVar[int]
+    ITERATE_FIELD_NUMBER: _ClassVar[int]
+    CERTIFY_FIELD_NUMBER: _ClassVar[int]
+    lane: int
+    deliver: _containers.RepeatedScalarFieldContainer[int]
+    start: Start
+    working_set: _array_pb2.Array
+    answer: _array_pb2.Array
+    intercept: float
+    metric: Metric
+    assess: bool
+    iterate: Iterate
+    certify: Certify
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., assess: _Optional[bool] = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
+
+class Start(_message.Message):
+    __slots__ = ("task", "warm", "subjects", "mean_square")
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    WARM_FIELD_NUMBER: _ClassVar[int]
+    SUBJECTS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_SQUARE_FIELD_NUMBER: _ClassVar[int]
+    task: Task
+    warm: bool
+    subjects: float
+    mean_square: float
+    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., warm: _Optional[bool] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ...) -> None: ...
+
+class Metric(_message.Message):
+    __slots__ = ("floor", "levels")
+    FLOOR_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    floor: float
+    levels: _array_pb2.Array
+    def __init__(self, floor: _Optional[float] = ..., levels: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class Iterate(_message.Message):
+    __slots__ = ("all_edges",)
+    ALL_EDGES_FIELD_NUMBER: _ClassVar[int]
+    all_edges: bool
+    def __init__(self, all_edges: _Optional[bool] = ...) -> None: ...
+
+class Certify(_message.Message):
+    __slots__ = ("scale", "case_share", "control_share", "multiples")
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    CASE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLES_FIELD_NUMBER: _ClassVar[int]
+    scale: int
+    case_share: float
+    control_share: float
+    multiples: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ...) -> None: ...

@@ -1,0 +1,107 @@
+"""What both solvers do for one problem: the cross-site step, and the certificate.
+
+A solver is a generator that yields each step for the sites and is sent the sums that they answer with.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from federated.coordinator.solver.fit import Fit
+from federated.maths import hinge, penalties
+from federated.maths.couplings import CROSS_SITE
+from federated.maths.duality import lower_bound, relative_gap
+from federated.maths.model import Problem
+from federated.protocol.arrays import pack
+from federated.protocol.solver_pb2 import Certify, Setup, Start, Step, Task
+from federated.protocol.solver_sums import Assessment, Evidence, Progress
+
+Sums = tuple[np.ndarray, np.ndarray]  # per edge, and scalars
+Steps = Generator[Step, Sums, list[Fit]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A quick look at the gap, which takes the dual point to be feasible."""
+
+    sums: Assessment
+    objectives: np.ndarray  # at each scale of the weights
+
+    @classmethod
+    def read(cls, scalars: np.ndarray) -> "Estimate":
+        named = len(Assessment._fields)
+        return cls(Assessment(*scalars[:named]), scalars[named:])
+
+    @property
+    def objective(self) -> float:
+        return float(self.objectives.min())
+
+    @property
+    def bound(self) -> float:
+        return self.sums.case_mass + self.sums.control_mass - self.sums.conjugate
+
+
+class Lane:
+    """Problems of one split, solved one after another."""
+
+    def __init__(self, setup: Setup, n_edges: int, subjects: float, squares: float) -> None:
+        self.setup, self.n_edges, self.subjects = setup, n_edges, subjects
+        self.mean_square = squares / (subjects * n_edges) or 1.0
+        self.coupling = CROSS_SITE[setup.coupling]
+        self.copies = self.coupling.copies(setup.n_sites)
+
+    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+        """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
+        raise NotImplementedError
+
+    def start(self, problem: Problem, warm: bool = False) -> Start:
+        task = Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split)
+        return Start(task=task, warm=warm, subjects=self.subjects, mean_square=self.mean_square)
+
+    def answer(self, step: Step, total: np.ndarray, factors: np.ndarray, progress: Progress) -> None:
+        pack(self.coupling.answer(total, factors), step.answer)
+        step.intercept = progress.intercept / self.setup.n_sites
+
+    def ridge(self, problem: Problem) -> float:
+        return 0.0 if penalties.PENALTIES[self.setup.penalty].spatial else problem.gamma
+
+    def certify(
+        self,
+        step: Step,
+        problems: Sequence[Problem],
+        estimate: Estimate,
+        edges: np.ndarray | slice,
+        rounds: int,
+        known_bound: float = 0.0,
+    ) -> Steps:
+        """Judge the weights that `estimate` is about, for the first problem and for its multiples.
+
+        Multiplying λ, γ and the dual point by one number multiplies the bound by it, as long as the
+        multipliers stay in their box. On separable data they do, so one fit serves many cells of a grid.
+        """
+        problem = problems[0]
+        multiples = np.array([(p.lam + p.gamma) / (problem.lam + problem.gamma) for p in problems])
+        case_share, control_share = hinge.balancing_shares(estimate.sums.case_mass, estimate.sums.control_mass)
+        step.certify.CopyFrom(
+            Certify(
+                scale=int(estimate.objectives.argmin()),
+                case_share=case_share,
+                control_share=control_share,
+                multiples=multiples[1:],
+            )
+        )
+        per_edge, scalars = yield step
+        sums, overshoots = Evidence(*scalars[: len(Evidence._fields)]), scalars[len(Evidence._fields) :]
+        weights, residuals = np.split(self.coupling.size(per_edge), [-self.n_edges])
+        support = np.zeros(self.n_edges, dtype=bool)
+        support[edges] = weights > 0
+        objectives = sums.loss + multiples * (sums.penalty + problem.lam * weights.sum() / self.copies)
+        bound, factor = lower_bound(sums.mass, sums.conjugate, residuals, problem.lam, self.ridge(problem))
+        # The bound is concave in the factor and zero at zero, so a further shrinking costs no more than its share.
+        bounds = multiples * bound / np.maximum(factor * (1 + np.append(0, overshoots)), 1)
+        bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
+        return [
+            Fit(p, objective, bound, rounds, relative_gap(objective, bound) <= self.setup.tol, support)
+            for p, objective, bound in zip(problems, objectives.tolist(), bounds.tolist(), strict=True)
+        ]

@@ -1,0 +1,31 @@
+"""The coordinator's lines of Algorithm 1, and the paper's stopping rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from federated.coordinator.solver.lane import Estimate, Lane, Steps
+from federated.maths.couplings import shrinkage
+from federated.maths.model import Problem
+from federated.protocol.solver_pb2 import Step
+from federated.protocol.solver_sums import Progress
+from federated.protocol.working_set import ALL_EDGES
+
+STOP = 5e-3  # ‖w − previous w‖ / ‖previous w‖
+
+
+class PaperLane(Lane):
+    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+        step, rounds, stopped = Step(start=self.start(problem)), 0, False
+        while not stopped and rounds < self.setup.max_iter:
+            step.iterate.all_edges = True
+            total, scalars = yield step
+            progress, step = Progress(*scalars), Step()
+            factors = shrinkage(self.coupling.size(total), problem.lam, self.copies)  # line 10
+            self.answer(step, total, factors, progress)
+            rounds += 1
+            # Everything starts at zero, and w stays there for the first round.
+            stopped = rounds > 1 and progress.change <= STOP**2 * progress.previous
+        step.assess = True
+        _, scalars = yield step
+        (fit,) = yield from self.certify(Step(), [problem], Estimate.read(scalars), ALL_EDGES, rounds)
+        return [replace(fit, converged=stopped)]

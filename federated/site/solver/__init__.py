@@ -1,0 +1,70 @@
+"""A site's side of the solvers. All that it returns is added up over the sites."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.coordinator.solver.fit import Fit
+from federated.coordinator.solver.schedule import run_problems
+from federated.maths.model import Problem
+from federated.protocol.solver_pb2 import Setup, SolverRequest
+from federated.site.solver.certificate import Solution
+from federated.site.solver.context import Context
+from federated.site.solver.features import Features
+from federated.site.solver.rounds import Rounds
+
+__all__ = ["SiteSolver", "Solution", "compile_kernels"]
+
+
+class SiteSolver:
+    def __init__(
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        *,
+        training_rows: Callable[[int], NDArray[np.bool_]],
+        deliver: Callable[[int, Solution], None],
+        threads: int = 1,
+    ) -> None:
+        self._features, self._labels = Features(features, threads), labels
+        self._training_rows, self._deliver = training_rows, deliver
+        self._rounds: Rounds
+        self._alone: Iterator[Fit] = iter(())
+        self._finished: dict[int, Fit] = {}
+
+    def handle(self, request: SolverRequest) -> list[np.ndarray]:
+        match request.WhichOneof("kind"):
+            case "round":
+                return self._rounds.run(request.round.steps)
+            case "collect":
+                return self._collect(request.collect.keys)
+            case "setup" if request.setup.coupling == "separate":
+                self._go_alone(request.setup)
+                return []
+        context = Context(self._features, self._labels, request.setup)
+        self._rounds = Rounds(context, self._training_rows, self._deliver)
+        trains = np.array([self._training_rows(split) for split in request.setup.splits], dtype=np.float64)
+        return [np.column_stack([trains.sum(axis=1), trains @ self._features.squares])]
+
+    def _go_alone(self, setup: Setup) -> None:
+        """Separate models share nothing, so the site coordinates a study of which it is the only member."""
+        problems = [Problem(task.key, task.lam, task.gamma, task.split) for task in setup.alone]
+        own = Setup()
+        own.CopyFrom(setup)
+        own.coupling, own.n_sites = "multitask", 1
+        self._alone = run_problems(self.handle, own, problems, self._features.edges)
+
+    def _collect(self, keys: Sequence[int]) -> list[np.ndarray]:
+        while not self._finished.keys() >= set(keys):
+            fit = next(self._alone)
+            self._finished[fit.problem.key] = fit
+        fits = [self._finished.pop(key) for key in keys]
+        return [
+            np.array([(fit.objective, fit.bound, fit.rounds, not fit.converged) for fit in fits]),
+            np.array([fit.support for fit in fits], dtype=np.int32),
+        ]
+
+
+def compile_kernels() -> None:
+    pass

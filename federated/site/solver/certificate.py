@@ -1,0 +1,112 @@
+"""A site's share of the duality gap: a quick estimate, and the evidence for a certificate in float64."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from federated.maths import hinge
+from federated.maths.smoothing import Flow
+from federated.protocol.solver_pb2 import Certify
+from federated.protocol.solver_sums import Assessment, Evidence
+from federated.site.solver.context import Context, Part
+from federated.site.solver.paper import PaperUpdates
+from federated.site.solver.tuned import TunedUpdates
+from federated.tune import T
+
+Updates = TunedUpdates | PaperUpdates
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: np.ndarray
+    intercept: float
+    decision: np.ndarray  # of every subject at the site, training or not
+
+
+class Candidate:
+    """Weights set aside, to be judged while the iteration goes on."""
+
+    def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
+        self._context, self._part, self._updates, self._edges = context, part, updates, edges
+        self.weights, self._intercept = updates.weights, updates.intercept
+        self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
+        self._polish = isinstance(updates, TunedUpdates)  # the paper's answer is left as it is
+
+    def assess(self, products: np.ndarray) -> np.ndarray:
+        """Given Xw for the training subjects."""
+        context, part, flow = self._context, self._part, self._updates.flow
+        scales, penalty = context.scales if self._polish else np.ones(1), self._penalty(self.weights)
+        ridge = 0.0 if part.penalty.spatial else penalty  # the elastic net's is a part of the slope
+        decisions = np.outer(scales, products)
+        decisions += self._intercepts(decisions, scales)[:, None]
+        objectives = part.share * hinge.loss(decisions, part.labels)
+        objectives += scales * (self._support - 2 * ridge) + scales**part.penalty.degree * penalty
+        self._best = int(objectives.argmin())
+        if not context.coupling.one_model:
+            objectives = objectives[[self._best]]
+        energy = float(flow.z @ flow.z) if flow else 0.0
+        conjugate = energy / (2 * part.gamma) if flow and part.penalty.smooth else ridge
+        mean_square = energy / max(len(flow.z), 1) if flow else 0.0
+        return np.concatenate([Assessment(*self._masses(), conjugate, mean_square), objectives])
+
+    def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
+        """The final weights and feasible multipliers, whose products with X `certify` needs."""
+        context, part = self._context, self._part
+        self._scale = context.scales[request.scale if context.coupling.one_model else self._best]
+        self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
+        self._multipliers = hinge.confine(self._updates.multipliers, part.labels, part.share)
+        if context.setup.fit_intercept:
+            shares = (request.case_share, request.control_share)
+            if part.own_intercept:
+                shares = hinge.balancing_shares(*self._masses())
+            self._multipliers *= np.where(part.labels > 0, *shares)
+        return self._final, self._multipliers
+
+    def certify(self, request: Certify, products: np.ndarray, pull: np.ndarray) -> list[np.ndarray]:
+        """Given Xw for all subjects, and Xᵀa."""
+        context, part = self._context, self._part
+        intercept = float(self._intercepts(products[part.rows], self._scale))
+        self.solution = Solution(self._final, intercept, products + intercept)
+        alpha, conjugate = np.abs(self._multipliers), 0.0
+        if part.penalty.spatial:
+            # Giving up a little of the bound leaves room in every pair for the residual to be spread.
+            kept = 1.0 if part.penalty.smooth else 1 - T.slack * min(context.setup.tol, 0.1)
+            z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
+            context.pairs.confine(part.penalty, z, part.gamma)
+            alpha, pull = kept * alpha, kept * pull - context.pairs.divergence(z)
+            conjugate = z @ z / (2 * part.gamma) if part.penalty.smooth else 0.0
+        loss = part.share * hinge.loss(self.solution.decision[part.rows], part.labels)
+        evidence = Evidence(float(loss), self._penalty(self._final), alpha.sum(), conjugate)
+        fullest = alpha.max() / part.share if part.share else 0.0
+        overshoots = np.maximum(fullest * np.array(request.multiples) - 1, 0)
+        per_edge = context.coupling.summand(np.concatenate([self._final[self._edges], pull]))
+        return [per_edge, np.concatenate([evidence, overshoots])]
+
+    def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
+        """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
+        context, part, updates = self._context, self._part, self._updates
+        flow = Flow(context.pairs, part.penalty, context.real)
+        sweeps = 200
+        if updates.flow:
+            flow.z[:], sweeps = updates.flow.z, T.rep
+        # Unselected edges are inside the bound on the residual, so they can take up more of it.
+        steps = np.where(self.weights != 0, context.real(1), context.real(T.repoff))
+        x = steps * (pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient)
+        flow.smooth(x, context.pairs.arrange(steps), np.inf if part.penalty.smooth else bound, sweeps, T.repsor)
+        return flow.z
+
+    def _masses(self) -> tuple[float, float]:
+        part = self._part
+        multipliers = hinge.confine(self._updates.multipliers, part.labels, part.share)
+        return np.maximum(multipliers, 0).sum(), np.maximum(-multipliers, 0).sum()
+
+    def _intercepts(self, decisions: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        if self._part.own_intercept:
+            return hinge.best_intercept(decisions, self._part.labels)
+        return scales * self._intercept
+
+    def _penalty(self, weights: np.ndarray) -> float:
+        part = self._part
+        if part.penalty.spatial:
+            return part.gamma * self._context.pairs.value(part.penalty, weights)
+        return part.gamma * float(weights @ weights) / 2

@@ -1,0 +1,80 @@
+"""What a site's problems have in common, and what sets one apart."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.maths import penalties
+from federated.maths.couplings import CROSS_SITE
+from federated.maths.duality import trial_scales
+from federated.maths.lattice import AugmentedLattice
+from federated.maths.neighbours import Neighbourhood
+from federated.maths.pairs import Pairs
+from federated.protocol.arrays import unpack
+from federated.protocol.solver_pb2 import Setup, Start
+from federated.site.solver.features import Features
+
+_SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
+
+
+class Context:
+    """One site's data under one model."""
+
+    def __init__(self, features: Features, labels: np.ndarray, setup: Setup) -> None:
+        self.features, self.labels, self.setup = features, labels, setup
+        self.coupling = CROSS_SITE[setup.coupling]
+        self.scales = trial_scales(setup.tol)
+        single = setup.solver != "paper" and setup.tol >= _SINGLE_PRECISION_TOL
+        self.real: type[np.floating] = np.float32 if single else np.float64
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(self._neighbourhood)
+
+    @cached_property
+    def lattice(self) -> AugmentedLattice:
+        return AugmentedLattice(self._neighbourhood)
+
+    @cached_property
+    def _neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood.from_centres(unpack(self.setup.centres))
+
+    def part(self, start: Start, trains: NDArray[np.bool_]) -> "Part":
+        rows = np.flatnonzero(trains)
+        labels = self.labels[rows].astype(np.float64)
+        pooled = self.coupling.one_model
+        own_intercept = self.setup.fit_intercept and not pooled
+        # An intercept of its own fits a single class at no cost, whatever the weights.
+        idle = own_intercept and abs(labels.sum()) == len(labels)
+        return Part(
+            rows=rows,
+            labels=labels,
+            share=0.0 if idle else 1 / (start.subjects if pooled else len(rows)),
+            penalty=penalties.in_effect(self.setup.penalty, start.task.gamma),
+            lam=start.task.lam,
+            gamma=start.task.gamma / self.coupling.copies(self.setup.n_sites),
+            own_intercept=own_intercept,
+            common_intercept=self.setup.fit_intercept and pooled,
+            mean_square=start.mean_square,
+        )
+
+
+@dataclass(frozen=True)
+class Part:
+    """This site's part of one problem: share · Σ hinge + gamma · R(w)."""
+
+    rows: NDArray[np.intp]  # the training subjects
+    labels: NDArray[np.float64]  # theirs, ±1
+    share: float
+    penalty: penalties.Penalty
+    lam: float
+    gamma: float
+    own_intercept: bool
+    common_intercept: bool
+    mean_square: float  # of the features, over all sites
+
+    def centre(self, values: np.ndarray) -> np.ndarray:
+        """A site's own intercept absorbs its mean subject, which spares the solvers that direction."""
+        return values - values.mean(axis=0) if self.own_intercept else values

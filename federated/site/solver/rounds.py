@@ -1,0 +1,130 @@
+"""One round at a site: a step of each problem, with all their products with X taken together."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.protocol.arrays import unpack
+from federated.protocol.solver_pb2 import Step
+from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps
+from federated.site.solver.certificate import Candidate, Solution, Updates
+from federated.site.solver.context import Context, Part
+from federated.site.solver.paper import PaperUpdates
+from federated.site.solver.tuned import TunedUpdates
+
+_UPDATES: dict[str, type[Updates]] = {"auto": TunedUpdates, "paper": PaperUpdates}
+_NOTHING = np.zeros(0)
+
+
+class Lane:
+    """The place of one problem at a time."""
+
+    def __init__(self, context: Context, part: Part) -> None:
+        self.part = part
+        self.updates = _UPDATES[context.setup.solver](context, part)
+        self.edges: np.ndarray | slice = ALL_EDGES  # the working set
+        self.candidate: Candidate
+
+
+class Rounds:
+    def __init__(
+        self,
+        context: Context,
+        training_rows: Callable[[int], NDArray[np.bool_]],
+        deliver: Callable[[int, Solution], None],
+    ) -> None:
+        self._context, self._training_rows, self._deliver = context, training_rows, deliver
+        self._lanes: dict[int, Lane] = {}
+        self._vectors = np.empty((0, context.features.edges), context.real)
+
+    def run(self, steps: Sequence[Step]) -> list[np.ndarray]:
+        """Two arrays for each step."""
+        for step in steps:
+            for key in step.deliver:
+                self._deliver(key, self._lanes[step.lane].candidate.solution)
+        moving = [step for step in steps if step.HasField("iterate")]
+        assessed = [step for step in steps if step.assess]
+        certified = [step for step in steps if step.HasField("certify")]
+        sums = {step.lane: [_NOTHING, _NOTHING] for step in steps}
+        if len(self._vectors) < len(moving) + len(assessed):
+            self._vectors = np.empty((len(moving) + len(assessed), self._vectors.shape[1]), self._context.real)
+        vectors = self._vectors[: len(moving) + len(assessed)]
+        rows = {step.lane: row for step, row in zip(moving, vectors, strict=False)}
+        self._context.features.each(lambda step: self._receive(step, rows.get(step.lane)), steps)
+        if len(vectors):
+            self._iterate(moving, assessed, vectors, sums)
+        if certified:
+            self._certify(certified, sums)
+        return [array for step in steps for array in sums[step.lane]]
+
+    def _receive(self, step: Step, proposal: np.ndarray | None) -> None:
+        context, edges = self._context, self._context.features.edges
+        if step.HasField("start"):
+            part = context.part(step.start, self._training_rows(step.start.task.split))
+            if step.start.warm:
+                self._lanes[step.lane].part = part
+                self._tuned(step).move_to(part)
+            else:
+                self._lanes[step.lane] = Lane(context, part)
+        lane = self._lanes[step.lane]
+        if step.HasField("working_set"):
+            lane.edges = decode_edges(step.working_set, edges)
+        if step.HasField("answer"):
+            answer = unpack(step.answer)
+            if lane.edges is not ALL_EDGES:
+                answer, values = np.zeros(edges, answer.dtype), answer
+                answer[lane.edges] = values
+            lane.updates.absorb(answer, step.intercept)
+        if step.HasField("metric"):
+            self._tuned(step).set_steps(decode_steps(step.metric, lane.edges, edges, context.real))
+        if step.assess:
+            lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
+        if proposal is not None:
+            lane.updates.propose(proposal)
+
+    def _iterate(
+        self, moving: list[Step], assessed: list[Step], vectors: np.ndarray, sums: dict[int, list[np.ndarray]]
+    ) -> None:
+        features, lanes = self._context.features, self._lanes
+        for step, row in zip(assessed, vectors[len(moving) :], strict=True):
+            row[:] = lanes[step.lane].candidate.weights
+        products = features.times(vectors)
+        coefficients = np.zeros((len(moving), features.subjects))
+
+        def respond(i: int) -> None:
+            lane = lanes[moving[i].lane]
+            coefficients[i, lane.part.rows] = lane.updates.respond(products[i, lane.part.rows])
+
+        def advance(i: int) -> None:
+            step, lane = moving[i], lanes[moving[i].lane]
+            t, progress = lane.updates.advance(vectors[i])
+            sent = t if step.iterate.all_edges else t[lane.edges]
+            sums[step.lane] = [self._context.coupling.summand(sent), np.array(progress)]
+
+        if moving:
+            features.each(respond, range(len(moving)))
+            features.combine(coefficients, out=vectors[: len(moving)])
+            features.each(advance, range(len(moving)))
+        for step, row in zip(assessed, products[len(moving) :], strict=True):
+            lane = lanes[step.lane]
+            sums[step.lane][1] = np.append(sums[step.lane][1], lane.candidate.assess(row[lane.part.rows]))
+
+    def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
+        features, lanes = self._context.features, [self._lanes[step.lane] for step in steps]
+        vectors = np.empty((len(steps), features.edges))
+        multipliers = np.zeros((len(steps), features.subjects))
+        for i, (step, lane) in enumerate(zip(steps, lanes, strict=True)):
+            vectors[i], multipliers[i, lane.part.rows] = lane.candidate.prepare(step.certify)
+        products = features.times(vectors)
+        features.combine(multipliers, out=vectors)
+
+        def certify(i: int) -> None:
+            sums[steps[i].lane] = lanes[i].candidate.certify(steps[i].certify, products[i], vectors[i])
+
+        features.each(certify, range(len(steps)))
+
+    def _tuned(self, step: Step) -> TunedUpdates:
+        updates = self._lanes[step.lane].updates
+        assert isinstance(updates, TunedUpdates), "Algorithm 1 has fixed steps and starts from zero"
+        return updates
