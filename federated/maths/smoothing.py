@@ -1,71 +1,121 @@
-"""The proximal step of a spatial penalty, by over-relaxed coordinate ascent on its dual.
+"""The proximal step of a spatial penalty, by coordinate ascent on its dual.
 
-It minimises γR(x) + Σ (x − q)²/2τ, where x = q − τCᵀz. One pair's z moves at a time, and the x of its two
-edges move with it. The cost of z is a *resistance* r, as in ½rz²: 1/γ for GraphNet, none for the fused lasso,
-whose z is clipped to ±γ instead, and for total variation the multiplier of each group's ‖z‖ ≤ γ.
+It minimises γR(x) + Σ (x − q)²/2τ, where x = q − τCᵀz. A few entries of the flow z move at a time, and the x
+of their edges move with them. Because z is kept, a sweep or two per round is enough.
 """
 
 import numpy as np
 
 from federated.maths.compiled import kernel
-from federated.maths.pairs import Halves, Pairs, gather
+from federated.maths.pairs import Pairs, gather
 from federated.maths.penalties import Penalty
 from federated.tune import T
 
 
 class Flow:
-    """The spatial dual z, which is kept from one proximal step to the next."""
+    """z for GraphNet and the fused lasso, whose pairs can move one by one."""
 
-    def __init__(self, pairs: Pairs, penalty: Penalty, dtype: type[np.floating]) -> None:
-        self.pairs, self.penalty = pairs, penalty
-        self.z = np.zeros(pairs.count, dtype)
-        # Of each group, in the order of the first half, as a share of the step size there.
-        self.resistance = np.zeros(len(pairs.halves[0].edges) if penalty.grouped else 0, dtype)
-        self.fullness = np.zeros_like(self.resistance)
+    def __init__(self, pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> None:
+        self.z = np.zeros(pairs.count, real)
+        self._pairs, self._penalty, self._real = pairs, penalty, real
 
-    def smooth(self, x: np.ndarray, steps: Halves, gamma: float, sweeps: int, relaxation: float) -> np.ndarray:
+    def set_steps(self, steps: np.ndarray) -> None:
+        self._steps = self._pairs.arrange(steps)
+
+    def smooth(self, x: np.ndarray, gamma: float, sweeps: int, relaxation: float = 1.0) -> np.ndarray:
         """Improve z, given the x that it makes now, and return the new x."""
-        real, halves = self.z.dtype.type, self.pairs.halves
-        grouped = self.penalty.grouped
-        bound = real(np.inf if self.penalty.smooth else gamma)
-        resistance = real(1 / gamma if self.penalty.smooth else 0)
-        side = 0
-        x = gather(x, halves[side].edges)
-        for _ in range(sweeps):
-            resistances = squares = [None, None]
-            if grouped:
-                first = self.resistance * steps[0]
-                resistances = [first, gather(first, halves[1].from_other)]
-                squares = np.zeros((2, len(x)), real)
-            for turn in range(2):
-                if turn or (T.cyc and side):
-                    side = 1 - side
-                    x = gather(x, halves[side].from_other)
-                _sweep(halves[side].runs, x, steps[side], self.z, bound, resistance, real(relaxation), resistances[side], squares[side])
-            if grouped:
-                _adjust(self.resistance, self.fullness, real(T.hd), squares[0], gather(squares[1], halves[0].from_other), real(gamma), real(T.h))
-        return gather(x, halves[side].positions)
+        first, second = self._pairs.halves
+        for sweep in range(sweeps):
+            x = gather(x, first.from_other if sweep else first.edges)
+            self._sweep(0, x, gamma, relaxation)
+            x = gather(x, second.from_other)
+            self._sweep(1, x, gamma, relaxation)
+        return gather(x, second.positions)
+
+    def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
+        bound, resistance = (np.inf, 1 / gamma) if self._penalty.smooth else (gamma, 0)
+        runs, real = self._pairs.halves[side].runs, self._real
+        _sweep_pairs(runs, x, self._steps[side], self.z, real(bound), real(resistance), real(relaxation))
+
+
+class GroupedFlow(Flow):
+    """z for total variation. An edge's forward pairs share one bound, but lie in both halves.
+
+    Each half takes a projected gradient step, sharing the bound with the other half's latest proposal.
+    """
+
+    def __init__(self, pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> None:
+        super().__init__(pairs, penalty, real)
+        self._proposed: np.ndarray | None = None  # squared norms, in the order of the half that went last
+
+    def set_steps(self, steps: np.ndarray) -> None:
+        super().set_steps(steps)
+        first, second = self._pairs.halves
+        curvatures = [_group_curvature(half.runs, arranged) for half, arranged in zip((first, second), self._steps, strict=True)]
+        rates = self._real(T.h) / np.maximum(curvatures[0], gather(curvatures[1], first.from_other))
+        self._rates = rates, gather(rates, second.from_other)
+
+    def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
+        half, other = self._pairs.halves[side], self._pairs.halves[1 - side]
+        if self._proposed is None:
+            self._proposed = np.zeros_like(x)
+            _add_squares(other.runs, self.z, self._proposed)
+        self._proposed = gather(self._proposed, half.from_other)
+        _sweep_groups(half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma))
+
+
+from federated.maths.pairs import _add_squares
+def new_flow(pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> Flow:
+    return (GroupedFlow if penalty.grouped else Flow)(pairs, penalty, real)
 
 
 @kernel
-def _sweep(runs, x, steps, z, bound, resistance, relaxation, resistances, squares) -> None:
+def _sweep_pairs(runs, x, steps, z, bound, resistance, relaxation) -> None:
     for start, end, pair, length in runs:
         for i in range(length):
             a, b, old = start + i, end + i, z[pair + i]
-            r = resistance if resistances is None else resistances[a]
             xa, xb, ta, tb = x[a], x[b], steps[a], steps[b]
-            new = old + relaxation * (xb - xa - r * old) / (ta + tb + r)
+            new = old + relaxation * (xb - xa - resistance * old) / (ta + tb + resistance)
             new = min(max(new, -bound), bound)
             z[pair + i] = new
             x[a] = xa + ta * (new - old)
             x[b] = xb - tb * (new - old)
-            if squares is not None:
-                squares[a] += new * new
 
 
 @kernel
-def _adjust(resistance, fullness, hd, first, second, gamma, h) -> None:
-    for i in range(len(resistance)):
-        now = np.sqrt(first[i] + second[i]) / gamma
-        resistance[i] = max((resistance[i] + h) * now - h + hd * (now - fullness[i]), h - h)
-        fullness[i] = now
+def _group_curvature(runs, steps):
+    own, widest = np.zeros_like(steps), steps.copy()
+    for start, end, _, length in runs:
+        for i in range(length):
+            own[start + i] += steps[start + i]
+            widest[start + i] = max(widest[start + i], steps[end + i])
+    return own + widest
+
+
+@kernel
+def _sweep_groups(runs, x, steps, rates, z, proposed, bound) -> None:
+    """On entry `proposed` holds the other half's squared norms, and on exit this half's."""
+    other = proposed.copy()
+    proposed[:] = 0
+    first = 0
+    buffer = np.empty((2, int(np.sqrt(2 * len(x))) + 2), x.dtype)
+    factors, before = buffer[0], buffer[1]
+    while first < len(runs):
+        row, last, width = runs[first, 0], first, runs[first, 3]
+        while last < len(runs) and runs[last, 0] == row:
+            _, end, pair, length = runs[last]
+            for i in range(length):
+                u = z[pair + i] + rates[row + i] * (x[end + i] - x[row + i])
+                proposed[row + i] += u * u
+            width, last = max(width, length), last + 1
+        for i in range(width):
+            factors[i] = bound / max(np.sqrt(proposed[row + i] + other[row + i]), bound)
+            before[i] = x[row + i]
+        for _, end, pair, length in runs[first:last]:
+            for i in range(length):
+                old = z[pair + i]
+                new = factors[i] * (old + rates[row + i] * (x[end + i] - before[i]))
+                z[pair + i] = new
+                x[end + i] -= steps[end + i] * (new - old)
+                x[row + i] += steps[row + i] * (new - old)
+        first = last

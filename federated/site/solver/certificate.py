@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from federated.maths import hinge
-from federated.maths.smoothing import Flow
+from federated.maths.smoothing import new_flow
 from federated.protocol.solver_pb2 import Certify
 from federated.protocol.solver_sums import Assessment, Evidence
 from federated.site.solver.context import Context, Part
@@ -85,14 +85,15 @@ class Candidate:
     def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
         """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
         context, part, updates = self._context, self._part, self._updates
-        flow = Flow(context.pairs, part.penalty, context.real)
+        flow = new_flow(context.pairs, part.penalty, context.real)
         sweeps = 200
         if updates.flow:
             flow.z[:], sweeps = updates.flow.z, T.rep
         # Unselected edges are inside the bound on the residual, so they can take up more of it.
         steps = np.where(self.weights != 0, context.real(1), context.real(T.repoff))
         x = steps * (pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient)
-        flow.smooth(x, context.pairs.arrange(steps), np.inf if part.penalty.smooth else bound, sweeps, T.repsor)
+        flow.set_steps(steps)
+        flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, T.repsor)
         return flow.z
 
     def _masses(self) -> tuple[float, float]:

@@ -14,7 +14,7 @@ import numpy as np
 from federated.maths import hinge
 from federated.maths.compiled import kernel
 from federated.maths.pairs import gather
-from federated.maths.smoothing import Flow
+from federated.maths.smoothing import new_flow
 from federated.protocol.solver_sums import Progress
 from federated.site.solver.context import Context, Part
 from federated.tune import T
@@ -28,7 +28,7 @@ class TunedUpdates:
         self.intercept = 0.0
         self.multipliers = np.zeros(len(part.rows))  # a, per training subject
         self.subgradient = np.zeros(edges, real)  # s; between `advance` and `absorb` it holds t
-        self.flow = Flow(context.pairs, part.penalty, real) if part.penalty.spatial else None
+        self.flow = new_flow(context.pairs, part.penalty, real) if part.penalty.spatial else None
         self._pull = np.zeros(edges, real)  # Xᵀa
         self._residual = np.zeros(edges, real)  # Xᵀa − Cᵀz
         self._intercept_dual = 0.0
@@ -61,7 +61,7 @@ class TunedUpdates:
         self._gram.flat[:: len(part.rows) + 1] += 1e-4 * self._gram.diagonal().mean() or typical
         self._residual[:] = self._pull
         if self.flow:
-            self._arranged_steps = context.pairs.arrange(steps)
+            self.flow.set_steps(steps)
             self._residual -= context.pairs.divergence(self.flow.z)  # afresh, so that rounding cannot build up
 
     def absorb(self, answer: np.ndarray, intercept: float) -> None:
@@ -96,7 +96,7 @@ class TunedUpdates:
         _pull_towards(self._pull, self._residual, real(length), self.weights, steps, self.subgradient, x)
         if self.flow:
             sweeps, sor = (T.gsweeps, T.gsor) if part.penalty.smooth else (T.sweeps, T.sor)
-            x = self.flow.smooth(x, self._arranged_steps, part.gamma, sweeps, sor)
+            x = self.flow.smooth(x, part.gamma, sweeps, sor)
         _relax(x, self.weights, steps, real(T.om), self._residual, self.subgradient)
 
         imbalance = self.multipliers.sum() - self._intercept_dual
