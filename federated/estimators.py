@@ -280,11 +280,9 @@ class MultisiteSVCCV(_MultisiteClassifier):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Rows with the same value in `groups`, such as a family, stay together in every fold and resample."""
+        """Rows with the same value in `groups`, such as a family, stay together in folds and resamples."""
         if not isinstance(self.cv, Integral) or self.cv < 2:
-            raise InputError(
-                f"cv is a number of folds, at least 2, since sites draw their own; got {self.cv!r}."
-            )
+            raise InputError(f"cv is a number of folds, at least 2: sites draw their own. Got {self.cv!r}.")
         plan = Plan(
             lam=PAPER_GRID if self.lam is None else _strengths(self.lam, "lam"),
             gamma=PAPER_GRID if self.gamma is None else _strengths(self.gamma, "gamma"),
@@ -334,6 +332,9 @@ def _codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDA
             f"{name} needs one entry for each of the {subjects} rows of X; got shape {array.shape}."
         )
     remedy = f"{name} has a missing value, or mixes text and numbers. Give every row a value of one kind."
+    # NumPy turns a list of text and NaN into text alone.
+    if isinstance(values, list | tuple) and len({isinstance(value, str) for value in values}) > 1:
+        raise InputError(remedy)
     try:
         distinct, codes = np.unique(array, return_inverse=True)
         if any(value is None or value != value for value in distinct.tolist()):

@@ -71,12 +71,12 @@ def _model_for(name: str, models: dict[str, SiteModel], files: Files) -> SiteMod
         return models.get(name, first)
     if files.data.site is None:
         raise InputError(
-            f"The model has different weights for sites {trained}. Name the column of each subject's "
-            "site as `site` under [data], or give one site's weights file as the model."
+            f"The model has different weights for sites {trained}. Name the subjects' site "
+            "column as `site` under [data], or give one site's weights file as the model."
         )
     if name not in models:
         raise InputError(
-            f"The model has no weights for site {name!r}, only for {trained}. Leave that site out with `drop` "
+            f"The model has no weights for site {name!r}, only for {trained}. Leave it out with `drop` "
             'under [data], or train with coupling = "pooled", which predicts at any site.'
         )
     return models[name]

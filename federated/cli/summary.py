@@ -132,9 +132,8 @@ def _notes(results: Results) -> Iterator[str]:
         listing = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
         yield f"Left out, of the subject table's rows: {listing or format(cohort['excluded'], ',')}."
     for name, rows in results["unused_sites"].items():
-        yield (
-            f"No usable subject at site {name} ({rows:,} rows)." if name else f"Rows with no site: {rows:,}."
-        )
+        what = f"No usable subject at site {name}" if name else "Some rows give no site"
+        yield f"{what} (rows: {rows:,})."
     if cohort["with_flat_regions"]:
         yield f"Subjects with a flat region, whose edges count as 0: {cohort['with_flat_regions']:,}."
     if cohort["one_class_sites"]:
@@ -146,7 +145,7 @@ def _notes(results: Results) -> Iterator[str]:
             + (", adds nothing to the model, and always predicts its one class." if adds_nothing else ".")
         )
     if not model["selected"]:
-        yield "No feature is selected, so a site's subjects all get one prediction. A smaller lam selects more."
+        yield "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
     for part, name in (("cross_validation", "cross-validation"), ("held_out", "held-out")):
         if results[part]:
             yield from _missing_figures(results, part, name)

@@ -22,7 +22,7 @@ class LocalEngine:
         self._workers = min(available_cores(), len(setups))
         self._pool = ThreadPoolExecutor(self._workers, thread_name_prefix="site")
         self._cleanup = ExitStack()
-        self._work = 0.0  # seconds per site in recent rounds
+        self._work = 1.0  # seconds per site in recent rounds; the first few read files, so assume a lot
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(blas().limit(limits=1))

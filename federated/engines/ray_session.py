@@ -6,6 +6,7 @@ and under `uv run` uploads the working directory. None of that is acceptable bes
 
 import logging
 import os
+import secrets
 import signal
 import site
 import tempfile
@@ -68,6 +69,11 @@ def _start(folder: str) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     # The metadata probe runs only when this file is missing from the home folder.
     Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+    # Keeps this machine's other users out. Ray would make one too, and announce it on the terminal.
+    token = Path(folder, ".ray", "auth_token")
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex())
     home = {"HOME": folder, "USERPROFILE": folder, "PYTHONUSERBASE": site.getuserbase()}
     with _environment(_QUIET | home):
         _forget_token()

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,15 +69,7 @@ class SiteModel:
             raise
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            MemoryError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except Exception as error:  # zipfile and NumPy have a dozen kinds for a damaged file
             raise InputError(
                 f"{path} is damaged or not a saved model ({error}). Give one that `federated fit` wrote."
             ) from None

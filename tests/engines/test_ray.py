@@ -1,0 +1,124 @@
+"""Ray is quiet while it runs, and gone afterwards."""
+
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from federated.engines.ray import RayEngine
+from federated.errors import InputError
+from tests.cohorts import cohort, setups
+
+ROOT = Path(__file__).resolve().parents[2]
+DRIVER = """
+import os, signal, sys
+if sys.argv[1] == "success":
+    import ray  # too early for the quiet settings to be read from the environment
+from federated.engines.ray import RayEngine
+from tests.cohorts import cohort, setups
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+before = dict(os.environ), signal.getsignal(signal.SIGTERM)
+try:
+    with RayEngine(setups([cohort(0, 9, 9)])) as engine:
+        engine.exchange(b"")
+        print("running", flush=True)
+        sys.stdin.readline()
+        if sys.argv[1] == "error":
+            raise ZeroDivisionError
+        while sys.argv[1] != "success":
+            engine.exchange(b"")
+finally:
+    same = os.environ["HOME"] == before[0]["HOME"] and signal.getsignal(signal.SIGTERM) == before[1]
+    print("restored" if same else "changed", flush=True)
+    sys.stdin.readline()
+"""
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def addresses(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            for connection in process.net_connections("inet"):
+                for end in filter(None, (connection.laddr, connection.raddr)):
+                    address = ipaddress.ip_address(end.ip)
+                    yield getattr(address, "ipv4_mapped", None) or address
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("ending", ["success", "error", "SIGINT", "SIGTERM"])
+def test_ray_keeps_to_loopback_and_is_gone_while_the_caller_lives_on(ending, tmp_path):
+    environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", DRIVER, ending], cwd=ROOT, env=environment, **pipes
+    ) as driver:
+        try:
+            assert driver.stdout.readline() == "running\n"
+            started = psutil.Process(driver.pid).children(recursive=True)
+            raylet = next(process for process in started if process.name() == "raylet")
+            home = Path(raylet.environ()["HOME"])
+            assert json.loads((home / "ray_bootstrap_config.yaml").read_text()) == {}
+            assert raylet.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+            used = list(addresses([psutil.Process(driver.pid), *started]))
+            assert used
+            assert all(address.is_loopback for address in used)
+
+            print(file=driver.stdin, flush=True)
+            if ending.startswith("SIG"):
+                driver.send_signal(getattr(signal, ending))
+            assert driver.stdout.readline() == "restored\n"
+            assert not [process for process in started if is_alive(process)]
+            assert not home.exists()
+            assert not (tmp_path / ".ray").exists()
+            driver.stdin.close()
+            assert (driver.wait() == 0) == (ending == "success")
+        finally:
+            driver.kill()
+
+
+def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(running_ray, tmp_path):
+    import ray
+
+    from federated.errors import SiteError
+
+    def inspect(_):
+        print("patient-7", flush=True)
+        heavy = {"nilearn", "pandas", "sklearn"} & set(sys.modules)
+        from threadpoolctl import threadpool_info
+
+        return (
+            heavy,
+            os.environ["HOME"],
+            {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"},
+        )
+
+    with RayEngine(setups([cohort(0, 9, 9), cohort(1, 9, 9)], log=tmp_path / "site.log")) as engine:
+        first, second = engine._actors
+        assert ray.get(first.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
+        assert "patient-7" in (tmp_path / "site.log").read_text()
+        lost = psutil.Process(ray.get(second.__ray_call__.remote(lambda _: os.getpid())))
+        lost.kill()
+        with pytest.raises(SiteError, match="site 'site1': Its process ended"):
+            engine.exchange(b"")
+    assert ray.is_initialized()
+    assert ray.get(ray.put(1)) == 1
+
+
+def test_too_many_actors_for_the_memory_are_refused_at_once(monkeypatch):
+    memory = psutil.virtual_memory()._replace(available=10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    with pytest.raises(InputError, match='"local" engine'):
+        RayEngine(setups([cohort(0, 9, 9)] * 50))

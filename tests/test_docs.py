@@ -1,0 +1,28 @@
+import re
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from federated.settings.study import StudySettings
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    exec("\n".join(blocks), {})
+    assert re.search(r"0\.\d+", capsys.readouterr().out)
+
+
+def test_every_study_setting_is_documented():
+    names = set(StudySettings.model_fields) - {"data"}
+    for field in StudySettings.model_fields.values():
+        if isinstance(field.default, BaseModel):
+            names |= set(type(field.default).model_fields)
+    documented = re.findall(
+        r"^(?:\| `|### `\[)(\w+)", (ROOT / "docs/study-file.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert names <= set(documented)
