@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from federated.atlas.atlas import Atlas
+from federated.atlas.atlas import Atlas, Volume
+from federated.atlas.images import labels_at
 
 _SPACING = 18  # mm
 _THROUGH = (9, 0, 0)  # a point of the paper's lattice, which has no node on the midline
@@ -15,9 +16,6 @@ _THROUGH = (9, 0, 0)  # a point of the paper's lattice, which has no node on the
 def _grid() -> Atlas:
     """The points of the paper's lattice that lie in the MNI152 brain mask, ordered by z, y and -x."""
     from nilearn.datasets import load_mni152_brain_mask
-
-    from federated.atlas.atlas import Volume
-    from federated.atlas.images import labels_at
 
     mask = load_mni152_brain_mask()
     steps = _SPACING * np.arange(-6.0, 7.0)

@@ -81,21 +81,21 @@ class DataSettings(Section):
     case: Values = ()
     control: Values = ()
     group: str | None = None
-    held_out: dict[str, Condition] = {}
+    held_out: dict[str, Condition] = Field(default_factory=dict)
     missing: Values = ()
 
     # Who takes part
-    keep: dict[str, Condition] = {}
-    drop: dict[str, Condition] = {}
+    keep: dict[str, Condition] = Field(default_factory=dict)
+    drop: dict[str, Condition] = Field(default_factory=dict)
     require: OneOrMore[str] = ()
-    within_sd: dict[str, PositiveFloat] = {}
+    within_sd: dict[str, PositiveFloat] = Field(default_factory=dict)
     min_volumes: Annotated[int, Field(ge=3)] = 30
     max_flat: Annotated[float, Field(ge=0, lt=1)] = 0.5
 
     # The files
     kind: Annotated[Kind, BeforeValidator(_lower)]
     files: OneOrMore[SettingsPath] = ()
-    entities: dict[str, Values] = {}
+    entities: dict[str, Values] = Field(default_factory=dict)
     columns: OneOrMore[str] = ()
     variable: str | None = None
     regions_in: Annotated[Axis, BeforeValidator(_lower)] | None = None

@@ -98,7 +98,7 @@ def _parse(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(
-            f"{path} cannot be read: {error.strerror}. Check the path, or write the file with `federated init`."
+            f"{path} cannot be read: {error.strerror}. Check the path, or run `federated init`."
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None

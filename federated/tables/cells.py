@@ -40,3 +40,9 @@ def numbers(cells: Sequence[str]) -> NDArray[np.float64]:
     if None in values:
         raise ValueError(values.index(None))
     return np.array(values, dtype=np.float64)
+
+
+def csv_text(text: str) -> str:
+    """For writing: an apostrophe stops a spreadsheet from running a cell as a formula."""
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"[+-]?\d+", text)
+    return f"'{text}" if is_formula else text

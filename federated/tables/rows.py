@@ -87,7 +87,7 @@ def _separator(head: list[str]) -> str:
     """The one that cuts most lines into the same number of cells."""
     lines = [line for line in head if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
-    agreement = {}
+    agreement: dict[str, int] = {}
     for separator in _SEPARATORS:
         if separator == " " and agreement:
             break  # spaces separate only where nothing else does

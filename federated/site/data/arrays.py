@@ -86,9 +86,7 @@ def _read_text(path: Path) -> Array:
         for row in read_rows(path, max_bytes=MAX_BYTES):
             _check_size(path, size := size + len(row.cells))
             rows.append(row)
-    start = next((i for i, row in enumerate(rows[:_TITLE_ROWS]) if _is_data(row, rows[-1])), None)
-    if start is None:
-        raise fault(path, "A file holds no table of numbers. Check `files` and `kind`.")
+    start = _first_data_row(path, rows)
     body = [row for row in rows[start:] if not _is_comment(row)]
     names = _text_columns(body)
     header = _header(rows[start - 1].cells) if start else []
@@ -101,6 +99,20 @@ def _read_text(path: Path) -> Array:
         index, values = [row.cells[0].strip() for row in body], values[:, 1:]
         header = header[1:] if len(header) > values.shape[1] else header
     return Array(values, tuple(header) if len(header) == values.shape[1] else None, tuple(index) or None)
+
+
+def _first_data_row(path: Path, rows: list[Row]) -> int:
+    start = next((i for i, row in enumerate(rows[:_TITLE_ROWS]) if _is_data(row, rows[-1])), None)
+    if start is None:
+        raise fault(path, "A file holds no table of numbers. Check `files` and `kind`.")
+    first, width = rows[start].cells, len(rows[-1].cells)
+    if 1 < len(first) == width - 1 and len(set(first)) == len(first) and all(map(_WHOLE.fullmatch, first)):
+        return start + 1  # numbered columns, with no cell above the index
+    above = start
+    while above and len(rows[above - 1].cells) == width and _filled(rows[above - 1].cells) == 1:
+        above -= 1  # under a header, a name alone is a row whose values are all missing
+    has_header = above and _filled(rows[above - 1].cells) == width
+    return above if has_header and _text_columns(rows[-1:]) == 1 else start
 
 
 def _is_comment(row: Row) -> bool:
@@ -177,7 +189,8 @@ def _is_numbering(cells: Sequence[str], values: NDArray[np.float64]) -> bool:
     if not len(rest) or len(first) < 2 or not np.isfinite(first).all():
         return False
     steps = np.diff(first)
-    if len(first) > 2 and first[0] >= 0 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-4):
+    even = first[0] >= 0 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-4)
+    if even and len(first) > (2 if steps[0] == 1 else 7):
         return True  # a count, or the time in seconds
     labels = all(_WHOLE.fullmatch(cell) for cell in cells[: len(first)]) and len(set(first)) == len(first)
     return labels and bool((np.abs(rest - np.rint(rest)) > 0).any())

@@ -38,16 +38,29 @@ def in_native_space(path: Path) -> bool:
     return entities(path).get("space", "").lower() in _NATIVE_SPACES
 
 
+def without_joined_runs(files: Sequence[Path]) -> list[Path]:
+    """XCP-D can write a session's runs once more, joined, under the same name less the run."""
+    joined = {path.with_name(re.sub(r"_run-\d+", "", path.name)) for path in files if "run" in entities(path)}
+    return [path for path in files if path not in joined or "run" in entities(path)]
+
+
+def choices(files: Sequence[Path]) -> dict[str, list[str]]:
+    """The entities in which files differ although they would not between runs, with their values."""
+    found = [entities(path) for path in files]
+    names = sorted({name for each in found for name in each} - _BETWEEN_RUNS)
+    values = {name: sorted({each.get(name, "") for each in found}) for name in names}
+    return {name: each for name, each in values.items() if len(each) > 1}
+
+
 def check_are_runs(files: Sequence[Path], chosen: Mapping[str, Sequence[str]]) -> None:
     """Another space, atlas or denoising of one scan is not another run; nor, unless chosen, another task."""
-    found = [entities(path) for path in files]
-    for name in sorted({name for each in found for name in each} - _BETWEEN_RUNS - chosen.keys()):
-        values = sorted({each.get(name, "") for each in found})
-        if len(values) > 1:
+    for name, values in choices(files).items():
+        if name not in chosen:
             raise fault(
                 files[0].parent,
-                "A subject's files differ in more than session and run. Choose among them with `entities`.",
-                f'{name} is {" or ".join(map(repr, values))}; write entities = {{ {name} = "{values[-1]}" }}.',
+                "A subject's files differ in more than session and run. Choose among them, "
+                f'as in entities = {{ {name} = "…" }}.',
+                f"Their '{name}' is {' or '.join(map(repr, values))}.",
             )
 
 

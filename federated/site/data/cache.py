@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ FORMAT = 1  # raise it whenever the same files and settings would give other fea
 
 
 class Cache:
-    """An entry is a checksum, a line of JSON, then float32 values. Any that does not fit is computed again."""
+    """An entry is a checksum, a line of JSON and float32 values. A damaged or stale one is ignored."""
 
     def __init__(self, folder: Path, recipe: bytes) -> None:
         self._folder = folder
@@ -51,9 +50,7 @@ class Cache:
             if not self._folder.exists():
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (self._folder / ".gitignore").write_text("*\n")
-            with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".part", delete=False) as file:
-                file.write(_checksum(content) + content)
-            Path(file.name).replace(self._entry(files))
+            self._entry(files).write_bytes(_checksum(content) + content)
 
     def _entry(self, files: Sequence[Path]) -> Path:
         name = self._recipe.copy()

@@ -30,7 +30,7 @@ def clean(
     series: NDArray[np.floating], path: Path, data: DataSettings, t_r: float | None = None
 ) -> NDArray[np.floating] | None:
     """The volumes that are kept, or None if they are too few. `t_r` is what the image's header says."""
-    kept = np.isfinite(series).any(axis=1)  # some pipelines blank the volumes that they censor
+    kept = np.asarray(np.isfinite(series).any(axis=1))  # some pipelines blank the volumes that they censor
     confounds = None
     if data.confounds or data.max_fd:
         confounds, usable = _read_confounds(bids.confounds_file(path), len(series), data)
@@ -43,16 +43,21 @@ def clean(
         return series if kept.all() else series[kept]
 
     from nilearn import signal
+    from scipy.interpolate import CubicSpline
 
-    # Censored volumes at either end are cut off, since filling them in would be extrapolation.
-    first, last = np.flatnonzero(kept)[[0, -1]]
-    span, flat = slice(first, last + 1), flat_regions(series[kept])
+    times, flat = np.flatnonzero(kept), flat_regions(series[kept])
+
+    def bridged(values: NDArray[np.floating]) -> NDArray[np.floating]:
+        """A filter would spread a censored volume over its neighbours, so a spline takes its place."""
+        span = np.arange(times[0], times[-1] + 1)
+        return values if len(span) == len(times) else CubicSpline(times, values)(span)
+
     cleaned = signal.clean(
-        np.where(flat | ~np.isfinite(series[span]), 0, series[span]),
+        bridged(np.where(flat, 0, series[kept])),
         detrend=data.detrend,
         standardize=None,
-        confounds=None if confounds is None else confounds[span],
-        sample_mask=None if kept[span].all() else np.flatnonzero(kept[span]),
+        confounds=None if confounds is None else bridged(confounds[kept]),
+        sample_mask=times - times[0],
         filter="butterworth" if filtering else False,
         high_pass=data.high_pass,
         low_pass=data.low_pass,
@@ -83,7 +88,7 @@ def _read_confounds(
     for pattern in (*data.confounds, *([_MOTION] if data.max_fd else [])):
         if not any(fnmatchcase(name, pattern) for name in table.columns):
             raise fault(path, f"A confounds file has no column '{pattern}'. Check `confounds` and `max_fd`.")
-    usable = ~(columns("non_steady_state_outlier*") > 0).any(axis=1)
+    usable = np.asarray((columns("non_steady_state_outlier*") == 0).all(axis=1))
     if data.max_fd:
         usable &= ~(columns(_MOTION)[:, 0] > data.max_fd)
     if not data.confounds:
@@ -102,7 +107,7 @@ def _read_confounds(
 def _repetition_time(path: Path, data: DataSettings, in_header: float | None) -> float:
     t_r = data.t_r or _in_sidecar(sidecar(path, ".json")) or in_header
     if t_r is None or not 0.05 <= t_r <= 20:
-        cause = "Filtering needs the repetition time, and a scan states none that is plausible. Set t_r, in seconds."
+        cause = "Filtering needs the repetition time, and a scan has no plausible one. Set t_r, in seconds."
         raise fault(path, cause)
     if max(data.low_pass or 0, data.high_pass or 0) >= 0.5 / t_r:
         cause = "A filter's frequency is above what a scan can show. Give high_pass and low_pass in hertz."

@@ -31,7 +31,7 @@ def from_series(
     dtype = np.float32 if measure == "correlation" else np.float64
     parts = [_standardised(run[:, ~flat] if flat.any() else run, dtype) for run in runs]
     series = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    matrix = series.T @ series
+    matrix: Floats = series.T @ series
     matrix /= len(series)
     if measure == "partial_correlation":
         matrix = _partial(_shrunk(matrix, _ledoit_wolf(series, matrix)))

@@ -34,11 +34,13 @@ def attach_files(data: DataSettings, subjects: list[Subject]) -> tuple[list[Path
             if not owners:
                 strays.append(path)
             elif len(owners) > 1:
-                cause = "A file's name fits more than one subject. Replace a * in `files` with the text around the id."
+                cause = "A file's name fits several subjects. In `files`, spell out the text around {id}."
                 faults.append(fault(path, cause, f"It could be {' or '.join(owners)}."))
             else:
                 for subject in by_key[owners[0]]:
                     subject.files = list(dict.fromkeys([*subject.files, path]))
+    for subject in subjects:
+        subject.files = bids.without_joined_runs(subject.files)
     where = ", ".join(map(str, data.files))
     if not found:
         also = " and `entities`" if data.entities else ""

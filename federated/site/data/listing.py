@@ -6,6 +6,7 @@ from pathlib import Path
 
 from federated.site.data.faults import fault
 from federated.site.data.subjects import Subject
+from federated.tables.cells import csv_text
 
 LISTING = "cohort.csv"
 CLASSES = {1: "case", -1: "control", 0: ""}
@@ -30,14 +31,9 @@ def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Pa
         with (folder / LISTING).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["id", "site", "class", "status", "reason", "note", "files"])
-            writer.writerows([_as_text(cell) for cell in row] for row in rows)
+            writer.writerows([csv_text(cell) for cell in row] for row in rows)
     except OSError as error:
         raise fault(
             folder, "The output folder cannot be written. Choose another.", f"{error.strerror}."
         ) from None
     return folder / LISTING
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

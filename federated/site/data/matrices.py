@@ -38,14 +38,25 @@ def correlations(matrix: NDArray[np.floating], path: Path, *, fisher_z: bool) ->
     if absent[np.ix_(present, present)].any():
         cause = "A matrix has missing values (NaN) that do not make up whole regions. Compute it again."
         raise fault(path, cause)
+    diagonal = diagonal[present & ~np.isnan(diagonal)]
     if fisher_z:
+        _check_are_fisher_z(diagonal, path)
         return np.tanh(values)
-    _check_are_correlations(values, diagonal[present & ~np.isnan(diagonal)], path)
+    _check_are_correlations(values, diagonal, path)
     return values.clip(-1, 1)
 
 
+def is_symmetric(values: NDArray[np.floating]) -> bool:
+    """With more than one value in it: a file of zeros is a flat scan."""
+    if len(values) < 3 or values.shape[0] != values.shape[1]:
+        return False
+    return (
+        np.allclose(values, values.T, atol=0, rtol=_ROUNDING, equal_nan=True) and len(np.unique(values)) > 1
+    )
+
+
 def looks_like_correlation(matrix: NDArray[np.floating]) -> bool:
-    return bool((matrix.diagonal() == 1).all() and not (np.abs(matrix) > 1).any())
+    return bool(np.allclose(matrix.diagonal(), 1) and not (np.abs(matrix) > 1 + _ROUNDING).any())
 
 
 def _symmetric(values: NDArray[np.float64], path: Path) -> NDArray[np.float64]:
@@ -72,3 +83,10 @@ def _check_are_correlations(values: NDArray[np.float64], diagonal: NDArray[np.fl
         )
         facts = f"It has the value {largest:.3g}." if usual else f"Its diagonal reaches {diagonal.max():.3g}."
         raise fault(path, cause, facts)
+
+
+def _check_are_fisher_z(diagonal: NDArray[np.float64], path: Path) -> None:
+    """The z of a correlation of 1 is infinite, or large if it was clipped, or replaced by a constant."""
+    if not (np.allclose(diagonal, diagonal[:1], atol=_ROUNDING) or (diagonal > 2).all()):
+        cause = "A matrix of Fisher z has a diagonal that varies. Save whole matrices, and not covariances."
+        raise fault(path, cause)

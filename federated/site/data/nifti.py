@@ -23,6 +23,7 @@ from federated.site.data.faults import fault
 
 MAX_VOLUMES = 50_000
 _CHUNK_BYTES = 4 << 20
+_DAMAGE: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
 
@@ -79,7 +80,7 @@ class RegionSignals:
 def _damage_reported(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as error:
+    except _DAMAGE as error:
         cause = "A scan is damaged, or is not a NIfTI image. Copy it again, or check `files` and `kind`."
         raise fault(path, cause, f"({error})") from None
 

@@ -43,26 +43,26 @@ class Pattern:
         return [self.root / name for name in sorted(set(names)) if not (self.root / name).is_dir()]
 
     def owners(self, path: Path, keys: Container[str], longest: int) -> set[str]:
-        """The subjects whose id can stand for `{id}`. No id has more than `longest` tokens."""
+        """The ids that can stand for `{id}`, if one is among `keys`. None has over `longest` tokens."""
         name = path.relative_to(self.root).as_posix()
-        fitting = {
-            text
-            for text in self._candidates(name, longest)
-            if id_key(text) in keys and self._given_id.fullmatch(f"{text}\0{name}")
-        }
+        candidates = set(self._candidates(name, longest))
+
+        def fits(text: str) -> bool:
+            return bool(self._given_id.fullmatch(f"{text}\0{name}"))
+
+        known = {text for text in candidates if id_key(text) in keys and fits(text)}
         # With the ids A-1 and 1, the file A-1.csv is A-1's.
-        whole = {text for text in fitting if not any(_is_part(text, other, name) for other in fitting)}
-        return {id_key(text) for text in whole}
+        owners = {text for text in known if not any(_is_part(text, other, name) for other in known)}
+        if any(text.isdecimal() and len(text) < 3 for text in owners):
+            # It may number a session or run of somebody who has no row, so any other number is a rival.
+            owners |= {text for text in candidates if text.isdecimal() and fits(text)}
+        return {id_key(text) for text in owners}
 
     def _candidates(self, name: str, longest: int) -> Iterator[str]:
         if plain := self._any_id.fullmatch(name):
             yield plain[1]
         if re.search(r"[*?]|\{id\}.*\{id\}", self.text):
-            for part in name.split("/"):
-                tokens = TOKEN.findall(part)
-                for start in range(len(tokens)):
-                    for stop in range(start + 1, min(start + longest, len(tokens)) + 1):
-                        yield "".join(tokens[start:stop])
+            yield from (text for _, text in spans(name, longest))
 
     @cached_property
     def _any_id(self) -> re.Pattern[str]:
@@ -85,6 +85,17 @@ class Pattern:
             else:
                 pieces.append(_WILD.get(part, "[^/]*"))
         return "".join(pieces)
+
+
+def spans(name: str, longest: int) -> Iterator[tuple[int, str]]:
+    """Every run of up to `longest` tokens within one folder's or file's name, and where it starts."""
+    tokens = list(TOKEN.finditer(name))
+    for i, first in enumerate(tokens):
+        for last in tokens[i : i + longest]:
+            text = name[first.start() : last.end()]
+            if "/" in text:
+                break
+            yield first.start(), text
 
 
 def _is_part(text: str, other: str, name: str) -> bool:

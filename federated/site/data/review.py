@@ -180,7 +180,7 @@ def _check_alike(review: Review, atlas: Atlas | None) -> None:
             fault(where, cause, f"The first has {kept[0].stored_regions} of {kept[0].regions}.")
         )
     if data.kind == "fisher_z" and all(each.like_correlation for each in kept):
-        cause = 'Every matrix has a diagonal of 1 and no larger value, as correlations do. Set kind = "correlation".'
+        cause = 'Every matrix has a diagonal of 1 and nothing larger, unlike z. Set kind = "correlation".'
         review.faults.append(fault(where, cause))
 
 
@@ -213,7 +213,7 @@ def _cohort(review: Review) -> Cohort:
         members = [code(subject.cells[data.group]) or subject for subject in subjects]
         groups = np.array([codes.setdefault(member, len(codes)) for member in members], dtype=np.intp)
     if labelled and data.held_out:
-        held_out = np.array([not screening.failed(subject, data.held_out) for subject in subjects])
+        held_out = np.array([screening.is_held_out(subject, data) for subject in subjects])
     return Cohort(
         ids=tuple(subject.id for subject in subjects),
         features=features,

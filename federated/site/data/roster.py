@@ -97,6 +97,8 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
         except SubjectError as found:
             roster.report(subject, found)
     _resolve_repeated_ids(roster)
+    if labelled and data.group and data.held_out:
+        _check_groups_are_not_split(roster, data.group)
     return roster
 
 
@@ -162,7 +164,7 @@ def _check_complete(subject: Subject, data: DataSettings, label: str) -> None:
         )
     # Only to meet text in a numeric column now, with the other faults.
     screening.sums(data, [subject])
-    screening.failed(subject, data.held_out)
+    screening.is_held_out(subject, data)
 
 
 def _resolve_repeated_ids(roster: Roster) -> None:
@@ -187,3 +189,13 @@ def _resolve_repeated_ids(roster: Roster) -> None:
             f"Both are {subject.id}, and they differ in '{differing[0]}'.",
         )
         roster.report(subject, found)
+
+
+def _check_groups_are_not_split(roster: Roster, column: str) -> None:
+    first: dict[tuple[str, str], Subject] = {}
+    for subject in roster.remaining():
+        if group := code(subject.cells[column]):
+            earlier = first.setdefault((subject.site, group), subject)
+            if screening.is_held_out(earlier, roster.data) != screening.is_held_out(subject, roster.data):
+                cause = "A group is split between training and the held-out set. Put all its members in one."
+                roster.report(subject, fault(f"{earlier.id} and {subject.id}", cause))

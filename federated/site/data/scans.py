@@ -119,15 +119,8 @@ class Extractor:
     def _series(self, path: Path) -> _Run | None:
         array = self._array(path)
         stored = array.values
-        if (
-            len(stored) > 2
-            and stored.shape[0] == stored.shape[1]
-            and np.allclose(stored, stored.T, equal_nan=True)
-        ):
-            if np.nan_to_num(stored).std() > 0:
-                raise fault(
-                    path, 'A time series is a symmetric matrix. Set kind = "correlation" or "fisher_z".'
-                )
+        if matrices.is_symmetric(stored):
+            raise fault(path, 'A time series is a symmetric matrix. Set kind = "correlation" or "fisher_z".')
         axis = self._data.regions_in or regions.region_axis(array, self._atlas) or self._site_axis
         if (axis or regions.usual_axis(array, self._atlas, path)) == "rows":
             array = Array(stored.T, array.index, array.header)
@@ -177,10 +170,11 @@ class Extractor:
         arrays: list[NDArray[np.number]] = []
         if atlas := self._atlas:
             parts.append(repr((atlas.names, atlas.labels, atlas.volume and atlas.volume.values.shape)))
-            arrays = [atlas.centres, *([atlas.volume.values, atlas.volume.affine] if atlas.volume else [])]
+            arrays += [atlas.centres]
+            arrays += [atlas.volume.values, atlas.volume.affine] if atlas.volume else []
         return repr(parts).encode() + b"".join(array.tobytes() for array in arrays)
 
 
 def fingerprint(values: NDArray[np.floating]) -> str:
     """Equal for copies of the same numbers."""
-    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32)).hexdigest()[:32]
+    return hashlib.sha256(values.astype(np.float32).tobytes()).hexdigest()[:32]

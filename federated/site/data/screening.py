@@ -18,6 +18,10 @@ def failed(subject: Subject, conditions: Mapping[str, Condition]) -> list[str]:
     return [column for column, condition in conditions.items() if not _meets(subject, column, condition)]
 
 
+def is_held_out(subject: Subject, data: DataSettings) -> bool:
+    return bool(data.held_out) and not failed(subject, data.held_out)
+
+
 def _meets(subject: Subject, column: str, condition: Condition) -> bool:
     if not isinstance(condition, Range):
         return code(subject.cells[column]) in map(code, condition)

@@ -1,0 +1,142 @@
+"""Read a study's data as training would, and collect every problem instead of stopping at the first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from federated.atlas import Atlas
+from federated.coordinator.plan import Progress, no_progress
+from federated.errors import InputError, sites_by
+from federated.settings.files import read_settings
+from federated.settings.study import StudySettings
+from federated.site.data.faults import summarise
+from federated.site.data.review import Review, review_site
+from federated.site.data.roster import Roster, draw_up, nobody_left
+from federated.site.data.screening import is_held_out
+from federated.site.data.subjects import Subject
+from federated.study import model_and_plan, study_atlas
+
+ONLY_SITE = "all"
+
+
+@dataclass(frozen=True)
+class SiteCheck:
+    rows: int
+    out: int
+    cases: int  # these two are for training
+    controls: int
+    held_out: int
+    with_flat_regions: int
+    n_features: int
+    names_digest: str
+
+
+@dataclass
+class Check:
+    sites: dict[str, SiteCheck] = field(default_factory=dict)
+    subjects: list[Subject] = field(default_factory=list)
+    strays: list[Path | str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # each would stop training, or spoil it
+    notes: list[str] = field(default_factory=list)
+
+
+def check_study(path: Path, progress: Progress = no_progress) -> Check:
+    """The result names subjects, so it is for whoever holds the data."""
+    study, check = read_settings(path, StudySettings), Check()
+    atlas = None
+    try:
+        atlas = study_atlas(study)
+        if study.data.label is not None:
+            model_and_plan(study, atlas)
+    except InputError as error:
+        check.problems.append(str(error))
+    try:
+        roster = draw_up(study.data, labelled=study.data.label is not None)
+        roster.screen()
+        check.subjects, check.strays = roster.subjects, roster.strays
+        check.problems += summarise(roster.faults)
+        if atlas is not None or study.atlas is None:
+            _read_sites(check, roster, atlas, progress)
+    except InputError as error:
+        check.problems.append(str(error))
+    if study.data.label is not None:
+        check.problems += _too_few(check, study)
+        check.notes += _notes(check, study)
+    return check
+
+
+def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Progress) -> None:
+    total, done = len(roster.remaining()), 0
+
+    def track(subjects: list[Subject]) -> Iterator[Subject]:
+        nonlocal done
+        for subject in subjects:
+            yield subject
+            progress("Reading the subjects' files", done := done + 1, total)
+
+    progress("Reading the subjects' files", 0, total)
+    faults = []
+    first_with_scan: dict[str, Subject] = {}
+    for name in sorted({subject.site for subject in roster.subjects} - {""}) or [ONLY_SITE]:
+        review = review_site(roster, atlas, name, track=track)
+        check.sites[name] = _count(review)
+        faults += review.faults
+        for subject in review.included if roster.labelled else []:
+            for run in review.facts[subject].runs:
+                if (first := first_with_scan.setdefault(run, subject)) is not subject:
+                    check.problems.append(
+                        f"{first.id} at {first.site} and {subject.id} at {name} have the same scan, which "
+                        "the sites cannot see in training. Leave one out with `drop`."
+                    )
+    check.problems += summarise(faults)
+    if not check.problems and not roster.remaining():
+        raise nobody_left(roster.subjects)
+    check.problems += _differences(check.sites)
+
+
+def _differences(sites: dict[str, SiteCheck]) -> Iterator[str]:
+    if len(sizes := sites_by({name: s.n_features for name, s in sites.items() if s.n_features})) > 1:
+        found = "; ".join(f"{size:,} at {names}" for size, names in sizes.items())
+        yield f"The sites differ in their number of features: {found}. Use one atlas at every site."
+    elif len(orders := sites_by({name: s.names_digest for name, s in sites.items() if s.names_digest})) > 1:
+        yield (
+            f"The sites' files name or order their regions differently: {' against '.join(orders.values())}. "
+            "Write them in one order, or give an atlas with the regions' names."
+        )
+
+
+def _count(review: Review) -> SiteCheck:
+    roster, included = review.roster, review.included
+    training = [s for s in included if not (roster.labelled and is_held_out(s, roster.data))]
+    return SiteCheck(
+        rows=len(review.subjects),
+        out=len(review.subjects) - len(included),
+        cases=sum(subject.label > 0 for subject in training),
+        controls=sum(subject.label < 0 for subject in training),
+        held_out=len(included) - len(training),
+        with_flat_regions=review.with_flat_regions,
+        n_features=review.features[included[0]].size if included else 0,
+        names_digest=review.names_digest,
+    )
+
+
+def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
+    least = max(study.privacy.min_count, study.validation.folds)
+    used = {name: site for name, site in check.sites.items() if site.n_features}
+    for name, site in used.items():
+        if (size := site.cases + site.controls) < least:
+            yield (
+                f"Site {name} has {size} training subjects; the folds and min_count need {least}. "
+                "Leave the site out with `drop`."
+            )
+    both = any(site.cases for site in used.values()) and any(site.controls for site in used.values())
+    if used and study.data.site and not both:
+        yield "All training subjects are of one class, and a classifier needs both. Check case and control."
+
+
+def _notes(check: Check, study: StudySettings) -> Iterator[str]:
+    for name, site in check.sites.items():
+        if bool(site.cases) != bool(site.controls):
+            yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
+    if study.data.held_out and check.sites and not any(site.held_out for site in check.sites.values()):
+        yield "No subject matches held_out, so there is no test set."

@@ -1,0 +1,95 @@
+"""`federated check`"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from federated.cli.text import printable
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from federated.checking import Check
+
+HELP = "Show who is in, who is out and why, and every problem with the data, without training."
+
+_SHOWN = 4
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("study", type=Path, help="a study or site file")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="write every subject's fate to DIR/cohort.csv"
+    )
+
+
+def run(args: Namespace) -> int:
+    from rich.console import Console
+
+    from federated.checking import check_study
+    from federated.cli.progress import show_progress
+    from federated.site.data.listing import write_listing
+
+    with show_progress() as progress:
+        check = check_study(args.study, progress)
+    if check.sites:
+        Console(markup=False, emoji=False, highlight=False).print(_table(check))
+    lines = ["", *_left_out(check), *(f"Note: {note}" for note in check.notes)]
+    if args.out and check.subjects:
+        lines.append(f"Wrote {write_listing(args.out, check.subjects, check.strays)}.")
+    elif any(subject.reason for subject in check.subjects) or check.strays:
+        lines.append("For the whole list, add --out DIR.")
+    if check.problems:
+        lines += ["To fix:", *(f"- {line}" for problem in check.problems for line in problem.split("\n"))]
+    else:
+        included = sum(not subject.reason for subject in check.subjects)
+        n_features = max(site.n_features for site in check.sites.values())
+        lines.append(f"No problems: {included:,} subjects with {n_features:,} features each.")
+    print("\n".join(map(printable, lines)))
+    return 2 if check.problems else 0
+
+
+def _table(check: "Check") -> "Table":
+    from rich import box
+    from rich.table import Table
+
+    sites = check.sites.values()
+    columns = {
+        "rows": [site.rows for site in sites],
+        "out": [site.out for site in sites],
+        "cases": [site.cases for site in sites],
+        "controls": [site.controls for site in sites],
+        "held out": [site.held_out for site in sites],
+        "flat regions": [site.with_flat_regions for site in sites],
+    }
+    table = Table("site", box=box.SIMPLE_HEAD, show_edge=False)
+    table.columns[0].overflow = "fold"
+    for title in columns:
+        table.add_column(title, justify="right")
+    for name, *counts in zip(check.sites, *columns.values(), strict=True):
+        table.add_row(printable(name), *(f"{count:,}" for count in counts))
+    if len(sites) > 1:
+        table.add_row("total", *(f"{sum(counts):,}" for counts in columns.values()), style="bold")
+    return table
+
+
+def _left_out(check: "Check") -> Iterator[str]:
+    by_site: dict[str, dict[str, list[str]]] = {}
+    for subject in check.subjects:
+        if subject.reason:
+            who = subject.id or f"line {subject.line}"
+            by_site.setdefault(subject.site, {}).setdefault(subject.reason, []).append(who)
+    for site, reasons in sorted(by_site.items()):
+        for reason, ids in reasons.items():
+            yield f"Out{f' at {site}' if site else ''}, {reason} ({len(ids):,}): {_some(ids)}"
+    if check.strays:
+        names = [stray.name if isinstance(stray, Path) else stray for stray in check.strays]
+        yield f"No row in the subject table ({len(names):,}): {_some(names)}"
+    if flat := sum(site.with_flat_regions for site in check.sites.values()):
+        yield f"Note: {flat:,} of those who are in have flat or missing regions, whose edges are set to 0."
+
+
+def _some(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_SHOWN]) + ", …" * (len(distinct) > _SHOWN)

@@ -1,0 +1,72 @@
+import pytest
+
+from federated.cli import main
+from tests.site_files import Folder, series
+
+STUDY = """
+[data]
+subjects = "subjects.csv"
+id = "id"
+site = "site"
+label = "dx"
+case = 1
+control = 0
+files = "scans/{id}.npy"
+kind = "timeseries"
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path)
+    folder.subjects(16, site=["[bold]a"] * 9 + ["b"] * 7, dx=[0, 1] * 4 + ["pending"] + [0] * 7)
+    return folder
+
+
+def check(folder, capsys, study=STUDY):
+    status = main(["check", str(folder.write("s.toml", study)), "--out", str(folder.path / "out")])
+    return status, " ".join(capsys.readouterr().out.split())
+
+
+def test_who_is_in_and_who_is_out(folder, capsys):
+    (folder.path / "scans/1.npy").rename(folder.path / "scans/99.npy")
+    folder.write("scans/2.npy", series(2) * [0, 1, 1, 1, 1, 1])
+    status, text = check(folder, capsys)
+    assert status == 0
+    for expected in (
+        "[bold]a 9 2 4 3 0 1 b 7 0 0 7 0 0 total 16 2 4 10 0 1",
+        "no file (1): 1",
+        "no dx (1): 9",
+        "No row in the subject table (1): 99.npy",
+        "Site b has one class only",
+        "14 subjects with 15 features",
+    ):
+        assert expected in text
+    assert len(folder.listing().splitlines()) == 1 + 16 + 1
+
+
+def test_every_problem_at_once(folder, capsys):
+    folder.table(range(1, 17), site=["a"] * 7 + ["b"] * 6 + ["c"] * 3, dx=[5] + [0, 1] * 7 + [0])
+    (folder.path / "scans/2.npy").write_bytes(b"")
+    folder.write("scans/8.npy", series(3))
+    for subject in (14, 15, 16):
+        folder.write(f"scans/{subject}.npy", series(subject, regions=7))
+    status, text = check(folder, capsys, STUDY + '[model]\npenalty = "fused_lasso"')
+    assert status == 2
+    for expected in (
+        "atlas",
+        "neither case nor control",
+        "2.npy: ",
+        "3 at a and 8 at b have the same scan",
+        "21 at site 'c'",
+        "Site c has 3 training subjects",
+    ):
+        assert expected in text
+
+
+def test_a_file_for_prediction_has_no_labels(folder, capsys):
+    study = "\n".join(
+        line for line in STUDY.splitlines() if not line.startswith(("label", "case", "control"))
+    )
+    status, text = check(folder, capsys, study)
+    assert status == 0 and "16 subjects" in text
