@@ -22,14 +22,14 @@ def run(args: Namespace) -> int:
     from federated.simulated_files import write_study
     from federated.simulation import simulate
 
-    print("These data are simulated: the scores below say nothing about any disease.\n", flush=True)
-    study = simulate(regions=80, sites=4, subjects=400, seed=1)
+    print("These data are simulated: the scores below say nothing about any disease.", flush=True)
+    study = simulate(regions=80, sites=4, subjects=400, effect=0.04, seed=1)
     with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory(prefix="federated") as folder:
         results = fit_and_summarise(write_study(study, Path(folder)), Path(folder, "results"), args.engine)
     planted, selected = study.planted != 0, results["model"]["selected"]
     print(
-        f"\nThe simulation planted {planted.sum():,} edges. The model's {len(selected):,} include "
-        f"{planted[selected].sum():,} of them; chance would give {planted.mean() * len(selected):,.0f}."
+        f"\nThe simulation planted {planted.sum():,} edges. The model found {planted[selected].sum():,}; "
+        f"chance would find {planted.mean() * len(selected):,.0f}."
     )
     if args.out:
         print(f"The data, study file and results are in {printable(str(args.out))}.")

@@ -24,6 +24,7 @@ _METHODS = {
 
 def print_summary(results: Results) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
+    console.print()
     for line in (*_study(results), "", *_headline(results)):
         console.print(line)
     for part, title in (
@@ -42,8 +43,8 @@ def print_summary(results: Results) -> None:
     traffic = results["traffic"]
     console.print(
         f"Took {sum(results['seconds'].values()):,.1f} s on the {results['engine']} engine: "
-        f"{traffic['rounds']:,} rounds, {traffic['bytes_up'] / 1e6:,.1f} MB from the sites and "
-        f"{traffic['bytes_down'] / 1e6:,.1f} MB to them."
+        f"{traffic['rounds']:,} rounds, {traffic['bytes_up'] / 1e6:,.1f} MB up, "
+        f"{traffic['bytes_down'] / 1e6:,.1f} MB down."
     )
 
 
@@ -70,7 +71,7 @@ def _headline(results: Results) -> Iterator[Text | str]:
         yield from _verdict("Within-site AUC", estimate, results["cross_validation"])
         yield f"  Both are {_METHODS[estimate['method']].format(cells=len(results['search']['cells']))}."
     if held_out and held_out["subjects"]:
-        yield from _verdict("Held-out within-site AUC", held_out["intervals"], held_out)
+        yield from _verdict("On the held-out set", held_out["intervals"], held_out)
     elif not estimate:
         yield "Not scored: there are no folds and no held-out subjects to score."
 
@@ -80,10 +81,10 @@ def _verdict(name: str, estimate: Results, figures: Results) -> Iterator[Text | 
     if auc["value"] is None or auc["low"] is None:
         yield f"{name}: not defined, since no site had cases and controls to compare."
     else:
-        verdict = "better than chance" if auc["low"] > 0.5 else "not shown to be better than chance"
+        verdict = "better than chance" if auc["low"] > 0.5 else "not clearly better than chance"
         yield Text(f"{name} {_with_interval(auc)}: {verdict}.", style="bold")
     yield (
-        f"  Accuracy {_with_interval(estimate['accuracy'])}; each site's majority class gives "
+        f"  Accuracy {_with_interval(estimate['accuracy'])}; site majority gives "
         f"{_number(figures['baseline']['accuracy'])}."
     )
 

@@ -12,6 +12,10 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+def sites_at_once(n_sites: int) -> int:
+    return min(available_cores(), n_sites)
+
+
 def threads_per_site(n_sites: int) -> int:
     return max(1, available_cores() // n_sites)
 

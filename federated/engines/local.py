@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self
 
-from federated.engines.cores import available_cores, blas, threads_per_site
+from federated.engines.cores import blas, sites_at_once, threads_per_site
+from federated.site.cohort import Cohort
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 
@@ -19,10 +20,11 @@ class LocalEngine:
     def __init__(self, setups: Sequence[SiteSetup]) -> None:
         self.names = tuple(setup.name for setup in setups)
         self.sites = [Site(setup, threads_per_site(len(setups))) for setup in setups]
-        self._workers = min(available_cores(), len(setups))
+        self._workers = sites_at_once(len(setups))
         self._pool = ThreadPoolExecutor(self._workers, thread_name_prefix="site")
         self._cleanup = ExitStack()
-        self._work = 1.0  # seconds per site in recent rounds; the first few read files, so assume a lot
+        # Seconds per site in recent rounds. Until some have been timed, the amount of data must tell.
+        self._work = 0.0 if all(map(_is_small, setups)) else 1.0
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(blas().limit(limits=1))
@@ -42,3 +44,7 @@ class LocalEngine:
         replies, seconds = zip(*(self._pool.map if in_threads else map)(timed, self.sites), strict=True)
         self._work = max(self._work / 2, sum(seconds) / len(seconds))
         return list(replies)
+
+
+def _is_small(setup: SiteSetup) -> bool:
+    return isinstance(setup.source, Cohort) and setup.source.features.size < 100_000

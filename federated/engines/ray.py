@@ -1,37 +1,56 @@
-"""Each site as a Ray actor: a process of its own, which reads its own files."""
+"""Each site as a Ray actor: a process of its own, which reads its own files.
+
+Ray starts, places and ends the actors. A search's thousands of messages go over a loopback channel to
+each, since a Ray call costs over a millisecond, and as much again for each megabyte.
+"""
 
 import os
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
-from federated.engines.cores import available_cores, blas, threads_per_site
+from federated.engines.channel import Address, Channel, listen
+from federated.engines.cores import blas, sites_at_once, threads_per_site
 from federated.engines.ray_session import ray_session
 from federated.errors import InputError, SiteError
 from federated.site.setup import SiteSetup
 
 _ACTOR_BYTES = 150e6  # an idle actor's own memory, roughly
-_INLINE_BYTES = 100_000  # Ray would put a larger argument in its object store once for every actor
+_REMEDY = 'If memory ran short, try the "local" engine.'
 
 
 class SiteActor:
-    def __init__(self, setup: SiteSetup, threads: int, home: dict[str, str]) -> None:
+    def __init__(self, setup: SiteSetup, threads: int, home: str) -> None:
         # Ray would pass on whatever is printed, such as a library's warning that names a file.
         if setup.log:
             setup.log.parent.mkdir(parents=True, exist_ok=True)
         output = os.open(setup.log or os.devnull, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        os.environ.update(home)
+        os.environ.update(HOME=home, USERPROFILE=home)
         from federated.site.site import Site  # only now, since Numba may look for its cache at home
 
         blas().limit(limits=1)
         self._site = Site(setup, threads)
+        self._listener = listen()
 
-    def answer(self, request: bytes) -> bytes:
-        return self._site.answer(request)
+    def address(self) -> Address:
+        address: Address = self._listener.getsockname()
+        return address
+
+    def serve(self, coordinator: Address) -> None:
+        channel = Channel.accept(self._listener, coordinator)
+        threading.Thread(target=self._answer_all, args=(channel,), daemon=True).start()
+
+    def _answer_all(self, channel: Channel) -> None:
+        with closing(channel), suppress(ConnectionError):
+            while True:
+                channel.send(self._site.answer(channel.receive()))
 
 
 class RayEngine:
@@ -47,8 +66,7 @@ class RayEngine:
         self.names = tuple(setup.name for setup in setups)
         self._setups = setups
         self._actors: list[Any] = []
-        # Enough that no core idles while the next request is on its way, and no more.
-        self._at_once = 4 * available_cores()
+        self._channels: list[Channel] = []
 
     def __enter__(self) -> Self:
         from federated.maths.resampled import compile_kernel
@@ -59,8 +77,9 @@ class RayEngine:
         with ExitStack() as cleanup:
             cleanup.enter_context(ray_session())
             cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores
-            cleanup.callback(self._end_actors)
-            self._start_actors()
+            # A site works only while one of these threads waits for it.
+            self._pool = cleanup.enter_context(ThreadPoolExecutor(sites_at_once(len(self.names))))
+            self._start_actors(cleanup)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -68,49 +87,31 @@ class RayEngine:
         self._cleanup.close()
 
     def exchange(self, request: bytes) -> list[bytes]:
+        def ask(name: str, channel: Channel) -> bytes:
+            try:
+                channel.send(request)
+                return channel.receive()
+            except OSError:
+                raise SiteError({name: f"Its process ended. {_REMEDY}"}) from None
+
+        return list(self._pool.map(ask, self.names, self._channels))
+
+    def _start_actors(self, cleanup: ExitStack) -> None:
         import ray
 
-        argument = ray.put(request) if len(request) > _INLINE_BYTES else request
-        replies: list[Any] = []
-        working: list[Any] = []
-        for actor in self._actors:
-            if len(working) == self._at_once:
-                _, working = ray.wait(working, fetch_local=False)
-            replies.append(actor.answer.remote(argument))
-            working.append(replies[-1])
-        try:
-            return ray.get(replies)
-        except ray.exceptions.RayError:
-            raise SiteError(self._lost(replies)) from None
-
-    def _start_actors(self) -> None:
-        import ray
-
-        actor = ray.remote(SiteActor).options(
-            num_cpus=0,  # cores are shared out by thread count; Ray would leave the extra sites waiting
-            enable_task_events=False,
+        actor_class = ray.remote(SiteActor).options(
+            num_cpus=0,  # cores are shared out here; Ray would never start the sites beyond its count
             label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},  # with the files
         )
-        home = {name: os.path.expanduser("~") for name in ("HOME", "USERPROFILE")}  # noqa: PTH111
         for setup in self._setups:
-            self._actors.append(actor.remote(setup, threads_per_site(len(self._setups)), home))
-
-    def _end_actors(self) -> None:
-        import ray
-
-        while self._actors:
-            ray.kill(self._actors.pop())
-
-    def _lost(self, replies: list[Any]) -> dict[str, str]:
-        import ray
-
-        causes = {}
-        for name, reply in zip(self.names, replies, strict=True):
+            self._actors.append(
+                actor_class.remote(setup, threads_per_site(len(self.names)), str(Path.home()))
+            )
+            cleanup.callback(ray.kill, self._actors[-1])
+        for name, actor in zip(self.names, self._actors, strict=True):
             try:
-                ray.get(reply)
-            except ray.exceptions.RayError as error:
-                causes[name] = (
-                    f"Its process ended or did not start ({type(error).__name__}). "
-                    'If memory ran short, try the "local" engine.'
-                )
-        return causes
+                channel = cleanup.enter_context(closing(Channel.connect(ray.get(actor.address.remote()))))
+                ray.get(actor.serve.remote(channel.address))
+            except (ray.exceptions.RayError, OSError) as error:
+                raise SiteError({name: f"Its process did not start. {_REMEDY}\n{error}"}) from None
+            self._channels.append(channel)

@@ -24,12 +24,13 @@ _QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this means loopback only
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_LEAN = {  # bookkeeping for a dashboard that is not there
+_LEAN = {
+    "worker_niceness": 0,  # or sites would give way to every other program
+    # Bookkeeping for a dashboard that is not there:
     "enable_metrics_collection": False,
     "enable_timeline": False,
     "event_stats": False,
     "task_events_report_interval_ms": 0,
-    "worker_niceness": 0,
 }
 _LONGEST_TEMP_DIR = 20  # Ray's socket names take the rest of the 103 bytes that a socket's path may have
 

@@ -8,6 +8,8 @@ import hmac
 import numpy as np
 from numpy.typing import NDArray
 
+_BLOCK = 1 << 18  # draws made at a time
+
 
 def generator(secret: bytes, purpose: str) -> np.random.Generator:
     """The same stream for the same purpose, and unrelated streams for different ones."""
@@ -36,6 +38,7 @@ def bootstrap(groups: NDArray[np.intp], resamples: int, rng: np.random.Generator
     """How often each subject is drawn, as subjects × resamples. Groups are drawn whole."""
     codes, group_of = np.unique(groups, return_inverse=True)
     draws = np.empty((resamples, len(codes)), dtype=np.uint8)
-    for row in draws:
-        row[:] = np.bincount(rng.integers(len(codes), size=len(codes)), minlength=len(codes))
+    for block in np.array_split(draws, 1 + draws.size // _BLOCK):
+        drawn = rng.integers(len(codes), size=block.shape) + len(codes) * np.arange(len(block))[:, None]
+        block[:] = np.bincount(drawn.ravel(), minlength=block.size).reshape(block.shape)
     return np.ascontiguousarray(draws.T[group_of])

@@ -94,7 +94,7 @@ def test_a_second_fit_keeps_the_first_usable(federated):
     status, said = federated("fit study.toml")
     assert status == 0
     assert "No feature is selected" in said
-    assert "not shown to be better than chance" in said
+    assert "not clearly better than chance" in said
     earlier = f"results/results-{first['model']['id']}.json"
     assert results(earlier) == first != results()
     federated(f"predict {earlier} study.toml --out after.csv")

@@ -96,3 +96,4 @@ def test_every_engine_gives_the_same_study_and_each_site_saves_its_weights(runni
 def test_sites_share_the_cores(available, sites, threads, monkeypatch):
     monkeypatch.setattr(cores, "available_cores", lambda: available)
     assert cores.threads_per_site(sites) == threads
+    assert available / 2 < cores.sites_at_once(sites) * threads <= available
