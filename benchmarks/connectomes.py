@@ -104,9 +104,7 @@ def memory(folder: Path, scans: int, atlas: Atlas) -> None:
         features = load_cohort(data, atlas, None, workspace=None, labelled=False).features
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(
-            f"{count} scans: peak {peak / 1e6:.1f} MB, of which the features are {features.nbytes / 1e6:.1f} MB"
-        )
+        print(f"{count} scans: peak {peak / 1e6:.1f} MB; features {features.nbytes / 1e6:.1f} MB")
 
 
 def main() -> None:

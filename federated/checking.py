@@ -138,5 +138,7 @@ def _notes(check: Check, study: StudySettings) -> Iterator[str]:
     for name, site in check.sites.items():
         if bool(site.cases) != bool(site.controls):
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
+    if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
+        yield f"Subjects with several files, which are combined as runs: {several:,}."
     if study.data.held_out and check.sites and not any(site.held_out for site in check.sites.values()):
         yield "No subject matches held_out, so there is no test set."

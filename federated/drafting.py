@@ -177,8 +177,8 @@ def _model_settings(has_atlas: bool) -> list[str]:
 def _relative(path: Path, home: Path) -> str:
     """Absolute when the two have only a top folder in common, and so would not be moved together."""
     target, start = path.resolve(), home.resolve()
-    shared = len(os.path.commonprefix([target.parts, start.parts]))
-    return Path(os.path.relpath(target, start) if shared > 2 else target).as_posix()
+    together = target.parts[:3] == start.parts[:3]
+    return Path(os.path.relpath(target, start) if together else target).as_posix()
 
 
 def _setting(key: str, value: object, comment: str = "", *, on: bool = True) -> str:

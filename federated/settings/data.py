@@ -36,6 +36,7 @@ def _lower(value: Any) -> Any:
 
 OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
+Column = Annotated[str, Field(min_length=1)]
 Kind = Literal["correlation", "fisher_z", "timeseries", "nifti", "features"]
 Connectivity = Literal["correlation", "fisher_z", "partial_correlation"]
 Axis = Literal["rows", "columns"]
@@ -75,20 +76,20 @@ class DataSettings(Section):
 
     # The subject table
     subjects: Annotated[OneOrMore[SettingsPath], Field(min_length=1)]
-    id: str
-    site: str | None = None
-    label: str | None = None  # these three may be left out only for prediction
+    id: Column
+    site: Column | None = None
+    label: Column | None = None  # these three may be left out only for prediction
     case: Values = ()
     control: Values = ()
-    group: str | None = None
-    held_out: dict[str, Condition] = Field(default_factory=dict)
+    group: Column | None = None
+    held_out: dict[Column, Condition] = Field(default_factory=dict)
     missing: Values = ()
 
     # Who takes part
-    keep: dict[str, Condition] = Field(default_factory=dict)
-    drop: dict[str, Condition] = Field(default_factory=dict)
-    require: OneOrMore[str] = ()
-    within_sd: dict[str, PositiveFloat] = Field(default_factory=dict)
+    keep: dict[Column, Condition] = Field(default_factory=dict)
+    drop: dict[Column, Condition] = Field(default_factory=dict)
+    require: OneOrMore[Column] = ()
+    within_sd: dict[Column, PositiveFloat] = Field(default_factory=dict)
     min_volumes: Annotated[int, Field(ge=3)] = 30
     max_flat: Annotated[float, Field(ge=0, lt=1)] = 0.5
 

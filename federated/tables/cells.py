@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,17 +11,24 @@ from numpy.typing import NDArray
 MISSING_NUMBERS = (-999.0, -9999.0)
 _MISSING = {"", "n/a", "na", "#n/a", "nan", "-nan", "<na>", "null", "pending", ".", "-", "?", "-999", "-9999"}
 _WHOLE = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0*)?")
+_GROUPED = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+PLAIN_NUMBERS = "Write numbers with a decimal point and no thousands separator."
 
 
 def code(cell: str) -> str:
     """The form in which values are compared: `01`, `1.0` and `1` are equal, and so are `TD` and `td`."""
-    text = " ".join(cell.split()).casefold().replace("−", "-")
+    text = " ".join(unicodedata.normalize("NFKC", cell).split()).casefold().replace("−", "-")
     whole = _WHOLE.fullmatch(text) if len(text) < 100 else None
     return whole[1] + whole[2] if whole else text
 
 
 def is_missing(cell: str) -> bool:
     return code(cell) in _MISSING
+
+
+def is_comment(cell: str) -> bool:
+    return cell.lstrip().startswith("#") and not _SPREADSHEET_ERROR.match(cell.lstrip())
 
 
 def number(cell: str) -> float | None:
@@ -31,14 +39,21 @@ def number(cell: str) -> float | None:
         return math.nan if is_missing(cell) else None
 
 
+def ambiguous(cells: Sequence[str]) -> int | None:
+    """The position of a number like 1,234 whose mark the other cells do not show to be a decimal one."""
+    marks = {mark for cell in cells if not _GROUPED.fullmatch(cell) for mark in ".," if mark in cell[1:]}
+    doubtful = "." if marks == {","} else ","
+    return next((i for i, cell in enumerate(cells) if doubtful in cell and _GROUPED.fullmatch(cell)), None)
+
+
 def numbers(cells: Sequence[str]) -> NDArray[np.float64]:
-    """Raises ValueError with the position of the first cell that holds other text."""
+    """Raises ValueError with the position of the first cell that holds other text, or is ambiguous."""
     try:
         return np.array(cells, dtype=np.float64)
     except ValueError:
         values = [number(cell) for cell in cells]
-    if None in values:
-        raise ValueError(values.index(None))
+    if (wrong := values.index(None) if None in values else ambiguous(cells)) is not None:
+        raise ValueError(wrong)
     return np.array(values, dtype=np.float64)
 
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import chain, islice
 from pathlib import Path
 
 from federated.errors import InputError
 from federated.settings.files import did_you_mean
+from federated.tables.cells import is_comment
 from federated.tables.rows import Row, read_rows
 
 _TITLE_ROWS = 30
@@ -16,6 +18,11 @@ _TITLE_ROWS = 30
 def column_key(name: str) -> str:
     """Column names are compared without regard to case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_#-]+", "", name).casefold()
+
+
+def column_fits(name: str, pattern: str) -> bool:
+    """`pattern` may have * and ?."""
+    return name == pattern or fnmatchcase(name.casefold(), pattern.casefold())
 
 
 @dataclass(frozen=True)
@@ -46,24 +53,25 @@ def open_table(path: Path, column: str | None = None) -> Table:
     full = [i for i, count in enumerate(filled) if 2 * count > max(filled)]
     start = full[0]
     if column is not None:
-        named = [i for i, row in enumerate(head) if column_key(column) in map(column_key, row.cells)]
-        if not named:
+        key, candidates = column_key(column), [*full, *range(len(head))]
+        named = next((i for i in candidates if key in map(column_key, head[i].cells)), None)
+        if named is None:
             raise no_such_column(column, [path], head[start].cells)
-        start = next((i for i in named if i in full), named[0])
+        start = named
     columns = [cell.strip() for cell in head[start].cells]
     return Table(path, columns, _body(path, head[start].cells, chain(head[start + 1 :], rows)))
 
 
 def no_such_column(name: str, paths: list[Path], columns: list[str]) -> InputError:
     listing = f" The columns are: {', '.join(columns[:40])}{', …' * (len(columns) > 40)}."
-    where = " or ".join(map(str, paths))
+    where = " or ".join(f"the first sheet of {p}" if p.suffix.lower() == ".xlsx" else str(p) for p in paths)
     return InputError(f"There is no column '{name}' in {where}.{did_you_mean(name, columns) or listing}")
 
 
 def _body(path: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
     width = len(header)
     for line, cells in rows:
-        if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+        if cells == header or (is_comment(cells[0]) and not any(cells[1:])):
             continue  # tables pasted one under another, or a comment
         if any(cell.strip() for cell in cells[width:]):
             raise InputError(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.site.data.faults import fault, kept_at_site
-from federated.tables.cells import number, numbers
+from federated.tables.cells import PLAIN_NUMBERS, is_comment, number, numbers
 from federated.tables.rows import Row, read_rows
 
 MAX_BYTES = 256 << 20
@@ -87,7 +87,7 @@ def _read_text(path: Path) -> Array:
             _check_size(path, size := size + len(row.cells))
             rows.append(row)
     start = _first_data_row(path, rows)
-    body = [row for row in rows[start:] if not _is_comment(row)]
+    body = [row for row in rows[start:] if not is_comment(row.cells[0])]
     names = _text_columns(body)
     header = _header(rows[start - 1].cells) if start else []
     values = _numbers(path, body, names, least=len(header) - names)
@@ -115,10 +115,6 @@ def _first_data_row(path: Path, rows: list[Row]) -> int:
     return above if has_header and _text_columns(rows[-1:]) == 1 else start
 
 
-def _is_comment(row: Row) -> bool:
-    return row.cells[0].lstrip().startswith("#")
-
-
 def _filled(cells: Sequence[str]) -> int:
     """The number of cells, less the empty ones at the end."""
     count = len(cells)
@@ -132,7 +128,7 @@ def _is_data(row: Row, last: Row) -> bool:
     cells = row.cells[: _filled(row.cells)]
     values = [number(cell) for cell in cells[:12]]
     text = [i for i, value in enumerate(values) if value is None]
-    if _is_comment(row) or len(text) == len(values):
+    if is_comment(row.cells[0]) or len(text) == len(values):
         return False
     if not text:
         return True
@@ -174,7 +170,7 @@ def _numbers(path: Path, rows: list[Row], skip: int, *, least: int) -> NDArray[n
         try:
             target[:length] = numbers(cells[skip : skip + width])
         except ValueError as error:
-            cause = "A file has text among its numbers. Correct it, or check `files`."
+            cause = f"A file has text, or an unclear number, among its values. {PLAIN_NUMBERS}"
             raise fault(
                 f"Line {line} of {path}", cause, f"It has '{cells[skip + error.args[0]][:40]}'."
             ) from None

@@ -54,13 +54,12 @@ def choices(files: Sequence[Path]) -> dict[str, list[str]]:
 
 def check_are_runs(files: Sequence[Path], chosen: Mapping[str, Sequence[str]]) -> None:
     """Another space, atlas or denoising of one scan is not another run; nor, unless chosen, another task."""
-    for name, values in choices(files).items():
+    for name, values in choices([path for path in files if path.name.startswith("sub-")]).items():
         if name not in chosen:
             raise fault(
                 files[0].parent,
-                "A subject's files differ in more than session and run. Choose among them, "
-                f'as in entities = {{ {name} = "…" }}.',
-                f"Their '{name}' is {' or '.join(map(repr, values))}.",
+                "A subject's files differ in more than session and run. Choose among them with `entities`.",
+                f"Their {name} is {' or '.join(map(repr, values))}, as in entities = {{ {name} = '…' }}.",
             )
 
 

@@ -1,7 +1,6 @@
 """Confound regression, filtering and censoring of region time series, by nilearn."""
 
 import json
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from federated.site.data import bids
 from federated.site.data.connectomes import flat_regions
 from federated.site.data.faults import fault, kept_at_site
 from federated.tables.cells import numbers
-from federated.tables.table import open_table
+from federated.tables.table import column_fits, open_table
 
 _MOTION = "framewise_displacement"
 _FILTER_PADDING = 34  # volumes that nilearn's Butterworth band-pass needs
@@ -79,18 +78,21 @@ def _read_confounds(
         raise fault(path, cause, f"It has {len(rows)} rows and the scan has {volumes} volumes.")
 
     def columns(*patterns: str) -> NDArray[np.float64]:
-        chosen = [i for i, name in enumerate(table.columns) if any(fnmatchcase(name, p) for p in patterns)]
+        chosen = [i for i, name in enumerate(table.columns) if any(column_fits(name, p) for p in patterns)]
         try:
             return np.array([numbers([cells[i] for i in chosen]) for cells in rows])
         except ValueError:
             raise fault(path, "A confounds file has text among its numbers. Copy it again.") from None
 
     for pattern in (*data.confounds, *([_MOTION] if data.max_fd else [])):
-        if not any(fnmatchcase(name, pattern) for name in table.columns):
+        if not any(column_fits(name, pattern) for name in table.columns):
             raise fault(path, f"A confounds file has no column '{pattern}'. Check `confounds` and `max_fd`.")
     usable = np.asarray((columns("non_steady_state_outlier*") == 0).all(axis=1))
     if data.max_fd:
-        usable &= ~(columns(_MOTION)[:, 0] > data.max_fd)
+        motion = columns(_MOTION)[:, 0]
+        if np.isnan(motion[1:]).any():
+            raise fault(path, f"{_MOTION} is missing after the first volume. Correct it, or remove `max_fd`.")
+        usable &= ~(motion > data.max_fd)
     if not data.confounds:
         return None, usable
     values = columns(*data.confounds)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from federated.settings.data import Connectivity
 
@@ -31,10 +31,8 @@ def from_series(
     dtype = np.float32 if measure == "correlation" else np.float64
     parts = [_standardised(run[:, ~flat] if flat.any() else run, dtype) for run in runs]
     series = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    matrix: Floats = series.T @ series
-    matrix /= len(series)
-    if measure == "partial_correlation":
-        matrix = _partial(_shrunk(matrix, _ledoit_wolf(series, matrix)))
+    series *= len(series) ** -0.5  # so that seriesᵀ series is the matrix of correlations
+    matrix = _partial(_shrunk_precision(series)) if measure == "partial_correlation" else series.T @ series
     return _edges(matrix, flat, measure)
 
 
@@ -47,7 +45,9 @@ def from_correlations(
     if measure == "partial_correlation":
         # Rounding, or fewer volumes than regions, leaves a stored matrix without an inverse.
         spectrum, vectors = np.linalg.eigh(matrix + np.eye(len(matrix)))
-        matrix = _partial(_shrunk((vectors * spectrum.clip(0)) @ vectors.T, MATRIX_SHRINKAGE))
+        matrix = _partial(
+            (vectors / ((1 - MATRIX_SHRINKAGE) * spectrum.clip(0) + MATRIX_SHRINKAGE)) @ vectors.T
+        )
     return _edges(matrix, flat, measure)
 
 
@@ -57,24 +57,30 @@ def _standardised(series: Floats, dtype: type[np.floating]) -> Floats:
     return centred.astype(dtype, copy=False)
 
 
-def _ledoit_wolf(series: Floats, covariance: Floats) -> float:
-    """The shrinkage of Ledoit and Wolf (2004), for series with unit variances."""
+def _shrunk_precision(series: Floats) -> Floats:
+    """A multiple of the inverse of the shrunk correlations. Only the lower triangle is filled."""
     volumes, regions = series.shape
-    total = np.vdot(covariance, covariance)
-    noise = (np.mean(np.einsum("ij,ij->i", series, series) ** 2) - total) / volumes
-    return float(np.clip(noise / max(total - regions, 1e-300), 1e-9, 1))
+    gram = series.T @ series if volumes >= regions else series @ series.T  # the smaller of the two
+    shrinkage = _ledoit_wolf(series, float(np.vdot(gram, gram)))
+    gram *= 1 - shrinkage
+    gram.flat[:: len(gram) + 1] += shrinkage
+    factor, _ = lapack.dpotrf(gram.T, overwrite_a=True)
+    if volumes >= regions:
+        return lapack.dpotri(factor, overwrite_c=True)[0].T
+    whitened = blas.dtrsm(1.0, factor, series.T, side=1)  # and then the inversion lemma
+    precision = blas.dsyrk(shrinkage - 1, whitened).T
+    precision.flat[:: regions + 1] += 1
+    return precision
 
 
-def _shrunk(matrix: Floats, shrinkage: float) -> Floats:
-    matrix *= 1 - shrinkage
-    matrix.flat[:: len(matrix) + 1] += shrinkage
-    return matrix
+def _ledoit_wolf(series: Floats, squared_norm: float) -> float:
+    """The shrinkage of Ledoit and Wolf (2004), given the squared norm of the matrix of correlations."""
+    volumes, regions = series.shape
+    noise = np.sum(np.einsum("ij,ij->i", series, series) ** 2) - squared_norm / volumes
+    return float(np.clip(noise / max(squared_norm - regions, 1e-12), 1e-9, 1))
 
 
-def _partial(covariance: Floats) -> Floats:
-    """Only the lower triangle is filled."""
-    factor, _ = lapack.dpotrf(covariance.T, overwrite_a=True)
-    precision = lapack.dpotri(factor, overwrite_c=True)[0].T
+def _partial(precision: Floats) -> Floats:
     scale = 1 / np.sqrt(precision.diagonal())
     precision *= scale
     precision *= -scale[:, None]

@@ -1,7 +1,6 @@
 """Ready-made features, in tables with a row for each subject."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,9 @@ from federated.errors import SubjectError
 from federated.settings.data import DataSettings
 from federated.site.data.faults import fault, kept_at_site
 from federated.site.data.subjects import Subject, id_key
-from federated.tables.cells import MISSING_NUMBERS, code, is_missing, number, numbers
+from federated.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, number, numbers
 from federated.tables.rows import Row
-from federated.tables.table import Table, column_key, open_table
+from federated.tables.table import Table, column_fits, column_key, open_table
 
 _UNREADABLE = "A feature table cannot be read, or has no id column. Run `federated check`."
 
@@ -35,7 +34,9 @@ def read_features(
         tables = _open(data)
         chosen = [_feature_columns(table, data) for table in tables]
         names = [table.columns[i] for table, columns in zip(tables, chosen, strict=True) for i in columns]
-        unmatched = [pattern for pattern in data.columns if not any(_fits(name, pattern) for name in names)]
+        unmatched = [
+            pattern for pattern in data.columns if not any(column_fits(name, pattern) for name in names)
+        ]
         if unmatched or not names:
             cause = "The feature tables lack the columns that are asked for. Check `files` and `columns`."
             raise fault(tables[0].path, cause, f"Nothing matches {', '.join(unmatched) or '*'}.")
@@ -62,10 +63,6 @@ def _rows(table: Table, data: DataSettings) -> Iterator[tuple[str, Row]]:
     return ((id_key(row.cells[column]), row) for row in table.rows if not is_missing(row.cells[column]))
 
 
-def _fits(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name.casefold(), pattern.casefold())
-
-
 def _feature_columns(table: Table, data: DataSettings) -> list[int]:
     """Never the diagnosis or a row number: either would give the answer away."""
     never = {
@@ -80,7 +77,7 @@ def _feature_columns(table: Table, data: DataSettings) -> list[int]:
         if name
         and not name.startswith("Unnamed: ")
         and column_key(name) not in never
-        and any(_fits(name, pattern) for pattern in data.columns or ["*"])
+        and any(column_fits(name, pattern) for pattern in data.columns or ["*"])
     ]
 
 
@@ -116,6 +113,6 @@ def _fill(
 def _text_in_feature(path: Path, row: Row, names: list[str], column: int) -> SubjectError:
     return fault(
         f"Line {row.line} of {path}",
-        "A feature column holds text. Correct it, or choose the feature columns with `columns`.",
+        f"A feature is text or an unclear number. Choose the features with `columns`. {PLAIN_NUMBERS}",
         f"'{names[column]}' is '{row.cells[column][:40]}'.",
     )

@@ -27,7 +27,11 @@ def attach_files(data: DataSettings, subjects: list[Subject]) -> tuple[list[Path
             by_key.setdefault(subject.key, []).append(subject)
         longest = 2 + max((len(TOKEN.findall(key)) for key in by_key), default=0)  # 2 for "sub-"
         for path in pattern.files():
-            if bids.is_confounds(path) or not bids.has_entities(path, data.entities):
+            if (
+                path.suffix == ".json"
+                or bids.is_confounds(path)
+                or not bids.has_entities(path, data.entities)
+            ):
                 continue
             found += 1
             owners = sorted(pattern.owners(path, by_key, longest))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from federated.atlas import load_atlas
@@ -146,9 +146,13 @@ def _cover(texts: Sequence[str]) -> str:
     tokens = [TOKEN.findall(text) for text in dict.fromkeys(texts)]
     if len(tokens) == 1:
         return texts[0]
-    start = len(os.path.commonprefix(tokens))
-    end = os.path.commonprefix([each[start:][::-1] for each in tokens])
-    return "".join([*tokens[0][:start], "*", *end[::-1]])
+    start = _shared_start(tokens)
+    end = _shared_start([each[len(start) :][::-1] for each in tokens])
+    return "".join([*start, "*", *end[::-1]])
+
+
+def _shared_start(lists: list[list[str]]) -> list[str]:
+    return [same[0] for same in takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))]
 
 
 def _look_inside(guess: Files) -> None:

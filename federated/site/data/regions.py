@@ -15,7 +15,7 @@ from federated.site.data.arrays import Array
 from federated.site.data.faults import fault
 from federated.tables.cells import code, number
 
-_NUMBERED = re.compile(r"#?\s*(?:(?:nz)?mean|roi|region|node|parcel|label|var|v|x)?[ _.-]?(\d{1,9})")
+_NUMBERED = re.compile(r"#?\s*(?:(?:nz)?mean|roi|region|node|parcel|label|x)?[ _.-]?(\d{1,9})")
 _COUNTER = re.compile(r"\D*(\d{1,9})\D*")
 
 

@@ -112,7 +112,8 @@ def _read_files(review: Review, extractor: Extractor, track: Track) -> None:
         try:
             review.features[subject], review.facts[subject] = extractor.extract(subject.files)
         except SubjectError as found:
-            review.report(subject, found)
+            # Without its traceback, which would keep the file's contents in memory.
+            review.report(subject, SubjectError(str(found), cause=found.cause))
 
 
 def _read_tables(review: Review) -> None:

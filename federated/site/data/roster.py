@@ -89,6 +89,7 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
     filters = [column for column in (*data.keep, *data.drop) if column != data.label]
     needed = [column for column in (data.site, *filters, *for_training * labelled) if column]
     roster = Roster(data, read_subjects(data, needed, [data.label] if data.label else []), labelled)
+    screening.check_numbers_are_clear(data, roster.subjects)
     _name_sites(roster)
     with_data = _find_data(roster)
     for subject in roster.subjects:

@@ -10,7 +10,7 @@ from federated.errors import InputError, SubjectError
 from federated.settings.data import Condition, DataSettings, Range
 from federated.site.data.faults import fault
 from federated.site.data.subjects import Subject
-from federated.tables.cells import code, number
+from federated.tables.cells import PLAIN_NUMBERS, ambiguous, code, number
 
 
 def failed(subject: Subject, conditions: Mapping[str, Condition]) -> list[str]:
@@ -44,6 +44,17 @@ def _not_a_number(subject: Subject, column: str) -> SubjectError:
         f"'{column}' holds text where a number is needed. Correct it, or list that text under `missing`.",
         f"It is '{subject.cells[column]}'.",
     )
+
+
+def check_numbers_are_clear(data: DataSettings, subjects: list[Subject]) -> None:
+    """1,350 is 1.35 only if the table's other numbers have decimal commas."""
+    conditions = [*data.keep.items(), *data.drop.items(), *data.held_out.items()]
+    columns = [*data.within_sd, *(column for column, rule in conditions if isinstance(rule, Range))]
+    cells = [(s, column, s.cells[column]) for s in subjects for column in columns if column in s.cells]
+    if (i := ambiguous([cell for _, _, cell in cells])) is not None:
+        subject, column, cell = cells[i]
+        cause = f"'{column}' has a number that can be read in two ways. {PLAIN_NUMBERS}"
+        raise fault(f"Line {subject.line} of the subject table", cause, f"It is '{cell}'.")
 
 
 def sums(data: DataSettings, subjects: list[Subject]) -> NDArray[np.float64]:

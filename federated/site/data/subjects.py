@@ -56,6 +56,8 @@ def read_subjects(data: DataSettings, needed: list[str], optional: list[str]) ->
             raise InputError("\n".join(str(no_such_column(n, list(data.subjects), columns)) for n in absent))
         first, *others = (_cells(table, list(places), data) for table in tables)
         subjects = [Subject(line, cells[data.id], cells) for line, cells in first]
+        if not subjects:
+            raise fault(data.subjects[0], "The subject table has no rows. Add one for each subject.")
         for path, rows in zip(data.subjects[1:], others, strict=True):
             _join(subjects, rows, path, data)
     for subject in subjects:

@@ -101,12 +101,14 @@ def test_mat_files_need_a_name_only_when_they_hold_several_tables(tmp_path):
         ("a.txt", b"only\nwords\n", "no table"),
         ("a.txt", b"1.5 2.5 3.5\n1.1 2.7 3.2\n4.5 5.5\n", "Line 3.*differ in length"),
         ("a.csv", b"1.5,2.5,3.5\n1.1,oops,3.2\n4.5,5.5,1.2\n", "Line 2.*'oops'"),
+        ("a.csv", b"a,b,c\n#DIV/0!,2.5,3.5\n1.1,2.2,3.2\n4.5,5.5,1.2\n", "Line 2.*'#DIV/0!'"),
+        ("a.tsv", b"1.5\t2,500\t3.5\n1.1\t2.2\t3.2\n", "Line 1.*'2,500'"),
         ("a.txt.gz", gzip.compress(lines(VALUES).encode())[:-30], "damaged"),
         ("a.npy", b"not an array", "damaged"),
         ("a.mat", b"not an array", "damaged"),
         ("a.txt", lines(VALUES).encode("utf-16"), "UTF-8"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_file_is_named_at_the_site_only(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

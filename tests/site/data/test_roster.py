@@ -105,3 +105,11 @@ def test_nobody_left_says_why(folder):
     folder.subjects(2, dx=["", ""])
     with pytest.raises(SubjectError, match=r"no dx \(2\)"):
         site_names(folder.settings())
+
+
+def test_a_thousands_separator_is_not_read_as_a_decimal_mark(folder):
+    folder.subjects(2, volume=['"1,350"', 900])
+    with pytest.raises(SubjectError, match=r"'1,350'.*two ways"):
+        folder.load(keep={"volume": {"max": 1000}})
+    folder.table([1, 2], volume=['"1,350"', '"2,5"'])
+    assert folder.load(keep={"volume": {"max": 2}}).ids == ("1",)
