@@ -148,8 +148,10 @@ def _file_settings(found: guess.Files, has_atlas: bool, home: Path) -> Iterator[
     yield _setting("kind", found.kind, "correlation, fisher_z, timeseries, nifti or features")
     for name, (chosen, *others) in found.entities.items():
         yield _setting(f"entities.{name}", chosen, f"there is also {', '.join(map(repr, others))}")
-    if found.regions_in and not has_atlas:
-        yield _setting("regions_in", found.regions_in, "a guess; the other choice is the other way round")
+    if found.kind == "timeseries" and not has_atlas:
+        yield _setting(
+            "regions_in", found.regions_in or "columns", "columns or rows", on=bool(found.regions_in)
+        )
     if found.kind == "nifti":
         fmriprep = any(map(bids.is_confounds, found.matched[0].parent.iterdir()))
         yield _setting("confounds", _CONFOUNDS, "columns of fMRIPrep's confounds file", on=fmriprep)

@@ -104,3 +104,9 @@ def test_odd_names_stay_text(folder):
     written = tomllib.loads((folder.path / "study.toml").read_text(encoding="utf-8"))["data"]
     assert (written["label"], written["case"], written["control"]) == (label, ["é"], ['"'])
     assert "seed" not in written
+
+
+def test_without_an_atlas_the_side_that_varies_is_time(folder):
+    for seed, subject in enumerate(IDS):
+        folder.write(f"ts/{subject}.npy", series(seed, 40 + seed).T)
+    assert init().data.regions_in == "rows"

@@ -36,7 +36,7 @@ class Files:
     matched: list[Path] = field(default_factory=list)
     entities: dict[str, list[str]] = field(default_factory=dict)  # the choices, with the chosen one first
     sides: set[int] = field(default_factory=set)  # what the number of regions may be
-    regions_in: str | None = None  # where the files alone leave it in doubt
+    regions_in: str | None = None  # the side whose length is the same in all, if only one is
 
 
 def read_columns(table: Path) -> dict[str, list[str]]:
@@ -171,9 +171,9 @@ def _look_inside(guess: Files) -> None:
         guess.kind = "correlation" if pearson else "fisher_z"
     else:
         guess.kind = "timeseries"
-        if not all(regions.region_axis(array, None) for array in arrays.values()):
-            rows, columns = (len(set(side)) for side in zip(*shapes, strict=True))
-            guess.regions_in = "rows" if rows == 1 < columns else "columns"
+        rows, columns = (len(set(side)) > 1 for side in zip(*shapes, strict=True))
+        if rows != columns and not all(regions.region_axis(array, None) for array in arrays.values()):
+            guess.regions_in = "columns" if rows else "rows"
 
 
 def _reads_as(array: Array, path: Path, *, fisher_z: bool) -> bool:

@@ -13,6 +13,7 @@ from federated.site.data.subjects import id_key
 MAX_WILDCARDS = 12
 _SPECIAL = re.compile(r"(\*\*/|\*+|\?|\{id\}|\{site\})")
 _WILD = {"**/": "(?:[^/]+/)*", "?": "[^/]"}
+_ID_IS_FIXED = re.compile(r"[^*?{]*\{id\}[^*?{/]*(/|$)")  # only one text can stand for it
 TOKEN = re.compile(r"\d+|[^\W\d_]+|[^/]")
 _NOT_INSIDE_A_TOKEN = r"(?!(?<=\d)\d)(?!(?<=[^\W\d_])[^\W\d_])"
 
@@ -61,7 +62,7 @@ class Pattern:
     def _candidates(self, name: str, longest: int) -> Iterator[str]:
         if plain := self._any_id.fullmatch(name):
             yield plain[1]
-        if re.search(r"[*?]|\{id\}.*\{id\}", self.text):
+        if not _ID_IS_FIXED.match(self.text):
             yield from (text for _, text in spans(name, longest))
 
     @cached_property
