@@ -7,6 +7,7 @@ orderings of the edges are the *halves*. A *flow* z has one entry per pair, half
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,8 @@ class Pairs:
     def __init__(self, neighbourhood: Neighbourhood) -> None:
         last = neighbourhood.n_regions - 1
         high, low = neighbourhood.edge_ranks
-        positions = (_row_start(high) + low, _row_start(last - low) + last - high)
+        rows_and_columns = (high, low), (last - low, last - high)
+        positions = [(_row_start(row) + column).astype(np.uint32) for row, column in rows_and_columns]
         edges = [_inverse(position) for position in positions]
         self.count = 0
         self.halves: list[Half] = []
@@ -38,9 +40,18 @@ class Pairs:
             lengths = rows.min(axis=1)
             first_pairs = self.count + np.cumsum(lengths) - lengths
             self.count += int(lengths.sum())
-            indices = (edges[half], positions[half], positions[1 - half][edges[half]])
             runs = np.column_stack([_row_start(rows), first_pairs, lengths]).astype(np.uint64)
-            self.halves.append(Half(*(index.astype(np.uint32) for index in indices), runs))  # type: ignore[call-arg]
+            self.halves.append(Half(edges[half], positions[half], positions[1 - half][edges[half]], runs))
+
+    @cached_property
+    def degrees(self) -> NDArray[np.float32]:
+        """How many neighbours each edge has."""
+        counts = np.zeros((2, len(self.halves[0].edges) + 1), np.float32)
+        for half, changes in zip(self.halves, counts, strict=True):
+            firsts = half.runs[:, :2]
+            np.add.at(changes, firsts, 1)
+            np.add.at(changes, firsts + half.runs[:, 3:], -1)
+        return self.merge(counts.cumsum(axis=1))
 
     def arrange(self, values: np.ndarray) -> Halves:
         first, second = self.halves
@@ -67,7 +78,7 @@ class Pairs:
         if penalty.grouped:
             squares = np.zeros((2, len(self.halves[0].edges)), flow.dtype)
             for half, out in zip(self.halves, squares, strict=True):
-                _add_squares(half.runs, flow, out)
+                add_squares(half.runs, flow, out)
             factors = bound / np.maximum(np.sqrt(self.merge(squares)), bound)
             for half, arranged in zip(self.halves, self.arrange(factors), strict=True):
                 _scale_groups(half.runs, arranged, flow)
@@ -83,7 +94,7 @@ def _row_start(row: NDArray[np.intp]) -> NDArray[np.intp]:
     return row * (row - 1) // 2
 
 
-def _inverse(permutation: NDArray[np.intp]) -> NDArray[np.intp]:
+def _inverse(permutation: NDArray[np.uint32]) -> NDArray[np.uint32]:
     inverse = np.empty_like(permutation)
     inverse[permutation] = np.arange(len(permutation))
     return inverse
@@ -115,7 +126,7 @@ def _add_divergence(runs: np.ndarray, flow: np.ndarray, out: np.ndarray) -> None
 
 
 @kernel
-def _add_squares(runs: np.ndarray, flow: np.ndarray, out: np.ndarray) -> None:
+def add_squares(runs: np.ndarray, flow: np.ndarray, out: np.ndarray) -> None:
     for start, _, pair, length in runs:
         for i in range(length):
             out[start + i] += flow[pair + i] * flow[pair + i]

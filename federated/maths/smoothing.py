@@ -7,7 +7,7 @@ of their edges move with them. Because z is kept, a sweep or two per round is en
 import numpy as np
 
 from federated.maths.compiled import kernel
-from federated.maths.pairs import Pairs, gather
+from federated.maths.pairs import Pairs, add_squares, gather
 from federated.maths.penalties import Penalty
 from federated.tune import T
 
@@ -59,12 +59,11 @@ class GroupedFlow(Flow):
         half, other = self._pairs.halves[side], self._pairs.halves[1 - side]
         if self._proposed is None:
             self._proposed = np.zeros_like(x)
-            _add_squares(other.runs, self.z, self._proposed)
+            add_squares(other.runs, self.z, self._proposed)
         self._proposed = gather(self._proposed, half.from_other)
         _sweep_groups(half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma))
 
 
-from federated.maths.pairs import _add_squares
 def new_flow(pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> Flow:
     return (GroupedFlow if penalty.grouped else Flow)(pairs, penalty, real)
 

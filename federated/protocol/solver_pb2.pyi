@@ -104,27 +104,33 @@ class Start(_message.Message):
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., warm: _Optional[bool] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ...) -> None: ...
 
 class Metric(_message.Message):
-    __slots__ = ("floor", "levels")
+    __slots__ = ("floor", "levels", "relaxation")
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
+    RELAXATION_FIELD_NUMBER: _ClassVar[int]
     floor: float
     levels: _array_pb2.Array
-    def __init__(self, floor: _Optional[float] = ..., levels: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+    relaxation: float
+    def __init__(self, floor: _Optional[float] = ..., levels: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., relaxation: _Optional[float] = ...) -> None: ...
 
 class Iterate(_message.Message):
-    __slots__ = ("all_edges",)
+    __slots__ = ("all_edges", "repeats")
     ALL_EDGES_FIELD_NUMBER: _ClassVar[int]
+    REPEATS_FIELD_NUMBER: _ClassVar[int]
     all_edges: bool
-    def __init__(self, all_edges: _Optional[bool] = ...) -> None: ...
+    repeats: int
+    def __init__(self, all_edges: _Optional[bool] = ..., repeats: _Optional[int] = ...) -> None: ...
 
 class Certify(_message.Message):
-    __slots__ = ("scale", "case_share", "control_share", "multiples")
+    __slots__ = ("scale", "case_share", "control_share", "multiples", "slack")
     SCALE_FIELD_NUMBER: _ClassVar[int]
     CASE_SHARE_FIELD_NUMBER: _ClassVar[int]
     CONTROL_SHARE_FIELD_NUMBER: _ClassVar[int]
     MULTIPLES_FIELD_NUMBER: _ClassVar[int]
+    SLACK_FIELD_NUMBER: _ClassVar[int]
     scale: int
     case_share: float
     control_share: float
     multiples: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ...) -> None: ...
+    slack: float
+    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ..., slack: _Optional[float] = ...) -> None: ...

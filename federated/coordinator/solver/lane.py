@@ -13,6 +13,7 @@ from federated.maths import hinge, penalties
 from federated.maths.couplings import CROSS_SITE
 from federated.maths.duality import lower_bound, relative_gap
 from federated.maths.model import Problem
+from federated.tune import T
 from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step, Task
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
@@ -89,6 +90,7 @@ class Lane:
                 case_share=case_share,
                 control_share=control_share,
                 multiples=multiples[1:],
+                slack=np.clip(T.slack * (1 - estimate.objective / (1 + self.setup.tol) / max(estimate.bound, 1e-30)), 0, 0.1),
             )
         )
         per_edge, scalars = yield step

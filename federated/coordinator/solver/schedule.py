@@ -34,7 +34,7 @@ def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
     for _, of_split in groupby(ordered, key=lambda p: p.split):
         rays = [list(ray) for _, ray in groupby(of_split, key=_ratio)]
         chains += [sum(rays[first : first + T.band], []) for first in range(0, len(rays), T.band)]
-    return chains
+    return sorted(chains, key=lambda chain: -_ratio(chain[0]))
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:

@@ -27,6 +27,8 @@ class TunedLane(Lane):
             last = rounds > self.setup.max_iter
             step.assess = step.iterate.all_edges = last or rounds == review
             assessed = self._edges
+            step.iterate.repeats = 0 if self._penalty.smooth else min(T.inner, int(rounds // T.ramp))
+            T.its = getattr(T, 'its', 0) + 1 + step.iterate.repeats
             total, scalars = yield step
             reviewing, step = step.assess, Step()
             progress = Progress(*scalars[: len(Progress._fields)])
@@ -95,7 +97,7 @@ class TunedLane(Lane):
         if not selected:
             return self._steps / 2
         total = float(self._sizes.sum())
-        sizes = np.full(self.n_edges, T.eps * total / self.n_edges, self._real)
+        sizes = np.full(self.n_edges, (T.eps if self._penalty.smooth else T.feps) * total / self.n_edges, self._real)
         sizes[self._edges] += self._sizes + self._real(T.sup * total / selected) * (self._sizes > 0)
         return self._steps * (self._steps_for(problem, sizes) / self._steps) ** damping
 
@@ -105,9 +107,10 @@ class TunedLane(Lane):
             force = problem.lam + (T.gw if self._penalty.spatial else T.pew if self.coupling.one_model else T.ew) * problem.gamma * sizes
         else:
             force = problem.lam + T.zw * float(self._flow)
-        return self._balance * (T.pts if self.coupling.one_model else T.ts) * self.copies * sizes / force
+        return self._balance * (T.pts if self.coupling.one_model else T.ts if self._penalty.smooth else T.fts) * self.copies * sizes / force
 
     def _send_steps(self, step: Step, steps: np.ndarray) -> None:
         steps = steps * max(1, T.fl * self.subjects * self.copies / self.setup.n_sites / (float(steps.sum()) * self.mean_square))
         encode_steps(steps, self._edges, step.metric)
+        step.metric.relaxation = T.om
         self._steps = decode_steps(step.metric, self._edges, self.n_edges, self._real)

@@ -70,7 +70,7 @@ class Candidate:
         alpha, conjugate = np.abs(self._multipliers), 0.0
         if part.penalty.spatial:
             # Giving up a little of the bound leaves room in every pair for the residual to be spread.
-            kept = 1.0 if part.penalty.smooth else 1 - T.slack * min(context.setup.tol, 0.1)
+            kept = 1.0 if part.penalty.smooth else 1 - request.slack
             z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
             context.pairs.confine(part.penalty, z, part.gamma)
             alpha, pull = kept * alpha, kept * pull - context.pairs.divergence(z)

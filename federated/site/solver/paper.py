@@ -59,11 +59,13 @@ class PaperUpdates:
         self._u1 += margins - self._v1  # line 13
         return coefficients / self._diagonal
 
-    def advance(self, combination: np.ndarray) -> tuple[np.ndarray, Progress]:
-        old, self._w = self._w, self._proposal + combination
+    def advance(self, combination: np.ndarray) -> None:
+        self._previous, self._w = self._w, self._proposal + combination
         if self._part.penalty.spatial:
             self._smooth()
-        change = self._w - old
+
+    def conclude(self) -> tuple[np.ndarray, Progress]:
+        old, change = self._previous, self._w - self._previous
         intercept_t = (self._intercept_w + self._intercept_u) * self._part.common_intercept
         return self._w + self.subgradient, Progress(intercept_t, change @ change, old @ old)
 

@@ -44,6 +44,7 @@ class Rounds:
             for key in step.deliver:
                 self._deliver(key, self._lanes[step.lane].candidate.solution)
         moving = [step for step in steps if step.HasField("iterate")]
+        moving.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
         assessed = [step for step in steps if step.assess]
         certified = [step for step in steps if step.HasField("certify")]
         sums = {step.lane: [_NOTHING, _NOTHING] for step in steps}
@@ -77,7 +78,7 @@ class Rounds:
                 answer[lane.edges] = values
             lane.updates.absorb(answer, step.intercept)
         if step.HasField("metric"):
-            self._tuned(step).set_steps(decode_steps(step.metric, lane.edges, edges, context.real))
+            self._tuned(step).set_steps(decode_steps(step.metric, lane.edges, edges, context.real), step.metric.relaxation)
         if step.assess:
             lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
         if proposal is not None:
@@ -90,6 +91,10 @@ class Rounds:
         for step, row in zip(assessed, vectors[len(moving) :], strict=True):
             row[:] = lanes[step.lane].candidate.weights
         products = features.times(vectors)
+        assessments = [
+            lanes[step.lane].candidate.assess(row[lanes[step.lane].part.rows])
+            for step, row in zip(assessed, products[len(moving) :], strict=True)
+        ]
         coefficients = np.zeros((len(moving), features.subjects))
 
         def respond(i: int) -> None:
@@ -98,17 +103,23 @@ class Rounds:
 
         def advance(i: int) -> None:
             step, lane = moving[i], lanes[moving[i].lane]
-            t, progress = lane.updates.advance(vectors[i])
+            lane.updates.advance(vectors[i])
+            if repeat < step.iterate.repeats:
+                lane.updates.propose(vectors[i])
+                return
+            t, progress = lane.updates.conclude()
             sent = t if step.iterate.all_edges else t[lane.edges]
             sums[step.lane] = [self._context.coupling.summand(sent), np.array(progress)]
 
-        if moving:
-            features.each(respond, range(len(moving)))
-            features.combine(coefficients, out=vectors[: len(moving)])
-            features.each(advance, range(len(moving)))
-        for step, row in zip(assessed, products[len(moving) :], strict=True):
-            lane = lanes[step.lane]
-            sums[step.lane][1] = np.append(sums[step.lane][1], lane.candidate.assess(row[lane.part.rows]))
+        for repeat in range(moving[0].iterate.repeats + 1 if moving else 0):
+            count = sum(step.iterate.repeats >= repeat for step in moving)
+            if repeat:
+                products = features.times(vectors[:count])
+            features.each(respond, range(count))
+            features.combine(coefficients[:count], out=vectors[:count])
+            features.each(advance, range(count))
+        for step, assessment in zip(assessed, assessments, strict=True):
+            sums[step.lane][1] = np.append(sums[step.lane][1], assessment)
 
     def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
         features, lanes = self._context.features, [self._lanes[step.lane] for step in steps]
