@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.plan import PAPER_GRID, Plan
 from federated.coordinator.training import train, warn_if_unconverged
-from federated.engines.simulated import simulated_federation, simulated_secret
+from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
@@ -93,11 +93,8 @@ class _MultisiteClassifier(ClassifierMixin, BaseEstimator):
         plan.check(model)
         names, site_of = _codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
         group_of = None if groups is None else _codes(groups, "groups", len(labels))[1]
-        if group_of is not None and len(np.unique(group_of * len(names) + site_of)) > group_of.max() + 1:
-            raise InputError(
-                "A group has subjects at more than one site. Each site draws its own folds, so cannot keep "
-                "it together. If the sites merely reuse codes, put the site's name in each code."
-            )
+        if group_of is not None:
+            check_groups(model, zip(group_of.tolist(), site_of.tolist(), strict=True))
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
         setups = [
             SiteSetup(

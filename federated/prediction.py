@@ -9,6 +9,7 @@ import numpy as np
 
 from federated import results
 from federated.atlas import load_atlas
+from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.maths.decisions import decisions
 from federated.settings.files import read_settings
@@ -34,24 +35,26 @@ class Predicted(NamedTuple):
     excluded: Counter[str]  # rows of the subject table that got no prediction, by reason
 
 
-def predict_study(model: str | Path, study: str | Path) -> Predicted:
+def predict_study(model: str | Path, study: str | Path, *, progress: Progress = no_progress) -> Predicted:
     """`model` is a results folder, a results file in it, or one site's weights file."""
     models = _load(Path(model).expanduser())
     settings = read_settings(study, StudySettings)
     files = Files(
         settings.data, None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
     )
-    names, unused = split_into_sites(files.data, labelled=False)
+    names, unused, _ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
     for saved in chosen.values():
         _check_settings(saved, files, study)
     predicted = Predicted(
         [], Counter({"at no site with usable subjects": sum(unused.values())} if unused else {})
     )
-    for name, saved in chosen.items():
+    progress("Predicting, site by site", 0, len(chosen))
+    for done, (name, saved) in enumerate(chosen.items(), 1):
         cohort = load_cohort(files.data, files.atlas, name, workspace=None, labelled=False)
         predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site))
         predicted.excluded.update(cohort.excluded)
+        progress("Predicting, site by site", done, len(chosen))
     return predicted
 
 

@@ -10,7 +10,7 @@ from federated.atlas import Atlas, load_atlas
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.plan import PAPER_GRID, Plan, Progress, no_progress
 from federated.coordinator.training import train, warn_if_unconverged
-from federated.engines.simulated import simulated_federation, simulated_secret
+from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.maths.model import Model
 from federated.settings.files import read_settings
@@ -44,7 +44,8 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
         model, plan = model_and_plan(study, atlas)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    names, unused = split_into_sites(study.data, labelled=True)
+    names, unused, groups = split_into_sites(study.data, labelled=True)
+    check_groups(model, groups)
     setups = [_setup(name, study, atlas, out) for name in names]
     results.prepare(out)
     progress("Reading the sites' data", 0, 1)

@@ -136,7 +136,7 @@ def test_stopping_early_is_a_warning():
         (MultisiteSVCCV(cv=60), {}, "too few"),
         (MultisiteSVCCV(lam=[]), {}, "0 pairs"),
         (MultisiteSVCCV(criterion="f1"), {}, "auc, accuracy"),
-        (MultisiteSVCCV(), {"groups": np.arange(120) // 2}, "more than one site"),
+        (MultisiteSVCCV(coupling="pooled"), {"groups": np.arange(120) // 2}, "more than one site"),
     ],
 )
 def test_bad_input_is_explained(estimator, changes, message):

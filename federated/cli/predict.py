@@ -29,11 +29,13 @@ def run(args: Namespace) -> int:
         raise InputError(f"{out} is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
     if out.exists() and not args.overwrite:
         raise InputError(f"{out} exists already. Give another --out, or replace it with --overwrite.")
+    from federated.cli.progress import show_progress
     from federated.prediction import Prediction, predict_study
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(out) as file:  # opened first, so that a folder that cannot be written fails at once
-        rows, excluded = predict_study(args.model, args.study)
+        with show_progress() as progress:
+            rows, excluded = predict_study(args.model, args.study, progress=progress)
         text = io.StringIO()
         csv.writer(text).writerows(
             [

@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from federated.atlas.atlas import MAX_REGIONS
+    from federated.cli.progress import show_progress
     from federated.simulated_files import require_empty, write_study
     from federated.simulation import simulate
 
@@ -40,10 +41,13 @@ def run(args: Namespace) -> int:
     if args.seed < 0:
         raise InputError(f"--seed must not be negative; got {args.seed}.")
     require_empty(args.folder)
-    study = simulate(
-        regions=args.regions, sites=args.sites, subjects=args.subjects, effect=args.effect, seed=args.seed
-    )
-    path = write_study(study, args.folder)
+    with show_progress() as progress:
+        progress("Simulating", 0, 2)
+        study = simulate(
+            regions=args.regions, sites=args.sites, subjects=args.subjects, effect=args.effect, seed=args.seed
+        )
+        progress("Simulating", 1, 2)
+        path = write_study(study, args.folder)
     print(f"Simulated {args.subjects:,} subjects at {args.sites} sites, with {args.regions} regions.")
     print(f"Next: federated fit {printable(shlex.quote(str(path)))}")
     return 0

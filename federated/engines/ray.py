@@ -103,15 +103,15 @@ class RayEngine:
             num_cpus=0,  # cores are shared out here; Ray would never start the sites beyond its count
             label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},  # with the files
         )
-        for setup in self._setups:
-            self._actors.append(
-                actor_class.remote(setup, threads_per_site(len(self.names)), str(Path.home()))
-            )
-            cleanup.callback(ray.kill, self._actors[-1])
-        for name, actor in zip(self.names, self._actors, strict=True):
+        threads, ahead = threads_per_site(len(self.names)), 2 * sites_at_once(len(self.names))
+        for k, name in enumerate(self.names):
+            # Only a few start at a time, or with many sites all would miss Ray's deadline for starting.
+            for setup in self._setups[len(self._actors) : k + ahead]:
+                self._actors.append(actor_class.remote(setup, threads, str(Path.home())))
+                cleanup.callback(ray.kill, self._actors[-1])
             try:
-                channel = cleanup.enter_context(closing(Channel.connect(ray.get(actor.address.remote()))))
-                ray.get(actor.serve.remote(channel.address))
+                channel = Channel.connect(ray.get(self._actors[k].address.remote()))
+                self._channels.append(cleanup.enter_context(closing(channel)))
+                ray.get(self._actors[k].serve.remote(channel.address))
             except (ray.exceptions.RayError, OSError) as error:
                 raise SiteError({name: f"Its process did not start. {_REMEDY}\n{error}"}) from None
-            self._channels.append(channel)

@@ -26,6 +26,8 @@ _QUIET = {
 }
 _LEAN = {
     "worker_niceness": 0,  # or sites would give way to every other program
+    # The engine paces start-up itself. Ray prints warnings once there are four times this many actors.
+    "worker_maximum_startup_concurrency": 1000,
     # Bookkeeping for a dashboard that is not there:
     "enable_metrics_collection": False,
     "enable_timeline": False,

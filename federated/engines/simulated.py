@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.engines.ray import RayEngine
 from federated.errors import InputError, SiteError
+from federated.maths.model import Model
 from federated.protocol.engine import Engine
 from federated.site.setup import SiteSetup
 
@@ -24,6 +25,17 @@ MAX_SITES = 250
 def simulated_secret(seed: int, site: str) -> bytes:
     """Makes a simulation repeatable. A real site's secret must not follow from anything public."""
     return hashlib.sha256(f"{seed}/{site}".encode(errors="backslashreplace")).digest()
+
+
+def check_groups(model: Model, members: Iterable[tuple[Hashable, Hashable]]) -> None:
+    """`members` is each subject's group and site. Only in simulation can anyone see them all."""
+    distinct = set(members)
+    if model.coupling == "pooled" and len(distinct) > len({group for group, _ in distinct}):
+        raise InputError(
+            "A group has subjects at more than one site. Each site draws its own folds, so a pooled model "
+            "would be tested on groups that it trained on. Keep each group at one site; or, if the sites "
+            "merely reuse codes, put the site's name in each code."
+        )
 
 
 @contextmanager

@@ -23,6 +23,7 @@ def decisions(
     return out + intercepts[site]
 
 
+# Not the usual `kernel`, which may assume that there is no NaN.
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _dot_rows(
     features: np.ndarray, weights: NDArray[np.float64], site: NDArray[np.intp], out: NDArray[np.float64]

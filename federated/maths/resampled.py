@@ -1,8 +1,9 @@
 """AUC and accuracy of many models under many weightings of the subjects, in linear time."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from federated.maths.compiled import kernel
 
 
 def resampled_scores(
@@ -36,7 +37,7 @@ def compile_kernel() -> None:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_fold(
     scores: NDArray[np.float64],
     order: NDArray[np.intp],

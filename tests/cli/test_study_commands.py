@@ -194,6 +194,18 @@ def test_a_pooled_model_of_one_table_predicts_at_new_sites(federated):
     assert {row["site"] for row in table("predictions.csv")} == {"site1", "site2", "site3"}
 
 
+def test_a_group_at_two_sites_is_refused_only_where_the_weights_are_shared(federated):
+    header, *rows = Path("subjects.csv").read_text().splitlines()
+    lines = [f"{header},family", *(f"{row},{number % 10}" for number, row in enumerate(rows))]
+    Path("subjects.csv").write_text("\n".join(lines))
+    edit("study.toml", 'held_out = { set = "test" }', 'group = "family"')
+    assert federated("fit study.toml")[0] == 0
+    edit("study.toml", "[model]", '[model]\ncoupling = "pooled"')
+    status, said = federated("fit study.toml")
+    assert status == 2
+    assert "more than one site" in said
+
+
 def test_site_names_stay_text(federated):
     for old, new in {"site1": "../../up", "site2": "[red]\x1b[2J:smile:", "site3": "=1+1"}.items():
         edit("subjects.csv", old, new)

@@ -55,8 +55,8 @@ def test_no_id_row_label_list_prediction_or_weight_is_sent():
         assert len(private) > 400
         assert not any(value.tobytes() in wire for value in private)
         assert subjects.labels.tobytes() not in wire
-    for kind, reply in engine.heard:
-        for array in Reply.FromString(reply).summands.arrays if kind != "solver" else ():
+    for _, reply in engine.heard:
+        for array in Reply.FromString(reply).summands.arrays:
             assert not {57, 43, 53, 52, 29} & set(array.shape), "an array has an entry per subject"
 
 
