@@ -42,8 +42,9 @@ def simulate(
     centres = lattice(regions) if isinstance(regions, int) else np.asarray(regions, dtype=np.float64)
     if len(centres) < 2 or sites < 1 or subjects < _SMALLEST_SITE * sites or not 0 <= effect <= 1:
         raise InputError(
-            f"A simulation needs at least 2 regions, 1 site, {_SMALLEST_SITE} subjects per site and an effect "
-            f"from 0 to 1; got {len(centres)} regions, {sites} sites, {subjects} subjects and effect {effect}."
+            f"A simulation needs at least 2 regions, 1 site, {_SMALLEST_SITE} subjects per site and "
+            f"an effect from 0 to 1; got {len(centres)} regions, {sites} sites, {subjects} subjects "
+            f"and effect {effect}."
         )
     rng = np.random.default_rng(seed)
     distance = np.linalg.norm(centres[:, None] - centres, axis=2)
@@ -57,7 +58,7 @@ def simulate(
     features = np.empty((subjects, len(edges[0])), dtype=np.float32)
     scans = (scan for cases in labels for scan in _scans(cases, distance, networks, ends, effect, rng))
     for row, series in zip(features, scans, strict=True):
-        row[:] = np.corrcoef(series, dtype=np.float32)[edges]
+        row[:] = np.asarray(np.corrcoef(series, dtype=np.float32))[edges]
     direction = (ends[:, 0].T * _directions(len(ends))) @ ends[:, 1]
     names = [f"site{k + 1:0{len(str(sites))}}" for k in range(sites)]
     return SimulatedStudy(
@@ -98,7 +99,7 @@ def _patch_ends(distance: NDArray[np.float64], patches: int, rng: np.random.Gene
 
 
 def _directions(patches: int) -> NDArray[np.float64]:
-    return (-1.0) ** np.arange(patches)
+    return np.resize([1.0, -1.0], patches)
 
 
 def _scans(

@@ -69,11 +69,6 @@ class RayEngine:
         self._channels: list[Channel] = []
 
     def __enter__(self) -> Self:
-        from federated.maths.resampled import compile_kernel
-        from federated.site.solver import compile_kernels
-
-        compile_kernels()
-        compile_kernel()
         with ExitStack() as cleanup:
             cleanup.enter_context(ray_session())
             cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores

@@ -35,7 +35,7 @@ CROSS_SITE = {
         summand=np.asarray,
         size=np.abs,
         answer=np.multiply,
-        weights=lambda t, answer: answer,
+        weights=lambda t, answer: answer.copy(),
     ),
 }
 

@@ -14,8 +14,8 @@ import numpy as np
 ROUNDING = 1e-12  # relative; more than float64 sums of these sizes lose
 
 
-def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float, ridge: float) -> tuple[float, float]:
-    """The best bound over factors from 0 to 1, and that factor. `residuals` are the norms ‖r_j‖."""
+def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float, ridge: float) -> float:
+    """The best bound over factors from 0 to 1. `residuals` are the norms ‖r_j‖."""
     excess = residuals[residuals > lam]
     factor = 1.0
     if ridge == 0:
@@ -23,7 +23,7 @@ def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float
             factor = lam / (excess.max() * (1 + ROUNDING))
         if conjugate > 0:
             factor = min(factor, mass / (2 * conjugate))
-        return (factor * mass - factor**2 * conjugate) * (1 - ROUNDING), factor
+        return (factor * mass - factor**2 * conjugate) * (1 - ROUNDING)
     # Newton's method from above on a concave, piecewise quadratic function ends in a few steps.
     while excess.size:
         factor = min(factor, (ridge * mass + lam * excess.sum()) / (excess @ excess))
@@ -32,7 +32,7 @@ def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float
             break
         excess = excess[kept]
     overflow = factor * excess - lam
-    return (factor * mass - overflow @ overflow / (2 * ridge)) * (1 - ROUNDING), factor
+    return (factor * mass - overflow @ overflow / (2 * ridge)) * (1 - ROUNDING)
 
 
 def relative_gap(objective: float, bound: float) -> float:
@@ -43,6 +43,6 @@ def relative_gap(objective: float, bound: float) -> float:
 
 
 def trial_scales(tol: float) -> np.ndarray:
-    """Multiples of the weights to try. Margins a hair short of 1 cost far more than weights a hair too large."""
+    """Multiples of the weights to try. Margins just short of 1 cost more than weights just too large."""
     offsets = min(tol, 0.03) * np.logspace(-4, 4, 17, base=2)
     return 1 + np.concatenate([[0], offsets, -offsets[4:13:2]])

@@ -1,6 +1,6 @@
 """The hinge loss max(0, 1 − y·decision), and the steps that solvers take on it.
 
-A *multiplier* is a subject's signed dual variable a = yα, with α between 0 and the subject's share of the loss.
+A *multiplier* is a subject's signed dual variable a = yα, with α from 0 to its share of the loss.
 """
 
 import numpy as np

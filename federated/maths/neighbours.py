@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from federated.errors import InputError
 
@@ -54,22 +53,6 @@ class Neighbourhood:
         a, b = (self.rank[index] for index in np.tril_indices(self.n_regions, -1))
         return np.maximum(a, b), np.minimum(a, b)
 
-    def edge_pairs(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Neighbouring edges as (start, end). The difference is a forward difference of `start`."""
-        high, low = self.edge_ranks
-        edge_at = np.zeros((self.n_regions, self.n_regions), dtype=np.intp)
-        edge_at[high, low] = edge_at[low, high] = np.arange(len(high))
-        lower, higher = self.links.T
-        fixed = np.arange(self.n_regions)
-        keeps_order = (fixed < lower[:, None]) | (fixed > higher[:, None])
-        return edge_at[lower][keeps_order], edge_at[higher][keeps_order]
-
-    def differences(self) -> sparse.csr_array:
-        """The matrix C, with one row per pair of neighbouring edges."""
-        start, end = self.edge_pairs()
-        identity = sparse.eye_array(len(self.edge_ranks[0]), format="csr")
-        return identity[end] - identity[start]
-
 
 def _lattice_cells(position: NDArray[np.float64]) -> NDArray[np.intp] | None:
     """Whole-number coordinates, if the centres fill a regular axis-parallel grid."""
@@ -103,5 +86,5 @@ def _gabriel_links(position: NDArray[np.float64]) -> NDArray[np.intp]:
         nearest = np.argsort(row)[:16]
         bound = row * (1 + 1e-9)
         (rest,) = np.nonzero((row[nearest, None] + squared[nearest]).min(axis=0) > bound)
-        links += [(a, b) for b in rest if b > a and (row + squared[b]).min() > bound[b]]
+        links += [(a, b) for b in rest.tolist() if b > a and (row + squared[b]).min() > bound[b]]
     return np.array(links, dtype=np.intp).reshape(-1, 2)

@@ -38,9 +38,7 @@ def forward(matrix: np.ndarray, vectors: np.ndarray, first: int, last: int) -> n
 
 
 @kernel
-def backward(
-    matrix: np.ndarray, coefficients: np.ndarray, out: np.ndarray, first: int, last: int
-) -> None:
+def backward(matrix: np.ndarray, coefficients: np.ndarray, out: np.ndarray, first: int, last: int) -> None:
     """Xᵀa for each a, a row of `coefficients`, into the same row of `out`."""
     n, count = len(matrix), len(out)
     padded = np.zeros((count + 1, n + 3), out.dtype)

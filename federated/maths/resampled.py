@@ -30,13 +30,6 @@ def resampled_scores(
         return np.stack([(auc / scored_folds).T, (correct / draws.sum(axis=0)).T])
 
 
-def compile_kernel() -> None:
-    """Fill Numba's disk cache, so that many processes do not each compile."""
-    resampled_scores(
-        np.zeros((2, 2)), np.array([False, True]), np.zeros(2, np.intp), np.ones((2, 2), np.uint8)
-    )
-
-
 @kernel
 def _add_fold(
     scores: NDArray[np.float64],

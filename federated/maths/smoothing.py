@@ -9,7 +9,8 @@ import numpy as np
 from federated.maths.compiled import kernel
 from federated.maths.pairs import Pairs, add_squares, gather
 from federated.maths.penalties import Penalty
-from federated.tune import T
+
+_GROUP_RATE = 1.3  # over a bound on the curvature; 2 is the limit of stability for a group on its own
 
 
 class Flow:
@@ -51,8 +52,11 @@ class GroupedFlow(Flow):
     def set_steps(self, steps: np.ndarray) -> None:
         super().set_steps(steps)
         first, second = self._pairs.halves
-        curvatures = [_group_curvature(half.runs, arranged) for half, arranged in zip((first, second), self._steps, strict=True)]
-        rates = self._real(T.h) / np.maximum(curvatures[0], gather(curvatures[1], first.from_other))
+        curvatures = [
+            _group_curvature(half.runs, arranged)
+            for half, arranged in zip((first, second), self._steps, strict=True)
+        ]
+        rates = _GROUP_RATE / np.maximum(curvatures[0], gather(curvatures[1], first.from_other))
         self._rates = rates, gather(rates, second.from_other)
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
@@ -61,7 +65,9 @@ class GroupedFlow(Flow):
             self._proposed = np.zeros_like(x)
             add_squares(other.runs, self.z, self._proposed)
         self._proposed = gather(self._proposed, half.from_other)
-        _sweep_groups(half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma))
+        _sweep_groups(
+            half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma)
+        )
 
 
 def new_flow(pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> Flow:
@@ -69,7 +75,15 @@ def new_flow(pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> Flow:
 
 
 @kernel
-def _sweep_pairs(runs, x, steps, z, bound, resistance, relaxation) -> None:
+def _sweep_pairs(
+    runs: np.ndarray,
+    x: np.ndarray,
+    steps: np.ndarray,
+    z: np.ndarray,
+    bound: np.floating,
+    resistance: np.floating,
+    relaxation: np.floating,
+) -> None:
     for start, end, pair, length in runs:
         for i in range(length):
             a, b, old = start + i, end + i, z[pair + i]
@@ -82,7 +96,7 @@ def _sweep_pairs(runs, x, steps, z, bound, resistance, relaxation) -> None:
 
 
 @kernel
-def _group_curvature(runs, steps):
+def _group_curvature(runs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     own, widest = np.zeros_like(steps), steps.copy()
     for start, end, _, length in runs:
         for i in range(length):
@@ -92,7 +106,15 @@ def _group_curvature(runs, steps):
 
 
 @kernel
-def _sweep_groups(runs, x, steps, rates, z, proposed, bound) -> None:
+def _sweep_groups(
+    runs: np.ndarray,
+    x: np.ndarray,
+    steps: np.ndarray,
+    rates: np.ndarray,
+    z: np.ndarray,
+    proposed: np.ndarray,
+    bound: np.floating,
+) -> None:
     """On entry `proposed` holds the other half's squared norms, and on exit this half's."""
     other = proposed.copy()
     proposed[:] = 0

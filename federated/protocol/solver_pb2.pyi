@@ -92,16 +92,18 @@ class Step(_message.Message):
     def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., assess: _Optional[bool] = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
 
 class Start(_message.Message):
-    __slots__ = ("task", "warm", "subjects", "mean_square")
+    __slots__ = ("task", "growth", "subjects", "mean_square", "mean")
     TASK_FIELD_NUMBER: _ClassVar[int]
-    WARM_FIELD_NUMBER: _ClassVar[int]
+    GROWTH_FIELD_NUMBER: _ClassVar[int]
     SUBJECTS_FIELD_NUMBER: _ClassVar[int]
     MEAN_SQUARE_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
     task: Task
-    warm: bool
+    growth: float
     subjects: float
     mean_square: float
-    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., warm: _Optional[bool] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ...) -> None: ...
+    mean: _array_pb2.Array
+    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., growth: _Optional[float] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Metric(_message.Message):
     __slots__ = ("floor", "levels", "relaxation")

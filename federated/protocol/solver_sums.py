@@ -13,11 +13,12 @@ class Assessment(NamedTuple):
     case_mass: float  # Σ α over cases
     control_mass: float
     conjugate: float  # what the smooth penalty takes off the dual objective
-    flow: float  # mean square of the spatial dual z
+    tension: float  # mean square of s, the force that holds this site's weights to the cross-site step's
 
 
 class Evidence(NamedTuple):
     loss: float
     penalty: float  # γ R(w)
     mass: float  # Σ α
+    imbalance: float  # Σ yα, which an intercept needs to be zero
     conjugate: float  # ‖z‖²/2γ, for GraphNet

@@ -27,7 +27,9 @@ def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: Metric) -> 
     pack(np.minimum(levels, 255).astype(np.uint8), into.levels)
 
 
-def decode_steps(message: Metric, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]) -> np.ndarray:
+def decode_steps(
+    message: Metric, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]
+) -> np.ndarray:
     steps = np.full(n_edges, message.floor, real)
     steps[edges] = (message.floor * _MULTIPLES).astype(real).take(unpack(message.levels))
     return steps

@@ -15,11 +15,16 @@ from federated.protocol.solver_pb2 import Collect, Setup, SolverRequest, Task
 
 __all__ = ["Fit", "solve"]
 
-_MAX_ITER = {"auto": 5000, "paper": 400}
+_MAX_ITER = {"auto": 20_000, "paper": 400}
 
 
 def solve(
-    federation: Federation, model: Model, problems: Sequence[Problem], *, tol: float, max_iter: int | None = None
+    federation: Federation,
+    model: Model,
+    problems: Sequence[Problem],
+    *,
+    tol: float,
+    max_iter: int | None = None,
 ) -> Iterator[Fit]:
     """Yield the fits as they finish. Each site has its solution to a problem before that fit is yielded."""
     for problem in problems:
@@ -54,5 +59,7 @@ def _collect(total: Total, setup: Setup, problems: Sequence[Problem]) -> Iterato
     for first in range(0, len(ordered), setup.lanes):
         batch = ordered[first : first + setup.lanes]
         sums, selections = total(SolverRequest(collect=Collect(keys=[problem.key for problem in batch])))
-        for problem, (objective, bound, rounds, stalled), selected in zip(batch, sums, selections, strict=True):
+        for problem, (objective, bound, rounds, stalled), selected in zip(
+            batch, sums, selections, strict=True
+        ):
             yield Fit(problem, objective, bound, round(rounds / setup.n_sites), not stalled, selected > 0)

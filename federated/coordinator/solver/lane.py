@@ -9,14 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from federated.coordinator.solver.fit import Fit
+from federated.errors import InputError
 from federated.maths import hinge, penalties
 from federated.maths.couplings import CROSS_SITE
-from federated.maths.duality import lower_bound, relative_gap
+from federated.maths.duality import ROUNDING, lower_bound, relative_gap
 from federated.maths.model import Problem
-from federated.tune import T
 from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step, Task
+from federated.protocol.solver_setup import precision
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
+
+_EXTREME = 1e10  # beyond this size of the features, squares of the iterates leave float32's range
 
 Sums = tuple[np.ndarray, np.ndarray]  # per edge, and scalars
 Steps = Generator[Step, Sums, list[Fit]]
@@ -42,13 +45,31 @@ class Estimate:
     def bound(self) -> float:
         return self.sums.case_mass + self.sums.control_mass - self.sums.conjugate
 
+    def slack(self, tol: float) -> float:
+        """The share of the bound that could be given up with the gap still just within `tol`."""
+        needed = self.objective / (1 + tol)
+        return min(0.95 * (1 - needed / self.bound), 0.1) if self.bound > needed else 0.0
+
 
 class Lane:
     """Problems of one split, solved one after another."""
 
-    def __init__(self, setup: Setup, n_edges: int, subjects: float, squares: float) -> None:
+    def __init__(
+        self, setup: Setup, n_edges: int, subjects: float, squares: float, total: np.ndarray | None
+    ) -> None:
         self.setup, self.n_edges, self.subjects = setup, n_edges, subjects
+        self.real = precision(setup)
+        self._mean = None if total is None else (total / subjects).astype(self.real)
         self.mean_square = squares / (subjects * n_edges) or 1.0
+        if not 1 / _EXTREME < self.mean_square**0.5 < _EXTREME:
+            raise InputError(
+                f"The features are typically of size {self.mean_square**0.5:.0e}, and must be between "
+                f"{1 / _EXTREME:.0e} and {_EXTREME:.0e}. Look for a missing-value code, or rescale them."
+            )
+        if self._mean is not None:
+            # What is left about the mean, as far as the rounding of the sums lets that be known.
+            left = self.mean_square - float(np.mean(np.square(self._mean, dtype=np.float64)))
+            self.mean_square = max(left, 1e-7 * self.mean_square)
         self.coupling = CROSS_SITE[setup.coupling]
         self.copies = self.coupling.copies(setup.n_sites)
 
@@ -56,9 +77,12 @@ class Lane:
         """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
         raise NotImplementedError
 
-    def start(self, problem: Problem, warm: bool = False) -> Start:
+    def start(self, problem: Problem, growth: float = 0.0) -> Start:
         task = Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split)
-        return Start(task=task, warm=warm, subjects=self.subjects, mean_square=self.mean_square)
+        mean = None if self._mean is None else pack(self._mean)
+        return Start(
+            task=task, growth=growth, subjects=self.subjects, mean_square=self.mean_square, mean=mean
+        )
 
     def answer(self, step: Step, total: np.ndarray, factors: np.ndarray, progress: Progress) -> None:
         pack(self.coupling.answer(total, factors), step.answer)
@@ -83,25 +107,28 @@ class Lane:
         """
         problem = problems[0]
         multiples = np.array([(p.lam + p.gamma) / (problem.lam + problem.gamma) for p in problems])
-        case_share, control_share = hinge.balancing_shares(estimate.sums.case_mass, estimate.sums.control_mass)
+        case_share, control_share = hinge.balancing_shares(
+            estimate.sums.case_mass, estimate.sums.control_mass
+        )
         step.certify.CopyFrom(
             Certify(
                 scale=int(estimate.objectives.argmin()),
                 case_share=case_share,
                 control_share=control_share,
                 multiples=multiples[1:],
-                slack=np.clip(T.slack * (1 - estimate.objective / (1 + self.setup.tol) / max(estimate.bound, 1e-30)), 0, 0.1),
+                slack=estimate.slack(self.setup.tol),
             )
         )
         per_edge, scalars = yield step
-        sums, overshoots = Evidence(*scalars[: len(Evidence._fields)]), scalars[len(Evidence._fields) :]
+        sums, too_large = Evidence(*scalars[: len(Evidence._fields)]), scalars[len(Evidence._fields) :]
         weights, residuals = np.split(self.coupling.size(per_edge), [-self.n_edges])
         support = np.zeros(self.n_edges, dtype=bool)
         support[edges] = weights > 0
         objectives = sums.loss + multiples * (sums.penalty + problem.lam * weights.sum() / self.copies)
-        bound, factor = lower_bound(sums.mass, sums.conjugate, residuals, problem.lam, self.ridge(problem))
-        # The bound is concave in the factor and zero at zero, so a further shrinking costs no more than its share.
-        bounds = multiples * bound / np.maximum(factor * (1 + np.append(0, overshoots)), 1)
+        bound = lower_bound(sums.mass, sums.conjugate, residuals, problem.lam, self.ridge(problem))
+        if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:
+            bound = 0.0
+        bounds = multiples * bound * (np.append(0, too_large) == 0)
         bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
         return [
             Fit(p, objective, bound, rounds, relative_gap(objective, bound) <= self.setup.tol, support)

@@ -13,7 +13,6 @@ from federated.coordinator.solver.paper import PaperLane
 from federated.coordinator.solver.tuned import TunedLane
 from federated.maths.model import Model, Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
-from federated.tune import T
 
 _LANES: dict[str, type[Lane]] = {"auto": TunedLane, "paper": PaperLane}
 _MOST_LANES = 32
@@ -29,29 +28,25 @@ def affordable_lanes(model: Model, n_sites: int) -> int:
 
 def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
     """Chains of problems. None crosses splits: a warm start would carry test subjects into a fit."""
-    chains = []
-    ordered = sorted(problems, key=lambda p: (p.split, -_ratio(p), p.lam + p.gamma))
-    for _, of_split in groupby(ordered, key=lambda p: p.split):
-        rays = [list(ray) for _, ray in groupby(of_split, key=_ratio)]
-        chains += [sum(rays[first : first + T.band], []) for first in range(0, len(rays), T.band)]
-    return sorted(chains, key=lambda chain: -_ratio(chain[0]))
+    ordered = sorted(problems, key=lambda p: (-_ratio(p), p.split, p.lam + p.gamma))
+    return [list(ray) for _, ray in groupby(ordered, key=lambda p: (_ratio(p), p.split))]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
-    setup.splits[:] = sorted({problem.split for problem in problems})
-    (sums,) = total(SolverRequest(setup=setup))
-    summaries = dict(zip(setup.splits, sums.tolist(), strict=True))
+    setup.splits[:] = splits = sorted({problem.split for problem in problems})
+    sums, *vectors = total(SolverRequest(setup=setup))
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
             chain = waiting.popleft()
-            lane = _LANES[setup.solver](setup, n_edges, *summaries[chain[0].split])
-            problem = chain[0]
+            split = splits.index(chain[0].split)
+            subjects, squares = sums[split].tolist()
+            lane = _LANES[setup.solver](
+                setup, n_edges, subjects, squares, vectors[0][split] if vectors else None
+            )
             while chain:
-                problem = _next_problem(chain, problem)
-                multiples = [p for p in chain if p is not problem and _ratio(p) == _ratio(problem)]
-                fits = yield from lane.solve(problem, multiples)
+                fits = yield from lane.solve(chain[0], chain[1:])
                 solved = [fit.problem.key for fit in fits]
                 yield Step(deliver=solved)
                 finished.extend(fits)
@@ -76,13 +71,3 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
 
 def _ratio(problem: Problem) -> float:
     return problem.gamma / problem.lam if problem.lam else math.inf
-
-
-def _next_problem(chain: list[Problem], last: Problem) -> Problem:
-    """The nearest to the last of those that are the weakest on their ray."""
-    weakest = [next(ray) for _, ray in groupby(chain, key=_ratio)]
-
-    def distance(p: Problem) -> float:
-        return abs(math.log((p.lam + 1e-30) / (last.lam + 1e-30))) + abs(math.log((p.gamma + 1e-30) / (last.gamma + 1e-30)))
-
-    return min(weakest, key=distance)

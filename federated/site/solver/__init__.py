@@ -9,12 +9,13 @@ from federated.coordinator.solver.fit import Fit
 from federated.coordinator.solver.schedule import run_problems
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest
+from federated.protocol.solver_setup import needs_mean
 from federated.site.solver.certificate import Solution
 from federated.site.solver.context import Context
 from federated.site.solver.features import Features
 from federated.site.solver.rounds import Rounds
 
-__all__ = ["SiteSolver", "Solution", "compile_kernels"]
+__all__ = ["SiteSolver", "Solution"]
 
 
 class SiteSolver:
@@ -45,7 +46,11 @@ class SiteSolver:
         context = Context(self._features, self._labels, request.setup)
         self._rounds = Rounds(context, self._training_rows, self._deliver)
         trains = np.array([self._training_rows(split) for split in request.setup.splits], dtype=np.float64)
-        return [np.column_stack([trains.sum(axis=1), trains @ self._features.squares])]
+        sums = [np.column_stack([trains.sum(axis=1), trains @ self._features.squares])]
+        if needs_mean(request.setup):
+            sums.append(np.empty((len(trains), self._features.edges)))
+            self._features.combine(trains, out=sums[-1])
+        return sums
 
     def _go_alone(self, setup: Setup) -> None:
         """Separate models share nothing, so the site coordinates a study of which it is the only member."""
@@ -64,7 +69,3 @@ class SiteSolver:
             np.array([(fit.objective, fit.bound, fit.rounds, not fit.converged) for fit in fits]),
             np.array([fit.support for fit in fits], dtype=np.int32),
         ]
-
-
-def compile_kernels() -> None:
-    pass

@@ -11,8 +11,8 @@ from federated.protocol.solver_sums import Assessment, Evidence
 from federated.site.solver.context import Context, Part
 from federated.site.solver.paper import PaperUpdates
 from federated.site.solver.tuned import TunedUpdates
-from federated.tune import T
 
+_SWEEPS_FROM_NOTHING = 200
 Updates = TunedUpdates | PaperUpdates
 
 
@@ -30,6 +30,7 @@ class Candidate:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
+        self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
         self._polish = isinstance(updates, TunedUpdates)  # the paper's answer is left as it is
 
     def assess(self, products: np.ndarray) -> np.ndarray:
@@ -44,10 +45,8 @@ class Candidate:
         self._best = int(objectives.argmin())
         if not context.coupling.one_model:
             objectives = objectives[[self._best]]
-        energy = float(flow.z @ flow.z) if flow else 0.0
-        conjugate = energy / (2 * part.gamma) if flow and part.penalty.smooth else ridge
-        mean_square = energy / max(len(flow.z), 1) if flow else 0.0
-        return np.concatenate([Assessment(*self._masses(), conjugate, mean_square), objectives])
+        conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
+        return np.concatenate([Assessment(*self._masses(), conjugate, self._tension), objectives])
 
     def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
         """The final weights and feasible multipliers, whose products with X `certify` needs."""
@@ -68,32 +67,37 @@ class Candidate:
         intercept = float(self._intercepts(products[part.rows], self._scale))
         self.solution = Solution(self._final, intercept, products + intercept)
         alpha, conjugate = np.abs(self._multipliers), 0.0
+        imbalance = self._multipliers.sum()
+        if part.mean is not None:
+            pull -= imbalance * part.mean.astype(np.float64)  # these cancel over the sites
         if part.penalty.spatial:
             # Giving up a little of the bound leaves room in every pair for the residual to be spread.
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
             z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
             context.pairs.confine(part.penalty, z, part.gamma)
             alpha, pull = kept * alpha, kept * pull - context.pairs.divergence(z)
-            conjugate = z @ z / (2 * part.gamma) if part.penalty.smooth else 0.0
+            conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
         loss = part.share * hinge.loss(self.solution.decision[part.rows], part.labels)
-        evidence = Evidence(float(loss), self._penalty(self._final), alpha.sum(), conjugate)
-        fullest = alpha.max() / part.share if part.share else 0.0
-        overshoots = np.maximum(fullest * np.array(request.multiples) - 1, 0)
+        evidence = Evidence(float(loss), self._penalty(self._final), alpha.sum(), imbalance, conjugate)
+        too_large = alpha.max() * np.array(request.multiples) > part.share
         per_edge = context.coupling.summand(np.concatenate([self._final[self._edges], pull]))
-        return [per_edge, np.concatenate([evidence, overshoots])]
+        return [per_edge, np.concatenate([evidence, too_large])]
 
     def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
         """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
         context, part, updates = self._context, self._part, self._updates
         flow = new_flow(context.pairs, part.penalty, context.real)
-        sweeps = 200
+        selected = self.weights != 0
+        # Over few edges the residual is spread in a sweep or two; over many it has far to go.
+        density = np.count_nonzero(selected) / len(selected)
+        sweeps = _SWEEPS_FROM_NOTHING
         if updates.flow:
-            flow.z[:], sweeps = updates.flow.z, T.rep
-        # Unselected edges are inside the bound on the residual, so they can take up more of it.
-        steps = np.where(self.weights != 0, context.real(1), context.real(T.repoff))
-        x = steps * (pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient)
-        flow.set_steps(steps)
-        flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, T.repsor)
+            flow.z[:], sweeps = updates.flow.z, round(2 + 4 * density)
+        x = pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient
+        if updates.flow and part.penalty.smooth:
+            x *= selected  # the others are inside the bound already, and every change of z costs
+        flow.set_steps(np.ones_like(x))
+        flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, 1 + density / 2)
         return flow.z
 
     def _masses(self) -> tuple[float, float]:

@@ -14,9 +14,8 @@ from federated.maths.neighbours import Neighbourhood
 from federated.maths.pairs import Pairs
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Setup, Start
+from federated.protocol.solver_setup import precision
 from federated.site.solver.features import Features
-
-_SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
 
 
 class Context:
@@ -26,8 +25,7 @@ class Context:
         self.features, self.labels, self.setup = features, labels, setup
         self.coupling = CROSS_SITE[setup.coupling]
         self.scales = trial_scales(setup.tol)
-        single = setup.solver != "paper" and setup.tol >= _SINGLE_PRECISION_TOL
-        self.real: type[np.floating] = np.float32 if single else np.float64
+        self.real = precision(setup)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -58,6 +56,7 @@ class Context:
             own_intercept=own_intercept,
             common_intercept=self.setup.fit_intercept and pooled,
             mean_square=start.mean_square,
+            mean=unpack(start.mean) if start.HasField("mean") else None,
         )
 
 
@@ -74,6 +73,7 @@ class Part:
     own_intercept: bool
     common_intercept: bool
     mean_square: float  # of the features, over all sites
+    mean: np.ndarray | None  # the subject that the solver takes as the origin, under a common intercept
 
     def centre(self, values: np.ndarray) -> np.ndarray:
         """A site's own intercept absorbs its mean subject, which spares the solvers that direction."""

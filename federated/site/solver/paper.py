@@ -67,7 +67,7 @@ class PaperUpdates:
     def conclude(self) -> tuple[np.ndarray, Progress]:
         old, change = self._previous, self._w - self._previous
         intercept_t = (self._intercept_w + self._intercept_u) * self._part.common_intercept
-        return self._w + self.subgradient, Progress(intercept_t, change @ change, old @ old)
+        return self._w + self.subgradient, Progress(intercept_t, float(change @ change), float(old @ old))
 
     def absorb(self, answer: np.ndarray, intercept: float) -> None:
         self.weights = self._context.coupling.weights(self._w + self.subgradient, answer)  # line 10

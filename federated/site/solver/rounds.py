@@ -49,7 +49,9 @@ class Rounds:
         certified = [step for step in steps if step.HasField("certify")]
         sums = {step.lane: [_NOTHING, _NOTHING] for step in steps}
         if len(self._vectors) < len(moving) + len(assessed):
-            self._vectors = np.empty((len(moving) + len(assessed), self._vectors.shape[1]), self._context.real)
+            self._vectors = np.empty(
+                (len(moving) + len(assessed), self._vectors.shape[1]), self._context.real
+            )
         vectors = self._vectors[: len(moving) + len(assessed)]
         rows = {step.lane: row for step, row in zip(moving, vectors, strict=False)}
         self._context.features.each(lambda step: self._receive(step, rows.get(step.lane)), steps)
@@ -63,9 +65,9 @@ class Rounds:
         context, edges = self._context, self._context.features.edges
         if step.HasField("start"):
             part = context.part(step.start, self._training_rows(step.start.task.split))
-            if step.start.warm:
+            if step.start.growth:
                 self._lanes[step.lane].part = part
-                self._tuned(step).move_to(part)
+                self._tuned(step).move_to(part, step.start.growth)
             else:
                 self._lanes[step.lane] = Lane(context, part)
         lane = self._lanes[step.lane]
@@ -78,7 +80,9 @@ class Rounds:
                 answer[lane.edges] = values
             lane.updates.absorb(answer, step.intercept)
         if step.HasField("metric"):
-            self._tuned(step).set_steps(decode_steps(step.metric, lane.edges, edges, context.real), step.metric.relaxation)
+            self._tuned(step).set_steps(
+                decode_steps(step.metric, lane.edges, edges, context.real), step.metric.relaxation
+            )
         if step.assess:
             lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
         if proposal is not None:
@@ -91,10 +95,7 @@ class Rounds:
         for step, row in zip(assessed, vectors[len(moving) :], strict=True):
             row[:] = lanes[step.lane].candidate.weights
         products = features.times(vectors)
-        assessments = [
-            lanes[step.lane].candidate.assess(row[lanes[step.lane].part.rows])
-            for step, row in zip(assessed, products[len(moving) :], strict=True)
-        ]
+        of_candidates = products[len(moving) :]
         coefficients = np.zeros((len(moving), features.subjects))
 
         def respond(i: int) -> None:
@@ -118,8 +119,10 @@ class Rounds:
             features.each(respond, range(count))
             features.combine(coefficients[:count], out=vectors[:count])
             features.each(advance, range(count))
-        for step, assessment in zip(assessed, assessments, strict=True):
-            sums[step.lane][1] = np.append(sums[step.lane][1], assessment)
+        # Last, so that the multipliers it reports on are those that a certificate would start from.
+        for step, row in zip(assessed, of_candidates, strict=True):
+            lane = lanes[step.lane]
+            sums[step.lane][1] = np.append(sums[step.lane][1], lane.candidate.assess(row[lane.part.rows]))
 
     def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
         features, lanes = self._context.features, [self._lanes[step.lane] for step in steps]

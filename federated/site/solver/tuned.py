@@ -15,10 +15,13 @@ import numpy as np
 from federated.maths import hinge
 from federated.maths.compiled import kernel
 from federated.maths.smoothing import new_flow
-from federated.maths.steps import local_steps, sampled_gram
 from federated.protocol.solver_sums import Progress
 from federated.site.solver.context import Context, Part
-from federated.tune import T
+from federated.site.solver.metric import loss_metric, own_steps
+
+# Sweeps per pass and their relaxation, by whether the penalty is smooth. With a non-smooth one, a single
+# sweep or an over-relaxed one leaves errors that the outer over-relaxation can amplify.
+_SWEEPS = {True: (1, 1.0), False: (2, 0.9)}
 
 
 class TunedUpdates:
@@ -30,93 +33,76 @@ class TunedUpdates:
         )
         self.multipliers = np.zeros(len(part.rows))  # a
         self.flow = new_flow(context.pairs, part.penalty, context.real) if part.penalty.spatial else None  # z
-        self.intercept = self._intercept_dual = 0.0
+        self._offset = self._intercept_dual = 0.0  # the intercept of the centred features, and its s
         self._wanted: np.ndarray | None = None  # σ, before it is held to τ
 
-    def move_to(self, part: Part) -> None:
-        """Start from this solution. Duals grow with the strengths that they balance."""
-        old, self._part = self._part, part
-        both = (part.lam + part.gamma) / (old.lam + old.gamma)
-        sparse = part.lam / old.lam if part.lam and old.lam else both
-        smooth = part.gamma / old.gamma if part.gamma and old.gamma else both
-        growth = both if self.flow and not part.penalty.smooth else (sparse * smooth) ** 0.5
-        self.multipliers *= growth
-        self._pull *= growth
+    def move_to(self, part: Part, growth: float) -> None:
+        """Start from this solution, with both strengths `growth` times greater. The duals grow with them."""
+        self._part, self._wanted = part, None
         self._intercept_dual *= growth
-        self.subgradient *= sparse
-        self._wanted = None
-        if self.flow:
-            self.flow.z *= smooth
+        for dual in (self.multipliers, self._pull, self.subgradient, *([self.flow.z] if self.flow else [])):
+            dual *= growth
+
+    @property
+    def intercept(self) -> float:
+        return self._offset - self._of_mean(self.weights)
+
+    def _of_mean(self, weights: np.ndarray) -> float:
+        return 0.0 if self._part.mean is None else float(self._part.mean @ weights)
 
     def set_steps(self, steps: np.ndarray, relaxation: float) -> None:
-        context, part = self._context, self._part
         self._tau = self._sigma = steps
         self._relaxation = relaxation
         self._residual[:] = self._pull
         if self.flow:
-            divergence = context.pairs.divergence(self.flow.z)  # afresh, so that rounding cannot build up
-            self._residual -= divergence
-            if not part.penalty.smooth:
-                self._sigma = np.minimum(steps, self._wanted_steps(self.flow.z, divergence))
+            divergence = self._context.pairs.divergence(self.flow.z)
+            self._residual -= divergence  # afresh, so that rounding cannot build up
+            if not self._part.penalty.smooth:
+                self._wanted = own_steps(
+                    self._context, self._part, self.weights, self.flow.z, divergence, steps, self._wanted
+                )
+                self._sigma = np.minimum(steps, self._wanted)
             self.flow.set_steps(self._sigma)
-        gram = sampled_gram(context.features.matrix(context.real), part.rows, self._sigma, part.own_intercept)
-        typical = float(steps.sum()) * part.mean_square
-        self._intercept_step = 0.0
-        if part.common_intercept:
-            self._intercept_step = T.tb * typical
-        elif part.own_intercept:
-            self._intercept_step = gram.diagonal().mean() or typical
-        gram += self._intercept_step
-        gram.flat[:: len(gram) + 1] += 1e-4 * gram.diagonal().mean() or typical
-        self._gram = gram
-
-    def _wanted_steps(self, z: np.ndarray, divergence: np.ndarray) -> np.ndarray:
-        part, real = self._part, self._context.real
-        if not self.weights.any():
-            if self._wanted is None:
-                self._wanted = self._tau * real(part.lam / (part.lam + T.f0 * part.gamma))
-            return self._wanted
-        force = part.lam + np.sqrt(z @ z / max(len(z), 1))
-        wanted = local_steps(self.weights, divergence, self._context.pairs.degrees, part.gamma, force)
-        least = T.lfl * self._context.features.subjects / (float(wanted.sum()) * part.mean_square)
-        if least > 1:
-            wanted *= real(least)
-        self._wanted = wanted if self._wanted is None else np.sqrt(wanted * self._wanted)
-        return self._wanted
+        self._gram, self._intercept_step = loss_metric(self._context, self._part, self._sigma, steps)
 
     def propose(self, x: np.ndarray) -> None:
         _propose(self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma, x)
+        self._shift = self._of_mean(x)
 
     def respond(self, products: np.ndarray) -> np.ndarray:
         """The loss's step, given Xx. Returns the coefficients of the subjects in the next Xᵀa."""
         part, multipliers = self._part, self.multipliers
-        offset = self.intercept + self._intercept_step * (multipliers.sum() - self._intercept_dual)
-        shortfall = part.labels - part.centre(products) - offset
+        offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
+        shortfall = part.labels - part.centre(products - self._shift) - offset
         self._change = hinge.dual_step(self._gram, shortfall, multipliers, part.labels, part.share)
         return part.centre(multipliers + self._change)
 
     def advance(self, pull: np.ndarray) -> None:
         """The spatial step, given the new Xᵀa, which is overwritten."""
         part, change, real = self._part, self._change, self._context.real
+        if part.mean is not None:
+            pull -= real(self.multipliers.sum() + change.sum()) * part.mean
         # The Gram matrix is an estimate. Where it promised too little curvature, take a shorter step.
         curvature = _curvature(pull, self._pull, self._sigma) + self._intercept_step * change.sum() ** 2
-        promised = T.trust * (change @ self._gram @ change)
+        promised = 1.2 * (change @ self._gram @ change)
         length = promised / curvature if curvature > promised > 0 else 1.0
         self.multipliers += length * change
         _follow(pull, real(length), self._pull, self._residual)
         x = pull
         self.propose(x)
         if self.flow:
-            x = self.flow.smooth(x, part.gamma, T.gsweeps if part.penalty.smooth else T.sweeps, T.gsor if part.penalty.smooth else T.sor)
+            x = self.flow.smooth(x, part.gamma, *_SWEEPS[part.penalty.smooth])
         self._x = x
-        relaxation = real(min(self._relaxation, T.omx))
-        _settle(x, relaxation, self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma)
+        relaxation = real(min(self._relaxation, 1.5))
+        _settle(
+            x, relaxation, self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma
+        )
         imbalance = self.multipliers.sum() - self._intercept_dual
-        self._intercept_t = self.intercept + self._intercept_step * (
+        self._intercept_t = self._offset + self._intercept_step * (
             self._intercept_dual + self._relaxation * imbalance
         )
         if part.own_intercept:
-            self.intercept = self._intercept_t
+            self._offset = self._intercept_t
 
     def conclude(self) -> tuple[np.ndarray, Progress]:
         """Returns t, the input of the cross-site step. It takes the place of s until `absorb`."""
@@ -129,12 +115,20 @@ class TunedUpdates:
         self.subgradient -= self.weights
         self.subgradient /= self._tau
         if self._part.common_intercept:
-            self.intercept = intercept
+            self._offset = intercept
             self._intercept_dual = (self._intercept_t - intercept) / self._intercept_step
 
 
 @kernel
-def _propose(w, v2, residual, s, tau, sigma, x) -> None:
+def _propose(
+    w: np.ndarray,
+    v2: np.ndarray,
+    residual: np.ndarray,
+    s: np.ndarray,
+    tau: np.ndarray,
+    sigma: np.ndarray,
+    x: np.ndarray,
+) -> None:
     for j in range(len(w)):
         x[j] = w[j] + sigma[j] * ((v2[j] - w[j]) / tau[j] + residual[j] - s[j])
 
@@ -144,11 +138,11 @@ def _curvature(new: np.ndarray, old: np.ndarray, sigma: np.ndarray) -> float:
     total = new.dtype.type(0)
     for j in range(len(new)):
         total += sigma[j] * (new[j] - old[j]) * (new[j] - old[j])
-    return total
+    return float(total)
 
 
 @kernel
-def _follow(target, length, pull, residual) -> None:
+def _follow(target: np.ndarray, length: np.floating, pull: np.ndarray, residual: np.ndarray) -> None:
     for j in range(len(pull)):
         change = length * (target[j] - pull[j])
         pull[j] += change
@@ -156,7 +150,16 @@ def _follow(target, length, pull, residual) -> None:
 
 
 @kernel
-def _settle(x, relaxation, w, v2, residual, s, tau, sigma) -> None:
+def _settle(
+    x: np.ndarray,
+    relaxation: np.floating,
+    w: np.ndarray,
+    v2: np.ndarray,
+    residual: np.ndarray,
+    s: np.ndarray,
+    tau: np.ndarray,
+    sigma: np.ndarray,
+) -> None:
     """Read the residual off x, which the spatial step has moved, and let w follow x."""
     for j in range(len(w)):
         residual[j] = s[j] + (x[j] - w[j]) / sigma[j] - (v2[j] - w[j]) / tau[j]
@@ -164,6 +167,8 @@ def _settle(x, relaxation, w, v2, residual, s, tau, sigma) -> None:
 
 
 @kernel
-def _overshoot(x, relaxation, v2, tau, s) -> None:
+def _overshoot(
+    x: np.ndarray, relaxation: np.floating, v2: np.ndarray, tau: np.ndarray, s: np.ndarray
+) -> None:
     for j in range(len(x)):
         s[j] = v2[j] + tau[j] * s[j] + relaxation * (x[j] - v2[j])

@@ -1,0 +1,51 @@
+"""The step size τ = 1/ρ of each edge's cross-site constraint.
+
+The sparsity term curves as λ/‖w_j‖ around a weight w_j, so a weight's step is its size over the force on
+it. This acts like the scaling of an interior-point method: a site's Gram matrix comes to describe the
+selected edges instead of all of them. Unselected edges keep a small step, so that they can enter.
+The constants were found by search on simulated data.
+"""
+
+import numpy as np
+
+from federated.maths.model import Problem
+from federated.maths.penalties import Penalty
+
+_LENGTH = {False: 4.0, True: 2.0}  # by whether the sites hold one model
+_UNSELECTED = 0.3  # the size given to every edge, as a share of the mean size
+_SELECTED = 0.15  # added for a selected edge, as a share of their mean size, so that a new one grows quickly
+_NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
+_DISAGREEMENT = 2.0  # under one model, the share of the sites' pull against each other that counts as a force
+
+
+class StepRule:
+    def __init__(
+        self, penalty: Penalty, one_model: bool, n_sites: int, subjects: float, mean_square: float
+    ) -> None:
+        self._one_model, self._subjects, self._mean_square = one_model, subjects, mean_square
+        self._copies, self._n_sites = n_sites if one_model else 1, n_sites
+        self._stiffness = (_NEIGHBOURS if penalty.spatial else 1.0) * penalty.smooth
+
+    def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
+        """For weights as large as those of the smallest model that separates the subjects."""
+        size = np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
+        return self._for_sizes(
+            problem, np.full(n_edges, size, real), 0.0 if self._stiffness else problem.gamma
+        )
+
+    def adapt(self, problem: Problem, steps: np.ndarray, sizes: np.ndarray, pull: float) -> np.ndarray:
+        """`sizes` are the weights' norms; `pull` is the root mean square of the norms of s."""
+        selected, total = np.count_nonzero(sizes), float(sizes.sum())
+        if not selected:
+            return self._long_enough(steps / 2)
+        sizes = sizes + (sizes > 0) * sizes.dtype.type(_SELECTED * total / selected)
+        return self._for_sizes(problem, sizes + _UNSELECTED * total / len(sizes), pull)
+
+    def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
+        force = problem.lam + self._one_model * _DISAGREEMENT * pull + self._stiffness * problem.gamma * sizes
+        return self._long_enough(_LENGTH[self._one_model] * self._copies * sizes / force)
+
+    def _long_enough(self, steps: np.ndarray) -> np.ndarray:
+        """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
+        least = self._subjects * self._copies / (self._n_sites * self._mean_square)
+        return steps * max(1.0, least / float(steps.sum()))

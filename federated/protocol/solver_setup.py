@@ -1,0 +1,18 @@
+"""What the coordinator and the sites each work out from a `Setup`, and must agree on."""
+
+import numpy as np
+
+from federated.maths.couplings import CROSS_SITE
+from federated.protocol.solver_pb2 import Setup
+
+_SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
+
+
+def precision(setup: Setup) -> type[np.floating]:
+    """Of the iterates. Certificates are always in float64."""
+    return np.float32 if setup.solver != "paper" and setup.tol >= _SINGLE_PRECISION_TOL else np.float64
+
+
+def needs_mean(setup: Setup) -> bool:
+    """A common intercept absorbs the mean subject of all sites, which spares the solver that direction."""
+    return setup.solver != "paper" and setup.fit_intercept and CROSS_SITE[setup.coupling].one_model

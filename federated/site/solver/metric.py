@@ -1,0 +1,55 @@
+"""The step sizes that a site chooses for itself, from those that all sites share."""
+
+import numpy as np
+
+from federated.maths.gram import sample_columns
+from federated.site.solver.context import Context, Part
+
+_LENGTH = 4.0
+_UNSELECTED = 0.1  # the size given to every edge, as a share of the mean size
+_ABOUT_TO_PART = 0.03  # added for an edge whose pairs are all at their bound, as a share of a typical size
+
+
+def own_steps(
+    context: Context,
+    part: Part,
+    weights: np.ndarray,
+    flow: np.ndarray,
+    divergence: np.ndarray,
+    shared: np.ndarray,
+    previous: np.ndarray | None,
+) -> np.ndarray:
+    """Steps σ under a non-smooth penalty: the site's own weights over the force on them.
+
+    Such a penalty ties most of a site's weights to their neighbours, also where another site's are large.
+    The shared steps would count those as free, and hold the loss's step back.
+    """
+    sizes = np.abs(weights)
+    if not (total := float(sizes.sum())):
+        return shared * (part.lam / (part.lam + part.gamma)) if previous is None else previous
+    fullness = np.minimum(np.abs(divergence) / (part.gamma * np.maximum(context.pairs.degrees, 1)), 1)
+    typical = float(sizes @ sizes) / total
+    sizes += _ABOUT_TO_PART * typical * np.square(np.square(fullness)) + _UNSELECTED * total / len(sizes)
+    force = part.lam + float(np.sqrt(flow @ flow / max(len(flow), 1)))
+    least = 0.1 * len(part.rows) / (float(sizes.sum()) * part.mean_square)  # as the weights vanish
+    sizes *= max(_LENGTH / force, least)
+    return sizes if previous is None else np.sqrt(sizes) * np.sqrt(previous)
+
+
+def loss_metric(
+    context: Context, part: Part, own: np.ndarray, shared: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """How margins move with the multipliers, X diag(σ) Xᵀ plus the intercept's step; and that step."""
+    block, columns, weights = sample_columns(context.features.matrix(context.real), part.rows, own)
+    block = part.centre(block) if part.mean is None else block - part.mean[columns]
+    block *= np.sqrt(weights)
+    gram = (block @ block.T).astype(np.float64)
+    typical = float(shared.sum()) * part.mean_square  # the same at every site
+    intercept_step = 0.0
+    if part.common_intercept:
+        intercept_step = 0.05 * typical
+    elif part.own_intercept:
+        intercept_step = gram.diagonal().mean() or typical
+    gram += intercept_step
+    gram.flat[:: len(gram) + 1] += 1e-4 * gram.diagonal().mean() or typical
+    return gram, intercept_step

@@ -1,0 +1,83 @@
+"""The objective written out from its definition, sharing no code with the package."""
+
+import itertools
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+PENALTIES = ["elastic_net", "graphnet", "fused_lasso", "total_variation"]
+COUPLINGS = ["multitask", "separate", "pooled"]
+
+
+def one_step_apart(centres, step):
+    return np.isclose(np.linalg.norm(centres[:, None] - centres, axis=2), step)
+
+
+def gabriel(centres):
+    adjacent = np.zeros((len(centres), len(centres)), dtype=bool)
+    for a, b in itertools.combinations(range(len(centres)), 2):
+        middle = (centres[a] + centres[b]) / 2
+        reach = np.linalg.norm(centres - middle, axis=1)
+        adjacent[a, b] = adjacent[b, a] = (np.delete(reach, [a, b]) > reach[a]).all()
+    return adjacent
+
+
+def neighbouring_edges(centres, adjacent):
+    """(edge, its forward neighbour), as indices in `numpy.tril_indices` order."""
+    order = sorted(range(len(centres)), key=lambda i: (centres[i, 2], centres[i, 1], -centres[i, 0]))
+    rank = {region: r for r, region in enumerate(order)}
+    index = {
+        frozenset(edge): j for j, edge in enumerate(zip(*np.tril_indices(len(centres), -1), strict=True))
+    }
+    pairs = []
+    for b, a in itertools.combinations(order, 2):
+        ahead = [(c, b) for c in np.flatnonzero(adjacent[a]) if rank[c] > rank[a]]
+        ahead += [(a, c) for c in np.flatnonzero(adjacent[b]) if rank[b] < rank[c] < rank[a]]
+        pairs += [(index[frozenset((a, b))], index[frozenset(edge)]) for edge in ahead]
+    return np.array(pairs).reshape(-1, 2)
+
+
+def difference_matrix(pairs, edges):
+    identity = sparse.eye_array(edges, format="csr")
+    return identity[pairs[:, 1]] - identity[pairs[:, 0]]
+
+
+def smoothness(penalty, w, pairs):
+    """R(w) as a CVXPY expression."""
+    if penalty == "elastic_net":
+        return cp.sum_squares(w) / 2
+    edges = w.shape[0]
+    if penalty == "total_variation":
+        # The k-th forward difference of every edge, or zero where it has fewer.
+        turn = np.array([(pairs[:i, 0] == start).sum() for i, start in enumerate(pairs[:, 0])])
+        identity = sparse.eye_array(edges, format="csc")
+        layers = [pairs[turn == k] for k in range(turn.max() + 1)]
+        rows = [identity[:, layer[:, 0]] @ difference_matrix(layer, edges) @ w for layer in layers]
+        return cp.sum(cp.norm(cp.vstack(rows), 2, axis=0))
+    differences = difference_matrix(pairs, edges) @ w
+    return cp.sum_squares(differences) / 2 if penalty == "graphnet" else cp.norm1(differences)
+
+
+class Objective:
+    def __init__(self, X, y, sites, *, penalty, coupling, lam, gamma, fit_intercept=True, pairs=None):
+        X, signs = np.asarray(X, dtype=np.float64), np.where(y > 0, 1.0, -1.0)
+        members = [np.ones(len(y), bool)] if coupling == "pooled" else [sites == s for s in np.unique(sites)]
+        self._w, self._b = cp.Variable((len(members), X.shape[1])), cp.Variable(len(members))
+        total = lam * (
+            cp.sum(cp.norm(self._w, 2, axis=0)) if coupling == "multitask" else cp.sum(cp.abs(self._w))
+        )
+        for k, rows in enumerate(members):
+            decisions = X[rows] @ self._w[k] + (self._b[k] if fit_intercept else 0)
+            total += cp.sum(cp.pos(1 - cp.multiply(signs[rows], decisions))) / rows.sum()
+            total += gamma * smoothness(penalty, self._w[k], pairs)
+        self.problem = cp.Problem(cp.Minimize(total))
+
+    def at(self, coef, intercept):
+        self._w.value, self._b.value = coef[: self._b.size], intercept[: self._b.size]
+        return self.problem.objective.value
+
+    def optimum(self):
+        value = self.problem.solve(solver="CLARABEL")
+        assert self.problem.status == "optimal"
+        return value
