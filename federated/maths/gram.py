@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from federated.maths.compiled import kernel
 
-_DRAWS = 2048
-_DRAWS_PER_ROW = 8
+_DRAWS = 1024
+_DRAWS_PER_ROW = 12
 
 
 def sample_columns(

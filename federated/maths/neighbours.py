@@ -72,8 +72,14 @@ def _lattice_cells(position: NDArray[np.float64]) -> NDArray[np.intp] | None:
 
 
 def _lattice_links(cells: NDArray[np.intp]) -> NDArray[np.intp]:
-    steps_apart = sum(np.abs(axis[:, None] - axis) for axis in cells.T)
-    return np.argwhere(np.triu(steps_apart == 1))
+    index = {(z, y, x): i for i, (z, y, x) in enumerate(cells.tolist())}
+    links = [
+        (i, index[ahead])
+        for (z, y, x), i in index.items()
+        for ahead in ((z, y, x + 1), (z, y + 1, x), (z + 1, y, x))
+        if ahead in index
+    ]
+    return np.array(links, dtype=np.intp).reshape(-1, 2)
 
 
 def _gabriel_links(position: NDArray[np.float64]) -> NDArray[np.intp]:

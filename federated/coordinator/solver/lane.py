@@ -91,6 +91,19 @@ class Lane:
     def ridge(self, problem: Problem) -> float:
         return 0.0 if penalties.PENALTIES[self.setup.penalty].spatial else problem.gamma
 
+    def finish(
+        self,
+        step: Step,
+        problems: Sequence[Problem],
+        edges: np.ndarray | slice,
+        rounds: int,
+        bound: float = 0.0,
+    ) -> Steps:
+        """Certify the weights as they are after `step`, however far from the optimum."""
+        step.assess = True
+        _, scalars = yield step
+        return (yield from self.certify(Step(), problems, Estimate.read(scalars), edges, rounds, bound))
+
     def certify(
         self,
         step: Step,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from federated.coordinator.solver.lane import Estimate, Lane, Steps
+from federated.coordinator.solver.lane import Lane, Steps
 from federated.maths.couplings import shrinkage
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Step
@@ -25,7 +25,5 @@ class PaperLane(Lane):
             rounds += 1
             # Everything starts at zero, and w stays there for the first round.
             stopped = rounds > 1 and progress.change <= STOP**2 * progress.previous
-        step.assess = True
-        _, scalars = yield step
-        (fit,) = yield from self.certify(Step(), [problem], Estimate.read(scalars), ALL_EDGES, rounds)
+        (fit,) = yield from self.finish(step, [problem], ALL_EDGES, rounds)
         return [replace(fit, converged=stopped)]

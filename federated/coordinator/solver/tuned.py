@@ -32,11 +32,9 @@ class TunedLane(Lane):
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
         smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
-        rounds, review, bound, best = 0, _FIRST_REVIEW, 0.0, np.inf
-        while True:
-            rounds += 1
-            last = rounds > self.setup.max_iter
-            reviewing = step.assess = step.iterate.all_edges = last or rounds == review
+        review, bound, best = _FIRST_REVIEW, 0.0, np.inf
+        for rounds in range(1, self.setup.max_iter + 1):
+            reviewing = step.assess = step.iterate.all_edges = rounds == review
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
             step.iterate.repeats = 0 if smooth else min(rounds // 6, 2)
             total, scalars = yield step
@@ -47,13 +45,13 @@ class TunedLane(Lane):
                 continue
 
             self._choose_edges(step, problem, total)
-            self._sizes = np.zeros(self.n_edges, self.real)
+            self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, problem, total[self._edges], progress)
             estimate = Estimate.read(scalars)
-            if last or relative_gap(estimate.objective, estimate.bound) <= self.setup.tol:
+            if relative_gap(estimate.objective, estimate.bound) <= self.setup.tol:
                 problems = [problem, *multiples]
-                fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds - 1, bound)
-                if fit.converged or last:
+                fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)
+                if fit.converged:
                     return [fit, *(replace(other, rounds=0) for other in others if other.converged)]
                 step, bound = Step(), fit.bound
             # The sites' steps are inexact, so over-relaxation is not certain to be stable.
@@ -62,6 +60,7 @@ class TunedLane(Lane):
             best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
             review += max(5 if smooth else 3, rounds // 16)
+        return (yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound))
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
@@ -76,6 +75,7 @@ class TunedLane(Lane):
                 penalty, self.coupling.one_model, self.setup.n_sites, self.subjects, self.mean_square
             )
             self._edges: np.ndarray | slice = ALL_EDGES
+            self._sizes = np.zeros(self.n_edges, self.real)  # of the weights, at the last review
             growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
         step = Step(start=self.start(problem, growth))
         self._send_steps(step, steps)

@@ -1,7 +1,8 @@
 """What a site's problems have in common, and what sets one apart."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,19 @@ from federated.maths.duality import trial_scales
 from federated.maths.lattice import AugmentedLattice
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.pairs import Pairs
+from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Setup, Start
 from federated.protocol.solver_setup import precision
 from federated.site.solver.features import Features
+
+_ONE_AT_A_TIME = Lock()
+
+
+@lru_cache(maxsize=1)
+def _pairs(centres: bytes) -> Pairs:
+    """Sites in one process share the layout, which depends on the atlas alone."""
+    return Pairs(Neighbourhood.from_centres(unpack(Array.FromString(centres))))
 
 
 class Context:
@@ -29,15 +39,12 @@ class Context:
 
     @cached_property
     def pairs(self) -> Pairs:
-        return Pairs(self._neighbourhood)
+        with _ONE_AT_A_TIME:
+            return _pairs(self.setup.centres.SerializeToString())
 
     @cached_property
     def lattice(self) -> AugmentedLattice:
-        return AugmentedLattice(self._neighbourhood)
-
-    @cached_property
-    def _neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood.from_centres(unpack(self.setup.centres))
+        return AugmentedLattice(Neighbourhood.from_centres(unpack(self.setup.centres)))
 
     def part(self, start: Start, trains: NDArray[np.bool_]) -> "Part":
         rows = np.flatnonzero(trains)

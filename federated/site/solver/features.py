@@ -38,6 +38,8 @@ class Features:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """Xv for each row v, in the precision of `vectors`."""
+        if not (vectors[0, 0] or vectors.any()):  # as every fit begins
+            return np.zeros((len(vectors), self.subjects))
         matrix = self.matrix(vectors.dtype.type)
         return np.sum(self.each(lambda span: products.forward(matrix, vectors, *span), self._spans), axis=0)
 
