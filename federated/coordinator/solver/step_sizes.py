@@ -27,8 +27,8 @@ class StepRule:
         self._stiffness = (_NEIGHBOURS if penalty.spatial else 1.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
-        """For weights as large as those of the smallest model that separates the subjects."""
-        size = np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
+        """For weights somewhat smaller than those of the smallest model that separates the subjects."""
+        size = 0.3 * np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
         return self._for_sizes(
             problem, np.full(n_edges, size, real), 0.0 if self._stiffness else problem.gamma
         )

@@ -19,7 +19,6 @@ from federated.protocol.solver_pb2 import Step
 from federated.protocol.solver_sums import Progress
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps, encode_edges, encode_steps
 
-_FIRST_REVIEW = 3
 _NEAR = 0.8  # an edge this near to being selected is in the working set
 _RELAXATION = 1.6
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
@@ -32,7 +31,7 @@ class TunedLane(Lane):
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
         smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
-        review, bound, best = _FIRST_REVIEW, 0.0, np.inf
+        review, bound, best = 3 if step.start.growth else 1, 0.0, np.inf
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
@@ -59,7 +58,7 @@ class TunedLane(Lane):
                 self._relaxation = 1.0
             best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
-            review += max(5 if smooth else 3, rounds // 16)
+            review += min(2 * rounds, max(5 if smooth else 3, rounds // 16))
         return (yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound))
 
     def _begin(self, problem: Problem) -> Step:

@@ -26,7 +26,7 @@ def own_steps(
     """
     sizes = np.abs(weights)
     if not (total := float(sizes.sum())):
-        return shared * (part.lam / (part.lam + part.gamma)) if previous is None else previous
+        return shared * (part.lam / (part.lam + 3 * part.gamma)) if previous is None else previous
     fullness = np.minimum(np.abs(divergence) / (part.gamma * np.maximum(context.pairs.degrees, 1)), 1)
     typical = float(sizes @ sizes) / total
     sizes += _ABOUT_TO_PART * typical * np.square(np.square(fullness)) + _UNSELECTED * total / len(sizes)

@@ -19,10 +19,6 @@ from federated.protocol.solver_sums import Progress
 from federated.site.solver.context import Context, Part
 from federated.site.solver.metric import loss_metric, own_steps
 
-# Sweeps per pass and their relaxation, by whether the penalty is smooth. With a non-smooth one, a single
-# sweep or an over-relaxed one leaves errors that the outer over-relaxation can amplify.
-_SWEEPS = {True: (1, 1.0), False: (2, 0.9)}
-
 
 class TunedUpdates:
     def __init__(self, context: Context, part: Part) -> None:
@@ -34,6 +30,7 @@ class TunedUpdates:
         self.multipliers = np.zeros(len(part.rows))  # a
         self.flow = new_flow(context.pairs, part.penalty, context.real) if part.penalty.spatial else None  # z
         self._offset = self._intercept_dual = 0.0  # the intercept of the centred features, and its s
+        self._passes = 0
         self._wanted: np.ndarray | None = None  # σ, before it is held to τ
 
     def move_to(self, part: Part, growth: float) -> None:
@@ -91,7 +88,7 @@ class TunedUpdates:
         x = pull
         self.propose(x)
         if self.flow:
-            x = self.flow.smooth(x, part.gamma, *_SWEEPS[part.penalty.smooth])
+            x = self.flow.smooth(x, part.gamma, *self._sweeps())
         self._x = x
         relaxation = real(min(self._relaxation, 1.5))
         _settle(
@@ -103,6 +100,15 @@ class TunedUpdates:
         )
         if part.own_intercept:
             self._offset = self._intercept_t
+
+    def _sweeps(self) -> tuple[int, float]:
+        """How many the spatial step takes, and their relaxation.
+
+        Under a non-smooth penalty z has far to go at first. Later, a single sweep or an over-relaxed one
+        would leave errors that the outer over-relaxation can amplify.
+        """
+        self._passes += 1
+        return (1, 1.0) if self._part.penalty.smooth else (5 if self._passes <= 6 else 2, 0.9)
 
     def conclude(self) -> tuple[np.ndarray, Progress]:
         """Returns t, the input of the cross-site step. It takes the place of s until `absorb`."""
