@@ -5,9 +5,10 @@ import io
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.text import csv_text, printable
+from federated.cli.text import printable
 from federated.errors import InputError
 from federated.storage import atomic_write
+from federated.tables.cells import csv_text
 
 HELP = "Apply a saved model to the subjects of a study file."
 
