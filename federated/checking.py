@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from federated.atlas import Atlas
+from federated.coordinator.cohorts import mismatch
 from federated.coordinator.plan import Progress, no_progress
-from federated.errors import InputError, sites_by
+from federated.errors import InputError
+from federated.settings.data import DataSettings, Range
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.data.faults import summarise
@@ -14,9 +16,9 @@ from federated.site.data.review import Review, review_site
 from federated.site.data.roster import Roster, draw_up, nobody_left
 from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
+from federated.site.setup import ONLY_SITE
 from federated.study import model_and_plan, study_atlas
-
-ONLY_SITE = "all"
+from federated.tables.cells import code
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,14 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         roster.screen()
         check.subjects, check.strays = roster.subjects, roster.strays
         check.problems += summarise(roster.faults)
+        check.notes += _unmatched_values(roster.subjects, study.data)
         if atlas is not None or study.atlas is None:
             _read_sites(check, roster, atlas, progress)
     except InputError as error:
         check.problems.append(str(error))
     if study.data.label is not None:
         check.problems += _too_few(check, study)
-        check.notes += _notes(check, study)
+        check.notes += _notes(check)
     return check
 
 
@@ -85,24 +88,15 @@ def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Pro
             for run in review.facts[subject].runs:
                 if (first := first_with_scan.setdefault(run, subject)) is not subject:
                     check.problems.append(
-                        f"{first.id} at {first.site} and {subject.id} at {name} have the same scan, which "
-                        "the sites cannot see in training. Leave one out with `drop`."
+                        f"{first.id} at {first.site} and {subject.id} at {name} have the same scan. "
+                        "Leave one out with `drop`."
                     )
     check.problems += summarise(faults)
     if not check.problems and not roster.remaining():
         raise nobody_left(roster.subjects)
-    check.problems += _differences(check.sites)
-
-
-def _differences(sites: dict[str, SiteCheck]) -> Iterator[str]:
-    if len(sizes := sites_by({name: s.n_features for name, s in sites.items() if s.n_features})) > 1:
-        found = "; ".join(f"{size:,} at {names}" for size, names in sizes.items())
-        yield f"The sites differ in their number of features: {found}. Use one atlas at every site."
-    elif len(orders := sites_by({name: s.names_digest for name, s in sites.items() if s.names_digest})) > 1:
-        yield (
-            f"The sites' files name or order their regions differently: {' against '.join(orders.values())}. "
-            "Write them in one order, or give an atlas with the regions' names."
-        )
+    sizes = {name: site.n_features for name, site in check.sites.items() if site.n_features}
+    if problem := mismatch(sizes, {name: site.names_digest for name, site in check.sites.items()}):
+        check.problems.append(problem)
 
 
 def _count(review: Review) -> SiteCheck:
@@ -134,11 +128,19 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
         yield "All training subjects are of one class, and a classifier needs both. Check case and control."
 
 
-def _notes(check: Check, study: StudySettings) -> Iterator[str]:
+def _notes(check: Check) -> Iterator[str]:
     for name, site in check.sites.items():
         if bool(site.cases) != bool(site.controls):
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
-    if study.data.held_out and check.sites and not any(site.held_out for site in check.sites.values()):
-        yield "No subject matches held_out, so there is no test set."
+
+
+def _unmatched_values(subjects: list[Subject], data: DataSettings) -> Iterator[str]:
+    """Not an error: a rule such as `drop = { QC = "fail" }` may rightly match nobody."""
+    for setting, conditions in (("keep", data.keep), ("drop", data.drop)):
+        for column, condition in conditions.items():
+            found = {code(subject.cells[column]) for subject in subjects}
+            for value in () if isinstance(condition, Range) else condition:
+                if code(value) not in found:
+                    yield f"`{setting}` lists '{value}', which no row has in '{column}'. Check its spelling."

@@ -1,5 +1,6 @@
 """Have the sites read their data, and check that they can be combined."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,23 +28,31 @@ def open_cohorts(federation: Federation) -> Cohorts:
     schemas = {
         name: release.schema for name, release in federation.releases(Request(schema=SchemaRequest())).items()
     }
-    if len(sizes := sites_by({name: schema.n_features for name, schema in schemas.items()})) > 1:
-        found = "; ".join(f"{size:,} at {names}" for size, names in sizes.items())
-        raise InputError(
-            f"The sites differ in their number of features: {found}. Use one atlas at every site."
-        )
-    if len(orders := sites_by({name: s.names_digest for name, s in schemas.items() if s.names_digest})) > 1:
-        raise InputError(
-            f"The sites' files name or order their regions differently: {' against '.join(orders.values())}. "
-            "Write them in one order, or give an atlas with the regions' names."
-        )
+    sizes = {name: schema.n_features for name, schema in schemas.items()}
+    if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
+        raise InputError(problem)
     if counts.cases in (0, counts.subjects):
         raise InputError(
             f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "
             "classifier needs both. Check label, case and control under [data]."
         )
     censuses = federation.releases(Request(census=CensusRequest()))
-    return Cohorts(next(iter(sizes)), counts, {name: _census(release) for name, release in censuses.items()})
+    return Cohorts(
+        max(sizes.values()), counts, {name: _census(release) for name, release in censuses.items()}
+    )
+
+
+def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) -> str | None:
+    """Why the sites' features cannot be combined, if they cannot. A site without names has no digest."""
+    if len(sizes := sites_by(n_features)) > 1:
+        found = "; ".join(f"{size:,} at {names}" for size, names in sizes.items())
+        return f"The sites differ in their number of features: {found}. Use one atlas at every site."
+    if len(orders := sites_by({name: digest for name, digest in names_digests.items() if digest})) > 1:
+        return (
+            f"The sites' files name or order their regions differently: {' against '.join(orders.values())}. "
+            "Write them in one order, or give an atlas with the regions' names."
+        )
+    return None
 
 
 def _census(release: Release) -> dict[str, Any]:

@@ -70,3 +70,18 @@ def test_a_file_for_prediction_has_no_labels(folder, capsys):
     )
     status, text = check(folder, capsys, study)
     assert status == 0 and "16 subjects" in text
+
+
+def test_a_misspelt_test_set_is_not_trained_on(folder, capsys):
+    folder.table(range(1, 17), site=["a", "a", "b", "b"] * 4, set=["train"] * 12 + ["test"] * 4)
+    assert check(folder, capsys, STUDY + 'held_out = { set = "test" }')[0] == 0
+    status, text = check(folder, capsys, STUDY + 'held_out = { set = "tset" }')
+    assert status == 2 and "No usable subject matches `held_out`" in text
+    assert main(["fit", str(folder.path / "s.toml"), "--engine=local", f"--out={folder.path}/fit"]) == 2
+    assert "matches `held_out`" in " ".join(capsys.readouterr().err.split())
+
+
+def test_a_filter_value_that_no_row_has_is_pointed_out(folder, capsys):
+    status, text = check(folder, capsys, STUDY + 'drop = { site = "bb" }\nkeep = { dx = [0, 1] }')
+    assert status == 0 and "`drop` lists 'bb', which no row has in 'site'" in text
+    assert "`keep` lists" not in text

@@ -98,6 +98,8 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
         except SubjectError as found:
             roster.report(subject, found)
     _resolve_repeated_ids(roster)
+    if labelled and data.held_out:
+        _check_somebody_is_held_out(roster)
     if labelled and data.group and data.held_out:
         _check_groups_are_not_split(roster, data.group)
     return roster
@@ -190,6 +192,17 @@ def _resolve_repeated_ids(roster: Roster) -> None:
             f"Both are {subject.id}, and they differ in '{differing[0]}'.",
         )
         roster.report(subject, found)
+
+
+def _check_somebody_is_held_out(roster: Roster) -> None:
+    """Or a misspelt value would send the test set into training."""
+    data, remaining = roster.data, roster.remaining()
+    if remaining and not any(screening.is_held_out(subject, data) for subject in remaining):
+        cause = (
+            "No usable subject matches `held_out`, so all would be trained on. Give it the value that marks "
+            "the test set, or remove it."
+        )
+        roster.faults.append(fault(data.subjects[0], cause))
 
 
 def _check_groups_are_not_split(roster: Roster, column: str) -> None:
