@@ -16,7 +16,7 @@ from federated.maths.model import Model
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.setup import Files, Policy, SiteSetup
-from federated.site.simulated import split_into_sites
+from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 
 
 def run_study(
@@ -51,6 +51,7 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
     progress("Reading the sites' data", 0, 1)
     with simulated_federation(setups, engine) as federation:
         cohorts = open_cohorts(federation)
+        check_no_scan_is_shared({name: results.site_folder(out, name) for name in names})
         progress("Reading the sites' data", 1, 1)
         opened = time.perf_counter()
         outcome = train(federation, cohorts, replace(model, n_features=cohorts.n_features), plan, progress)
@@ -70,7 +71,7 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
 
 
 def study_atlas(study: StudySettings) -> Atlas | None:
-    return None if study.atlas is None else load_atlas(study.atlas, study.folder)
+    return None if study.atlas is None else load_atlas(study.atlas, study.folder, networks=study.networks)
 
 
 def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model, Plan]:

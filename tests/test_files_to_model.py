@@ -82,3 +82,23 @@ def test_sites_whose_regions_differ_are_not_combined(tmp_path, names, message):
         folder.write(f"{subject}.tsv", frame.to_csv(sep="\t", index=False))
     with pytest.raises(InputError, match=message):
         fit(folder, 'files = "{id}.tsv"\nkind = "timeseries"')
+
+
+def test_a_scan_at_two_sites_stops_the_fit(tmp_path):
+    folder = Folder(tmp_path)
+    folder.subjects(16, site=["a"] * 8 + ["b"] * 8)
+    folder.write("scans/12.npy", series(3))
+    data = 'files = "scans/{id}.npy"\nkind = "timeseries"\n'
+    with pytest.raises(InputError, match="Sites 'a' and 'b' have the same scan"):
+        fit(folder, data)
+    assert not list(tmp_path.rglob("results.json"))
+    fit(folder, data + "drop = { id = 12 }")
+    assert list(tmp_path.rglob("results.json"))
+
+
+def test_people_with_the_same_few_scores_are_not_copies(tmp_path):
+    folder = Folder(tmp_path)
+    folder.table(range(4))
+    for subject in range(4):
+        folder.write(f"scans/{subject}.npy", np.array([[3.5, 1.5, subject // 2]]))
+    assert len(folder.load(None, kind="features").ids) == 4

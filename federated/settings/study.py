@@ -41,6 +41,7 @@ class PrivacySettings(Section):
 class StudySettings(Section):
     format: Literal[1] = 1
     atlas: str | None = None
+    networks: str | None = None
     seed: Whole = 0
     engine: Literal["ray", "local"] = "ray"
     data: DataSettings
@@ -51,7 +52,7 @@ class StudySettings(Section):
 
     @property
     def folder(self) -> Path:
-        """Where a relative path to the atlas starts."""
+        """Where a relative path to the atlas or the networks starts."""
         return self._folder
 
     @model_validator(mode="wrap")
@@ -60,6 +61,28 @@ class StudySettings(Section):
         # First, since a newer file's settings would otherwise be reported as misspelt.
         if isinstance(values, dict) and isinstance(found := values.get("format"), int) and found > FORMAT:
             raise ValueError(f"this file has format {found}, from a newer release. Upgrade federated.")
+        if isinstance(values, dict):
+            _refuse_misplaced(values)
         study: Self = validate(values)
+        if study.networks is not None and study.atlas is None:
+            raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
         study._folder = settings_folder(info) or study._folder
         return study
+
+
+def _refuse_misplaced(values: dict[str, Any]) -> None:
+    """In TOML, a line added to the end of a file falls under whichever table came last."""
+    top = "above the first [table]"
+    homes: dict[str, str] = {}
+    for name, field in StudySettings.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            homes |= dict.fromkeys(field.annotation.model_fields, f"under [{name}]")
+        else:
+            homes[name] = top
+    found = [(key, top) for key in values]
+    for name, table in values.items():
+        if isinstance(table, dict) and name in StudySettings.model_fields:
+            found += [(key, f"under [{name}]") for key in table]
+    for key, place in found:
+        if homes.get(key, place) != place:
+            raise ValueError(f"'{key}' is {place}. Move it {homes[key]}.")

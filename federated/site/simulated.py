@@ -1,10 +1,14 @@
 """One subject table, split into simulated sites. Only the owner of all of them can do this."""
 
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
+from federated.errors import InputError
 from federated.settings.data import DataSettings
 from federated.site.data import site_names
+from federated.site.data.fingerprints import read_fingerprints
 from federated.site.data.roster import draw_up
 from federated.site.setup import ONLY_SITE
 from federated.tables.cells import code
@@ -26,3 +30,15 @@ def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
     if labelled and data.group:
         groups = [(group, s.site) for s in roster.remaining() if (group := code(s.cells[data.group]))]
     return Sites(names, dict(sorted(rows.items())), groups)
+
+
+def check_no_scan_is_shared(folders: Mapping[str, Path]) -> None:
+    """`folders` are the sites' own, after they have read their data."""
+    holder: dict[str, str] = {}
+    for name, folder in folders.items():
+        for scan in read_fingerprints(folder):
+            if (first := holder.setdefault(scan, name)) != name:
+                raise InputError(
+                    f"Sites {first!r} and {name!r} have the same scan, so a model could be tested on a scan "
+                    "that it trained on. `federated check` names the two subjects: leave one out with `drop`."
+                )

@@ -17,9 +17,10 @@ from federated.site.data import regions, screening
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import read_features
 from federated.site.data.files import one_file_each
+from federated.site.data.fingerprints import feature_fingerprints, write_fingerprints
 from federated.site.data.listing import write_listing
 from federated.site.data.roster import FAULTY, Roster, draw_up, nobody_left
-from federated.site.data.scans import Extractor, Facts, fingerprint
+from federated.site.data.scans import Extractor, Facts
 from federated.site.data.subjects import Subject
 from federated.tables.cells import code
 
@@ -77,6 +78,7 @@ def load_cohort(
     review = review_site(roster, atlas, site, workspace=workspace)
     if workspace is not None:
         write_listing(workspace, review.subjects, roster.strays)
+        write_fingerprints(workspace, (run for s in review.included for run in review.facts[s].runs))
     if roster.faults or review.faults:
         raise combine(roster.faults + review.faults)
     if not review.included:
@@ -122,9 +124,7 @@ def _read_tables(review: Review) -> None:
     digest = regions.digest(names)
     for subject, row in zip(subjects, values, strict=True):
         review.features[subject] = row
-        # Two people can have the same few scores, or the same zeros, but not many measurements.
-        distinctive = len(np.unique(row[:1000])) >= 20
-        review.facts[subject] = Facts(names=digest, runs=[fingerprint(row)] if distinctive else [])
+        review.facts[subject] = Facts(names=digest, runs=feature_fingerprints(row))
 
 
 def _leave_out_unusable(review: Review) -> None:

@@ -1,6 +1,5 @@
 """From one subject's files to that subject's features."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -19,6 +18,7 @@ from federated.site.data import bids, cleaning, connectomes, matrices, regions
 from federated.site.data.arrays import Array, read_array
 from federated.site.data.cache import Cache
 from federated.site.data.faults import fault
+from federated.site.data.fingerprints import feature_fingerprints, fingerprint
 from federated.tables.cells import MISSING_NUMBERS
 
 if TYPE_CHECKING:
@@ -144,7 +144,9 @@ class Extractor:
             raise fault(files[0], cause, f"It is 1 of {len(files)}, and has shape {array.values.shape}.")
         values = np.where(np.isin(array.values, MISSING_NUMBERS), np.nan, array.values).astype(np.float32)
         names = array.header if len(values) == 1 else array.index
-        return values.ravel(), Facts(names=regions.digest(names or ()), runs=[fingerprint(values)])
+        return values.ravel(), Facts(
+            names=regions.digest(names or ()), runs=feature_fingerprints(values.ravel())
+        )
 
     @cached_property
     def _signals(self) -> "RegionSignals":
@@ -173,8 +175,3 @@ class Extractor:
             arrays += [atlas.centres]
             arrays += [atlas.volume.values, atlas.volume.affine] if atlas.volume else []
         return repr(parts).encode() + b"".join(array.tobytes() for array in arrays)
-
-
-def fingerprint(values: NDArray[np.floating]) -> str:
-    """Equal for copies of the same numbers."""
-    return hashlib.sha256(values.astype(np.float32).tobytes()).hexdigest()[:32]
