@@ -8,7 +8,6 @@ from pathlib import Path
 from federated.cli.text import printable
 from federated.errors import InputError
 from federated.storage import atomic_write
-from federated.tables.cells import csv_text
 
 HELP = "Apply a saved model to the subjects of a study file."
 
@@ -32,6 +31,7 @@ def run(args: Namespace) -> int:
         raise InputError(f"{out} exists already. Give another --out, or replace it with --overwrite.")
     from federated.cli.progress import show_progress
     from federated.prediction import Prediction, predict_study
+    from federated.tables.cells import csv_text
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(out) as file:  # opened first, so that a folder that cannot be written fails at once
