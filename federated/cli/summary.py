@@ -123,7 +123,8 @@ def _row(figures: Results) -> list[str]:
 def _beneath_table(figures: Results) -> str:
     baseline = figures["baseline"]["auc"]
     alone = "" if baseline is None else f"; knowing only the site gives {_number(baseline)}"
-    return f"With sites mixed the AUC is {_number(figures['auc'])}{alone}."
+    mixed = "not available" if figures["auc"] is None else f"about {figures['auc']:.2f}"
+    return f"With sites mixed the AUC is {mixed}{alone}."
 
 
 def _notes(results: Results) -> Iterator[str]:

@@ -14,6 +14,7 @@ from federated.protocol.envelope_pb2 import Release, Request
 from federated.protocol.scoring_pb2 import Predictions, ResampleRequest, TallyRequest
 
 RESAMPLES = 1000
+BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
 
 Figures = dict[str, Any]
 
@@ -56,7 +57,8 @@ def _figures(tally: Sequence[np.ndarray], is_held_out: bool) -> Figures:
     totals, histogram, curve = tally
     counts = TallyCounts(*totals.tolist())
     subjects, correct = round(counts.subjects), round(counts.true_cases + counts.true_controls)
-    mixed_curve = roc_from_counts(histogram)
+    fine_enough = np.count_nonzero(histogram.any(axis=0)) >= BINS_PER_SITE * round(counts.sites)
+    mixed_curve = roc_from_counts(histogram) if fine_enough else None
     figures = {
         "sites_scored": round(counts.sites),
         "subjects": subjects,
@@ -68,7 +70,7 @@ def _figures(tally: Sequence[np.ndarray], is_held_out: bool) -> Figures:
         "specificity": _ratio(counts.true_controls, subjects - counts.cases),
         "balanced_score": _ratio(counts.balanced_sum, counts.balanced_weight),
         "within_site_auc": _ratio(counts.auc_sum, counts.auc_weight),
-        "auc": auc_from_counts(histogram),
+        "auc": auc_from_counts(histogram) if fine_enough else None,
         "baseline": {"accuracy": _ratio(counts.in_majority, subjects)},
         "roc": None if mixed_curve is None else mixed_curve.round(4).tolist(),
         "within_site_roc": (curve / counts.balanced_weight).round(4).tolist()

@@ -92,6 +92,13 @@ def test_the_corrected_estimate_chooses_in_the_bag_and_scores_out_of_it(plain):
     assert [found["low"], found["high"]] == pytest.approx(np.percentile(left_out, [2.5, 97.5]))
 
 
+def test_no_mixed_auc_comes_from_bins_too_coarse_to_give_it():
+    results, _ = study(PLAN, [cohort(k, 30, 30, held_out=9) for k in range(3)])
+    found = results["held_out"]
+    assert (found["subjects"], found["auc"], found["roc"]) == (27, None, None)
+    assert found["within_site_auc"] > 0.5 and results["cross_validation"]["auc"] > 0.5
+
+
 def test_held_out_figures(plain):
     results, sites = plain
     truth, values = [], []
