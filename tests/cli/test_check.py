@@ -55,7 +55,7 @@ def test_every_problem_at_once(folder, capsys):
     assert status == 2
     for expected in (
         "atlas",
-        "neither case nor control",
+        "neither case nor control. It is '5'. Add it",
         "2.npy: ",
         "3 at a and 8 at b have the same scan",
         "21 at site 'c'",

@@ -1,5 +1,6 @@
 """Errors about a site's files: the full text stays here, and only a fixed cause may leave."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,8 +10,13 @@ _EXAMPLES = 3
 
 
 def fault(where: object, cause: str, facts: str = "") -> SubjectError:
-    """`cause` says what is wrong and what to do, and holds nothing read from the data."""
-    return SubjectError(f"{where}: {facts} {cause}" if facts else f"{where}: {cause}", cause=cause)
+    """`cause` says what is wrong and then what to do, and holds nothing read from the data.
+
+    `facts` may, and is put between the two.
+    """
+    sentences = re.split(r"(?<=\.) ", cause, maxsplit=1)
+    sentences.insert(1, facts)
+    return SubjectError(f"{where}: {' '.join(filter(None, sentences))}", cause=cause)
 
 
 @contextmanager

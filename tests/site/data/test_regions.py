@@ -74,7 +74,7 @@ def test_a_region_absent_from_a_header_is_flat_unless_nobody_has_it(folder):
 def test_a_subject_with_another_region_count_is_named(folder, atlas, message):
     folder.subjects(3)
     folder.write("scans/1.npy", series(1, regions=5))
-    with pytest.raises(SubjectError, match=rf"1\.npy: It has {message}"):
+    with pytest.raises(SubjectError, match=rf"1\.npy: .* It has {message}"):
         folder.load(atlas)
 
 

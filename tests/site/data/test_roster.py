@@ -15,7 +15,7 @@ def test_missing_labels_are_left_out_and_codes_compare_by_value(folder):
 
 def test_a_label_that_is_neither_is_refused_until_dropped(folder):
     folder.subjects(3, dx=[0, 1, 7])
-    with pytest.raises(SubjectError, match=r"Line 4 .*'7'.*neither case nor control") as caught:
+    with pytest.raises(SubjectError, match=r"Line 4 .*neither case nor control.*'7'") as caught:
         folder.load()
     assert "7" not in caught.value.cause
     assert folder.load(drop={"dx": 7}).excluded == {"dropped by dx": 1}
@@ -109,7 +109,7 @@ def test_nobody_left_says_why(folder):
 
 def test_a_thousands_separator_is_not_read_as_a_decimal_mark(folder):
     folder.subjects(2, volume=['"1,350"', 900])
-    with pytest.raises(SubjectError, match=r"'1,350'.*two ways"):
+    with pytest.raises(SubjectError, match=r"two ways.*'1,350'"):
         folder.load(keep={"volume": {"max": 1000}})
     folder.table([1, 2], volume=['"1,350"', '"2,5"'])
     assert folder.load(keep={"volume": {"max": 2}}).ids == ("1",)
