@@ -131,7 +131,11 @@ class _MultisiteClassifier(ClassifierMixin, BaseEstimator):
         """Which row of `coef_` decides each subject."""
         if sites is None:
             if len(self.sites_) > 1 and not self._is_pooled:
-                raise InputError("Each site has its own weights, so pass sites=, with the site of every row.")
+                raise InputError(
+                    "Each site has its own weights, so pass sites=, with the site of every row. Inside "
+                    "GridSearchCV or cross_val_score, call sklearn.set_config(enable_metadata_routing=True) "
+                    "first, and leave `scoring` unset."
+                )
             return np.zeros(subjects, dtype=np.intp)
         names, site_of = _codes(sites, "sites", subjects)
         if self._is_pooled:
