@@ -39,5 +39,6 @@ def _draw(steps: np.ndarray, stride: float, most: int) -> tuple[NDArray[np.uint3
 @kernel
 def _take(matrix: np.ndarray, rows: NDArray[np.intp], columns: NDArray[np.uint32], block: np.ndarray) -> None:
     for i in range(len(rows)):
+        row = matrix[rows[i]]
         for j in range(len(columns)):
-            block[i, j] = matrix[rows[i], columns[j]]
+            block[i, j] = row[columns[j]]

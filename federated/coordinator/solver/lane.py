@@ -45,6 +45,10 @@ class Estimate:
     def bound(self) -> float:
         return self.sums.case_mass + self.sums.control_mass - self.sums.conjugate
 
+    def is_promising(self, tol: float) -> bool:
+        """A bound well above the objective shows that the dual point is far from feasible."""
+        return self.objective / (1 + tol) <= self.bound <= self.objective * (1 + 2 * tol)
+
     def slack(self, tol: float) -> float:
         """The share of the bound that could be given up with the gap still just within `tol`."""
         needed = self.objective / (1 + tol)

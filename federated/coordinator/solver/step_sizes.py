@@ -11,7 +11,6 @@ import numpy as np
 from federated.maths.model import Problem
 from federated.maths.penalties import Penalty
 
-_LENGTH = {False: 4.0, True: 2.0}  # by whether the sites hold one model
 _UNSELECTED = 0.3  # the size given to every edge, as a share of the mean size
 _SELECTED = 0.15  # added for a selected edge, as a share of their mean size, so that a new one grows quickly
 _NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
@@ -24,6 +23,7 @@ class StepRule:
     ) -> None:
         self._one_model, self._subjects, self._mean_square = one_model, subjects, mean_square
         self._copies, self._n_sites = n_sites if one_model else 1, n_sites
+        self._length = 2.0 if one_model else 4.0 if penalty.smooth else 3.0
         self._stiffness = (_NEIGHBOURS if penalty.spatial else 1.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
@@ -43,7 +43,7 @@ class StepRule:
 
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
         force = problem.lam + self._one_model * _DISAGREEMENT * pull + self._stiffness * problem.gamma * sizes
-        return self._long_enough(_LENGTH[self._one_model] * self._copies * sizes / force)
+        return self._long_enough(self._length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""

@@ -13,7 +13,6 @@ from federated.coordinator.solver.lane import Estimate, Lane, Steps
 from federated.coordinator.solver.step_sizes import StepRule
 from federated.maths import penalties
 from federated.maths.couplings import shrinkage
-from federated.maths.duality import relative_gap
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Step
 from federated.protocol.solver_sums import Progress
@@ -35,7 +34,7 @@ class TunedLane(Lane):
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
-            step.iterate.repeats = 0 if smooth else min(rounds // 6, 2)
+            step.iterate.repeats = int(not smooth and rounds > 5)
             total, scalars = yield step
             step, assessed = Step(), self._edges
             progress, scalars = Progress(*scalars[: len(Progress._fields)]), scalars[len(Progress._fields) :]
@@ -47,7 +46,7 @@ class TunedLane(Lane):
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, problem, total[self._edges], progress)
             estimate = Estimate.read(scalars)
-            if relative_gap(estimate.objective, estimate.bound) <= self.setup.tol:
+            if rounds > 1 and estimate.is_promising(self.setup.tol):
                 problems = [problem, *multiples]
                 fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)
                 if fit.converged:
@@ -58,7 +57,7 @@ class TunedLane(Lane):
                 self._relaxation = 1.0
             best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
-            review += min(2 * rounds, max(5 if smooth else 3, rounds // 16))
+            review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
         return (yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound))
 
     def _begin(self, problem: Problem) -> Step:

@@ -29,6 +29,11 @@ class Features:
         return np.vecdot(self._given, self._given).astype(np.float64)
 
     @cached_property
+    def sums(self) -> np.ndarray:
+        """Each subject's sum of features, X1."""
+        return (self._given @ np.ones(self.edges, self._given.dtype)).astype(np.float64)
+
+    @cached_property
     def _single(self) -> NDArray[np.float32]:
         return self._given.astype(np.float32, copy=False)
 

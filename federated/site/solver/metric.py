@@ -6,7 +6,7 @@ from federated.maths.gram import sample_columns
 from federated.site.solver.context import Context, Part
 
 _LENGTH = 4.0
-_UNSELECTED = 0.1  # the size given to every edge, as a share of the mean size
+_UNSELECTED = 0.05  # the size given to every edge, as a share of the mean size
 _ABOUT_TO_PART = 0.03  # added for an edge whose pairs are all at their bound, as a share of a typical size
 
 
@@ -34,6 +34,14 @@ def own_steps(
     least = 0.1 * len(part.rows) / (float(sizes.sum()) * part.mean_square)  # as the weights vanish
     sizes *= max(_LENGTH / force, least)
     return sizes if previous is None else np.sqrt(sizes) * np.sqrt(previous)
+
+
+def level_step(shared: np.ndarray, own: np.ndarray) -> float:
+    """The step κ for moving all weights together, which no spatial penalty resists.
+
+    It takes a part of what σ leaves of τ: diag(σ) + κ11ᵀ must not exceed diag(τ).
+    """
+    return 0.3 / float(np.reciprocal(shared - own).sum())
 
 
 def loss_metric(

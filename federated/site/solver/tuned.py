@@ -5,9 +5,10 @@ each take a proximal step in turn. Here each edge has step sizes of its own: τ 
 w = v2, the same at all sites, and σ ≤ τ for the site's own two steps. Those are taken on the duals, so v1, v3
 and v4 need no storage. At any moment the site proposes the weights
 
-    x = w + σ ((v2 − w)/τ + Xᵀa − Cᵀz − s),
+    x = w + σg + κ Σg,    g = (v2 − w)/τ + Xᵀa − Cᵀz − s,
 
-where, in the paper's symbols, a is −ρYu1, z is −ρu3 and s is ρu2.
+where, in the paper's symbols, a is −ρYu1, z is −ρu3 and s is ρu2. The last term, the *lift*, is the same for
+every edge; it is kept apart from x until the end of a pass.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ from federated.maths.compiled import kernel
 from federated.maths.smoothing import new_flow
 from federated.protocol.solver_sums import Progress
 from federated.site.solver.context import Context, Part
-from federated.site.solver.metric import loss_metric, own_steps
+from federated.site.solver.metric import level_step, loss_metric, own_steps
 
 
 class TunedUpdates:
@@ -49,7 +50,7 @@ class TunedUpdates:
 
     def set_steps(self, steps: np.ndarray, relaxation: float) -> None:
         self._tau = self._sigma = steps
-        self._relaxation = relaxation
+        self._relaxation, self._kappa = relaxation, 0.0
         self._residual[:] = self._pull
         if self.flow:
             divergence = self._context.pairs.divergence(self.flow.z)
@@ -58,19 +59,29 @@ class TunedUpdates:
                 self._wanted = own_steps(
                     self._context, self._part, self.weights, self.flow.z, divergence, steps, self._wanted
                 )
-                self._sigma = np.minimum(steps, self._wanted)
+                self._sigma = np.minimum(0.9 * steps, self._wanted)
+                self._kappa = level_step(steps, self._sigma)
             self.flow.set_steps(self._sigma)
         self._gram, self._intercept_step = loss_metric(self._context, self._part, self._sigma, steps)
+        self._levels = np.zeros(len(self._gram))  # the margins of weights that are all 1
+        if self._kappa:
+            sums = self._context.features.sums[self._part.rows]
+            self._levels = self._part.centre(sums - self._of_mean(np.ones_like(steps)))
+            self._gram += self._kappa * np.outer(self._levels, self._levels)
 
     def propose(self, x: np.ndarray) -> None:
-        _propose(self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma, x)
+        self._propose(x)
         self._shift = self._of_mean(x)
+
+    def _propose(self, x: np.ndarray) -> None:
+        force = _propose(self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma, x)
+        self._lift = self._kappa * force
 
     def respond(self, products: np.ndarray) -> np.ndarray:
         """The loss's step, given Xx. Returns the coefficients of the subjects in the next Xᵀa."""
         part, multipliers = self._part, self.multipliers
         offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
-        shortfall = part.labels - part.centre(products - self._shift) - offset
+        shortfall = part.labels - part.centre(products - self._shift) - self._lift * self._levels - offset
         self._change = hinge.dual_step(self._gram, shortfall, multipliers, part.labels, part.share)
         return part.centre(multipliers + self._change)
 
@@ -81,18 +92,27 @@ class TunedUpdates:
             pull -= real(self.multipliers.sum() + change.sum()) * part.mean
         # The Gram matrix is an estimate. Where it promised too little curvature, take a shorter step.
         curvature = _curvature(pull, self._pull, self._sigma) + self._intercept_step * change.sum() ** 2
+        curvature += self._kappa * (change @ self._levels) ** 2
         promised = 1.2 * (change @ self._gram @ change)
         length = promised / curvature if curvature > promised > 0 else 1.0
         self.multipliers += length * change
         _follow(pull, real(length), self._pull, self._residual)
         x = pull
-        self.propose(x)
+        self._propose(x)
         if self.flow:
             x = self.flow.smooth(x, part.gamma, *self._sweeps())
         self._x = x
         relaxation = real(min(self._relaxation, 1.5))
         _settle(
-            x, relaxation, self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma
+            x,
+            real(self._lift),
+            relaxation,
+            self._w,
+            self.weights,
+            self._residual,
+            self.subgradient,
+            self._tau,
+            self._sigma,
         )
         imbalance = self.multipliers.sum() - self._intercept_dual
         self._intercept_t = self._offset + self._intercept_step * (
@@ -134,9 +154,14 @@ def _propose(
     tau: np.ndarray,
     sigma: np.ndarray,
     x: np.ndarray,
-) -> None:
+) -> float:
+    """Returns Σg."""
+    total = w.dtype.type(0)
     for j in range(len(w)):
-        x[j] = w[j] + sigma[j] * ((v2[j] - w[j]) / tau[j] + residual[j] - s[j])
+        g = (v2[j] - w[j]) / tau[j] + residual[j] - s[j]
+        total += g
+        x[j] = w[j] + sigma[j] * g
+    return float(total)
 
 
 @kernel
@@ -158,6 +183,7 @@ def _follow(target: np.ndarray, length: np.floating, pull: np.ndarray, residual:
 @kernel
 def _settle(
     x: np.ndarray,
+    lift: np.floating,
     relaxation: np.floating,
     w: np.ndarray,
     v2: np.ndarray,
@@ -166,9 +192,10 @@ def _settle(
     tau: np.ndarray,
     sigma: np.ndarray,
 ) -> None:
-    """Read the residual off x, which the spatial step has moved, and let w follow x."""
+    """Read the residual off x, which the spatial step has moved. Then lift x, and let w follow it."""
     for j in range(len(w)):
         residual[j] = s[j] + (x[j] - w[j]) / sigma[j] - (v2[j] - w[j]) / tau[j]
+        x[j] += lift
         w[j] += relaxation * (x[j] - w[j])
 
 
