@@ -7,7 +7,6 @@ each, since a Ray call costs over a millisecond, and as much again for each mega
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +16,7 @@ import psutil
 from federated.engines.channel import Address, Channel, listen
 from federated.engines.cores import blas, sites_at_once, threads_per_site
 from federated.engines.ray_session import ray_session
+from federated.engines.turns import Turns
 from federated.errors import InputError, SiteError
 from federated.site.setup import SiteSetup
 
@@ -73,7 +73,7 @@ class RayEngine:
             cleanup.enter_context(ray_session())
             cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores
             # A site works only while one of these threads waits for it.
-            self._pool = cleanup.enter_context(ThreadPoolExecutor(sites_at_once(len(self.names))))
+            self._turns = cleanup.enter_context(closing(Turns(len(self.names))))
             self._start_actors(cleanup)
             self._cleanup = cleanup.pop_all()
         return self
@@ -82,14 +82,15 @@ class RayEngine:
         self._cleanup.close()
 
     def exchange(self, request: bytes) -> list[bytes]:
-        def ask(name: str, channel: Channel) -> bytes:
+        def ask(k: int) -> bytes:
+            name, channel = self.names[k], self._channels[k]
             try:
                 channel.send(request)
                 return channel.receive()
             except OSError:
                 raise SiteError({name: f"Its process ended. {_REMEDY}"}) from None
 
-        return list(self._pool.map(ask, self.names, self._channels))
+        return self._turns.run(ask)
 
     def _start_actors(self, cleanup: ExitStack) -> None:
         import ray

@@ -37,9 +37,14 @@ class Site:
             reply = self._reply(Request.FromString(message))
         except Exception as error:
             reply = Reply(failure=self._failure(error))
-        return reply.SerializeToString()
+        return reply.SerializeToString() if isinstance(reply, Reply) else reply
 
-    def _reply(self, request: Request) -> Reply:
+    def size(self) -> float:
+        """How many numbers the site holds; infinite while it has yet to read its files. Not a message."""
+        cohort = self.__dict__.get("_cohort", self._setup.source)
+        return cohort.features.size if isinstance(cohort, Cohort) else np.inf
+
+    def _reply(self, request: Request) -> Reply | bytes:
         policy = self._setup.policy
         match request.WhichOneof("kind"):
             case "solver":
@@ -175,12 +180,14 @@ class Site:
         return Census(counts=pack(self._counts()), excluded=self._cohort.excluded)
 
 
-def _summands(arrays: Iterable[np.ndarray]) -> Reply:
-    reply = Reply()
-    reply.summands.SetInParent()  # no arrays is still an answer
+def _summands(arrays: Iterable[np.ndarray]) -> bytes:
+    """A serialised `Reply`. Protobuf reads joined messages as one, and writes small ones far faster."""
+    parts = [Reply(summands={}).SerializeToString()]  # no arrays is still an answer
     for values in arrays:
-        pack(values, reply.summands.arrays.add())
-    return reply
+        part = Reply()
+        pack(values, part.summands.arrays.add())
+        parts.append(part.SerializeToString())
+    return b"".join(parts)
 
 
 def _keeper(evaluation: Evaluation, solutions: dict[int, Solution]) -> Callable[[int, Solution], None]:

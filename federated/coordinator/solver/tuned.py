@@ -26,13 +26,16 @@ _PATIENCE = 300  # rounds, after which the iterates are more likely circling tha
 class TunedLane(Lane):
     _last: Problem | None = None
     _rule: StepRule
+    _edges: np.ndarray | slice  # the working set
+    _steps: np.ndarray  # τ, as the sites have it
+    _sizes: np.ndarray  # of the weights, at the last review
 
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
         smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
         review, bound, best = 3 if step.start.growth else 1, 0.0, np.inf
         for rounds in range(1, self.setup.max_iter + 1):
-            reviewing = step.assess = step.iterate.all_edges = rounds == review
+            reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
             step.iterate.repeats = int(not smooth and rounds > 5)
             total, scalars = yield step
@@ -72,8 +75,8 @@ class TunedLane(Lane):
             self._rule = StepRule(
                 penalty, self.coupling.one_model, self.setup.n_sites, self.subjects, self.mean_square
             )
-            self._edges: np.ndarray | slice = ALL_EDGES
-            self._sizes = np.zeros(self.n_edges, self.real)  # of the weights, at the last review
+            self._edges = ALL_EDGES
+            self._sizes = np.zeros(self.n_edges, self.real)
             growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
         step = Step(start=self.start(problem, growth))
         self._send_steps(step, steps)

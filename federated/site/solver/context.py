@@ -84,4 +84,4 @@ class Part:
 
     def centre(self, values: np.ndarray) -> np.ndarray:
         """A site's own intercept absorbs its mean subject, which spares the solvers that direction."""
-        return values - values.mean(axis=0) if self.own_intercept else values
+        return values - values.sum(axis=0) / len(values) if self.own_intercept else values
