@@ -1,9 +1,5 @@
-"""Connectomes and sphere signals beside nilearn's, on generated data and one core.
+"""Connectomes and sphere signals beside nilearn's, on generated data and one core."""
 
-python benchmarks/connectomes.py [--scans 20] [--volumes 150] [--subjects 300]
-"""
-
-import argparse
 import tempfile
 import time
 import tracemalloc
@@ -20,6 +16,7 @@ from nilearn.maskers import NiftiSpheresMasker
 from sklearn.covariance import EmpiricalCovariance
 from threadpoolctl import threadpool_limits
 
+from benchmarks.setting import Setting, header, row
 from federated.atlas import Atlas, load_atlas
 from federated.settings.data import Connectivity, DataSettings
 from federated.site.data import load_cohort
@@ -39,8 +36,8 @@ def compare(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], *, r
             seconds[i] = min(seconds[i], time.process_time() - start)
     mine, reference = np.array(results[0]), np.array(results[1])
     error = np.abs(mine - reference).max() / np.abs(reference).max()
-    print(
-        f"{title:<52} {seconds[0]:7.2f} s {seconds[1]:7.2f} s {seconds[1] / seconds[0]:6.1f}× {error:10.1e}"
+    row(
+        title, f"{seconds[0]:.2f} s", f"{seconds[1]:.2f} s", f"{seconds[1] / seconds[0]:.1f}×", f"{error:.0e}"
     )
 
 
@@ -104,23 +101,19 @@ def memory(folder: Path, scans: int, atlas: Atlas) -> None:
         features = load_cohort(data, atlas, None, workspace=None, labelled=False).features
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"{count} scans: peak {peak / 1e6:.1f} MB; features {features.nbytes / 1e6:.1f} MB")
+        row(count, f"{peak / 1e6:.1f} MB", f"{features.nbytes / 1e6:.1f} MB")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--subjects", type=int, default=300, help="for the connectomes")
-    parser.add_argument("--scans", type=int, default=20)
-    parser.add_argument("--volumes", type=int, default=150, help="of each scan")
-    args = parser.parse_args()
+def reading(setting: Setting) -> None:
+    """Connectomes and sphere signals against nilearn"""
+    subjects, scans, volumes = (300, 20, 150) if setting.full else (30, 3, 60)
     rng = np.random.default_rng(0)
-    print(f"{'':<52} {'federated':>9} {'nilearn':>9} {'ratio':>7} {'difference':>10}")
+    header(
+        "From scans to connectomes, CPU time on one core", "step", "ours", "nilearn", "ratio", "difference"
+    )
     with threadpool_limits(1), tempfile.TemporaryDirectory() as name:
-        connectomes(args.subjects, rng)
+        connectomes(subjects, rng)
         atlas = load_atlas("grid")
-        spheres(write_scans(Path(name), args.scans, args.volumes, rng), atlas)
-        memory(Path(name), args.scans, atlas)
-
-
-if __name__ == "__main__":
-    main()
+        spheres(write_scans(Path(name), scans, volumes, rng), atlas)
+        header("Loading a cohort of images", "scans", "peak memory", "of which features")
+        memory(Path(name), scans, atlas)

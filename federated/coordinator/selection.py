@@ -95,17 +95,19 @@ def _fit_all(
     layout, cells = plan.layout, plan.cells
     problems = [Problem(key, *cells[layout.place(key).cell], layout.split(key)) for key in layout.keys]
     supports = np.zeros((layout.folds, layout.cells, (model.n_features + 7) // 8), dtype=np.uint8)
-    tol, gaps, unconverged = max(SEARCH_TOL, plan.tol), [], 0
+    tol, gaps, unconverged, rounds = max(SEARCH_TOL, plan.tol), [], 0, 0
     progress("Cross-validating", 0, len(problems))
     for fit in solve(federation, model, problems, tol=tol, max_iter=plan.max_iter):
         fold, inner, cell = layout.place(fit.problem.key)
         if inner is None:
             supports[fold, cell] = np.packbits(fit.support)
         gaps.append(fit.gap)
+        rounds += fit.rounds
         unconverged += not fit.converged
         progress("Cross-validating", len(gaps), len(problems))
     return supports, {
         "fits": len(gaps),
+        "rounds": rounds,
         "unconverged": unconverged,
         "tol": tol,
         "worst_gap": float(np.max(gaps)),

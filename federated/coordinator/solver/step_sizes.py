@@ -6,25 +6,38 @@ selected edges instead of all of them. Unselected edges keep a small step, so th
 The constants were found by search on simulated data.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from federated.maths.model import Problem
 from federated.maths.penalties import Penalty
 
-_UNSELECTED = 0.3  # the size given to every edge, as a share of the mean size
-_SELECTED = 0.15  # added for a selected edge, as a share of their mean size, so that a new one grows quickly
+
+class _Tuning(NamedTuple):
+    length: float
+    unselected: float  # the size given to every edge, as a share of the mean size
+    selected: float  # added for a selected edge, as a share of their mean size, so that a new one grows
+    disagreement: float  # how much the sites' pull against one another counts as a force
+
+
+_TUNING = {  # by whether the sites hold one model, and whether the penalty is smooth
+    (False, True): _Tuning(4.0, 0.3, 0.15, 0.0),
+    (False, False): _Tuning(3.0, 0.3, 0.15, 0.0),
+    (True, True): _Tuning(1.5, 0.1, 1.0, 2.0),
+    (True, False): _Tuning(3.0, 0.3, 1.0, 2.0),
+}
 _NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
-_DISAGREEMENT = 2.0  # under one model, the share of the sites' pull against each other that counts as a force
 
 
 class StepRule:
     def __init__(
         self, penalty: Penalty, one_model: bool, n_sites: int, subjects: float, mean_square: float
     ) -> None:
-        self._one_model, self._subjects, self._mean_square = one_model, subjects, mean_square
+        self._subjects, self._mean_square = subjects, mean_square
         self._copies, self._n_sites = n_sites if one_model else 1, n_sites
-        self._length = 2.0 if one_model else 4.0 if penalty.smooth else 3.0
-        self._stiffness = (_NEIGHBOURS if penalty.spatial else 1.0) * penalty.smooth
+        self._tuning = _TUNING[one_model, penalty.smooth]
+        self._stiffness = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
         """For weights somewhat smaller than those of the smallest model that separates the subjects."""
@@ -38,12 +51,12 @@ class StepRule:
         selected, total = np.count_nonzero(sizes), float(sizes.sum())
         if not selected:
             return self._long_enough(steps / 2)
-        sizes = sizes + (sizes > 0) * sizes.dtype.type(_SELECTED * total / selected)
-        return self._for_sizes(problem, sizes + _UNSELECTED * total / len(sizes), pull)
+        sizes = sizes + (sizes > 0) * sizes.dtype.type(self._tuning.selected * total / selected)
+        return self._for_sizes(problem, sizes + self._tuning.unselected * total / len(sizes), pull)
 
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
-        force = problem.lam + self._one_model * _DISAGREEMENT * pull + self._stiffness * problem.gamma * sizes
-        return self._long_enough(self._length * self._copies * sizes / force)
+        force = problem.lam + self._tuning.disagreement * pull + self._stiffness * problem.gamma * sizes
+        return self._long_enough(self._tuning.length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""

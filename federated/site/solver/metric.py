@@ -19,7 +19,7 @@ def own_steps(
     shared: np.ndarray,
     previous: np.ndarray | None,
 ) -> np.ndarray:
-    """Steps σ under a non-smooth penalty: the site's own weights over the force on them.
+    """Steps σ for a site's own weights under a non-smooth penalty: their size over the force on them.
 
     Such a penalty ties most of a site's weights to their neighbours, also where another site's are large.
     The shared steps would count those as free, and hold the loss's step back.

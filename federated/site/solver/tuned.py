@@ -55,7 +55,7 @@ class TunedUpdates:
         if self.flow:
             divergence = self._context.pairs.divergence(self.flow.z)
             self._residual -= divergence  # afresh, so that rounding cannot build up
-            if not self._part.penalty.smooth:
+            if not (self._part.penalty.smooth or self._context.coupling.one_model):
                 self._wanted = own_steps(
                     self._context, self._part, self.weights, self.flow.z, divergence, steps, self._wanted
                 )
@@ -65,8 +65,7 @@ class TunedUpdates:
         self._gram, self._intercept_step = loss_metric(self._context, self._part, self._sigma, steps)
         self._levels = np.zeros(len(self._gram))  # the margins of weights that are all 1
         if self._kappa:
-            sums = self._context.features.sums[self._part.rows]
-            self._levels = self._part.centre(sums - self._of_mean(np.ones_like(steps)))
+            self._levels = self._part.centre(self._context.features.sums[self._part.rows])
             self._gram += self._kappa * np.outer(self._levels, self._levels)
 
     def propose(self, x: np.ndarray) -> None:

@@ -1,0 +1,1 @@
+"""Speed, as ratios from one run. Start with `python -m benchmarks --help`."""

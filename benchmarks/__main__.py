@@ -1,0 +1,48 @@
+"""Print tables of speed as Markdown. Leave the machine otherwise idle."""
+
+import argparse
+
+from benchmarks import baseline, connectomes, deployment, peers, scaling
+from benchmarks.setting import Setting, warm_up
+from federated.engines.cores import available_cores
+from federated.maths.penalties import PENALTIES
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        baseline.plot,
+        baseline.searches,
+        baseline.single_fits,
+        deployment.couplings,
+        deployment.engines,
+        deployment.starting,
+        peers.convex_solvers,
+        peers.pooled_svm,
+        scaling.sizes,
+        scaling.limits,
+        connectomes.reading,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:<16}{part.__doc__}" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", help="left out, all of them")
+    parser.add_argument("--full", action="store_true", help="at the paper's size: an hour, not minutes")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"No part is called {unknown.pop()!r}. Use any of: {', '.join(PARTS)}.")
+    print(f"{'Full' if arguments.full else 'Quick'} run on {available_cores()} cores.")
+    warm_up(PENALTIES)
+    setting = Setting(arguments.full)
+    for name in arguments.parts or PARTS:
+        PARTS[name](setting)
+
+
+if __name__ == "__main__":
+    main()
