@@ -30,7 +30,7 @@ def convex_solvers(setting: Setting) -> None:
     # Each is asked for no more accuracy than is needed, and tightened until its weights are good enough.
     for solver, names, extra in (
         ("CLARABEL", ("tol_gap_abs", "tol_gap_rel", "tol_feas"), {}),
-        ("SCS", ("eps_abs", "eps_rel"), {"time_limit_secs": 120}),
+        ("SCS", ("eps_abs", "eps_rel"), {"time_limit_secs": 90}),
     ):
         for tolerance in (1e-3, 1e-4, 1e-5, 1e-6):
             problem = Objective(data.X, data.y, data.sites, fit_intercept=False, **model).problem
@@ -50,28 +50,28 @@ def pooled_svm(setting: Setting) -> None:
 
     name, data = _data(setting)
     X = data.X.astype(np.float64)
-    header(f"Pooled, λ = 0, {name}", "γ", "intercept", "peer", "its time", "ours", "ratio")
-    for gamma in (2.0**-3, 2.0**-9):
-        cost = 1 / (gamma * len(X))
-        for peer, intercept, make in (
-            ("scikit-learn SVC", True, partial(SVC, kernel="linear")),
-            (
-                "scikit-learn LinearSVC",
-                False,
-                partial(LinearSVC, loss="hinge", fit_intercept=False, max_iter=10**5),
-            ),
-            ("skglm LinearSVC", False, partial(skglm.LinearSVC, fit_intercept=False)),
-        ):
-            model = {"penalty": "elastic_net", "coupling": "pooled", "lam": 0, "gamma": gamma}
-            ours, fitted = timed(partial(data.fit, fit_intercept=intercept, **model), repeats=3)
-            truth = Objective(X, data.y, data.sites, fit_intercept=intercept, **model)
-            make(C=cost).fit(X[:, :20], data.y)  # compiles
-            for tolerance in 10.0 ** -np.arange(1, 9):
-                seconds, other = timed(partial(make(C=cost, tol=tolerance).fit, X, data.y))
-                objective = truth.at(np.atleast_2d(other.coef_), np.atleast_1d(other.intercept_))
-                if objective <= fitted.objective_ / (1 + fitted.gap_) * (1 + 1e-3):
-                    break
-            else:
-                peer += " (not within 1e-3)"
-            times = (f"{seconds:.2f} s", f"{ours:.2f} s", f"{seconds / ours:.1f}×")
-            row(f"2^{np.log2(gamma):.0f}", "yes" if intercept else "no", peer, *times)
+    header(f"Pooled, λ = 0, γ = 2^-5, {name}", "intercept", "peer", "its time", "ours", "ratio")
+    gamma = STRENGTH
+    cost = 1 / (gamma * len(X))
+    for peer, intercept, make in (
+        ("scikit-learn SVC", True, partial(SVC, kernel="linear")),
+        (
+            "scikit-learn LinearSVC",
+            False,
+            partial(LinearSVC, loss="hinge", fit_intercept=False, max_iter=10**5),
+        ),
+        ("skglm LinearSVC", False, partial(skglm.LinearSVC, fit_intercept=False)),
+    ):
+        model = {"penalty": "elastic_net", "coupling": "pooled", "lam": 0, "gamma": gamma}
+        ours, fitted = timed(partial(data.fit, fit_intercept=intercept, **model), repeats=3)
+        truth = Objective(X, data.y, data.sites, fit_intercept=intercept, **model)
+        make(C=cost).fit(X[:, :20], data.y)  # compiles
+        for tolerance in 10.0 ** -np.arange(1, 7):
+            seconds, other = timed(partial(make(C=cost, tol=tolerance).fit, X, data.y))
+            objective = truth.at(np.atleast_2d(other.coef_), np.atleast_1d(other.intercept_))
+            if objective <= fitted.objective_ / (1 + fitted.gap_) * (1 + 1e-3):
+                break
+        else:
+            peer += " (not within 1e-3)"
+        times = (f"{seconds:.2f} s", f"{ours:.2f} s", f"{seconds / ours:.1f}×")
+        row("yes" if intercept else "no", peer, *times)

@@ -24,7 +24,7 @@ class _Tuning(NamedTuple):
 _TUNING = {  # by whether the sites hold one model, and whether the penalty is smooth
     (False, True): _Tuning(4.0, 0.3, 0.15, 0.0),
     (False, False): _Tuning(3.0, 0.3, 0.15, 0.0),
-    (True, True): _Tuning(1.5, 0.1, 1.0, 2.0),
+    (True, True): _Tuning(0.4, 0.1, 5.0, 2.0),
     (True, False): _Tuning(3.0, 0.3, 1.0, 2.0),
 }
 _NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
