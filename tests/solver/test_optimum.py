@@ -43,7 +43,7 @@ def test_random_problems_are_certified(seed):
     assert_certified(data, fit(data, lam=lam, gamma=gamma, **settings))
 
 
-@pytest.mark.parametrize("max_iter", [1, 4, 9])
+@pytest.mark.parametrize("max_iter", [1, 3, 6])
 @pytest.mark.parametrize("coupling", COUPLINGS)
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_an_early_stop_is_announced_and_its_gap_still_holds(penalty, coupling, max_iter):

@@ -37,6 +37,7 @@ class StepRule:
         self._subjects, self._mean_square = subjects, mean_square
         self._copies, self._n_sites = n_sites if one_model else 1, n_sites
         self._tuning = _TUNING[one_model, penalty.smooth]
+        self._is_graphnet = penalty.spatial and penalty.smooth
         self._stiffness = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
@@ -45,6 +46,15 @@ class StepRule:
         return self._for_sizes(
             problem, np.full(n_edges, size, real), 0.0 if self._stiffness else problem.gamma
         )
+
+    def note_roughness(self, problem: Problem, sizes: np.ndarray, conjugate: float) -> None:
+        """GraphNet hardly resists weights that are nearly level, so those need longer steps.
+
+        Its stiffness is taken between what the weights meet now, ‖Cw‖²/‖w‖², and the most that any can.
+        """
+        if self._is_graphnet and (squares := float(sizes @ sizes)):
+            met = 2 * conjugate / (problem.gamma * squares)
+            self._stiffness = float(np.clip(np.sqrt(4 * _NEIGHBOURS * met), 1e-3, _NEIGHBOURS))
 
     def adapt(self, problem: Problem, steps: np.ndarray, sizes: np.ndarray, pull: float) -> np.ndarray:
         """`sizes` are the weights' norms; `pull` is the root mean square of the norms of s."""
@@ -61,4 +71,9 @@ class StepRule:
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
         least = self._subjects * self._copies / (self._n_sites * self._mean_square)
-        return steps * max(1.0, least / float(steps.sum()))
+        total = float(steps.sum())
+        if (
+            self._is_graphnet
+        ):  # its sweeps cannot keep up with the few steps that scaling would make very long
+            return steps + max(least - total, 0.0) / len(steps)
+        return steps * max(least / total, 1.0)

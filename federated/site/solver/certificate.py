@@ -41,7 +41,10 @@ class Candidate:
         decisions = np.outer(scales, products)
         decisions += self._intercepts(decisions, scales)[:, None]
         objectives = part.share * hinge.loss(decisions, part.labels)
-        objectives += scales * (self._support - 2 * ridge) + scales**part.penalty.degree * penalty
+        # Where sites choose their scales apart, a norm across sites can grow faster than its slope says.
+        apart = context.setup.n_sites > 1 and not context.coupling.one_model
+        growth = (1 + scales**2) / 2 if apart else scales
+        objectives += growth * (self._support - 2 * ridge) + scales**part.penalty.degree * penalty
         self._best = int(objectives.argmin())
         if not context.coupling.one_model:
             objectives = objectives[[self._best]]

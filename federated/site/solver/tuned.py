@@ -123,11 +123,11 @@ class TunedUpdates:
     def _sweeps(self) -> tuple[int, float]:
         """How many the spatial step takes, and their relaxation.
 
-        Under a non-smooth penalty z has far to go at first. Later, a single sweep or an over-relaxed one
-        would leave errors that the outer over-relaxation can amplify.
+        Under a non-smooth penalty z has far to go at first. Sweeps are damped, because the outer
+        over-relaxation turns their errors into oscillations.
         """
         self._passes += 1
-        return (1, 1.0) if self._part.penalty.smooth else (5 if self._passes <= 6 else 2, 0.9)
+        return (1, 0.8) if self._part.penalty.smooth else (5 if self._passes <= 6 else 2, 0.9)
 
     def conclude(self) -> tuple[np.ndarray, Progress]:
         """Returns t, the input of the cross-site step. It takes the place of s until `absorb`."""
