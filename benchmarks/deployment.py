@@ -62,6 +62,7 @@ def engines(setting: Setting) -> None:
     times = []
     for engine in ("local", "ray"):
         options = {"penalty": "graphnet", "engine": engine}
+        tiny.search(lam=0.1, gamma=0.1, **options)  # actors may have kernels of their own to compile
         start_up, idle = with_peak_memory(partial(tiny.search, lam=0.1, gamma=0.1, **options))
         seconds, peak = with_peak_memory(partial(data.search, **options))
         times.append(seconds - start_up)

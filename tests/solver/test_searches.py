@@ -69,13 +69,11 @@ def test_every_fit_of_a_grid_is_certified_also_those_that_were_reused(penalty, c
 
 
 @pytest.mark.parametrize("coupling", COUPLINGS)
-def test_a_fold_s_test_subjects_have_no_influence_on_its_fits(coupling):
+def test_a_fold_s_test_labels_have_no_influence_on_its_fits(coupling):
     data = study()
     before, _ = search(data, "fused_lasso", coupling)
     tested = before.position % 3 == 0
-    others = changed(
-        data, X=np.where(tested[:, None], 3 * data.X[::-1], data.X), y=np.where(tested, 1 - data.y, data.y)
-    )
+    others = changed(data, y=np.where(tested, 1 - data.y, data.y))
     after, _ = search(others, "fused_lasso", coupling)
     for key in range(len(GRID)):
         np.testing.assert_array_equal(after.weights(key), before.weights(key))

@@ -3,13 +3,14 @@
 A solver is a generator that yields each step for the sites and is sent the sums that they answer with.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from federated.coordinator.solver.fit import Fit
-from federated.errors import InputError
+from federated.coordinator.solver.scale import Scale
 from federated.maths import hinge, penalties
 from federated.maths.couplings import CROSS_SITE
 from federated.maths.duality import ROUNDING, lower_bound, relative_gap
@@ -18,8 +19,6 @@ from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step, Task
 from federated.protocol.solver_setup import precision
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
-
-_EXTREME = 1e10  # beyond this size of the features, squares of the iterates leave float32's range
 
 Sums = tuple[np.ndarray, np.ndarray]  # per edge, and scalars
 Steps = Generator[Step, Sums, list[Fit]]
@@ -55,35 +54,22 @@ class Estimate:
         return min(0.95 * (1 - needed / self.bound), 0.1) if self.bound > needed else 0.0
 
 
-class Lane:
+class Lane(ABC):
     """Problems of one split, solved one after another."""
 
-    def __init__(
-        self, setup: Setup, n_edges: int, subjects: float, squares: float, total: np.ndarray | None
-    ) -> None:
-        self.setup, self.n_edges, self.subjects = setup, n_edges, subjects
-        self.real = precision(setup)
-        self._mean = None if total is None else (total / subjects).astype(self.real)
-        self.mean_square = squares / (subjects * n_edges) or 1.0
-        if not 1 / _EXTREME < self.mean_square**0.5 < _EXTREME:
-            raise InputError(
-                f"The features are typically of size {self.mean_square**0.5:.0e}, and must be between "
-                f"{1 / _EXTREME:.0e} and {_EXTREME:.0e}. Look for a missing-value code, or rescale them."
-            )
-        if self._mean is not None:
-            # What is left about the mean, as far as the rounding of the sums lets that be known.
-            left = self.mean_square - float(np.mean(np.square(self._mean, dtype=np.float64)))
-            self.mean_square = max(left, 1e-7 * self.mean_square)
+    def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
+        self.setup, self.subjects, self.real = setup, subjects, precision(setup)
+        self.n_edges, self.mean_square, self._mean = scale.n_edges, scale.mean_square, scale.mean
         self.coupling = CROSS_SITE[setup.coupling]
         self.copies = self.coupling.copies(setup.n_sites)
 
+    @abstractmethod
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
-        raise NotImplementedError
 
     def start(self, problem: Problem, growth: float = 0.0) -> Start:
         task = Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split)
-        mean = None if self._mean is None else pack(self._mean)
+        mean = None if self._mean is None else pack(self._mean.astype(self.real))
         return Start(
             task=task, growth=growth, subjects=self.subjects, mean_square=self.mean_square, mean=mean
         )

@@ -10,41 +10,42 @@ import psutil
 from federated.coordinator.solver.fit import Fit, Total
 from federated.coordinator.solver.lane import Lane, Sums
 from federated.coordinator.solver.paper import PaperLane
+from federated.coordinator.solver.scale import Scale
 from federated.coordinator.solver.tuned import TunedLane
 from federated.maths.model import Model, Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
 _LANES: dict[str, type[Lane]] = {"auto": TunedLane, "paper": PaperLane}
-_MOST_LANES = 32
-_MEMORY = 1.5e9
+_MOST_LANES = 32  # with more, the products with X gain nothing
+_MEMORY = 1.5e9  # bytes, for all lanes at all sites
 
 
 def affordable_lanes(model: Model, n_sites: int) -> int:
     if model.solver == "paper":
         return 1
-    lane = 4 * model.n_features * n_sites * (32 if model.is_spatial else 16)
+    lane = 4 * model.n_features * n_sites * (32 if model.is_spatial else 16)  # float32 per edge
     return int(max(1, min(_MOST_LANES, min(_MEMORY, psutil.virtual_memory().available / 2) // lane)))
 
 
 def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
-    """Chains of problems. None crosses splits: a warm start would carry test subjects into a fit."""
+    """Chains of problems with the same γ/λ, weakest first; the slowest chains come first.
+
+    No chain crosses splits: a warm start would carry test subjects' labels into a fit.
+    """
     ordered = sorted(problems, key=lambda p: (-_ratio(p), p.split, p.lam + p.gamma))
     return [list(ray) for _, ray in groupby(ordered, key=lambda p: (_ratio(p), p.split))]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
     setup.splits[:] = splits = sorted({problem.split for problem in problems})
-    sums, *vectors = total(SolverRequest(setup=setup))
+    subjects, (everyone, squares), features = total(SolverRequest(setup=setup))
+    scale = Scale.from_sums(n_edges, float(everyone), float(squares), features)
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
             chain = waiting.popleft()
-            split = splits.index(chain[0].split)
-            subjects, squares = sums[split].tolist()
-            lane = _LANES[setup.solver](
-                setup, n_edges, subjects, squares, vectors[0][split] if vectors else None
-            )
+            lane = _LANES[setup.solver](setup, scale, int(subjects[splits.index(chain[0].split)]))
             while chain:
                 fits = yield from lane.solve(chain[0], chain[1:])
                 solved = [fit.problem.key for fit in fits]

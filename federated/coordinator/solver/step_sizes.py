@@ -72,8 +72,7 @@ class StepRule:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
         least = self._subjects * self._copies / (self._n_sites * self._mean_square)
         total = float(steps.sum())
-        if (
-            self._is_graphnet
-        ):  # its sweeps cannot keep up with the few steps that scaling would make very long
+        if self._is_graphnet:
+            # Its sweeps could not keep up with the few steps that scaling would make very long.
             return steps + max(least - total, 0.0) / len(steps)
         return steps * max(least / total, 1.0)

@@ -49,6 +49,11 @@ class TunedLane(Lane):
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, problem, total[self._edges], progress)
             estimate = Estimate.read(scalars)
+            if not np.isfinite(estimate.objective):
+                raise FloatingPointError(
+                    f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "
+                    "Rescale the features, or use a tol below 1e-4, which iterates in float64."
+                )
             if rounds > 1 and estimate.is_promising(self.setup.tol):
                 problems = [problem, *multiples]
                 fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)

@@ -45,12 +45,16 @@ class SiteSolver:
                 return []
         context = Context(self._features, self._labels, request.setup)
         self._rounds = Rounds(context, self._training_rows, self._deliver)
-        trains = np.array([self._training_rows(split) for split in request.setup.splits], dtype=np.float64)
-        sums = [np.column_stack([trains.sum(axis=1), trains @ self._features.squares])]
-        if needs_mean(request.setup):
-            sums.append(np.empty((len(trains), self._features.edges)))
-            self._features.combine(trains, out=sums[-1])
-        return sums
+        return self._summary(request.setup)
+
+    def _summary(self, setup: Setup) -> list[np.ndarray]:
+        """Features are added up over all splits at once: differences between splits could isolate a subject."""
+        trains = np.array([self._training_rows(split) for split in setup.splits])
+        ever = trains.any(axis=0).astype(np.float64)
+        total = np.empty((1, self._features.edges if needs_mean(setup) else 0))
+        if total.size:
+            self._features.combine(ever[None], out=total)
+        return [trains.sum(axis=1), np.array([ever.sum(), ever @ self._features.squares]), total[0]]
 
     def _go_alone(self, setup: Setup) -> None:
         """Separate models share nothing, so the site coordinates a study of which it is the only member."""
