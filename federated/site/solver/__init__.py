@@ -48,9 +48,9 @@ class SiteSolver:
         return self._summary(request.setup)
 
     def _summary(self, setup: Setup) -> list[np.ndarray]:
-        """Features are added up over all splits at once: differences between splits could isolate a subject."""
+        """Features are added up over all splits at once, as their differences could isolate a subject."""
         trains = np.array([self._training_rows(split) for split in setup.splits])
-        ever = trains.any(axis=0).astype(np.float64)
+        ever = np.asarray(trains.any(axis=0), dtype=np.float64)
         total = np.empty((1, self._features.edges if needs_mean(setup) else 0))
         if total.size:
             self._features.combine(ever[None], out=total)
