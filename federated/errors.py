@@ -1,7 +1,7 @@
 """The errors that users are meant to read."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -28,6 +28,14 @@ def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
     for name, value in values.items():
         names[value].append(repr(name))
     return {value: f"site{'s' * (len(found) > 1)} {', '.join(found)}" for value, found in names.items()}
+
+
+class SitesRestarted(Exception):
+    """These sites lost what they held in memory, and are back. The study goes on from its checkpoints."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        super().__init__(", ".join(map(repr, self.names)))
 
 
 class SiteError(RuntimeError):

@@ -25,7 +25,8 @@ from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
 from federated.site.cohort import Cohort
-from federated.site.setup import ONLY_SITE, Policy, SiteSetup
+from federated.site.policy import Policy
+from federated.site.setup import ONLY_SITE, SiteSetup
 
 AtlasSpec = str | Path | ArrayLike | None
 

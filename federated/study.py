@@ -15,7 +15,8 @@ from federated.errors import InputError
 from federated.maths.model import Model
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.site.setup import Files, Policy, SiteSetup
+from federated.site.policy import Policy
+from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 
 

@@ -8,7 +8,8 @@ from federated.coordinator.training import train
 from federated.engines.local import LocalEngine
 from federated.maths.model import Model
 from federated.site.cohort import Cohort
-from federated.site.setup import Policy, SiteSetup
+from federated.site.policy import Policy
+from federated.site.setup import SiteSetup
 
 FEATURES = 15
 MODEL = Model(FEATURES, "elastic_net", "multitask")

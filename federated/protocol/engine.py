@@ -11,4 +11,9 @@ class Engine(Protocol):
     def names(self) -> Sequence[str]: ...
 
     def exchange(self, request: bytes) -> Sequence[bytes]:
-        """Give one serialised Request to every site; return their Replies in the order of `names`."""
+        """Give one serialised Request to every site; return their Replies in the order of `names`.
+
+        A site that is lost is waited for, and named in the log meanwhile. If it comes back without what it
+        held in memory, this raises SitesRestarted, and the engine can be used again. If it does not come
+        back in time, this raises SiteError.
+        """

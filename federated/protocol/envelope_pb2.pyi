@@ -1,5 +1,8 @@
 from federated.protocol import array_pb2 as _array_pb2
 from federated.protocol import cohort_pb2 as _cohort_pb2
+from federated.protocol import gp_pb2 as _gp_pb2
+from federated.protocol import masking_pb2 as _masking_pb2
+from federated.protocol import preparation_pb2 as _preparation_pb2
 from federated.protocol import scoring_pb2 as _scoring_pb2
 from federated.protocol import solver_pb2 as _solver_pb2
 from federated.protocol import weights_pb2 as _weights_pb2
@@ -12,7 +15,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "schema", "census", "site_scores", "weights")
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "schema", "census", "site_scores", "weights", "masking")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -21,10 +24,13 @@ class Request(_message.Message):
     RESAMPLE_FIELD_NUMBER: _ClassVar[int]
     TALLY_FIELD_NUMBER: _ClassVar[int]
     SAVE_FIELD_NUMBER: _ClassVar[int]
+    PREPARATION_FIELD_NUMBER: _ClassVar[int]
+    GP_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     CENSUS_FIELD_NUMBER: _ClassVar[int]
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    MASKING_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
     screening: _cohort_pb2.ScreeningRequest
     open: _cohort_pb2.OpenRequest
@@ -33,21 +39,26 @@ class Request(_message.Message):
     resample: _scoring_pb2.ResampleRequest
     tally: _scoring_pb2.TallyRequest
     save: _weights_pb2.SaveRequest
+    preparation: _preparation_pb2.PreparationRequest
+    gp: _gp_pb2.GpRequest
     schema: _cohort_pb2.SchemaRequest
     census: _cohort_pb2.CensusRequest
     site_scores: _scoring_pb2.TallyRequest
     weights: _weights_pb2.WeightsRequest
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ...) -> None: ...
+    masking: _masking_pb2.MaskingRequest
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("summands", "release", "failure")
+    __slots__ = ("summands", "release", "failure", "masking")
     SUMMANDS_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
+    MASKING_FIELD_NUMBER: _ClassVar[int]
     summands: Arrays
     release: Release
     failure: Failure
-    def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    masking: _masking_pb2.MaskingReply
+    def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingReply, _Mapping]] = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ("withheld", "schema", "census", "scores", "weights")

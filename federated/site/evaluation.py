@@ -38,6 +38,10 @@ class Evaluation:
             rows[self.trains] = self._search.training_rows(split)
         return rows
 
+    def training_labels(self, split: int) -> NDArray[np.int8]:
+        """+1 for a case and -1 for a control, and 0 for a subject who does not train."""
+        return (np.where(self._is_case, 1, -1) * self.training_rows(split)).astype(np.int8)
+
     def record(self, key: int, weights: NDArray[np.float64], decisions: NDArray[np.float64]) -> None:
         if key == FINAL:
             self._final_decisions = decisions

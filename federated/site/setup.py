@@ -7,21 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from federated.site.identity import Identity
+from federated.site.policy import Policy
+
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.settings.data import DataSettings
     from federated.site.cohort import Cohort
 
 ONLY_SITE = "all"  # the name of the one site, when subjects are not divided into any
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What the site lets out, beyond sums."""
-
-    min_count: int = 5  # the smallest cohort, scored set and ROC bin
-    site_figures: bool = False  # its own counts and scores
-    weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,3 +39,4 @@ class SiteSetup:
     log: Path | None = None  # for the detail of its errors
     policy: Policy = field(default_factory=Policy)
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples
+    identity: Identity | None = None  # in a consortium; the site then sends no sum unmasked

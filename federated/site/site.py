@@ -3,7 +3,7 @@
 import json
 import re
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -21,6 +21,7 @@ from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
 from federated.site.setup import SiteSetup
 from federated.site.solver import SiteSolver, Solution
+from federated.site.summands import Summands
 from federated.site.weights import SiteModel
 
 
@@ -30,6 +31,7 @@ class Site:
         self.solutions: dict[int, Solution] = {}  # by problem key, of fits outside a search
         self._setup = setup
         self._threads = threads
+        self._summands = Summands(setup.name, setup.identity)
         self._screening: np.ndarray | None = None
 
     def answer(self, message: bytes) -> bytes:
@@ -46,23 +48,26 @@ class Site:
 
     def _reply(self, request: Request) -> Reply | bytes:
         policy = self._setup.policy
+        policy.check(request)
         match request.WhichOneof("kind"):
+            case "masking":
+                return self._summands.handle(request.masking)
             case "solver":
-                return _summands(self._solver.handle(request.solver))
+                return self._summands.reply(self._solver.handle(request.solver))
             case "screening":
-                return _summands([self._screening_sums()])
+                return self._summands.reply([self._screening_sums()])
             case "open":
-                return _summands([self._open(request.open)])
+                return self._summands.reply([self._open(request.open)])
             case "search":
-                return _summands(self._evaluation.start_search(request.search))
+                return self._summands.reply(self._evaluation.start_search(request.search))
             case "grid":
-                return _summands(self._evaluation.grid(request.grid))
+                return self._summands.reply(self._evaluation.grid(request.grid))
             case "resample":
-                return _summands(self._evaluation.resample(request.resample))
+                return self._summands.reply(self._evaluation.resample(request.resample))
             case "tally":
-                return _summands(self._evaluation.tally(request.tally))
+                return self._summands.reply(self._evaluation.tally(request.tally))
             case "save":
-                return _summands([self._save(request.save)])
+                return self._summands.reply([self._save(request.save)])
             case "schema":
                 return Reply(release=Release(schema=self._schema()))
             case "census" if policy.site_figures:
@@ -110,8 +115,7 @@ class Site:
     def _solver(self) -> SiteSolver:
         return SiteSolver(
             self._cohort.features,
-            self._cohort.labels,
-            training_rows=self._evaluation.training_rows,
+            training_labels=self._evaluation.training_labels,
             deliver=_keeper(self._evaluation, self.solutions),
             threads=self._threads,
         )
@@ -178,16 +182,6 @@ class Site:
 
     def _census(self) -> Census:
         return Census(counts=pack(self._counts()), excluded=self._cohort.excluded)
-
-
-def _summands(arrays: Iterable[np.ndarray]) -> bytes:
-    """A serialised `Reply`. Protobuf reads joined messages as one, and writes small ones far faster."""
-    parts = [Reply(summands={}).SerializeToString()]  # no arrays is still an answer
-    for values in arrays:
-        part = Reply()
-        pack(values, part.summands.arrays.add())
-        parts.append(part.SerializeToString())
-    return b"".join(parts)
 
 
 def _keeper(evaluation: Evaluation, solutions: dict[int, Solution]) -> Callable[[int, Solution], None]:

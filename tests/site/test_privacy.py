@@ -13,7 +13,8 @@ from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.scoring_pb2 import GridRequest
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
-from federated.site.setup import Policy, SiteSetup
+from federated.site.policy import Policy
+from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from tests.cohorts import cohort, run, setups
 

@@ -25,8 +25,9 @@ class Sites:
         self._solvers = [
             SiteSolver(
                 data.X[rows],
-                2 * data.y[rows] - 1,
-                training_rows=lambda split, rows=rows: self.position[rows] % 3 != split,
+                training_labels=lambda split, rows=rows: (
+                    (2 * data.y - 1)[rows] * (self.position[rows] % 3 != split)
+                ),
                 deliver=kept.__setitem__,
                 threads=threads,
             )

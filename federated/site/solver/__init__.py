@@ -22,14 +22,14 @@ class SiteSolver:
     def __init__(
         self,
         features: np.ndarray,
-        labels: np.ndarray,
         *,
-        training_rows: Callable[[int], NDArray[np.bool_]],
+        training_labels: Callable[[int], NDArray[np.int8]],
         deliver: Callable[[int, Solution], None],
         threads: int = 1,
     ) -> None:
-        self._features, self._labels = Features(features, threads), labels
-        self._training_rows, self._deliver = training_rows, deliver
+        """`training_labels(split)` is ±1 for each subject who trains in that split, and 0 for the others."""
+        self._features = Features(features, threads)
+        self._training_labels, self._deliver = training_labels, deliver
         self._rounds: Rounds
         self._alone: Iterator[Fit] = iter(())
         self._finished: dict[int, Fit] = {}
@@ -43,13 +43,13 @@ class SiteSolver:
             case "setup" if request.setup.coupling == "separate":
                 self._go_alone(request.setup)
                 return []
-        context = Context(self._features, self._labels, request.setup)
-        self._rounds = Rounds(context, self._training_rows, self._deliver)
+        context = Context(self._features, request.setup)
+        self._rounds = Rounds(context, self._training_labels, self._deliver)
         return self._summary(request.setup)
 
     def _summary(self, setup: Setup) -> list[np.ndarray]:
         """Features are added up over all splits at once, as their differences could isolate a subject."""
-        trains = np.array([self._training_rows(split) for split in setup.splits])
+        trains = np.array([self._training_labels(split) != 0 for split in setup.splits])
         ever = np.asarray(trains.any(axis=0), dtype=np.float64)
         total = np.empty((1, self._features.edges if needs_mean(setup) else 0))
         if total.size:

@@ -31,8 +31,8 @@ def _pairs(centres: bytes) -> Pairs:
 class Context:
     """One site's data under one model."""
 
-    def __init__(self, features: Features, labels: np.ndarray, setup: Setup) -> None:
-        self.features, self.labels, self.setup = features, labels, setup
+    def __init__(self, features: Features, setup: Setup) -> None:
+        self.features, self.setup = features, setup
         self.coupling = CROSS_SITE[setup.coupling]
         self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
@@ -46,9 +46,9 @@ class Context:
     def lattice(self) -> AugmentedLattice:
         return AugmentedLattice(Neighbourhood.from_centres(unpack(self.setup.centres)))
 
-    def part(self, start: Start, trains: NDArray[np.bool_]) -> "Part":
-        rows = np.flatnonzero(trains)
-        labels = self.labels[rows].astype(np.float64)
+    def part(self, start: Start, training_labels: NDArray[np.int8]) -> "Part":
+        rows = np.flatnonzero(training_labels)
+        labels = training_labels[rows].astype(np.float64)
         pooled = self.coupling.one_model
         own_intercept = self.setup.fit_intercept and not pooled
         # An intercept of its own fits a single class at no cost, whatever the weights.

@@ -31,10 +31,10 @@ class Rounds:
     def __init__(
         self,
         context: Context,
-        training_rows: Callable[[int], NDArray[np.bool_]],
+        training_labels: Callable[[int], NDArray[np.int8]],
         deliver: Callable[[int, Solution], None],
     ) -> None:
-        self._context, self._training_rows, self._deliver = context, training_rows, deliver
+        self._context, self._training_labels, self._deliver = context, training_labels, deliver
         self._lanes: dict[int, Lane] = {}
         self._vectors = np.empty((0, context.features.edges), context.real)
 
@@ -64,7 +64,7 @@ class Rounds:
     def _receive(self, step: Step, proposal: np.ndarray | None) -> None:
         context, edges = self._context, self._context.features.edges
         if step.HasField("start"):
-            part = context.part(step.start, self._training_rows(step.start.task.split))
+            part = context.part(step.start, self._training_labels(step.start.task.split))
             if step.start.growth:
                 self._lanes[step.lane].part = part
                 self._tuned(step).move_to(part, step.start.growth)
