@@ -9,7 +9,8 @@ from federated.errors import InputError
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.penalties import PENALTIES
 
-COUPLINGS = ("multitask", "separate", "pooled")
+COUPLINGS = ("multitask", "separate", "pooled", "shared")
+LOSSES = ("hinge", "squared_hinge", "huberized_hinge", "logistic")
 SOLVERS = ("auto", "paper")
 
 
@@ -21,11 +22,12 @@ class Problem:
     lam: float
     gamma: float
     split: int
+    mu: float = 0.0  # the pull towards the sites' mean, under the shared coupling
 
 
 @dataclass(frozen=True)
 class Model:
-    """The objective, less its two strengths. Refuses settings that cannot be fitted."""
+    """The objective, less its strengths. Refuses settings that cannot be fitted."""
 
     n_features: int
     penalty: str
@@ -33,11 +35,18 @@ class Model:
     fit_intercept: bool = True
     solver: str = "auto"
     centres: NDArray[np.float64] | None = None
+    loss: str = "hinge"
+    class_weight: str | None = None
 
     def __post_init__(self) -> None:
-        for name, known in (("penalty", PENALTIES), ("coupling", COUPLINGS), ("solver", SOLVERS)):
+        choices = {"penalty": PENALTIES, "coupling": COUPLINGS, "solver": SOLVERS, "loss": LOSSES}
+        for name, known in choices.items():
             if getattr(self, name) not in tuple(known):
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
+        if self.class_weight not in (None, "balanced"):
+            raise InputError(f'Unknown class_weight {self.class_weight!r}. Use "balanced", or leave it out.')
+        if self.solver == "paper":
+            self._check_paper()
         if self.is_spatial:
             self._check_atlas()
 
@@ -45,14 +54,27 @@ class Model:
     def is_spatial(self) -> bool:
         return PENALTIES[self.penalty].spatial
 
-    def check_strengths(self, lam: float, gamma: float) -> None:
+    def check_strengths(self, lam: float, gamma: float, mu: float = 0.0) -> None:
         if not (0 <= lam < np.inf and 0 <= gamma < np.inf):
             raise InputError(f"lam and gamma must be finite and not negative; got lam={lam}, gamma={gamma}.")
+        if not 0 <= mu < np.inf:
+            raise InputError(f"mu must be finite and not negative; got mu={mu}.")
+        if mu and self.coupling != "shared":
+            raise InputError(f'mu={mu} has no meaning for a {self.coupling} model. Use coupling "shared".')
         if lam == 0 and (self.is_spatial or gamma == 0):
             raise InputError(
                 f"With lam=0, {self.penalty} at gamma={gamma} leaves some weights unpenalised, so no fit "
                 "can be certified. Use a small positive lam, such as 1e-4."
             )
+
+    def _check_paper(self) -> None:
+        for name, is_new in (
+            ("coupling", self.coupling == "shared"),
+            ("loss", self.loss != "hinge"),
+            ("class_weight", self.class_weight is not None),
+        ):
+            if is_new:
+                raise InputError(f'The paper has no {name} {getattr(self, name)!r}. Use solver "auto".')
 
     def _check_atlas(self) -> None:
         if self.centres is None:

@@ -18,7 +18,7 @@ class SolverRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone")
+    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced")
     PENALTY_FIELD_NUMBER: _ClassVar[int]
     COUPLING_FIELD_NUMBER: _ClassVar[int]
     SOLVER_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,8 @@ class Setup(_message.Message):
     LANES_FIELD_NUMBER: _ClassVar[int]
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     ALONE_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    BALANCED_FIELD_NUMBER: _ClassVar[int]
     penalty: str
     coupling: str
     solver: str
@@ -41,19 +43,23 @@ class Setup(_message.Message):
     lanes: int
     splits: _containers.RepeatedScalarFieldContainer[int]
     alone: _containers.RepeatedCompositeFieldContainer[Task]
-    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: _Optional[bool] = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ...) -> None: ...
+    loss: str
+    balanced: bool
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: _Optional[bool] = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: _Optional[bool] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("key", "lam", "gamma", "split")
+    __slots__ = ("key", "lam", "gamma", "split", "mu")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LAM_FIELD_NUMBER: _ClassVar[int]
     GAMMA_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    MU_FIELD_NUMBER: _ClassVar[int]
     key: int
     lam: float
     gamma: float
     split: int
-    def __init__(self, key: _Optional[int] = ..., lam: _Optional[float] = ..., gamma: _Optional[float] = ..., split: _Optional[int] = ...) -> None: ...
+    mu: float
+    def __init__(self, key: _Optional[int] = ..., lam: _Optional[float] = ..., gamma: _Optional[float] = ..., split: _Optional[int] = ..., mu: _Optional[float] = ...) -> None: ...
 
 class Collect(_message.Message):
     __slots__ = ("keys",)

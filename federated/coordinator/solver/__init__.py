@@ -28,13 +28,15 @@ def solve(
 ) -> Iterator[Fit]:
     """Yield the fits as they finish. Each site has its solution to a problem before that fit is yielded."""
     for problem in problems:
-        model.check_strengths(problem.lam, problem.gamma)
+        model.check_strengths(problem.lam, problem.gamma, problem.mu)
     if not 0 < tol < np.inf or (max_iter is not None and max_iter < 1):
         raise InputError(f"tol must be above 0 and max_iter at least 1; got tol={tol}, max_iter={max_iter}.")
     setup = Setup(
         penalty=model.penalty,
         coupling=model.coupling,
         solver=model.solver,
+        loss=model.loss,
+        balanced=model.class_weight == "balanced",
         fit_intercept=model.fit_intercept,
         centres=pack(np.asarray(model.centres, dtype=np.float64)) if model.is_spatial else None,
         n_sites=federation.n_sites,
