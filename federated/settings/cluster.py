@@ -1,0 +1,40 @@
+"""The study file's [cluster] table. docs/cluster.md describes every setting."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, Strict
+
+from federated.settings.files import Section, SettingsPath
+
+MAX_SITES = 250
+
+
+def split_address(address: str) -> tuple[str, int]:
+    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]{0,252}):([0-9]{1,5})", address.strip())
+    if not found or not 0 < int(found[2]) < 1 << 16:
+        raise ValueError("write the head's host name or IPv4 address and its port, as in 10.0.0.1:6379.")
+    return found[1], int(found[2])
+
+
+def _address(address: str) -> str:
+    return "{}:{}".format(*split_address(address))
+
+
+def _on_the_node(path: str) -> str:
+    if not (PurePosixPath(path).is_absolute() or path.startswith("~/")) or "\0" in path:
+        raise ValueError("write the whole path on the site's node, starting with / or ~/.")
+    return path
+
+
+class ClusterSite(Section):
+    node: Annotated[str, Field(min_length=1, max_length=253)]  # its name, or its address
+    file: Annotated[str, Field(max_length=4096), AfterValidator(_on_the_node)]  # the site file
+
+
+class ClusterSettings(Section):
+    address: Annotated[str, AfterValidator(_address)]
+    token: SettingsPath | None = None  # left out, wherever Ray looks for it
+    wait: Annotated[float, Strict(), Field(gt=0, le=7 * 86400)] = 600  # seconds, for a site that is lost
+    sites: Annotated[dict[str, ClusterSite], Field(min_length=1, max_length=MAX_SITES)]
