@@ -30,7 +30,8 @@ from federated.site.setup import ONLY_SITE, SiteSetup
 
 AtlasSpec = str | Path | ArrayLike | None
 
-_OPEN_POLICY = Policy(min_count=1, site_figures=True, weights=True)  # the caller holds every row already
+# The caller holds every row already.
+_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, small_counts=True)
 
 
 class _MultisiteClassifier(ClassifierMixin, BaseEstimator):

@@ -108,6 +108,12 @@ def _setup(name: str, study: StudySettings, atlas: Atlas | None, out: Path) -> S
         source=Files(study.data, atlas),
         folder=folder,
         log=folder / "site.log",
-        policy=Policy(min_count=study.privacy.min_count, site_figures=study.privacy.site_figures),
+        policy=Policy(
+            study.privacy.min_count,
+            study.privacy.site_figures,
+            plain_sums=True,
+            leave_out=True,
+            small_counts=True,
+        ),
         secret=simulated_secret(study.seed, name),
     )

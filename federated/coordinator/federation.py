@@ -20,11 +20,14 @@ class Traffic:
 
 
 class Federation:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, masked: bool = False) -> None:
+        self._engine, self.masked = engine, masked
         self.names = tuple(engine.names)
         self.n_sites = len(self.names)
         self.traffic = Traffic()
+
+    def begin(self) -> None:
+        """Have the sites agree on fresh masks, if sums are masked."""
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""

@@ -39,7 +39,9 @@ def check_groups(model: Model, members: Iterable[tuple[Hashable, Hashable]]) -> 
 
 
 @contextmanager
-def simulated_federation(setups: Sequence[SiteSetup], engine: str) -> Iterator[Federation]:
+def simulated_federation(
+    setups: Sequence[SiteSetup], engine: str, masked: bool = False
+) -> Iterator[Federation]:
     """When a site fails, the error gives the detail from its log, which its owner is entitled to."""
     if not isinstance(engine, str) or engine not in ENGINES:
         raise InputError(f"Unknown engine {engine!r}. Use one of: {', '.join(ENGINES)}.")
@@ -54,7 +56,7 @@ def simulated_federation(setups: Sequence[SiteSetup], engine: str) -> Iterator[F
         earlier = {name: len(_read(log)) for name, log in logs.items()}
         try:
             yield Federation(
-                cleanup.enter_context(ENGINES[engine]([replace(s, log=logs[s.name]) for s in setups]))
+                cleanup.enter_context(ENGINES[engine]([replace(s, log=logs[s.name]) for s in setups])), masked
             )
         except SiteError as error:
             added = {name: _read(logs[name])[earlier[name] :].strip() for name in error.causes}

@@ -37,6 +37,7 @@ class SiteSetup:
     source: Files | Cohort
     folder: Path | None = None  # for its weights and cached features
     log: Path | None = None  # for the detail of its errors
+    audit: Path | None = None  # for the record of all that it sends
     policy: Policy = field(default_factory=Policy)
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples
     identity: Identity | None = None  # in a consortium; the site then sends no sum unmasked
