@@ -22,7 +22,6 @@ def test_every_study_setting_is_documented():
     for field in StudySettings.model_fields.values():
         if isinstance(field.default, BaseModel):
             names |= set(type(field.default).model_fields)
-    documented = re.findall(
-        r"^(?:\| `|### `\[)(\w+)", (ROOT / "docs/study-file.md").read_text("utf-8"), re.MULTILINE
-    )
+    pages = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("study-file.md", "consortium.md"))
+    documented = re.findall(r"^(?:\| `|### `\[)(\w+)", pages, re.MULTILINE)
     assert names <= set(documented)

@@ -1,14 +1,18 @@
 """The study file as a whole. docs/study-file.md describes every setting."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, Strict, ValidationInfo, model_validator
+from pydantic import Field, Strict, model_validator
 
+from federated.errors import InputError
+from federated.settings.cluster import ClusterSettings
+from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, OneOrMore
-from federated.settings.files import Section, settings_folder
+from federated.settings.files import Section
+from federated.settings.whole_file import WholeFile
 
-FORMAT = 1
+_PLACES = ("data", "consortium", "cluster")
+_NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
 
 # Strict, or `true` would pass for 1.
 Whole = Annotated[int, Strict()]
@@ -36,53 +40,45 @@ class ValidationSettings(Section):
 class PrivacySettings(Section):
     min_count: Annotated[Whole, Field(ge=1)] = 5
     site_figures: bool = True
+    masked: bool = False
 
 
-class StudySettings(Section):
+class StudySettings(WholeFile):
     format: Literal[1] = 1
     atlas: str | None = None
     networks: str | None = None
     seed: Whole = 0
     engine: Literal["ray", "local"] = "ray"
-    data: DataSettings
+    data: DataSettings | None = None
+    consortium: ConsortiumSettings | None = None
+    cluster: ClusterSettings | None = None
     model: ModelSettings = ModelSettings()
     validation: ValidationSettings = ValidationSettings()
     privacy: PrivacySettings = PrivacySettings()
-    _folder: Path = PrivateAttr(Path())
 
-    @property
-    def folder(self) -> Path:
-        """Where a relative path to the atlas or the networks starts."""
-        return self._folder
+    def local_data(self) -> DataSettings:
+        """For all that needs the subjects on this machine."""
+        if self.data is None:
+            raise InputError("This study has no [data], since its sites keep their own. Give a site's file.")
+        return self.data
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _known_format(cls, values: Any, validate: Any, info: ValidationInfo) -> Self:
-        # First, since a newer file's settings would otherwise be reported as misspelt.
-        if isinstance(values, dict) and isinstance(found := values.get("format"), int) and found > FORMAT:
-            raise ValueError(f"this file has format {found}, from a newer release. Upgrade federated.")
-        if isinstance(values, dict):
-            _refuse_misplaced(values)
-        study: Self = validate(values)
-        if study.networks is not None and study.atlas is None:
+    def terms(self) -> dict[str, Any]:
+        """All that decides what is computed, but for the atlas and the data. It can be written as JSON."""
+        return self.model_dump(mode="json", exclude=_NOT_TERMS)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.networks is not None and self.atlas is None:
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
-        study._folder = settings_folder(info) or study._folder
-        return study
-
-
-def _refuse_misplaced(values: dict[str, Any]) -> None:
-    """In TOML, a line added to the end of a file falls under whichever table came last."""
-    top = "above the first [table]"
-    homes: dict[str, str] = {}
-    for name, field in StudySettings.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            homes |= dict.fromkeys(field.annotation.model_fields, f"under [{name}]")
-        else:
-            homes[name] = top
-    found = [(key, top) for key in values]
-    for name, table in values.items():
-        if isinstance(table, dict) and name in StudySettings.model_fields:
-            found += [(key, f"under [{name}]") for key in table]
-    for key, place in found:
-        if homes.get(key, place) != place:
-            raise ValueError(f"'{key}' is {place}. Move it {homes[key]}.")
+        places = [f"[{name}]" for name in _PLACES if getattr(self, name) is not None]
+        if not places:
+            raise ValueError("say where the subjects are, by adding [data], [consortium] or [cluster].")
+        if len(places) > 1:
+            raise ValueError(f"{' and '.join(places)} each say where the subjects are. Keep only one.")
+        given = self.model_fields_set | self.privacy.model_fields_set
+        for name in ("seed", "engine", "min_count", "site_figures") if self.data is None else ():
+            if name in given:
+                raise ValueError(f"with {places[0]}, {name} is not the study's to set. Remove it.")
+        if self.consortium and "masked" in given and not self.privacy.masked:
+            raise ValueError("a consortium's sums are always masked. Remove masked = false.")
+        return self

@@ -1,0 +1,57 @@
+"""Files that must never be replaced: keys, secrets, and the numbered versions of a record."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from federated.errors import InputError
+
+
+def write_new(path: Path, content: bytes, *, private: bool = False) -> Path:
+    """The file appears whole or not at all. Raises FileExistsError if it is there already."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".draft") as draft:  # which has mode 0600
+        draft.write(content)
+        draft.flush()
+        os.fsync(draft.fileno())
+        if not private:
+            Path(draft.name).chmod(0o644)
+        os.link(draft.name, path)
+    return path
+
+
+def read_small(path: Path, limit: int = 1 << 20) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if len(content) > limit:
+        raise InputError(f"{path} is over {limit >> 20} MB, too large to be the right file. Check the path.")
+    return content
+
+
+class Versions:
+    """The files STEM-1.SUFFIX, STEM-2.SUFFIX and so on in one folder. The highest number is in force."""
+
+    def __init__(self, folder: Path, stem: str, suffix: str) -> None:
+        self._folder, self._stem, self._suffix = folder, stem, suffix
+
+    def path(self, number: int) -> Path:
+        return self._folder / f"{self._stem}-{number}{self._suffix}"
+
+    def numbers(self) -> list[int]:
+        pattern = re.compile(rf"{self._stem}-([1-9][0-9]*){re.escape(self._suffix)}")
+        # Not a glob, which would take a folder that may not be read for an empty one.
+        paths = self._folder.iterdir() if self._folder.is_dir() else ()
+        return sorted(int(found[1]) for path in paths if (found := pattern.fullmatch(path.name)))
+
+    def paths(self) -> list[Path]:
+        return [self.path(number) for number in self.numbers()]
+
+    def latest(self) -> Path | None:
+        return next(reversed(self.paths()), None)
+
+    def add(self, content: bytes, *, private: bool = False) -> Path:
+        return write_new(self.path(max(self.numbers(), default=0) + 1), content, private=private)

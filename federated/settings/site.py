@@ -1,0 +1,38 @@
+"""A real site's own file. docs/consortium.md describes every setting."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, Strict
+
+from federated.settings.consortium import MembershipSettings, Name
+from federated.settings.data import DataSettings
+from federated.settings.files import Section, SettingsPath
+from federated.settings.whole_file import WholeFile
+
+Count = Annotated[int, Strict(), Field(ge=1)]
+Consent = Annotated[bool, Strict()]
+
+
+class SitePrivacySettings(Section):
+    min_cohort: Count = 10
+    min_count: Count = 5
+    site_figures: Consent = False
+    weights: Consent = False
+    plain_sums: Consent = False
+    leave_out: Consent = False
+
+
+class SiteSettings(WholeFile):
+    format: Literal[1] = 1
+    name: Name
+    atlas: str | None = None
+    own_folder: SettingsPath | None = Field(default=None, alias="folder")
+    data: DataSettings
+    privacy: SitePrivacySettings = SitePrivacySettings()
+    consortium: MembershipSettings | None = None
+
+    @property
+    def state(self) -> Path:
+        """The folder for all that the site keeps: its secret, keys, approvals, weights and logs."""
+        return self.own_folder or self.folder / f"{self.name}-state"

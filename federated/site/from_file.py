@@ -1,0 +1,44 @@
+"""A real site's set-up, from its own file."""
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from federated.atlas import Atlas, load_atlas
+from federated.errors import InputError
+from federated.kept_files import read_small, write_new
+from federated.settings.files import read_settings
+from federated.settings.site import SiteSettings
+from federated.site.policy import Policy
+from federated.site.setup import Files, SiteSetup
+
+_SECRET_BYTES = 32
+
+
+def setup_from_file(path: str | Path) -> SiteSetup:
+    return setup_from_settings(read_settings(path, SiteSettings))
+
+
+def setup_from_settings(site: SiteSettings) -> SiteSetup:
+    return SiteSetup(
+        name=site.name,
+        source=Files(site.data, site_atlas(site)),
+        folder=site.state,
+        log=site.state / "site.log",
+        policy=Policy(**site.privacy.model_dump(exclude={"min_cohort"})),
+        secret=_secret(site.state / "secret"),
+    )
+
+
+def site_atlas(site: SiteSettings) -> Atlas | None:
+    return None if site.atlas is None else load_atlas(site.atlas, site.folder)
+
+
+def _secret(path: Path) -> bytes:
+    """Made once, so that a site draws the same folds after a restart."""
+    if not path.exists():
+        with suppress(FileExistsError):  # another command was quicker
+            write_new(path, secrets.token_bytes(_SECRET_BYTES), private=True)
+    if len(secret := read_small(path)) != _SECRET_BYTES:
+        raise InputError(f"{path} is damaged. Restore it from a backup, or delete it to draw new folds.")
+    return secret
