@@ -42,7 +42,7 @@ def compare(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], *, r
 
 
 def our_connectomes(series: list[np.ndarray], measure: Connectivity) -> np.ndarray:
-    return np.array([from_series([run], flat_regions(run), measure) for run in series])
+    return np.array([from_series([run], flat_regions(run), measure).edges for run in series])
 
 
 def connectomes(subjects: int, rng: np.random.Generator) -> None:

@@ -1,16 +1,20 @@
+from federated.protocol import array_pb2 as _array_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Optional as _Optional
+from collections.abc import Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SaveRequest(_message.Message):
-    __slots__ = ("model_id", "description")
+    __slots__ = ("model_id", "description", "mean")
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
     model_id: str
     description: str
-    def __init__(self, model_id: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    mean: _array_pb2.Array
+    def __init__(self, model_id: _Optional[str] = ..., description: _Optional[str] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class WeightsRequest(_message.Message):
     __slots__ = ()

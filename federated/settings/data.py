@@ -38,7 +38,7 @@ OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
 Column = Annotated[str, Field(min_length=1)]
 Kind = Literal["correlation", "fisher_z", "timeseries", "nifti", "features"]
-Connectivity = Literal["correlation", "fisher_z", "partial_correlation"]
+Connectivity = Literal["correlation", "shrunk_correlation", "fisher_z", "partial_correlation"]
 Axis = Literal["rows", "columns"]
 
 
@@ -83,6 +83,7 @@ class DataSettings(Section):
     control: Values = ()
     group: Column | None = None
     held_out: dict[Column, Condition] = Field(default_factory=dict)
+    covariates: OneOrMore[Column] = ()
     missing: Values = ()
 
     # Who takes part
@@ -127,6 +128,13 @@ class DataSettings(Section):
             )
         if both := {code(value) for value in self.case} & {code(value) for value in self.control}:
             raise ValueError(f"'{min(both)}' is under both case and control; remove it from one.")
+        taken = {code(name) for name in (self.id, self.site, self.label) if name}
+        for name in self.covariates:
+            if code(name) in taken:
+                raise ValueError(
+                    f"'{name}' is listed twice, or is the id, site or diagnosis. Remove it from covariates."
+                )
+            taken.add(code(name))
         if not self.files and self.kind != "features":
             raise ValueError('say where the scans are, as in files = "scans/sub-{id}_*.tsv".')
         if self.high_pass and self.low_pass and self.high_pass >= self.low_pass:

@@ -16,6 +16,9 @@ class Cohort:
     labels: NDArray[np.int8]  # +1 case, -1 control, 0 unknown (only when loaded for prediction)
     groups: NDArray[np.intp] | None = None  # equal codes stay together in every fold and resample
     held_out: NDArray[np.bool_] | None = None  # the test set, where the subject table marks one
+    covariates: NDArray[np.float64] | None = None  # subjects × columns; NaN where a value is missing
+    # How far tangent features move each subject's correlations towards the identity. None if that is unknown.
+    shrinkage: NDArray[np.float64] | None = None
 
     # Facts about the whole cohort, which name no subject.
     excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
@@ -24,3 +27,5 @@ class Cohort:
     # A digest of the names that the files give their regions or features, in order. Sites whose digests
     # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
     names_digest: str = ""
+    connectivity: str = "correlation"
+    covariates_in_words: tuple[int, ...] = ()  # the columns that the table gives as M and F, or yes and no

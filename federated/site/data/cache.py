@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 1  # raise it whenever the same files and settings would give other features
+FORMAT = 2  # raise it whenever the same files and settings would give other features
 
 
 class Cache:

@@ -1,18 +1,23 @@
 """From time series or correlations to one value for each edge, in `numpy.tril_indices` order."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
+from federated.maths.edges import MATRIX_SHRINKAGE, lower_triangle, shrunk_spectrum
 from federated.settings.data import Connectivity
 
-MATRIX_SHRINKAGE = 0.1
 _NEARLY_ONE = 1 - 1e-7  # keeps Fisher z finite
 
 Floats = NDArray[np.floating]
+
+
+class Connectome(NamedTuple):
+    edges: NDArray[np.float32]
+    shrinkage: float = 0.0  # towards the identity, which plain correlations need before a logarithm is taken
 
 
 def flat_regions(series: Floats) -> NDArray[np.bool_]:
@@ -22,33 +27,29 @@ def flat_regions(series: Floats) -> NDArray[np.bool_]:
         return ~(high - low > 1e-10 * np.maximum(np.abs(high), np.abs(low)))
 
 
-def from_series(
-    runs: Sequence[Floats], flat: NDArray[np.bool_], measure: Connectivity
-) -> NDArray[np.float32]:
+def from_series(runs: Sequence[Floats], flat: NDArray[np.bool_], measure: Connectivity) -> Connectome:
     """Each run, time × regions, is standardised and the runs are joined. A flat region's edges are 0."""
     # Single precision is enough once the mean is gone, except for a matrix that is to be inverted
     # or stretched near ±1.
-    dtype = np.float32 if measure == "correlation" else np.float64
+    dtype = np.float32 if measure in ("correlation", "shrunk_correlation") else np.float64
     parts = [_standardised(run[:, ~flat] if flat.any() else run, dtype) for run in runs]
     series = parts[0] if len(parts) == 1 else np.concatenate(parts)
     series *= len(series) ** -0.5  # so that seriesᵀ series is the matrix of correlations
-    matrix = _partial(_shrunk_precision(series)) if measure == "partial_correlation" else series.T @ series
-    return _edges(matrix, flat, measure)
+    if measure == "partial_correlation":
+        return _connectome(_partial(_shrunk_precision(series)), flat, measure)
+    matrix = series.T @ series
+    return _connectome(matrix, flat, measure, _ledoit_wolf(series, float(np.vdot(matrix, matrix))))
 
 
-def from_correlations(
-    runs: Sequence[Floats], flat: NDArray[np.bool_], measure: Connectivity
-) -> NDArray[np.float32]:
+def from_correlations(runs: Sequence[Floats], flat: NDArray[np.bool_], measure: Connectivity) -> Connectome:
     """Several runs are averaged as Fisher z."""
     matrix = runs[0] if len(runs) == 1 else np.tanh(np.mean([_fisher_z(run) for run in runs], axis=0))
     matrix = matrix[np.ix_(~flat, ~flat)] if flat.any() else matrix
     if measure == "partial_correlation":
         # Rounding, or fewer volumes than regions, leaves a stored matrix without an inverse.
-        spectrum, vectors = np.linalg.eigh(matrix + np.eye(len(matrix)))
-        matrix = _partial(
-            (vectors / ((1 - MATRIX_SHRINKAGE) * spectrum.clip(0) + MATRIX_SHRINKAGE)) @ vectors.T
-        )
-    return _edges(matrix, flat, measure)
+        spectrum, vectors = shrunk_spectrum(matrix + np.eye(len(matrix)))
+        return _connectome(_partial((vectors / spectrum) @ vectors.T), flat, measure)
+    return _connectome(matrix, flat, measure, MATRIX_SHRINKAGE)
 
 
 def _standardised(series: Floats, dtype: type[np.floating]) -> Floats:
@@ -91,15 +92,16 @@ def _fisher_z(correlations: Floats) -> Floats:
     return np.arctanh(correlations.clip(-_NEARLY_ONE, _NEARLY_ONE))
 
 
-@lru_cache(maxsize=2)
-def _lower_triangle(regions: int) -> NDArray[np.intp]:
-    return np.flatnonzero(np.tri(regions, k=-1, dtype=bool))
-
-
-def _edges(matrix: Floats, flat: NDArray[np.bool_], measure: Connectivity) -> NDArray[np.float32]:
+def _connectome(
+    matrix: Floats, flat: NDArray[np.bool_], measure: Connectivity, shrinkage: float = 0.0
+) -> Connectome:
     if flat.any():
         whole = np.zeros((len(flat), len(flat)), dtype=matrix.dtype)
         whole[np.ix_(~flat, ~flat)] = matrix
         matrix = whole
-    edges = matrix.take(_lower_triangle(len(flat)))
-    return (_fisher_z(edges) if measure == "fisher_z" else edges).astype(np.float32, copy=False)
+    edges = matrix.take(lower_triangle(len(flat)))
+    if measure == "shrunk_correlation":
+        edges, shrinkage = edges * (1 - shrinkage), 0.0
+    elif measure == "fisher_z":
+        edges = _fisher_z(edges)
+    return Connectome(edges.astype(np.float32, copy=False), shrinkage)

@@ -70,7 +70,7 @@ def _feature_columns(table: Table, data: DataSettings) -> list[int]:
     }
     if not data.columns:
         never |= {column_key(name) for name in (*data.keep, *data.drop, *data.require, *data.within_sd)}
-        never |= {"index"}
+        never |= {"index", *map(column_key, data.covariates)}
     return [
         i
         for i, name in enumerate(table.columns)

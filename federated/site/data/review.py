@@ -13,7 +13,7 @@ from federated.atlas import Atlas
 from federated.errors import SubjectError
 from federated.settings.data import DataSettings
 from federated.site.cohort import Cohort
-from federated.site.data import regions, screening
+from federated.site.data import covariates, regions, screening
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import read_features
 from federated.site.data.files import one_file_each
@@ -140,7 +140,8 @@ def _leave_out_unusable(review: Review) -> None:
         elif not np.isfinite(features).all():
             subject.leave_out("missing features", f"{np.count_nonzero(~np.isfinite(features))} values")
         else:
-            subject.note = "; ".join(filter(None, (flat, short)))
+            gaps = [f"no {column}" for column in data.covariates if not subject.cells[column]]
+            subject.note = "; ".join(filter(None, (flat, short, *gaps)))
 
 
 def _check_alike(review: Review, atlas: Atlas | None) -> None:
@@ -221,8 +222,14 @@ def _cohort(review: Review) -> Cohort:
         labels=np.array([subject.label for subject in subjects], dtype=np.int8),
         groups=groups,
         held_out=held_out,
+        covariates=covariates.values(data, subjects) if data.covariates else None,
+        shrinkage=None
+        if data.kind == "features"
+        else np.array([review.facts[s].shrinkage for s in subjects]),
         excluded=review.excluded,
         with_flat_regions=review.with_flat_regions,
         files_without_row=len(review.roster.strays),
         names_digest=review.names_digest,
+        connectivity=data.connectivity,
+        covariates_in_words=covariates.in_words(data, subjects),
     )

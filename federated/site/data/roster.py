@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
-from federated.site.data import screening
+from federated.site.data import covariates, screening
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import ids_in_tables
 from federated.site.data.files import attach_files, one_file_each
@@ -85,10 +85,11 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
     """Apply every rule but `within_sd`, which needs the other sites."""
     if labelled and data.label is None:
         raise InputError('Training needs the diagnosis. Under [data], add label = "…", case and control.')
-    for_training = [data.label, data.group, *data.held_out, *data.require, *data.within_sd]
+    for_training = [data.label, data.group, *data.held_out, *data.require, *data.within_sd, *data.covariates]
     filters = [column for column in (*data.keep, *data.drop) if column != data.label]
     needed = [column for column in (data.site, *filters, *for_training * labelled) if column]
-    roster = Roster(data, read_subjects(data, needed, [data.label] if data.label else []), labelled)
+    optional = [column for column in (data.label, *data.covariates) if column]
+    roster = Roster(data, read_subjects(data, needed, optional), labelled)
     screening.check_numbers_are_clear(data, roster.subjects)
     _name_sites(roster)
     with_data = _find_data(roster)
@@ -98,6 +99,7 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
         except SubjectError as found:
             roster.report(subject, found)
     _resolve_repeated_ids(roster)
+    roster.faults += covariates.faults(data, roster.remaining())
     if labelled and data.held_out:
         _check_somebody_is_held_out(roster)
     if labelled and data.group and data.held_out:

@@ -42,6 +42,7 @@ class Facts:
     runs: list[str] = field(default_factory=list)  # a digest of each run that is used
     short_runs: int = 0
     like_correlation: bool = False
+    shrinkage: float = 0.0  # that the correlations still need, before a logarithm is taken
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Extractor:
         if facts.regions - facts.flat < 2:
             return np.empty(0, np.float32), facts
         compute = connectomes.from_series if are_series else connectomes.from_correlations
-        return compute(values, flat, self._data.connectivity), facts
+        edges, facts.shrinkage = compute(values, flat, self._data.connectivity)
+        return edges, facts
 
     def _array(self, path: Path) -> Array:
         if is_image(path):

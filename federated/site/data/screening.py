@@ -49,7 +49,8 @@ def _not_a_number(subject: Subject, column: str) -> SubjectError:
 def check_numbers_are_clear(data: DataSettings, subjects: list[Subject]) -> None:
     """1,350 is 1.35 only if the table's other numbers have decimal commas."""
     conditions = [*data.keep.items(), *data.drop.items(), *data.held_out.items()]
-    columns = [*data.within_sd, *(column for column, rule in conditions if isinstance(rule, Range))]
+    ranged = [column for column, rule in conditions if isinstance(rule, Range)]
+    columns = [*data.within_sd, *data.covariates, *ranged]
     cells = [(s, column, s.cells[column]) for s in subjects for column in columns if column in s.cells]
     if (i := ambiguous([cell for _, _, cell in cells])) is not None:
         subject, column, cell = cells[i]

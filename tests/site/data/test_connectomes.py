@@ -8,7 +8,7 @@ from tests.site_files import edges, pearson, series
 
 
 def ours(values, measure):
-    return from_series([values], flat_regions(values), measure)
+    return from_series([values], flat_regions(values), measure).edges
 
 
 def standardised(values):
@@ -53,7 +53,7 @@ def test_identical_regions_stay_finite(measure):
 
 def test_runs_are_weighted_by_length_and_their_offsets_do_not_correlate():
     short, long = series(3, 40), 5 * series(4, 120) + 1000
-    found = from_series([short, long], np.zeros(6, bool), "correlation")
+    found = from_series([short, long], np.zeros(6, bool), "correlation").edges
     np.testing.assert_allclose(found, (pearson(short) + 3 * pearson(long)) / 4, atol=1e-6)
 
 
@@ -63,5 +63,5 @@ def test_a_singular_rounded_matrix_has_partial_correlations():
     assert np.linalg.eigvalsh(stored + np.eye(60))[0] < 0
     precision = np.linalg.inv(0.9 * exact + 0.1 * np.eye(60))
     expected = -precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
-    found = from_correlations([stored], np.zeros(60, bool), "partial_correlation")
+    found = from_correlations([stored], np.zeros(60, bool), "partial_correlation").edges
     np.testing.assert_allclose(found, edges(expected), atol=1e-3)

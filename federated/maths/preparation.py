@@ -1,0 +1,34 @@
+"""Which features are learnt from the training subjects."""
+
+from dataclasses import astuple, dataclass
+
+from federated.errors import InputError
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The steps apply in this order: tangent, remove_covariates, combat, standardize."""
+
+    tangent: bool = False
+    standardize: bool = False
+    remove_covariates: bool = False
+    combat: bool = False
+    covariates_only: bool = False  # the covariates take the place of the features
+
+    def __bool__(self) -> bool:
+        return any(astuple(self))
+
+    def check(self, connectivity: str, n_covariates: int) -> None:
+        if self.tangent and connectivity in ("fisher_z", "partial_correlation"):
+            raise InputError(
+                f"Tangent features are made from correlations, not from {connectivity}. "
+                "Remove connectivity under [data]."
+            )
+        if (self.remove_covariates or self.covariates_only) and not n_covariates:
+            raise InputError(
+                'There are no covariates to use. Name their columns under [data], as in covariates = ["age", '
+                '"sex"]; in Python, pass covariates=.'
+            )
+
+
+BASELINE = Preparation(standardize=True, covariates_only=True)
