@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, Strict
+from pydantic import BaseModel, Field, Strict
 
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
-from federated.settings.files import Section, SettingsPath
+from federated.settings.files import Section, SettingsPath, read_settings
+from federated.settings.study import PrivacySettings, StudySettings
 from federated.settings.whole_file import WholeFile
 
 Count = Annotated[int, Strict(), Field(ge=1)]
@@ -36,3 +37,22 @@ class SiteSettings(WholeFile):
     def state(self) -> Path:
         """The folder for all that the site keeps: its secret, keys, approvals, weights and logs."""
         return self.own_folder or self.folder / f"{self.name}-state"
+
+
+class _AnyFile(BaseModel):
+    name: object = None
+
+
+def read_study_or_site(path: str | Path) -> StudySettings:
+    """For checking and predicting. A site file becomes a study of that one site's subjects."""
+    if read_settings(path, _AnyFile).name is None:
+        study = read_settings(path, StudySettings)
+        study.local_data()
+        return study
+    site = read_settings(path, SiteSettings)
+    data, least = site.data, max(site.privacy.min_cohort, site.privacy.min_count)
+    if data.site:
+        data = data.model_copy(update={"keep": {**data.keep, data.site: (site.name,)}})
+    study = StudySettings(atlas=site.atlas, data=data, privacy=PrivacySettings(min_count=least))
+    study._folder = site.folder
+    return study
