@@ -1,0 +1,150 @@
+"""The site's side: dial the coordinator, answer it, and dial again, for as long as the agent runs."""
+
+import logging
+import random
+import secrets
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+from typing import Any
+
+from federated.engines.grpc.connection import Credentials
+from federated.engines.grpc.dialling import Send, Unreachable, dial
+from federated.engines.grpc.frames import Ticket, Violation, gather, split
+from federated.engines.grpc.handshake import TOKEN_BYTES, Hello, one_line, read_greeting
+from federated.errors import InputError, SubjectError
+from federated.protocol.transport_pb2 import Join
+
+log = logging.getLogger("federated")
+
+Answer = Callable[[bytes], bytes]
+OpenStudy = Callable[[Hello], AbstractContextManager[Answer]]
+
+FIRST_PAUSE_SECONDS = 0.05  # before dialling again; it doubles until a new request is answered
+LONGEST_PAUSE_SECONDS = 5.0
+RECONSIDER_SECONDS = 2.0  # before trying again to open a study that the site refused
+_STOP_SECONDS = 0.5
+
+
+def serve(address: str, credentials: Credentials, open_study: OpenStudy, stop: threading.Event) -> None:
+    """Serve one study after another until `stop` is set. Studies are opened and run in the calling thread.
+
+    If `open_study` raises InputError, the coordinator is shown why, and it is tried again now and then.
+    If an answer raises, the study is opened afresh, which the coordinator takes for a restart.
+    """
+    with closing(_Agent(open_study, stop)) as agent:
+        while not stop.is_set():
+            try:
+                with dial(address, credentials, "Attend") as (call, send):
+                    threading.Thread(target=_cancel_on_stop, args=(call, stop), daemon=True).start()
+                    agent.attend(call, send)
+            except Unreachable as error:
+                agent.report(error)
+            agent.pause()
+
+
+class _Study:
+    """An open study. It outlives a connection, so that a cut costs nothing but time."""
+
+    def __init__(self, session: bytes, hello: Hello, answer: Answer) -> None:
+        self.greeting = session, hello
+        self.memory = secrets.token_bytes(TOKEN_BYTES)
+        self.answer = answer
+        self.last: Ticket | None = None
+        self.reply = b""
+
+
+class _Agent:
+    def __init__(self, open_study: OpenStudy, stop: threading.Event) -> None:
+        self._open_study = open_study
+        self._stop = stop
+        self._study: _Study | None = None
+        self._cleanup = ExitStack()
+        self._pause = FIRST_PAUSE_SECONDS
+        self._told = ""
+
+    def attend(self, call: Any, send: Send) -> None:
+        try:
+            session, hello = read_greeting(call)
+            if self._study and self._study.greeting != (session, hello):
+                self.close()
+            self._study = self._study or self._open(session, hello, call, send)
+            if self._study:
+                send([Join(memory=self._study.memory).SerializeToString()])
+                self._tell(logging.INFO, "Connected to the coordinator, and serving its study.")
+                self._answer_all(self._study, call, send)
+        except EOFError:
+            self._tell(logging.INFO, "The coordinator has ended the study.")
+            self.close()
+
+    def report(self, error: Unreachable) -> None:
+        if self._stop.is_set():
+            return
+        if error.reason != "port":
+            self._tell(
+                logging.WARNING, f"{error} {error.detail if error.reason == 'protocol' else ''}".strip()
+            )
+        elif self._study:
+            self._tell(
+                logging.WARNING, "The connection to the coordinator was lost. Dialling until it is back."
+            )
+        else:
+            self._tell(logging.INFO, f"{error} Dialling until one does.")
+
+    def pause(self) -> None:
+        self._stop.wait(self._pause * random.uniform(0.5, 1))  # so that sites do not all dial at once
+        self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
+
+    def close(self) -> None:
+        self._study = None
+        try:
+            self._cleanup.close()
+        except Exception:
+            log.exception("The study did not close cleanly.")
+
+    def _open(self, session: bytes, hello: Hello, call: Any, send: Send) -> _Study | None:
+        sent = None
+        while not call.done() and not self._stop.is_set():
+            try:
+                return _Study(session, hello, self._cleanup.enter_context(self._open_study(hello)))
+            except InputError as error:
+                cause = error.cause if isinstance(error, SubjectError) else str(error)
+                self._tell(logging.WARNING, f"Not serving the coordinator's study. {error}")
+            except Exception as error:
+                cause = f"Unexpected {type(error).__name__}; the site's log has the detail."
+                self._tell(logging.ERROR, f"Could not open the study: {error!r}", error)
+            if cause != sent:
+                send([Join(refusal=one_line(cause)).SerializeToString()])
+                sent = cause
+            self._stop.wait(RECONSIDER_SECONDS)
+        return None
+
+    def _answer_all(self, study: _Study, call: Any, send: Send) -> None:
+        """Only a stream's first request may be a repeat, since a cut may have lost its reply."""
+        may_repeat = True
+        while True:
+            ticket, request = gather(call)
+            if not (may_repeat and ticket == study.last):
+                if study.last and ticket.number != study.last.number + 1:
+                    raise Violation("a request that was replayed or out of order")
+                try:
+                    study.last, study.reply = ticket, study.answer(request)
+                except Exception as error:
+                    self._tell(logging.ERROR, f"The site stopped, and will start afresh: {error!r}", error)
+                    self.close()
+                    return
+                self._pause = FIRST_PAUSE_SECONDS
+            send(split(ticket, study.reply))
+            may_repeat = False
+
+    def _tell(self, level: int, text: str, error: Exception | None = None) -> None:
+        """An agent may try the same thing for weeks, so only a change is logged."""
+        if text != self._told:
+            self._told = text
+            log.log(level, "%s", text, exc_info=error)
+
+
+def _cancel_on_stop(call: Any, stop: threading.Event) -> None:
+    while not call.done():
+        if stop.wait(_STOP_SECONDS):
+            call.cancel()

@@ -1,0 +1,98 @@
+"""The coordinator's side: a port that sites dial, and the wait for their replies."""
+
+import logging
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+import grpc
+
+from federated.engines.grpc.connection import Credentials, checked_address, coordinator_options
+from federated.engines.grpc.frames import MAX_MESSAGE
+from federated.engines.grpc.handshake import Hello
+from federated.engines.grpc.seats import WORKING, Seats
+from federated.engines.grpc.service import Service
+from federated.errors import InputError, SiteError, sites_by
+
+log = logging.getLogger("federated")
+
+LOOK_SECONDS = 1.0  # between looks at who is missing; replies are not kept waiting for one
+SLOW_SECONDS = 30.0  # before a site that is connected and working is named
+REMIND_SECONDS = 300.0
+_SPARE_CALLS = 32  # at a time, for probes and for those who are turned away
+_FAREWELL_SECONDS = 1.0
+
+
+class GrpcEngine:
+    """Use as a context manager, which starts listening. The first exchange waits for the sites.
+
+    `roster` has each site's certificate as PEM. `patience` is the most seconds that an exchange may take.
+    """
+
+    def __init__(
+        self,
+        listen: str,
+        credentials: Credentials,
+        roster: Mapping[str, bytes],
+        hello: Hello,
+        patience: float,
+    ) -> None:
+        self.names = tuple(sorted(roster))
+        self._listen = checked_address(listen)
+        self._credentials = credentials
+        self._patience = patience
+        self._seats = Seats(self.names)
+        self._service = Service(roster, hello, self._seats)
+
+    def __enter__(self) -> Self:
+        calls, own = len(self.names) + _SPARE_CALLS, self._credentials
+        self._threads = ThreadPoolExecutor(calls, "federated-stream")
+        self._server = grpc.server(
+            self._threads,
+            [self._service.handler()],
+            options=coordinator_options(len(self.names)),
+            maximum_concurrent_rpcs=calls,
+        )
+        tls = grpc.ssl_server_credentials(
+            [(own.key, own.certificate)], own.authority, require_client_auth=True
+        )
+        try:
+            self.port: int = self._server.add_secure_port(self._listen, tls)
+        except RuntimeError:
+            raise InputError(
+                f"Cannot listen on {self._listen}. Check that no other coordinator or program has the port, "
+                "that the address is this machine's, and that the key belongs to the certificate."
+            ) from None
+        self._server.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._seats.close()
+        self._server.stop(_FAREWELL_SECONDS).wait()
+        self._threads.shutdown()
+
+    def exchange(self, request: bytes) -> list[bytes]:
+        if len(request) > MAX_MESSAGE:
+            raise InputError(
+                f"The study needs a message of {len(request):,} bytes, and the limit is {MAX_MESSAGE:,}. "
+                "Use an atlas with fewer regions."
+            )
+        self._seats.post(request)
+        self._wait()
+        return self._seats.collect()
+
+    def _wait(self) -> None:
+        start, told_at = time.monotonic(), 0.0
+        told: dict[str, str] = {}
+        while awaited := self._seats.awaited(min(LOOK_SECONDS, self._patience)):
+            waited = time.monotonic() - start
+            if waited >= self._patience:
+                ending = f"Gave up after waiting {self._patience:g} s."
+                raise SiteError({name: f"{state} {ending}" for name, state in awaited.items()})
+            if waited < min(SLOW_SECONDS, self._patience / 2):
+                awaited = {name: state for name, state in awaited.items() if state != WORKING}
+            if awaited and (awaited != told or waited - told_at >= REMIND_SECONDS):
+                told, told_at = awaited, waited
+                for state, names in sites_by(awaited).items():
+                    log.warning("Waiting for %s: %s", names, state)
