@@ -5,9 +5,16 @@ import itertools
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from sklearn.utils.class_weight import compute_sample_weight
 
 PENALTIES = ["elastic_net", "graphnet", "fused_lasso", "total_variation"]
-COUPLINGS = ["multitask", "separate", "pooled"]
+COUPLINGS = ["multitask", "separate", "pooled"]  # the paper's
+LOSSES = {  # of the margins
+    "hinge": lambda m: cp.pos(1 - m),
+    "squared_hinge": lambda m: cp.square(cp.pos(1 - m)),
+    "huberized_hinge": lambda m: cp.huber(cp.pos(1 - m), 0.5),  # d² up to d = ½, then d − ¼
+    "logistic": lambda m: cp.logistic(-m),
+}
 
 
 def one_step_apart(centres, step):
@@ -60,17 +67,40 @@ def smoothness(penalty, w, pairs):
 
 
 class Objective:
-    def __init__(self, X, y, sites, *, penalty, coupling, lam, gamma, fit_intercept=True, pairs=None):
+    def __init__(
+        self,
+        X,
+        y,
+        sites,
+        *,
+        penalty,
+        coupling,
+        lam,
+        gamma,
+        mu=0.0,
+        fit_intercept=True,
+        pairs=None,
+        loss="hinge",
+        class_weight=None,
+    ):
         X, signs = np.asarray(X, dtype=np.float64), np.where(y > 0, 1.0, -1.0)
+        weights = np.ones(len(y))
+        for site in np.unique(sites):
+            weights[sites == site] = compute_sample_weight(class_weight, y[sites == site])
         members = [np.ones(len(y), bool)] if coupling == "pooled" else [sites == s for s in np.unique(sites)]
         self._w, self._b = cp.Variable((len(members), X.shape[1])), cp.Variable(len(members))
-        total = lam * (
-            cp.sum(cp.norm(self._w, 2, axis=0)) if coupling == "multitask" else cp.sum(cp.abs(self._w))
-        )
+        K = len(members) if coupling == "shared" else 1
+        grouped = coupling in ("multitask", "shared")
+        total = lam / K**0.5 * cp.sum(cp.norm(self._w, 2, axis=0) if grouped else cp.abs(self._w))
+        if mu:
+            total += mu / (2 * K) * sum(cp.sum_squares(w - cp.sum(self._w, axis=0) / K) for w in self._w)
         for k, rows in enumerate(members):
+            total += gamma / K * smoothness(penalty, self._w[k], pairs)
+            if loss == "logistic" and fit_intercept and len(set(y[rows])) == 1:
+                continue  # its loss tends to zero as its intercept grows
             decisions = X[rows] @ self._w[k] + (self._b[k] if fit_intercept else 0)
-            total += cp.sum(cp.pos(1 - cp.multiply(signs[rows], decisions))) / rows.sum()
-            total += gamma * smoothness(penalty, self._w[k], pairs)
+            subjects = len(y) if coupling == "shared" else rows.sum()
+            total += weights[rows] @ LOSSES[loss](cp.multiply(signs[rows], decisions)) / subjects
         self.problem = cp.Problem(cp.Minimize(total))
 
     def at(self, coef, intercept):

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
+from federated.maths.losses import LOSSES
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.penalties import PENALTIES
 
 COUPLINGS = ("multitask", "separate", "pooled", "shared")
-LOSSES = ("hinge", "squared_hinge", "huberized_hinge", "logistic")
 SOLVERS = ("auto", "paper")
 
 
@@ -23,6 +23,11 @@ class Problem:
     gamma: float
     split: int
     mu: float = 0.0  # the pull towards the sites' mean, under the shared coupling
+
+    @property
+    def strength(self) -> float:
+        """Problems that are multiples of one another are so by the ratio of this."""
+        return self.lam + self.gamma
 
 
 @dataclass(frozen=True)

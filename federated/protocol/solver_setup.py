@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from federated.maths.couplings import CROSS_SITE
-from federated.protocol.solver_pb2 import Setup
+from federated.maths.couplings import CROSS_SITE, Coupling
+from federated.maths.model import Problem
+from federated.maths.penalties import PENALTIES
+from federated.protocol.solver_pb2 import Setup, Task
 
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
 
@@ -16,3 +18,13 @@ def precision(setup: Setup) -> type[np.floating]:
 def needs_mean(setup: Setup) -> bool:
     """A common intercept absorbs the mean subject of all sites, which spares the solver that direction."""
     return setup.solver != "paper" and setup.fit_intercept and CROSS_SITE[setup.coupling].one_model
+
+
+def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
+    """The default solver takes the elastic net's ridge in the cross-site step."""
+    ridge = 0.0 if PENALTIES[setup.penalty].spatial else problem.gamma
+    return CROSS_SITE[setup.coupling].of(setup.n_sites, problem.lam, ridge, problem.mu)
+
+
+def as_task(problem: Problem) -> Task:
+    return Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split, mu=problem.mu)

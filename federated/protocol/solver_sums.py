@@ -12,13 +12,16 @@ class Progress(NamedTuple):
 class Assessment(NamedTuple):
     case_mass: float  # Σ α over cases
     control_mass: float
-    conjugate: float  # what the smooth penalty takes off the dual objective
+    worth: float  # what the loss adds to the dual objective: Σ α for the hinge
+    conjugate: float  # what the smooth penalty takes off it
+    pull: float  # and what the pull towards the sites' mean does
     tension: float  # mean square of s, the force that holds this site's weights to the cross-site step's
 
 
 class Evidence(NamedTuple):
     loss: float
-    penalty: float  # γ R(w)
+    penalty: float  # γ R(w), and the pull
     mass: float  # Σ α
+    worth: float
     imbalance: float  # Σ yα, which an intercept needs to be zero
     conjugate: float  # ‖z‖²/2γ, for GraphNet

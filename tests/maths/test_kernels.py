@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from federated.maths import hinge, products
+from federated.maths import products
 from federated.maths.duality import lower_bound
 from federated.maths.gram import sample_columns
 from federated.maths.neighbours import Neighbourhood
@@ -76,26 +76,6 @@ def test_the_sampled_gram_matrix_is_near_the_whole():
     np.testing.assert_allclose(
         np.linalg.eigvals(np.linalg.solve(whole, (block * weights) @ block.T)), 1, atol=0.2
     )
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_dual_step_solves_its_quadratic_programme(seed):
-    rng = np.random.default_rng(seed)
-    factor, labels = rng.normal(size=(20, 60)), rng.choice([-1.0, 1.0], 20)
-    gram, shortfall, start = factor @ factor.T, 4 * rng.normal(size=20), labels * rng.uniform(0, 0.1, 20)
-    change = cp.Variable(20)
-    alpha = cp.multiply(labels, start + change)
-    gain = shortfall @ change - cp.sum_squares(factor.T @ change) / 2
-    cp.Problem(cp.Maximize(gain), [alpha >= 0, alpha <= 0.1]).solve("CLARABEL")
-    np.testing.assert_allclose(hinge.dual_step(gram, shortfall, start, labels, 0.1), change.value, atol=1e-3)
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_no_offset_beats_the_best_intercept(seed):
-    rng = np.random.default_rng(seed)
-    decisions, labels = rng.normal(size=9), np.where(np.arange(9) < seed, 1.0, -1.0)
-    others = hinge.loss(decisions + np.linspace(-5, 5, 1001)[:, None], labels)
-    assert hinge.loss(decisions + hinge.best_intercept(decisions, labels), labels) <= others.min() + 1e-12
 
 
 @pytest.mark.parametrize("ridge", [1e-3, 1.0, 1e3])

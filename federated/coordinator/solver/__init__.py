@@ -11,7 +11,8 @@ from federated.errors import InputError
 from federated.maths.model import Model, Problem
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.protocol.solver_pb2 import Collect, Setup, SolverRequest, Task
+from federated.protocol.solver_pb2 import Collect, Setup, SolverRequest
+from federated.protocol.solver_setup import as_task
 
 __all__ = ["Fit", "solve"]
 
@@ -55,7 +56,7 @@ def solve(
 
 def _collect(total: Total, setup: Setup, problems: Sequence[Problem]) -> Iterator[Fit]:
     """Leave the problems to the sites, and add up their results a few at a time."""
-    setup.alone.extend(Task(key=p.key, lam=p.lam, gamma=p.gamma, split=p.split) for p in problems)
+    setup.alone.extend(map(as_task, problems))
     total(SolverRequest(setup=setup))
     ordered = [problem for chain in in_working_order(problems) for problem in chain]
     for first in range(0, len(ordered), setup.lanes):

@@ -11,16 +11,16 @@ import numpy as np
 
 from federated.coordinator.solver.fit import Fit
 from federated.coordinator.solver.scale import Scale
-from federated.maths import hinge, penalties
-from federated.maths.couplings import CROSS_SITE
-from federated.maths.duality import ROUNDING, lower_bound, relative_gap
+from federated.maths.couplings import Coupling
+from federated.maths.duality import ROUNDING, relative_gap
+from federated.maths.losses import balancing_shares
 from federated.maths.model import Problem
 from federated.protocol.arrays import pack
-from federated.protocol.solver_pb2 import Certify, Setup, Start, Step, Task
-from federated.protocol.solver_setup import precision
+from federated.protocol.solver_pb2 import Certify, Setup, Start, Step
+from federated.protocol.solver_setup import as_task, coupling_of, precision
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
 
-Sums = tuple[np.ndarray, np.ndarray]  # per edge, and scalars
+Sums = list[np.ndarray]  # any arrays over the edges, then the scalars
 Steps = Generator[Step, Sums, list[Fit]]
 
 
@@ -42,7 +42,7 @@ class Estimate:
 
     @property
     def bound(self) -> float:
-        return self.sums.case_mass + self.sums.control_mass - self.sums.conjugate
+        return self.sums.worth - self.sums.conjugate - self.sums.pull
 
     def is_promising(self, tol: float) -> bool:
         """A bound well above the objective shows that the dual point is far from feasible."""
@@ -60,26 +60,29 @@ class Lane(ABC):
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
         self.n_edges, self.mean_square, self._mean = scale.n_edges, scale.mean_square, scale.mean
-        self.coupling = CROSS_SITE[setup.coupling]
-        self.copies = self.coupling.copies(setup.n_sites)
 
     @abstractmethod
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
 
     def start(self, problem: Problem, growth: float = 0.0) -> Start:
-        task = Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split)
         mean = None if self._mean is None else pack(self._mean.astype(self.real))
         return Start(
-            task=task, growth=growth, subjects=self.subjects, mean_square=self.mean_square, mean=mean
+            task=as_task(problem),
+            growth=growth,
+            subjects=self.subjects,
+            mean_square=self.mean_square,
+            mean=mean,
         )
 
-    def answer(self, step: Step, total: np.ndarray, factors: np.ndarray, progress: Progress) -> None:
-        pack(self.coupling.answer(total, factors), step.answer)
+    def answer(
+        self, step: Step, coupling: Coupling, totals: Sums, steps: np.ndarray | float, progress: Progress
+    ) -> np.ndarray:
+        """Take the cross-site step, and return the sizes of the weights."""
+        answer, sizes = coupling.step(totals, steps)
+        pack(answer, step.answer)
         step.intercept = progress.intercept / self.setup.n_sites
-
-    def ridge(self, problem: Problem) -> float:
-        return 0.0 if penalties.PENALTIES[self.setup.penalty].spatial else problem.gamma
+        return sizes
 
     def finish(
         self,
@@ -91,7 +94,7 @@ class Lane(ABC):
     ) -> Steps:
         """Certify the weights as they are after `step`, however far from the optimum."""
         step.assess = True
-        _, scalars = yield step
+        (scalars,) = yield step
         return (yield from self.certify(Step(), problems, Estimate.read(scalars), edges, rounds, bound))
 
     def certify(
@@ -105,14 +108,13 @@ class Lane(ABC):
     ) -> Steps:
         """Judge the weights that `estimate` is about, for the first problem and for its multiples.
 
-        Multiplying λ, γ and the dual point by one number multiplies the bound by it, as long as the
-        multipliers stay in their box. On separable data they do, so one fit serves many cells of a grid.
+        Multiplying the strengths and the dual point by one number multiplies the hinge's bound by it, as long
+        as the multipliers stay in their box. On separable data they do, so one fit serves many cells of a
+        grid. Under other losses the bound falls short of that, by an amount that the sites report.
         """
-        problem = problems[0]
-        multiples = np.array([(p.lam + p.gamma) / (problem.lam + problem.gamma) for p in problems])
-        case_share, control_share = hinge.balancing_shares(
-            estimate.sums.case_mass, estimate.sums.control_mass
-        )
+        coupling = coupling_of(self.setup, problems[0])
+        multiples = np.array([p.strength / problems[0].strength for p in problems])
+        case_share, control_share = balancing_shares(estimate.sums.case_mass, estimate.sums.control_mass)
         step.certify.CopyFrom(
             Certify(
                 scale=int(estimate.objectives.argmin()),
@@ -122,16 +124,18 @@ class Lane(ABC):
                 slack=estimate.slack(self.setup.tol),
             )
         )
-        per_edge, scalars = yield step
-        sums, too_large = Evidence(*scalars[: len(Evidence._fields)]), scalars[len(Evidence._fields) :]
-        weights, residuals = np.split(self.coupling.size(per_edge), [-self.n_edges])
+        *per_edge, scalars = yield step
+        named = len(Evidence._fields)
+        sums, (too_large, shortfalls) = Evidence(*scalars[:named]), scalars[named:].reshape(2, -1)
+        weights, residuals = coupling.size(per_edge[: coupling.n_summands]), per_edge[coupling.n_summands :]
         support = np.zeros(self.n_edges, dtype=bool)
         support[edges] = weights > 0
-        objectives = sums.loss + multiples * (sums.penalty + problem.lam * weights.sum() / self.copies)
-        bound = lower_bound(sums.mass, sums.conjugate, residuals, problem.lam, self.ridge(problem))
+        objectives = sums.loss + multiples * (sums.penalty + coupling.lam * weights.sum() / coupling.copies)
+        enough = objectives[0] / (1 + self.setup.tol)
+        bound = coupling.bound(sums.worth, sums.conjugate, residuals, enough)
         if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:
             bound = 0.0
-        bounds = multiples * bound * (np.append(0, too_large) == 0)
+        bounds = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))
         bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
         return [
             Fit(p, objective, bound, rounds, relative_gap(objective, bound) <= self.setup.tol, support)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from federated.coordinator.solver.lane import Lane, Steps
-from federated.maths.couplings import shrinkage
+from federated.maths.couplings import CROSS_SITE
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Step
 from federated.protocol.solver_sums import Progress
@@ -16,12 +16,12 @@ STOP = 5e-3  # ‖w − previous w‖ / ‖previous w‖
 class PaperLane(Lane):
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step, rounds, stopped = Step(start=self.start(problem)), 0, False
+        coupling = CROSS_SITE[self.setup.coupling].of(self.setup.n_sites, problem.lam)
         while not stopped and rounds < self.setup.max_iter:
             step.iterate.all_edges = True
-            total, scalars = yield step
+            *totals, scalars = yield step
             progress, step = Progress(*scalars), Step()
-            factors = shrinkage(self.coupling.size(total), problem.lam, self.copies)  # line 10
-            self.answer(step, total, factors, progress)
+            self.answer(step, coupling, totals, 1.0, progress)  # line 10
             rounds += 1
             # Everything starts at zero, and w stays there for the first round.
             stopped = rounds > 1 and progress.change <= STOP**2 * progress.previous

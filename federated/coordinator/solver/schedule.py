@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import psutil
 
@@ -12,6 +12,7 @@ from federated.coordinator.solver.lane import Lane, Sums
 from federated.coordinator.solver.paper import PaperLane
 from federated.coordinator.solver.scale import Scale
 from federated.coordinator.solver.tuned import TunedLane
+from federated.maths.couplings import CROSS_SITE
 from federated.maths.model import Model, Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
@@ -28,12 +29,12 @@ def affordable_lanes(model: Model, n_sites: int) -> int:
 
 
 def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
-    """Chains of problems with the same γ/λ, weakest first; the slowest chains come first.
+    """Chains of problems with the same λ : γ : μ, weakest first; the slowest chains come first.
 
     No chain crosses splits: a warm start would carry test subjects' labels into a fit.
     """
-    ordered = sorted(problems, key=lambda p: (-_ratio(p), p.split, p.lam + p.gamma))
-    return [list(ray) for _, ray in groupby(ordered, key=lambda p: (_ratio(p), p.split))]
+    ordered = sorted(problems, key=lambda p: (_ray(p), p.split, p.strength))
+    return [list(ray) for _, ray in groupby(ordered, key=lambda p: (_ray(p), p.split))]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
@@ -60,15 +61,23 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
         for index, step in steps.items():
             step.lane = index
             request.round.steps.append(step)
-        arrays = total(request)
-        for index, per_edge, scalars in zip(list(steps), arrays[::2], arrays[1::2], strict=True):
+        arrays = iter(total(request))
+        for index, step in list(steps.items()):
             try:
-                steps[index] = lanes[index].send((per_edge, scalars))
+                steps[index] = lanes[index].send(list(islice(arrays, _answer_length(setup, step))))
             except StopIteration:
                 del steps[index]
         yield from finished
         finished.clear()
 
 
-def _ratio(problem: Problem) -> float:
-    return problem.gamma / problem.lam if problem.lam else math.inf
+def _answer_length(setup: Setup, step: Step) -> int:
+    return 1 + CROSS_SITE[setup.coupling].n_summands * (
+        step.HasField("iterate") + 2 * step.HasField("certify")
+    )
+
+
+def _ray(problem: Problem) -> tuple[float, ...]:
+    """Rounded, since 0.3/0.1 and 3/1 differ in their last digit."""
+    ratios = problem.gamma / problem.lam if problem.lam else math.inf, problem.mu / problem.strength
+    return tuple(-float(f"{ratio:.13e}") for ratio in ratios)

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from federated.coordinator.solver.lane import Estimate, Lane, Steps
+from federated.coordinator.solver.lane import Estimate, Lane, Steps, Sums
 from federated.coordinator.solver.step_sizes import StepRule
 from federated.maths import penalties
-from federated.maths.couplings import shrinkage
+from federated.maths.couplings import Coupling
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Step
+from federated.protocol.solver_setup import coupling_of
 from federated.protocol.solver_sums import Progress
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps, encode_edges, encode_steps
 
@@ -25,6 +26,7 @@ _PATIENCE = 300  # rounds, after which the iterates are more likely circling tha
 
 class TunedLane(Lane):
     _last: Problem | None = None
+    _coupling: Coupling
     _rule: StepRule
     _edges: np.ndarray | slice  # the working set
     _steps: np.ndarray  # τ, as the sites have it
@@ -38,16 +40,16 @@ class TunedLane(Lane):
             reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
             step.iterate.repeats = int(not smooth and rounds > 5)
-            total, scalars = yield step
+            *totals, scalars = yield step
             step, assessed = Step(), self._edges
             progress, scalars = Progress(*scalars[: len(Progress._fields)]), scalars[len(Progress._fields) :]
             if not reviewing:
-                self._cross_site_step(step, problem, total, progress)
+                self._cross_site_step(step, totals, progress)
                 continue
 
-            self._choose_edges(step, problem, total)
+            self._choose_edges(step, totals)
             self._sizes[:] = 0
-            self._sizes[self._edges] = self._cross_site_step(step, problem, total[self._edges], progress)
+            self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
             estimate = Estimate.read(scalars)
             if not np.isfinite(estimate.objective):
                 raise FloatingPointError(
@@ -72,14 +74,15 @@ class TunedLane(Lane):
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
         last, self._last, self._relaxation = self._last, problem, _RELAXATION
+        self._coupling = coupling_of(self.setup, problem)
         if last:
-            growth = (problem.lam + problem.gamma) / (last.lam + last.gamma)
+            growth = problem.strength / last.strength
             self._pull *= growth
             steps = self._rule.adapt(problem, self._steps, self._sizes, self._pull)
         else:
             penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
             self._rule = StepRule(
-                penalty, self.coupling.one_model, self.setup.n_sites, self.subjects, self.mean_square
+                penalty, self._coupling.one_model, self.setup.n_sites, self.subjects, self.mean_square
             )
             self._edges = ALL_EDGES
             self._sizes = np.zeros(self.n_edges, self.real)
@@ -88,17 +91,11 @@ class TunedLane(Lane):
         self._send_steps(step, steps)
         return step
 
-    def _cross_site_step(
-        self, step: Step, problem: Problem, total: np.ndarray, progress: Progress
-    ) -> np.ndarray:
-        """Answer on the working set, and return the sizes of the weights there."""
-        size, steps, ridge = self.coupling.size(total), self._steps[self._edges], self.ridge(problem)
-        factors = shrinkage(size, problem.lam * steps, self.copies + ridge * steps if ridge else self.copies)
-        self.answer(step, total, factors, progress)
-        return factors * size
+    def _cross_site_step(self, step: Step, totals: Sums, progress: Progress) -> np.ndarray:
+        return self.answer(step, self._coupling, totals, self._steps[self._edges], progress)
 
-    def _choose_edges(self, step: Step, problem: Problem, total: np.ndarray) -> None:
-        near = self.coupling.size(total) >= _NEAR * problem.lam * self._steps
+    def _choose_edges(self, step: Step, totals: Sums) -> None:
+        near = self._coupling.size(totals) >= _NEAR * self._coupling.lam
         if np.count_nonzero(near) > 0.8 * len(near):
             near[:] = True  # leaving out so few would cost more time than it saves
         encode_edges(near, step.working_set)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from federated.maths import hinge
+from federated.maths.losses import balancing_shares
 from federated.maths.smoothing import new_flow
 from federated.protocol.solver_pb2 import Certify
 from federated.protocol.solver_sums import Assessment, Evidence
@@ -29,6 +29,7 @@ class Candidate:
     def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
+        self._centre = updates.centre
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
         self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
         self._polish = isinstance(updates, TunedUpdates)  # the paper's answer is left as it is
@@ -38,39 +39,43 @@ class Candidate:
         context, part, flow = self._context, self._part, self._updates.flow
         scales, penalty = context.scales if self._polish else np.ones(1), self._penalty(self.weights)
         ridge = 0.0 if part.penalty.spatial else penalty  # the elastic net's is a part of the slope
+        pull = self._pull(self.weights, 1.0)  # and so is this
         decisions = np.outer(scales, products)
         decisions += self._intercepts(decisions, scales)[:, None]
-        objectives = part.share * hinge.loss(decisions, part.labels)
+        objectives = part.cost(decisions)
         # Where sites choose their scales apart, a norm across sites can grow faster than its slope says.
-        apart = context.setup.n_sites > 1 and not context.coupling.one_model
+        apart = context.setup.n_sites > 1 and not part.coupling.averaged
         growth = (1 + scales**2) / 2 if apart else scales
-        objectives += growth * (self._support - 2 * ridge) + scales**part.penalty.degree * penalty
+        objectives += growth * (self._support - 2 * (ridge + pull))
+        objectives += scales**part.penalty.degree * penalty + scales**2 * pull
         self._best = int(objectives.argmin())
-        if not context.coupling.one_model:
+        if not part.coupling.averaged:
             objectives = objectives[[self._best]]
         conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
-        return np.concatenate([Assessment(*self._masses(), conjugate, self._tension), objectives])
+        loads = part.loads(self._updates.multipliers)
+        sums = Assessment(*self._masses(loads), float(part.worth(loads)), conjugate, pull, self._tension)
+        return np.concatenate([sums, objectives])
 
     def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
         """The final weights and feasible multipliers, whose products with X `certify` needs."""
         context, part = self._context, self._part
-        self._scale = context.scales[request.scale if context.coupling.one_model else self._best]
+        self._scale = context.scales[request.scale if part.coupling.averaged else self._best]
         self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
-        self._multipliers = hinge.confine(self._updates.multipliers, part.labels, part.share)
+        self._loads = part.loads(self._updates.multipliers)
         if context.setup.fit_intercept:
             shares = (request.case_share, request.control_share)
             if part.own_intercept:
-                shares = hinge.balancing_shares(*self._masses())
-            self._multipliers *= np.where(part.labels > 0, *shares)
-        return self._final, self._multipliers
+                shares = balancing_shares(*self._masses(self._loads))
+            self._loads = self._loads * np.where(part.labels > 0, *shares)
+        return self._final, part.labels * part.shares * self._loads
 
     def certify(self, request: Certify, products: np.ndarray, pull: np.ndarray) -> list[np.ndarray]:
         """Given Xw for all subjects, and Xᵀa."""
         context, part = self._context, self._part
-        intercept = float(self._intercepts(products[part.rows], self._scale))
+        intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
         self.solution = Solution(self._final, intercept, products + intercept)
-        alpha, conjugate = np.abs(self._multipliers), 0.0
-        imbalance = self._multipliers.sum()
+        loads, conjugate = self._loads, 0.0
+        imbalance = (part.labels * part.shares) @ loads
         if part.mean is not None:
             pull -= imbalance * part.mean.astype(np.float64)  # these cancel over the sites
         if part.penalty.spatial:
@@ -78,13 +83,26 @@ class Candidate:
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
             z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
             context.pairs.confine(part.penalty, z, part.gamma)
-            alpha, pull = kept * alpha, kept * pull - context.pairs.divergence(z)
+            loads, pull = kept * loads, kept * pull - context.pairs.divergence(z)
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
-        loss = part.share * hinge.loss(self.solution.decision[part.rows], part.labels)
-        evidence = Evidence(float(loss), self._penalty(self._final), alpha.sum(), imbalance, conjugate)
-        too_large = alpha.max() * np.array(request.multiples) > part.share
-        per_edge = context.coupling.summand(np.concatenate([self._final[self._edges], pull]))
-        return [per_edge, np.concatenate([evidence, too_large])]
+        evidence = Evidence(
+            loss=float(part.cost(self.solution.decision[part.rows])),
+            penalty=self._penalty(self._final) + self._pull(self._final, self._scale),
+            mass=part.shares @ loads,
+            worth=float(part.worth(loads)),
+            imbalance=imbalance,
+            conjugate=conjugate,
+        )
+        multiples = np.array(request.multiples)
+        too_large = loads.max() * multiples > part.loss.cap
+        shortfalls = (
+            evidence.worth - part.worth(np.minimum(np.outer(multiples, loads), part.loss.cap)) / multiples
+        )
+        return [
+            *part.coupling.summands(self._final[self._edges]),
+            *part.coupling.summands(pull),
+            np.concatenate([evidence, too_large, np.maximum(shortfalls, 0) * ~too_large]),
+        ]
 
     def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
         """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
@@ -103,15 +121,19 @@ class Candidate:
         flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, 1 + density / 2)
         return flow.z
 
-    def _masses(self) -> tuple[float, float]:
-        part = self._part
-        multipliers = hinge.confine(self._updates.multipliers, part.labels, part.share)
-        return np.maximum(multipliers, 0).sum(), np.maximum(-multipliers, 0).sum()
+    def _masses(self, loads: np.ndarray) -> tuple[float, float]:
+        alpha, is_case = self._part.shares * loads, self._part.labels > 0
+        return alpha @ is_case, alpha @ ~is_case
 
     def _intercepts(self, decisions: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        if self._part.own_intercept:
-            return hinge.best_intercept(decisions, self._part.labels)
-        return scales * self._intercept
+        return self._part.best_intercepts(decisions) if self._part.own_intercept else scales * self._intercept
+
+    def _pull(self, weights: np.ndarray, scale: float) -> float:
+        """Rounding moves the centre off the sites' exact mean, which can only add to the sum of these."""
+        if self._centre is None:
+            return 0.0
+        away = weights - scale * self._centre.astype(weights.dtype, copy=False)
+        return self._part.coupling.mu * float(away @ away) / 2
 
     def _penalty(self, weights: np.ndarray) -> float:
         part = self._part

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.maths import penalties
-from federated.maths.couplings import CROSS_SITE
+from federated.maths.couplings import Coupling
 from federated.maths.duality import trial_scales
 from federated.maths.lattice import AugmentedLattice
+from federated.maths.losses import LOSSES, Loss, class_weights
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.pairs import Pairs
 from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Setup, Start
-from federated.protocol.solver_setup import precision
+from federated.protocol.solver_setup import coupling_of, precision
 from federated.site.solver.features import Features
 
 _ONE_AT_A_TIME = Lock()
@@ -33,7 +34,6 @@ class Context:
 
     def __init__(self, features: Features, setup: Setup) -> None:
         self.features, self.setup = features, setup
-        self.coupling = CROSS_SITE[setup.coupling]
         self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
 
@@ -49,17 +49,22 @@ class Context:
     def part(self, start: Start, training_labels: NDArray[np.int8]) -> "Part":
         rows = np.flatnonzero(training_labels)
         labels = training_labels[rows].astype(np.float64)
-        pooled = self.coupling.one_model
+        coupling = coupling_of(self.setup, start.task)
+        pooled = coupling.one_model
         own_intercept = self.setup.fit_intercept and not pooled
         # An intercept of its own fits a single class at no cost, whatever the weights.
         idle = own_intercept and abs(labels.sum()) == len(labels)
+        shares = class_weights(labels) if self.setup.balanced else np.ones(len(rows))
+        shares *= 0.0 if idle else 1 / (start.subjects if coupling.averaged else len(rows))
         return Part(
             rows=rows,
             labels=labels,
-            share=0.0 if idle else 1 / (start.subjects if pooled else len(rows)),
+            shares=shares,
+            idle=idle,
+            loss=LOSSES[self.setup.loss],
             penalty=penalties.in_effect(self.setup.penalty, start.task.gamma),
-            lam=start.task.lam,
-            gamma=start.task.gamma / self.coupling.copies(self.setup.n_sites),
+            coupling=coupling,
+            gamma=start.task.gamma / (coupling.n_sites if coupling.averaged else 1),
             own_intercept=own_intercept,
             common_intercept=self.setup.fit_intercept and pooled,
             mean_square=start.mean_square,
@@ -69,13 +74,15 @@ class Context:
 
 @dataclass(frozen=True)
 class Part:
-    """This site's part of one problem: share · Σ hinge + gamma · R(w)."""
+    """This site's part of one problem: Σ share · loss + gamma · R(w)."""
 
     rows: NDArray[np.intp]  # the training subjects
     labels: NDArray[np.float64]  # theirs, ±1
-    share: float
+    shares: NDArray[np.float64]
+    idle: bool  # its loss is zero, and so are the shares
+    loss: Loss
     penalty: penalties.Penalty
-    lam: float
+    coupling: Coupling
     gamma: float
     own_intercept: bool
     common_intercept: bool
@@ -85,3 +92,23 @@ class Part:
     def centre(self, values: np.ndarray) -> np.ndarray:
         """A site's own intercept absorbs its mean subject, which spares the solvers that direction."""
         return values - values.sum(axis=0) / len(values) if self.own_intercept else values
+
+    def cost(self, decisions: np.ndarray) -> np.ndarray:
+        """The loss, for each row."""
+        return self.loss.value(self.labels * decisions) @ self.shares
+
+    def loads(self, multipliers: np.ndarray) -> np.ndarray:
+        """Made feasible, which they may not be just after a warm start."""
+        if self.idle:
+            return self.shares
+        return np.clip(self.labels * multipliers / self.shares, 0, self.loss.cap)
+
+    def worth(self, loads: np.ndarray) -> np.ndarray:
+        """What the loss adds to the dual objective, for each row."""
+        return self.loss.dual(loads) @ self.shares
+
+    def best_intercepts(self, decisions: np.ndarray) -> np.ndarray:
+        if self.idle:
+            margin = self.loss.safe_margin(len(self.rows))
+            return self.labels[0] * (margin - (self.labels * decisions).min(axis=1))
+        return self.loss.best_intercepts(decisions, self.labels, self.shares)

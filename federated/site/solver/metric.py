@@ -26,11 +26,15 @@ def own_steps(
     """
     sizes = np.abs(weights)
     if not (total := float(sizes.sum())):
-        return shared * (part.lam / (part.lam + 3 * part.gamma)) if previous is None else previous
+        return (
+            shared * (part.coupling.lam / (part.coupling.lam + 3 * part.gamma))
+            if previous is None
+            else previous
+        )
     fullness = np.minimum(np.abs(divergence) / (part.gamma * np.maximum(context.pairs.degrees, 1)), 1)
     typical = float(sizes @ sizes) / total
     sizes += _ABOUT_TO_PART * typical * np.square(np.square(fullness)) + _UNSELECTED * total / len(sizes)
-    force = part.lam + float(np.sqrt(flow @ flow / max(len(flow), 1)))
+    force = part.coupling.lam + float(np.sqrt(flow @ flow / max(len(flow), 1)))
     least = 0.1 * len(part.rows) / (float(sizes.sum()) * part.mean_square)  # as the weights vanish
     sizes *= max(_LENGTH / force, least)
     return sizes if previous is None else np.sqrt(sizes) * np.sqrt(previous)

@@ -19,6 +19,7 @@ from federated.site.solver.context import Context, Part
 
 class PaperUpdates:
     flow = None  # z lives on the padded box, where a certificate cannot use it
+    centre = None
 
     def __init__(self, context: Context, part: Part) -> None:
         self._context, self._part = context, part
@@ -52,10 +53,10 @@ class PaperUpdates:
         # Line 4 by the inversion lemma: w is the proposal plus a combination of the subjects.
         offset = self.intercept - self._intercept_u
         coefficients = linalg.cho_solve(self._factor, part.labels * (self._v1 - self._u1) - products - offset)
-        coefficients *= part.share > 0
+        coefficients *= not part.idle
         self._intercept_w = offset + self._constant * coefficients.sum()
         margins = part.labels * (products + offset + self._gram @ coefficients)
-        self._v1 = hinge.prox(margins + self._u1, part.share)  # line 6
+        self._v1 = hinge.prox(margins + self._u1, part.shares)  # line 6
         self._u1 += margins - self._v1  # line 13
         return coefficients / self._diagonal
 
@@ -70,7 +71,7 @@ class PaperUpdates:
         return self._w + self.subgradient, Progress(intercept_t, float(change @ change), float(old @ old))
 
     def absorb(self, answer: np.ndarray, intercept: float) -> None:
-        self.weights = self._context.coupling.weights(self._w + self.subgradient, answer)  # line 10
+        self.weights = self._part.coupling.weights(self._w + self.subgradient, answer)  # line 10
         self.subgradient += self._w - self.weights  # line 14
         self.intercept = intercept if self._part.common_intercept else self._intercept_w
         self._intercept_u += self._intercept_w - self.intercept

@@ -39,7 +39,7 @@ class Rounds:
         self._vectors = np.empty((0, context.features.edges), context.real)
 
     def run(self, steps: Sequence[Step]) -> list[np.ndarray]:
-        """Two arrays for each step."""
+        """For each step, any arrays over the edges and then one of scalars."""
         for step in steps:
             for key in step.deliver:
                 self._deliver(key, self._lanes[step.lane].candidate.solution)
@@ -47,7 +47,7 @@ class Rounds:
         moving.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
         assessed = [step for step in steps if step.assess]
         certified = [step for step in steps if step.HasField("certify")]
-        sums = {step.lane: [_NOTHING, _NOTHING] for step in steps}
+        sums = {step.lane: [_NOTHING] for step in steps}
         if len(self._vectors) < len(moving) + len(assessed):
             self._vectors = np.empty(
                 (len(moving) + len(assessed), self._vectors.shape[1]), self._context.real
@@ -76,8 +76,9 @@ class Rounds:
         if step.HasField("answer"):
             answer = unpack(step.answer)
             if lane.edges is not ALL_EDGES:
-                answer, values = np.zeros(edges, answer.dtype), answer
-                answer[lane.edges] = values
+                answer, values = np.zeros((*answer.shape[:-1], edges), answer.dtype), answer
+                for row, sent in zip(np.atleast_2d(answer), np.atleast_2d(values), strict=True):
+                    row[lane.edges] = sent
             lane.updates.absorb(answer, step.intercept)
         if step.HasField("metric"):
             self._tuned(step).set_steps(
@@ -108,9 +109,9 @@ class Rounds:
             if repeat < step.iterate.repeats:
                 lane.updates.propose(vectors[i])
                 return
-            t, progress = lane.updates.conclude()
-            sent = t if step.iterate.all_edges else t[lane.edges]
-            sums[step.lane] = [self._context.coupling.summand(sent), np.array(progress)]
+            force, progress = lane.updates.conclude()
+            sent = force if step.iterate.all_edges else force[lane.edges]
+            sums[step.lane] = [*lane.part.coupling.summands(sent), np.array(progress)]
 
         for repeat in range(moving[0].iterate.repeats + 1 if moving else 0):
             count = sum(step.iterate.repeats >= repeat for step in moving)
@@ -122,7 +123,7 @@ class Rounds:
         # Last, so that the multipliers it reports on are those that a certificate would start from.
         for step, row in zip(assessed, of_candidates, strict=True):
             lane = lanes[step.lane]
-            sums[step.lane][1] = np.append(sums[step.lane][1], lane.candidate.assess(row[lane.part.rows]))
+            sums[step.lane][-1] = np.append(sums[step.lane][-1], lane.candidate.assess(row[lane.part.rows]))
 
     def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
         features, lanes = self._context.features, [self._lanes[step.lane] for step in steps]

@@ -13,8 +13,8 @@ every edge; it is kept apart from x until the end of a pass.
 
 import numpy as np
 
-from federated.maths import hinge
 from federated.maths.compiled import kernel
+from federated.maths.loss_steps import dual_step
 from federated.maths.smoothing import new_flow
 from federated.protocol.solver_sums import Progress
 from federated.site.solver.context import Context, Part
@@ -31,11 +31,12 @@ class TunedUpdates:
         self.multipliers = np.zeros(len(part.rows))  # a
         self.flow = new_flow(context.pairs, part.penalty, context.real) if part.penalty.spatial else None  # z
         self._offset = self._intercept_dual = 0.0  # the intercept of the centred features, and its s
+        self.centre: np.ndarray | None = None  # the sites' mean v2, where there is a pull towards it
         self._passes = 0
         self._wanted: np.ndarray | None = None  # σ, before it is held to τ
 
     def move_to(self, part: Part, growth: float) -> None:
-        """Start from this solution, with both strengths `growth` times greater. The duals grow with them."""
+        """Start from this solution, with all strengths `growth` times greater. The duals grow with them."""
         self._part, self._wanted = part, None
         self._intercept_dual *= growth
         for dual in (self.multipliers, self._pull, self.subgradient, *([self.flow.z] if self.flow else [])):
@@ -55,7 +56,7 @@ class TunedUpdates:
         if self.flow:
             divergence = self._context.pairs.divergence(self.flow.z)
             self._residual -= divergence  # afresh, so that rounding cannot build up
-            if not (self._part.penalty.smooth or self._context.coupling.one_model):
+            if not (self._part.penalty.smooth or self._part.coupling.one_model):
                 self._wanted = own_steps(
                     self._context, self._part, self.weights, self.flow.z, divergence, steps, self._wanted
                 )
@@ -80,8 +81,8 @@ class TunedUpdates:
         """The loss's step, given Xx. Returns the coefficients of the subjects in the next Xᵀa."""
         part, multipliers = self._part, self.multipliers
         offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
-        shortfall = part.labels - part.centre(products - self._shift) - self._lift * self._levels - offset
-        self._change = hinge.dual_step(self._gram, shortfall, multipliers, part.labels, part.share)
+        decisions = part.centre(products - self._shift) + self._lift * self._levels + offset
+        self._change = dual_step(part.loss.form, self._gram, decisions, multipliers, part.labels, part.shares)
         return part.centre(multipliers + self._change)
 
     def advance(self, pull: np.ndarray) -> None:
@@ -130,15 +131,15 @@ class TunedUpdates:
         return (1, 0.8) if self._part.penalty.smooth else (5 if self._passes <= 6 else 2, 0.9)
 
     def conclude(self) -> tuple[np.ndarray, Progress]:
-        """Returns t, the input of the cross-site step. It takes the place of s until `absorb`."""
+        """Returns the force t/τ, the input of the cross-site step. It takes the place of s until `absorb`."""
         _overshoot(self._x, self._context.real(self._relaxation), self.weights, self._tau, self.subgradient)
         del self._x
         return self.subgradient, Progress(self._intercept_t if self._part.common_intercept else 0.0)
 
     def absorb(self, answer: np.ndarray, intercept: float) -> None:
-        self.weights = self._context.coupling.weights(self.subgradient, answer)
-        self.subgradient -= self.weights
-        self.subgradient /= self._tau
+        self.weights = self._part.coupling.weights(self.subgradient, answer)
+        self.centre = self._part.coupling.centre(answer)
+        self.subgradient -= self.weights / self._tau
         if self._part.common_intercept:
             self._offset = intercept
             self._intercept_dual = (self._intercept_t - intercept) / self._intercept_step
@@ -203,4 +204,4 @@ def _overshoot(
     x: np.ndarray, relaxation: np.floating, v2: np.ndarray, tau: np.ndarray, s: np.ndarray
 ) -> None:
     for j in range(len(x)):
-        s[j] = v2[j] + tau[j] * s[j] + relaxation * (x[j] - v2[j])
+        s[j] += (v2[j] + relaxation * (x[j] - v2[j])) / tau[j]
