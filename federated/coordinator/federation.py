@@ -1,13 +1,23 @@
-"""The coordinator's only view of the sites."""
+"""The coordinator's only view of the sites. Whatever is wrong with a reply is raised as a SiteError."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from federated.errors import SiteError
-from federated.protocol.arrays import unpack
+from federated.coordinator.sums import MALFORMED, masked_totals, plain_totals
+from federated.errors import InputError, SiteError
+from federated.protocol.arrays import is_sound
+from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.engine import Engine
-from federated.protocol.envelope_pb2 import Release, Reply, Request
+from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
+from federated.protocol.fixed_point import FEWEST_SITES
+from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, NewKey
+
+_LONGEST_TEXT = 2_000  # of a site's cause of failure
+_LONGEST_KEY = 100  # bytes, of a key or a signature
+_RELEASED_AS = {"site_scores": "scores"}  # any other release has the name of its request
 
 
 @dataclass
@@ -25,45 +35,92 @@ class Federation:
         self.names = tuple(engine.names)
         self.n_sites = len(self.names)
         self.traffic = Traffic()
+        self._has_masks = False
+        if masked and self.n_sites < FEWEST_SITES:
+            raise InputError(
+                f"Masked sums need at least {FEWEST_SITES} sites, and this study has {self.n_sites}. "
+                "Of two, each could subtract its own term from the total. Add a site."
+            )
 
     def begin(self) -> None:
-        """Have the sites agree on fresh masks, if sums are masked."""
+        """Have the sites agree on fresh masks, if sums are masked. The first `total` would do so too."""
+        if self.masked:
+            self._has_masks = False
+            keys = self._relay(MaskingRequest(new_key=NewKey()), "key")
+            signatures = self._relay(MaskingRequest(keys=keys), "signature")
+            list(self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed"))
+            self._has_masks = True
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
-        first, *others = (reply.summands.arrays for reply in self._ask(request, "summands"))
-        totals = [unpack(array).copy() for array in first]
-        for name, arrays in zip(self.names[1:], others, strict=True):
-            terms = [unpack(array) for array in arrays]
-            if [(a.dtype, a.shape) for a in terms] != [(a.dtype, a.shape) for a in totals]:
-                raise SiteError({name: f"Its arrays do not match those of site {self.names[0]!r}."})
-            for total, term in zip(totals, terms, strict=True):
-                total += term
+        request.masked = self.masked
+        if not self.masked:
+            return plain_totals({name: r.summands.arrays for name, r in self._ask(request, "summands")})
+        if not self._has_masks:
+            self.begin()
+        self._has_masks = False  # if this sum fails, the sites' counters may be out of step
+        sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact")}
+        totals = masked_totals(sent, self._words)
+        self._has_masks = True
         return totals
 
     def releases(self, request: Request) -> dict[str, Release]:
         """What each site is willing to say about itself alone, by name."""
-        replies = self._ask(request, "release")
-        return {name: reply.release for name, reply in zip(self.names, replies, strict=True)}
+        releases = {name: reply.release for name, reply in self._ask(request, "release")}
+        asked = request.WhichOneof("kind") or ""
+        if wrong := [name for name, release in releases.items() if not _answers(release, asked)]:
+            raise SiteError(dict.fromkeys(wrong, MALFORMED))
+        return releases
 
-    def _ask(self, request: Request, expected: str) -> list[Reply]:
+    def _relay(self, request: MaskingRequest, expected: str) -> FromEach:
+        replies = self._ask(Request(masking=request), expected)
+        sent = {name: getattr(reply.masking, expected) for name, reply in replies}
+        if wrong := [name for name, value in sent.items() if len(value) > _LONGEST_KEY]:
+            raise SiteError(dict.fromkeys(wrong, MALFORMED))
+        return FromEach(sites=sent)
+
+    def _words(self, exponents: list[int]) -> Iterator[tuple[str, bytes]]:
+        request = Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents)))
+        return ((name, reply.masking.words) for name, reply in self._ask(request, "words"))
+
+    def _ask(self, request: Request, expected: str) -> Iterator[tuple[str, Reply]]:
+        """One reply at a time, so that each is used while it is in the cache. Failures are raised last."""
         message = request.SerializeToString()
         answers = self._engine.exchange(message)
         self.traffic.rounds += 1
         self.traffic.bytes_down += len(message) * self.n_sites
         self.traffic.bytes_up += sum(map(len, answers))
-        replies = [Reply.FromString(answer) for answer in answers]
-        failures = {
-            name: reply.failure
-            for name, reply in zip(self.names, replies, strict=True)
-            if reply.WhichOneof("kind") != expected
-        }
+        failures = {}
+        for name, answer in zip(self.names, answers, strict=True):
+            try:
+                reply = Reply.FromString(answer)
+            except DecodeError:
+                reply = Reply(failure=Failure(cause=MALFORMED))
+            if expected in (reply.WhichOneof("kind"), reply.masking.WhichOneof("kind")):
+                yield name, reply
+            else:
+                failures[name] = reply.failure
         if failures:
             raise SiteError(
                 {
-                    name: failure.cause or "It gave the wrong kind of reply."
+                    name: failure.cause[:_LONGEST_TEXT] or "It gave the wrong kind of reply."
                     for name, failure in failures.items()
                 },
                 is_input_error=all(failure.is_input_error for failure in failures.values()),
             )
-        return replies
+
+
+def _answers(release: Release, asked: str) -> bool:
+    kind = release.WhichOneof("kind")
+    if kind == "withheld":
+        return asked != "schema" and len(release.withheld) <= _LONGEST_TEXT
+    if kind != _RELEASED_AS.get(asked, asked) or not is_sound(release):
+        return False
+    if kind == "census":
+        return release.census.counts.shape == [len(CohortCounts._fields)]
+    if kind == "scores":
+        tally = release.scores.tally
+        is_histogram = len(tally.histogram.shape) == 2 and tally.histogram.shape[0] == 2
+        is_counted = is_histogram and tally.histogram.type == tally.histogram.INT64
+        return tally.counts.shape == [len(TallyCounts._fields)] and is_counted and len(tally.curve.shape) == 1
+    return True

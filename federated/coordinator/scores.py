@@ -58,6 +58,7 @@ def _figures(tally: Sequence[np.ndarray], is_held_out: bool) -> Figures:
     counts = TallyCounts(*totals.tolist())
     subjects, correct = round(counts.subjects), round(counts.true_cases + counts.true_controls)
     fine_enough = np.count_nonzero(histogram.any(axis=0)) >= BINS_PER_SITE * round(counts.sites)
+    fine_enough &= histogram.sum() == subjects  # a site may keep its part back
     mixed_curve = roc_from_counts(histogram) if fine_enough else None
     figures = {
         "sites_scored": round(counts.sites),

@@ -13,13 +13,13 @@ from federated.engines.ray import RayEngine
 from federated.errors import InputError, SiteError
 from federated.maths.model import Model
 from federated.protocol.engine import Engine
+from federated.protocol.limits import MAX_SITES
 from federated.site.setup import SiteSetup
 
 ENGINES: dict[str, Callable[[Sequence[SiteSetup]], AbstractContextManager[Engine]]] = {
     "local": LocalEngine,
     "ray": RayEngine,
 }
-MAX_SITES = 250
 
 
 def simulated_secret(seed: int, site: str) -> bytes:

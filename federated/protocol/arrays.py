@@ -1,8 +1,13 @@
 """NumPy arrays as messages."""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
 
 from federated.protocol.array_pb2 import Array
 
@@ -15,23 +20,60 @@ _DTYPES: dict[Array.Type, np.dtype] = {
     Array.UINT8: np.dtype("u1"),
 }
 _TYPES = {(dtype.kind, dtype.itemsize): code for code, dtype in _DTYPES.items()}
+_MOST_AXES = 8
+
+
+def describe(values: np.ndarray, into: Array) -> None:
+    """The type and the shape, without the data."""
+    code = _TYPES.get((values.dtype.kind, values.dtype.itemsize))
+    if code is None:
+        raise TypeError(f"Cannot send {values.dtype}; only {', '.join(map(str, _DTYPES.values()))}.")
+    into.type = code
+    into.shape[:] = values.shape
 
 
 def pack(values: np.ndarray, into: Array | None = None) -> Array:
     """Passing the field of an enclosing message as `into` saves a copy."""
-    code = _TYPES.get((values.dtype.kind, values.dtype.itemsize))
-    if code is None:
-        raise TypeError(f"Cannot send {values.dtype}; only {', '.join(map(str, _DTYPES.values()))}.")
     message = Array() if into is None else into
-    message.type = code
-    message.shape[:] = values.shape
-    message.data = values.astype(_DTYPES[code], copy=False).tobytes()
+    describe(values, message)
+    message.data = values.astype(_DTYPES[message.type], copy=False).tobytes()
     return message
+
+
+def dtype_of(message: Array) -> np.dtype:
+    if message.type not in _DTYPES:
+        raise ValueError(f"Malformed array: type {message.type}.")
+    return _DTYPES[message.type]
 
 
 def unpack(message: Array) -> np.ndarray:
     """The array is read-only."""
-    dtype, shape, data = _DTYPES.get(message.type), tuple(message.shape), message.data
-    if dtype is None or len(data) != math.prod(shape) * dtype.itemsize:
-        raise ValueError(f"Malformed array: type {message.type}, shape {shape} and {len(data)} bytes.")
+    dtype, shape, data = dtype_of(message), tuple(message.shape), message.data
+    if len(shape) > _MOST_AXES or len(data) != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"Malformed array: type {message.type}, shape {shape[:9]} and {len(data)} bytes.")
     return np.frombuffer(data, dtype).reshape(shape)
+
+
+def is_sound(message: Message) -> bool:
+    """Whether every array in a message, at any depth, can be unpacked, and every number is finite."""
+    return all(test(value) for field, value in message.ListFields() if (test := _test_for(field)))
+
+
+@cache
+def _test_for(field: FieldDescriptor) -> Callable[[Any], bool] | None:
+    test: Callable[[Any], bool]
+    if field.type in (field.TYPE_DOUBLE, field.TYPE_FLOAT):
+        test = math.isfinite
+    elif field.message_type is None or field.message_type.GetOptions().map_entry:  # no map holds floats
+        return None
+    else:
+        test = is_finite if field.message_type is Array.DESCRIPTOR else is_sound
+    return (lambda values: all(map(test, values))) if field.is_repeated else test
+
+
+def is_finite(message: Array) -> bool:
+    try:
+        values = unpack(message)
+    except ValueError:
+        return False
+    return values.dtype.kind != "f" or bool(np.isfinite(values).all())

@@ -15,7 +15,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "schema", "census", "site_scores", "weights", "masking")
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,8 @@ class Request(_message.Message):
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     MASKING_FIELD_NUMBER: _ClassVar[int]
+    MASKED_FIELD_NUMBER: _ClassVar[int]
+    SITS_OUT_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
     screening: _cohort_pb2.ScreeningRequest
     open: _cohort_pb2.OpenRequest
@@ -46,7 +48,9 @@ class Request(_message.Message):
     site_scores: _scoring_pb2.TallyRequest
     weights: _weights_pb2.WeightsRequest
     masking: _masking_pb2.MaskingRequest
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ...) -> None: ...
+    masked: bool
+    sits_out: str
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: _Optional[bool] = ..., sits_out: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("summands", "release", "failure", "masking")

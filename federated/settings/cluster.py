@@ -6,9 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, Strict
 
+from federated.protocol.limits import MAX_SITES
 from federated.settings.files import Section, SettingsPath
-
-MAX_SITES = 250
 
 
 def split_address(address: str) -> tuple[str, int]:

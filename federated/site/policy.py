@@ -1,32 +1,112 @@
-"""What a site lets out, and which requests it serves."""
+"""What a site lets out, and which requests it serves. docs/privacy.md shows the same table."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from federated.coordinator.plan import Plan
-from federated.maths.model import Model
+from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Request
+from federated.protocol.fixed_point import FEWEST_SITES
+from federated.site.approval import GP, Approved
+
+__all__ = ["Approved", "Policy"]
+
+ALWAYS, NEVER = "always", "never"
+COLUMNS = ("multitask", "separate", "pooled", "shared", GP)
 
 
-@dataclass(frozen=True)
-class Approved:
-    """The one study that a site serves: a linear model with its plan, or the Gaussian process."""
+class Output(NamedTuple):
+    title: str
+    requests: tuple[str, ...]  # the kinds of request that ask for it
+    needs: tuple[str, ...]  # for each of COLUMNS: ALWAYS, NEVER or a field of Policy
+    is_release: bool = False  # which a site withholds, where it would refuse a sum and so end the study
+    before_open: bool = False  # may come before the site has checked its cohort
 
-    model: Model | None = None
-    plan: Plan | None = None
-    gp: bool = False
+
+def _all(need: str) -> tuple[str, ...]:
+    return (need,) * len(COLUMNS)
+
+
+SUMS_WITHOUT_A_SITE = Output("Sums over all sites but one", (), _all("leave_out"))
+OUTPUTS = (
+    Output("Keys for masking", ("masking",), _all(ALWAYS), before_open=True),
+    Output("Sums that describe the cohort", ("screening", "open"), _all(ALWAYS), before_open=True),
+    Output("The solver's sums", ("solver", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)),
+    Output("The Gaussian process's sums", ("gp",), (NEVER, NEVER, NEVER, NEVER, ALWAYS)),
+    Output("Sums for learnt features", ("preparation",), _all("plain_sums")),
+    Output("Sums of scores", ("search", "grid", "resample", "tally"), _all(ALWAYS)),
+    SUMS_WITHOUT_A_SITE,
+    Output("The number of features", ("schema",), _all(ALWAYS), is_release=True),
+    Output(
+        "The site's own counts and scores", ("census", "site_scores"), _all("site_figures"), is_release=True
+    ),
+    Output("The site's own weights", ("weights",), (*["weights"] * 4, NEVER), is_release=True),
+)
+OUTPUT_OF = {kind: output for output in OUTPUTS for kind in output.requests}
+UNKNOWN = "It does not know this request. Install the same release of federated everywhere."
+
+
+class Withheld(Exception):
+    """The site keeps a release back, and the study goes on. The text is the reason."""
 
 
 @dataclass(frozen=True)
 class Policy:
     """What the site's owner allows. The defaults are a consortium's."""
 
-    min_count: int = 5  # the smallest cohort, scored set and ROC bin
+    min_count: int = 5  # the smallest cohort, scored set, ROC bin and released count
     site_figures: bool = False  # its own counts and scores
     weights: bool = False
     plain_sums: bool = False  # sums that are linear in its rows: pooled, shared and learnt features
     leave_out: bool = False  # sums over all sites but one
+    min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
     small_counts: bool = False  # in its own figures; for simulation, where one owner holds every site
     approved: Approved | None = None  # None serves any study
 
-    def check(self, request: Request) -> None:
-        """Raises an InputError unless the site serves this request."""
+    def check(self, request: Request, roster: Collection[str] | None = None) -> None:
+        """Raises an InputError, or Withheld, unless the site serves this request."""
+        output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
+        if output is None:
+            if self.approved:
+                raise InputError(UNKNOWN)
+            return
+        coupling = self.approved.coupling if self.approved else None
+        if coupling is None and request.solver.HasField("setup"):
+            coupling = request.solver.setup.coupling
+        self.require(output, coupling)
+        if request.sits_out:
+            self.require(SUMS_WITHOUT_A_SITE, coupling)
+            if roster is not None and (request.sits_out not in roster or len(roster) <= FEWEST_SITES):
+                raise InputError(
+                    f"It leaves out only a site of its roster, and only if {FEWEST_SITES} remain in the sum."
+                )
+        n_sites = None if roster is None else len(roster) - bool(request.sits_out)
+        if self.approved and (what := self.approved.departure(request, n_sites)):
+            raise InputError(
+                f"It refuses a request that differs from the study that it approved, in its {what}. "
+                "Run the approved study, or have the site approve this one."
+            )
+
+    def check_study(self) -> None:
+        """Raises an InputError if the site would refuse to train the study that it approved."""
+        assert self.approved
+        self.require(OUTPUT_OF["gp" if self.approved.gp else "solver"], self.approved.coupling)
+
+    def require(self, output: Output, coupling: str | None) -> None:
+        """A site that serves any study knows the coupling only from the request that sets up the solver."""
+        if coupling is None:
+            need = next(need for need in output.needs if need != NEVER)
+        else:
+            need = dict(zip(COLUMNS, output.needs, strict=True)).get(coupling, NEVER)
+        if need == ALWAYS or (need != NEVER and getattr(self, need)):
+            return
+        if output.is_release:
+            raise Withheld("the site's policy")
+        what = output.title[0].lower() + output.title[1:]
+        if need == NEVER:
+            raise InputError(f"It refuses to send {what}, which are no part of the study that it approved.")
+        study = f" of a {coupling} model" if ALWAYS in output.needs else ""
+        raise InputError(
+            f"It refuses to send {what}{study}. Change the study, or ask the site to set {need} = true "
+            "under [privacy] in its own file, once it has read what that reveals in docs/privacy.md."
+        )

@@ -8,18 +8,24 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from google.protobuf.message import DecodeError
 
 from federated.errors import InputError, SubjectError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema
-from federated.protocol.counts import CohortCounts
+from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.layout import FINAL
+from federated.protocol.scoring_pb2 import TallyRequest
 from federated.protocol.weights_pb2 import SaveRequest
+from federated.site.audit import Audit
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
+from federated.site.limits import check_limits
+from federated.site.pinned import PinnedTotals
+from federated.site.policy import OUTPUT_OF, UNKNOWN, Withheld
 from federated.site.setup import SiteSetup
+from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
 from federated.site.solver import SiteSolver, Solution
 from federated.site.summands import Summands
 from federated.site.weights import SiteModel
@@ -33,22 +39,43 @@ class Site:
         self._threads = threads
         self._summands = Summands(setup.name, setup.identity)
         self._screening: np.ndarray | None = None
+        self._is_open = False
+        study = setup.identity.study if setup.identity else b""
+        self._pinned = PinnedTotals(setup.folder, study)
+        self._audit = Audit(setup.audit, study)
 
     def answer(self, message: bytes) -> bytes:
+        kind = ""
         try:
-            reply = self._reply(Request.FromString(message))
+            request = Request.FromString(message)
+            kind = request.WhichOneof("kind") or ""
+            self._admit(request, message)
+            reply = self._reply(request)
+        except Withheld as reason:
+            reply = Reply(release=Release(withheld=str(reason)))
+        except DecodeError:
+            reply = Reply(failure=self._failure(InputError("It refuses a message that is not a request.")))
         except Exception as error:
             reply = Reply(failure=self._failure(error))
-        return reply.SerializeToString() if isinstance(reply, Reply) else reply
+        return self._audit.send(kind, reply)
 
     def size(self) -> float:
         """How many numbers the site holds; infinite while it has yet to read its files. Not a message."""
         cohort = self.__dict__.get("_cohort", self._setup.source)
         return cohort.features.size if isinstance(cohort, Cohort) else np.inf
 
+    def _admit(self, request: Request, message: bytes) -> None:
+        """A request that is refused here changes nothing at the site."""
+        policy, identity = self._setup.policy, self._setup.identity
+        check_limits(request)
+        policy.check(request, identity.roster if identity else None)
+        output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
+        if policy.approved and output and not (output.before_open or self._is_open):
+            raise InputError("It refuses this request before it has checked its cohort. Run the study again.")
+        if not (output and output.is_release):  # which only some sites may get as far as here
+            self._summands.hear(request, message)
+
     def _reply(self, request: Request) -> Reply | bytes:
-        policy = self._setup.policy
-        policy.check(request)
         match request.WhichOneof("kind"):
             case "masking":
                 return self._summands.handle(request.masking)
@@ -65,21 +92,19 @@ class Site:
             case "resample":
                 return self._summands.reply(self._evaluation.resample(request.resample))
             case "tally":
-                return self._summands.reply(self._evaluation.tally(request.tally))
+                return self._summands.reply(self._tally(request.tally))
             case "save":
                 return self._summands.reply([self._save(request.save)])
             case "schema":
                 return Reply(release=Release(schema=self._schema()))
-            case "census" if policy.site_figures:
+            case "census":
                 return Reply(release=Release(census=self._census()))
-            case "site_scores" if policy.site_figures:
-                return Reply(release=self._evaluation.site_scores(request.site_scores))
-            case "weights" if policy.weights:
+            case "site_scores":
+                return Reply(release=self._site_scores(request.site_scores))
+            case "weights":
                 final = self.solutions[FINAL]
                 return Reply(release=Release(weights=pack(np.append(final.weights, final.intercept))))
-            case "census" | "site_scores" | "weights":
-                return Reply(release=Release(withheld="the site's policy"))
-        raise InputError("It does not know this request. Install the same release of federated everywhere.")
+        raise InputError(UNKNOWN)
 
     def _failure(self, error: Exception) -> Failure:
         """The text of an error may hold an id, a value or a file name, so it goes only to the site's log."""
@@ -136,20 +161,25 @@ class Site:
         return sums
 
     def _open(self, request: OpenRequest) -> np.ndarray:
+        policy = self._setup.policy
+        if policy.approved:
+            self._pinned.check(request.screening.data)
         if request.HasField("screening"):
             self._screening = unpack(request.screening)
-        least = max(self._setup.policy.min_count, 1)
+        least = max(policy.min_count, policy.min_cohort, 1)
         if self._evaluation.trains.sum() < least:
             raise InputError(
                 f"It has fewer than {least} training subjects, the least that it may report on. Leave the "
-                "site out, or lower min_count under [privacy]. `federated check` shows who is out and why."
+                f"site out, or lower {'min_cohort' if policy.min_cohort > policy.min_count else 'min_count'} "
+                "under [privacy]. `federated check` shows who is out and why."
             )
-        return self._counts()
+        self._is_open = True
+        return np.array(self._counts(), dtype=np.int64)
 
-    def _counts(self) -> NDArray[np.int64]:
+    def _counts(self) -> CohortCounts:
         cohort, trains = self._cohort, self._evaluation.trains
         subjects, cases = int(trains.sum()), int((cohort.labels[trains] > 0).sum())
-        counts = CohortCounts(
+        return CohortCounts(
             subjects=subjects,
             cases=cases,
             held_out=len(trains) - subjects,
@@ -157,7 +187,6 @@ class Site:
             with_flat_regions=cohort.with_flat_regions,
             one_class_sites=cases in (0, subjects),
         )
-        return np.array(counts, dtype=np.int64)
 
     def _save(self, request: SaveRequest) -> np.ndarray:
         if not re.fullmatch(r"[a-z0-9-]{1,64}", request.model_id):
@@ -181,7 +210,20 @@ class Site:
         return Schema(n_features=self._cohort.features.shape[1], names_digest=self._cohort.names_digest)
 
     def _census(self) -> Census:
-        return Census(counts=pack(self._counts()), excluded=self._cohort.excluded)
+        policy, counts, excluded = self._setup.policy, self._counts(), self._cohort.excluded
+        if policy.small_counts:
+            return Census(counts=pack(np.array(counts, dtype=np.int64)), excluded=excluded)
+        return coarse_census(counts, excluded, max(policy.min_count, 1))
+
+    def _site_scores(self, request: TallyRequest) -> Release:
+        policy, release = self._setup.policy, self._evaluation.site_scores(request)
+        return release if policy.small_counts else coarse_scores(release, self._counts(), policy.min_count)
+
+    def _tally(self, request: TallyRequest) -> list[np.ndarray]:
+        """A step of the histogram that one site fills alone is not hidden by the sum."""
+        policy, (counts, histogram, curve) = self._setup.policy, self._evaluation.tally(request)
+        may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
+        return [counts, histogram * (policy.small_counts or may_show), curve]
 
 
 def _keeper(evaluation: Evaluation, solutions: dict[int, Solution]) -> Callable[[int, Solution], None]:

@@ -1,0 +1,92 @@
+"""Adding up what the sites sent, plain or masked. Each argument holds one part for each site, by name."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from federated.errors import SiteError
+from federated.protocol import fixed_point
+from federated.protocol.array_pb2 import Array
+from federated.protocol.arrays import dtype_of, is_finite, unpack
+from federated.protocol.fixed_point import Form, Words
+from federated.protocol.masking_pb2 import Exact
+
+MALFORMED = "Its reply is malformed. Install the same release of federated everywhere."
+_NOT_FINITE = "One of its numbers is not finite. Look for a missing-value code in the data, or rescale them."
+_OVERFLOW = "The sum overflows. Look for a missing-value code in the data, or rescale them."
+_UNCANCELLED = "The masks did not cancel, so a message was lost, repeated or changed. Run the study again."
+
+
+def plain_totals(sent: Mapping[str, Sequence[Array]]) -> list[np.ndarray]:
+    totals = [np.zeros(0)] * len(_common_forms(sent))
+    for k, (name, arrays) in enumerate(sent.items()):
+        try:
+            terms = [unpack(array) for array in arrays]
+        except ValueError:
+            raise SiteError({name: MALFORMED}) from None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for i, term in enumerate(terms):
+                totals[i] = np.add(totals[i], term, out=totals[i]) if k else term.copy()
+    if not all(np.isfinite(total).all() for total in totals):
+        guilty = [name for name, arrays in sent.items() if not all(map(is_finite, arrays))]
+        raise SiteError(dict.fromkeys(guilty or sent, _NOT_FINITE if guilty else _OVERFLOW))
+    return totals
+
+
+def masked_totals(
+    sent: Mapping[str, Exact], ask_for_words: Callable[[list[int]], Iterator[tuple[str, bytes]]]
+) -> list[np.ndarray]:
+    """`ask_for_words(exponents)` is called once if there are large arrays, and otherwise not at all."""
+    forms = _common_forms({name: exact.forms.arrays for name, exact in sent.items()})
+    length, number = fixed_point.slots_length(forms), 0
+    for name, exact in sent.items():
+        number += int.from_bytes(_of_length(exact.number, length, name), "little")
+    slots = iter(fixed_point.from_slots(fixed_point.wrapped(number, length), len(sent)))
+    if next(slots):
+        raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
+    totals, exponents = {}, {}
+    try:
+        for i, form in enumerate(forms):
+            if form.is_large:
+                exponents[i] = fixed_point.exponent_for(next(slots), form)
+            else:
+                totals[i] = fixed_point.small_array(list(islice(slots, form.size)), form)
+    except OverflowError:
+        raise SiteError(dict.fromkeys(sent, _OVERFLOW)) from None
+    if exponents:
+        words = Words([forms[i] for i in exponents])
+        runs = _add_words(words, ask_for_words(list(exponents.values())))
+        if runs[0][0]:
+            raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
+        for (i, exponent), part in zip(exponents.items(), words.arrays(runs), strict=True):
+            totals[i] = fixed_point.large_array(part, exponent, forms[i])
+    return [totals[i] for i in range(len(forms))]
+
+
+def _add_words(words: Words, sent: Iterator[tuple[str, bytes]]) -> list[np.ndarray]:
+    terms = (words.runs(_of_length(data, words.length, name)) for name, data in sent)
+    totals = [run.copy() for run in next(terms)]
+    for runs in terms:
+        for total, run in zip(totals, runs, strict=True):
+            total += run
+    return totals
+
+
+def _of_length(data: bytes, length: int, name: str) -> bytes:
+    if len(data) != length:
+        raise SiteError({name: MALFORMED})
+    return data
+
+
+def _common_forms(sent: Mapping[str, Sequence[Array]]) -> list[Form]:
+    claimed = {name: tuple([(a.type, *a.shape) for a in arrays]) for name, arrays in sent.items()}
+    ((usual, _),) = Counter(claimed.values()).most_common(1)
+    model = next(name for name, own in claimed.items() if own == usual)
+    if odd := [name for name, own in claimed.items() if own != usual]:
+        raise SiteError(dict.fromkeys(odd, f"Its arrays do not match those of site {model!r}."))
+    try:
+        return [Form(dtype_of(array), tuple(array.shape)) for array in sent[model]]
+    except ValueError:
+        raise SiteError(dict.fromkeys(sent, MALFORMED)) from None

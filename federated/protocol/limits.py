@@ -1,0 +1,3 @@
+"""Bounds that both sides keep to."""
+
+MAX_SITES = 250

@@ -1,0 +1,66 @@
+"""Requests that no study makes, which a site refuses before it spends time or memory on them."""
+
+from collections.abc import Iterator
+
+from federated.atlas.atlas import MAX_REGIONS
+from federated.coordinator.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS
+from federated.coordinator.scores import RESAMPLES
+from federated.errors import InputError
+from federated.protocol.arrays import is_sound
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.layout import Layout
+from federated.protocol.limits import MAX_SITES
+from federated.protocol.solver_pb2 import SolverRequest
+
+MAX_LANES = 256
+MAX_REPEATS = 100
+MAX_DESCRIPTION = 100_000  # characters
+Ranges = Iterator[tuple[str, float, float, float]]  # what, its value, the least and the most
+
+
+def check_limits(request: Request) -> None:
+    for what, value, least, most in _ranges(request):
+        if not least <= value <= most:
+            raise InputError(
+                f"It refuses a request with {value:,} for {what}; it takes {least:,} to {most:,}."
+            )
+    if not is_sound(request):
+        raise InputError("It refuses a request with a malformed array, or a number that is not finite.")
+
+
+def _ranges(request: Request) -> Ranges:
+    match request.WhichOneof("kind"):
+        case "solver":
+            yield from _solver_ranges(request.solver)
+        case "search":
+            search = request.search
+            yield "folds", search.folds, 2, MAX_FOLDS
+            yield "cells", search.cells, 1, MAX_CELLS
+            yield "fits", Layout(search.folds, search.cells, search.nested).n_fits, 1, MAX_FITS
+        case "grid":
+            yield "resamples", request.grid.resamples, 0, RESAMPLES
+        case "resample":
+            yield "resamples", request.resample.resamples, 1, RESAMPLES
+            yield "resamples", len(request.resample.cell_of_resample), 0, request.resample.resamples
+            yield "folds", len(request.resample.predictions.cell_of_fold), 0, MAX_FOLDS
+        case "tally" | "site_scores" as kind:
+            yield "folds", len(getattr(request, kind).predictions.cell_of_fold), 0, MAX_FOLDS
+        case "save":
+            yield "the length of the description", len(request.save.description), 0, MAX_DESCRIPTION
+
+
+def _solver_ranges(request: SolverRequest) -> Ranges:
+    if request.HasField("setup"):
+        setup = request.setup
+        yield "sites", setup.n_sites, 1, MAX_SITES
+        yield "lanes", setup.lanes, 1, MAX_LANES
+        yield "regions", max(setup.centres.shape, default=0), 0, MAX_REGIONS
+        yield "splits", len(setup.splits), 0, MAX_FITS
+        yield "a split", min(setup.splits, default=0), 0, MAX_FITS
+        yield "fits", len(setup.alone), 0, MAX_FITS
+    yield "fits", len(request.collect.keys), 0, MAX_LANES
+    yield "lanes", len(request.round.steps), 0, MAX_LANES
+    for step in request.round.steps:
+        yield "a lane", step.lane, 0, MAX_LANES - 1
+        yield "repeats", step.iterate.repeats, 0, MAX_REPEATS
+        yield "cells", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_CELLS

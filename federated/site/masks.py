@@ -1,0 +1,67 @@
+"""The random numbers that hide a site's summands, and cancel in the sum over all sites."""
+
+import hashlib
+import hmac
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+
+from federated.protocol.fixed_point import wrapped
+
+_BLOCK = 1 << 17  # bytes; the words, the zeros and a mask then stay in a core's own cache
+_ZEROS = memoryview(bytes(_BLOCK))
+_AES_BYTES = 16
+
+
+class Pair(NamedTuple):
+    """What the site shares with one other site."""
+
+    key: bytes
+    adds: bool  # the other site subtracts
+
+
+class Masks:
+    """Each message has masks of its own, from the pair's key, a counter and every request so far.
+
+    So no mask is used twice, and the replies of sites that were asked different things do not add up.
+    """
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._pairs = pairs
+        self._heard = hashlib.sha256()
+        self._used = 0
+
+    def hear(self, request: bytes) -> None:
+        self._heard.update(len(request).to_bytes(8))
+        self._heard.update(request)
+
+    def hide_number(self, number: int, length: int) -> bytes:
+        zeros = bytes(length)
+        for stream, adds in self._streams():
+            mask = int.from_bytes(stream.update(zeros), "little")
+            number = number + mask if adds else number - mask
+        return wrapped(number, length)
+
+    def hide_words(self, runs: Sequence[np.ndarray]) -> None:
+        """In place."""
+        streams: list[tuple[CipherContext, Callable[..., object]]] = [
+            (stream, np.add if adds else np.subtract) for stream, adds in self._streams()
+        ]
+        scratch = np.empty(_BLOCK + _AES_BYTES, np.uint8)
+        for run in runs:
+            step = _BLOCK // run.itemsize
+            for start in range(0, len(run), step):
+                block = run[start : start + step]
+                zeros, mask = _ZEROS[: block.nbytes], scratch[: block.nbytes].view(run.dtype)
+                for stream, apply in streams:
+                    stream.update_into(zeros, scratch.data)
+                    apply(block, mask, out=block)
+
+    def _streams(self) -> Iterator[tuple[CipherContext, bool]]:
+        self._used += 1
+        occasion = self._used.to_bytes(8) + self._heard.digest()
+        for pair in self._pairs:
+            key = hmac.digest(pair.key, occasion, "sha256")
+            yield Cipher(algorithms.AES(key), modes.CTR(bytes(_AES_BYTES))).encryptor(), pair.adds

@@ -1,0 +1,46 @@
+"""The screening totals of a study, which must be the same in every attempt at it.
+
+Other totals could move the cut past one person, and two cohorts that differ by one person reveal them.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+from federated.errors import InputError
+from federated.kept_files import write_new
+
+FORMAT = 1
+
+
+class PinnedTotals:
+    """Without a folder, they are remembered only while the site runs."""
+
+    def __init__(self, folder: Path | None, study: bytes) -> None:
+        self._path = folder and folder / f"screening-{study.hex()[:32]}.json"
+        self._digest: str | None = None
+
+    def check(self, totals: bytes) -> None:
+        digest = hashlib.sha256(totals).hexdigest()
+        if self._path and totals and not self._path.exists():
+            write_new(self._path, json.dumps({"format": FORMAT, "sha256": digest}).encode())
+        self._digest = _read(self._path) if self._path and self._path.exists() else self._digest or digest
+        if digest != self._digest:
+            remedy = f"delete {self._path.name} in its folder" if self._path else "restart it"
+            raise InputError(
+                "The screening totals differ from those of an earlier attempt at this study, so some site's "
+                "data have changed. Two cohorts that differ by one person reveal that person. Restore the "
+                f"data; or, if the site's owner accepts that risk, they can {remedy}."
+            )
+
+
+def _read(path: Path) -> str:
+    try:
+        stored = json.loads(path.read_bytes())
+        is_newer = stored["format"] > FORMAT
+        digest = "" if is_newer else str(stored["sha256"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"Its {path.name} is damaged. Restore it from a backup, or delete it.") from None
+    if is_newer:
+        raise InputError(f"Its {path.name} is from a newer release. Upgrade federated at the site.")
+    return digest
