@@ -96,6 +96,6 @@ def lower_bound(
 
     # The best factor may be very near either end of its range, hence the logistic scale.
     best = minimize_scalar(
-        lambda x: -at(largest / (1 + np.exp(x))), bounds=(-20, 20), method="bounded", options={"xatol": 0.1}
+        lambda x: -at(largest / (1 + np.exp(x))), bounds=(-20, 20), method="bounded", options={"xatol": 0.01}
     )
     return max(bound, -float(best.fun))
