@@ -2,12 +2,15 @@
 
 import socket
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 
 from federated.consortium import certificates
 from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 
 HELLO = Hello(study=b"s" * 32, atlas=b"a" * 32, version="1.2.3")
+PAST = (datetime(2020, 1, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC))
 
 
 class Authority:
@@ -36,6 +39,34 @@ class Members:
     def engine(self, port=0, patience=60, hello=HELLO):
         roster = {name: site.certificate for name, site in self.sites.items()}
         return GrpcEngine(at(port), self.coordinator, roster, hello, patience)
+
+
+class Echo:
+    """A site's `open_study`, which keeps a record. It replies with its name and the request."""
+
+    def __init__(self, name, during=lambda request: None):
+        self.name, self.during = name.encode(), during
+        self.requests, self.hellos, self.closed = [], [], 0
+
+    @contextmanager
+    def __call__(self, hello):
+        self.hellos.append(hello)
+        try:
+            yield self._answer
+        finally:
+            self.closed += 1
+
+    def _answer(self, request):
+        self.requests.append(request)
+        self.during(request)
+        return self.name + request
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def at(port):
@@ -69,7 +100,7 @@ class Relay:
 
     def __init__(self, target):
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port, self._target = self._listener.getsockname()[1], target
+        self.port, self.target = self._listener.getsockname()[1], target
         self.connections = self.cuts = 0
         self._allowance = {"up": float("inf"), "down": float("inf")}
         self._open, self._silent = [], set()
@@ -98,7 +129,7 @@ class Relay:
             while True:
                 near, _ = self._listener.accept()
                 try:
-                    far = socket.create_connection(("127.0.0.1", self._target))
+                    far = socket.create_connection(("127.0.0.1", self.target))
                 except OSError:
                     near.close()
                     continue

@@ -23,7 +23,7 @@ OpenStudy = Callable[[Hello], AbstractContextManager[Answer]]
 FIRST_PAUSE_SECONDS = 0.05  # before dialling again; it doubles until a new request is answered
 LONGEST_PAUSE_SECONDS = 5.0
 RECONSIDER_SECONDS = 2.0  # before trying again to open a study that the site refused
-_STOP_SECONDS = 0.5
+STOP_SECONDS = 0.5
 
 
 def serve(address: str, credentials: Credentials, open_study: OpenStudy, stop: threading.Event) -> None:
@@ -146,5 +146,5 @@ class _Agent:
 
 def _cancel_on_stop(call: Any, stop: threading.Event) -> None:
     while not call.done():
-        if stop.wait(_STOP_SECONDS):
+        if stop.wait(STOP_SECONDS):
             call.cancel()

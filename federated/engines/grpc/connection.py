@@ -8,7 +8,8 @@ from federated.errors import InputError
 
 SERVICE = "federated.Coordinator"
 PING_SECONDS = 5.0  # of silence, before the other side is pinged
-PONG_SECONDS = 10.0  # of further silence, before the connection counts as cut
+ACK_SECONDS = 10.0  # for the other machine's TCP to acknowledge anything, before the connection counts as cut
+PONG_SECONDS = 25.0  # for the ping's answer, which on a slow link queues behind a megabyte of data
 HANDSHAKE_SECONDS = 10.0
 SPARE_CONNECTIONS = 200  # beyond one for each site; few enough not to run out of file descriptors
 
@@ -61,7 +62,7 @@ def _common_options() -> Options:
         ("grpc.max_receive_message_length", MAX_FRAME),
         ("grpc.compression_enabled_algorithms_bitset", 1),  # none, so no small frame can unpack to a huge one
         ("grpc.keepalive_time_ms", _ms(PING_SECONDS)),
-        ("grpc.keepalive_timeout_ms", _ms(PONG_SECONDS)),
+        ("grpc.keepalive_timeout_ms", _ms(ACK_SECONDS)),  # on Linux, this sets TCP_USER_TIMEOUT
         ("grpc.http2.ping_timeout_ms", _ms(PONG_SECONDS)),
         ("grpc.http2.max_pings_without_data", 0),
     ]

@@ -41,8 +41,11 @@ _BY_CODE: dict[grpc.StatusCode, Reason] = {
 _BY_WORDS: dict[str, Reason] = {
     "errors resolving|lookup failed": "name",
     "Hostname Verification": "host",
-    "to remote host|Handshake read failed|Handshake timed out": "port",
-    "failed to connect": "tls",  # under TLS 1.3, a coordinator that rejects a certificate just hangs up
+    "to remote host|Handshake read failed|[Tt]imed out": "port",
+    "larger than max": "protocol",
+    "Tls handshake failed|security handshaker": "tls",
+    # Under TLS 1.3, a coordinator that rejects a certificate just hangs up after the handshake.
+    "failed to connect.*(Socket closed|reset|Broken pipe|SSL|TSI_)": "tls",
 }
 
 

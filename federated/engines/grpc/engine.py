@@ -21,7 +21,7 @@ LOOK_SECONDS = 1.0  # between looks at who is missing; replies are not kept wait
 SLOW_SECONDS = 30.0  # before a site that is connected and working is named
 REMIND_SECONDS = 300.0
 _SPARE_CALLS = 32  # at a time, for probes and for those who are turned away
-_FAREWELL_SECONDS = 1.0
+FAREWELL_SECONDS = 1.0
 
 
 class GrpcEngine:
@@ -69,7 +69,7 @@ class GrpcEngine:
 
     def __exit__(self, *_: object) -> None:
         self._seats.close()
-        self._server.stop(_FAREWELL_SECONDS).wait()
+        self._server.stop(FAREWELL_SECONDS).wait()
         self._threads.shutdown()
 
     def exchange(self, request: bytes) -> list[bytes]:
