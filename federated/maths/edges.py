@@ -1,5 +1,6 @@
 """Between a symmetric matrix and its edges, in the order of `numpy.tril_indices(regions, -1)`."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -18,3 +19,26 @@ def shrunk_spectrum(correlations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and vectors, once the negative ones are 0 and the matrix is moved towards the identity."""
     spectrum, vectors = np.linalg.eigh(correlations)
     return (1 - MATRIX_SHRINKAGE) * spectrum.clip(0) + MATRIX_SHRINKAGE, vectors
+
+
+def regions_of(n_edges: int) -> int | None:
+    """None if no number of regions has that many edges."""
+    regions = math.isqrt(2 * n_edges) + 1
+    return regions if n_edges and math.comb(regions, 2) == n_edges else None
+
+
+def fold(matrix: np.ndarray) -> np.ndarray:
+    """The edges of a symmetric matrix, and then its diagonal."""
+    return np.concatenate([matrix.take(lower_triangle(len(matrix))), matrix.diagonal()])
+
+
+def unfold(folded: np.ndarray) -> np.ndarray:
+    return folded.take(_places(math.isqrt(2 * len(folded))))
+
+
+@lru_cache(maxsize=2)
+def _places(regions: int) -> NDArray[np.intp]:
+    edges = math.comb(regions, 2)
+    places = np.zeros((regions, regions), dtype=np.intp)
+    places.put(lower_triangle(regions), np.arange(edges))
+    return places + places.T + np.diag(edges + np.arange(regions))

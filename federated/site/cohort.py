@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.maths.transform import Rows
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -29,3 +31,8 @@ class Cohort:
     names_digest: str = ""
     connectivity: str = "correlation"
     covariates_in_words: tuple[int, ...] = ()  # the columns that the table gives as M and F, or yes and no
+
+    @property
+    def rows(self) -> Rows:
+        """All that learnt features may depend on."""
+        return Rows(self.features, self.covariates, self.shrinkage, self.covariates_in_words)

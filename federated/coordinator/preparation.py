@@ -1,0 +1,104 @@
+"""Learn a split's features from sums over its training subjects. docs/features.md describes the steps."""
+
+from typing import Any
+
+import numpy as np
+
+from federated.coordinator.federation import Federation
+from federated.errors import InputError
+from federated.maths import covariates, tangent
+from federated.maths.edges import unfold
+from federated.maths.preparation import Preparation
+from federated.maths.transform import NAMES, Baseline, Combat, Regression, Scaling, Step, Tangent
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.preparation_pb2 import PreparationRequest
+
+_MOST_PASSES = 30
+_ROUNDING = 1e-6  # of single precision, as a share of a feature's size
+
+
+def prepare(federation: Federation, preparation: Preparation, split: int) -> None:
+    """Afterwards every site holds all its subjects' features, as this split's training subjects define them."""
+    needs_covariates = preparation.remove_covariates or preparation.covariates_only
+    begin = PreparationRequest.Begin(
+        split=split, sites=federation.n_sites, tangent=preparation.tangent, covariates=needs_covariates
+    )
+    _ask(federation, begin=begin)
+    if preparation.covariates_only:
+        _teach(federation, Baseline(*_covariate_means(federation)))
+    if preparation.tangent:
+        _teach(federation, Tangent(_whitening(federation)))
+    if preparation.remove_covariates:
+        _teach(federation, Regression(*_covariate_means(federation), _slopes(federation)))
+    if preparation.combat:
+        _teach(federation, Combat(*_moments(federation, within_sites=True)))
+    if preparation.standardize:
+        _teach(federation, Scaling(*_moments(federation, within_sites=False)))
+
+
+def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
+    totals = federation.total(Request(preparation=PreparationRequest(**kind)))
+    return [total.astype(np.float64) for total in totals]
+
+
+def _teach(federation: Federation, step: Step) -> None:
+    arrays = {key: pack(array) for key, array in vars(step).items()}
+    _ask(federation, learnt=PreparationRequest.Learnt(step=NAMES[type(step)], arrays=arrays))
+
+
+def _whitening(federation: Federation) -> np.ndarray:
+    (subjects, log_determinants), matrices, inverses = _ask(federation, matrices={})
+    whitening = tangent.first_whitening(matrices / subjects, inverses / subjects, log_determinants / subjects)
+    curvature, previous = None, np.inf
+    for _ in range(_MOST_PASSES):
+        sent = whitening.astype(np.float32)
+        request = PreparationRequest.Logarithms(whitening=pack(sent), curvature=curvature is None)
+        (squared_norms,), total, *asked = _ask(federation, logarithms=request)
+        mean = unfold(total / subjects)
+        residual = np.linalg.norm(mean)
+        if (
+            residual
+            <= tangent.TOLERANCE * np.sqrt(squared_norms / subjects) + 100 * _ROUNDING * len(mean) ** 0.5
+        ):
+            return sent
+        curvature = (
+            asked[0] / subjects if curvature is None else curvature * (1 if residual < previous else 2)
+        )
+        whitening, previous = tangent.next_whitening(whitening, total / subjects, curvature), residual
+    raise InputError(
+        f"The mean of the connectomes was not found in {_MOST_PASSES} passes. Check that they are all "
+        "correlations of the same regions, or turn tangent off."
+    )
+
+
+def _covariate_means(federation: Federation) -> tuple[np.ndarray, np.ndarray]:
+    """With the ways in which each covariate is written."""
+    known, totals, codings = _ask(federation, covariates={})
+    if problem := covariates.clash(codings):
+        raise InputError(f"{problem} Write it in one way everywhere, and list the covariates in one order.")
+    if not known.all():
+        raise InputError(
+            f"Covariate {known.argmin() + 1} has too few values at every site. Remove it from covariates."
+        )
+    return totals / known, codings.clip(max=1)
+
+
+def _slopes(federation: Federation) -> np.ndarray:
+    withheld, gram, *products = _ask(federation, products={})
+    if (lost := (withheld > 0) & (gram.diagonal() == 0)).any():
+        raise InputError(
+            f"Covariate {lost.argmax() + 1} sets apart too few subjects at every site for its effect to be "
+            "removed without exposing them. Remove it from covariates, or lower min_count under [privacy]."
+        )
+    return covariates.slopes(gram, np.array(products))
+
+
+def _moments(federation: Federation, *, within_sites: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean and deviation. Squares are in units of its size, as an array is masked on one scale."""
+    (subjects,), totals, sizes = _ask(federation, means={})
+    mean, unit = totals / subjects, np.where(sizes > 0, sizes / subjects, 1)
+    request = PreparationRequest.Squares(centre=None if within_sites else pack(mean), unit=pack(unit))
+    (squares,) = _ask(federation, squares=request)
+    deviation = np.sqrt(squares.clip(0) / subjects)
+    return mean, np.where(deviation > _ROUNDING, deviation * unit, 0)

@@ -1,0 +1,47 @@
+"""Linear effects of covariates, from sums in which each site is centred on its own mean. NaN is missing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+CODINGS = ("words", "0 and 1", "1 and 2", "only 1", "other numbers")
+
+
+def codings(covariates: np.ndarray, in_words: Sequence[int]) -> NDArray[np.int64]:
+    """Covariates × CODINGS, with a 1 for the way in which each is written, if it has a value."""
+    found = np.zeros((covariates.shape[1], len(CODINGS)), dtype=np.int64)
+    for i, column in enumerate(covariates.T):
+        if values := set(column[~np.isnan(column)].tolist()):
+            fits = (i in in_words, values - {1} == {0}, values - {1} == {2}, values == {1}, True)
+            found[i, fits.index(True)] = 1
+    return found
+
+
+def clash(summed_codings: np.ndarray) -> str | None:
+    """Sex as M and F, as 0 and 1 and as 1 and 2 cannot be matched up: no table says which is which."""
+    for place, counts in enumerate(summed_codings, 1):
+        words, from_zero, from_one, only_one, others = counts > 0
+        if words and (from_zero or from_one or only_one or others):
+            return f"Covariate {place} is written in words at one site and in numbers at another."
+        if from_zero and from_one and not others:
+            return f"Covariate {place} is written as 0 and 1 at one site and as 1 and 2 at another."
+    return None
+
+
+def centred(covariates: np.ndarray, least: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """A missing value becomes 0. Also which columns were set to 0 for setting apart under `least` subjects."""
+    design, withheld = np.zeros(covariates.shape), np.zeros(covariates.shape[1], dtype=np.int64)
+    for i, column in enumerate(covariates.T):
+        known = ~np.isnan(column)
+        unusual = known.sum() - np.unique(column[known], return_counts=True)[1].max(initial=0)
+        withheld[i] = 0 < unusual < least
+        if unusual and not withheld[i]:
+            design[known, i] = column[known] - column[known].mean()
+    return design, withheld
+
+
+def slopes(gram: np.ndarray, products: np.ndarray) -> NDArray[np.float64]:
+    """Least squares. A covariate that varies within no site has no slope; copies of one share theirs."""
+    unit = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))[:, None]
+    return np.linalg.pinv(gram / unit / unit.T, 1e-10, hermitian=True) @ (products / unit) / unit

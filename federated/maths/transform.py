@@ -1,0 +1,197 @@
+"""What was learnt from the training subjects, as steps that treat any subject alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from federated.errors import InputError
+from federated.maths import combat, tangent
+from federated.maths.covariates import CODINGS, clash, codings
+from federated.maths.edges import regions_of
+
+LEAST_AT_NEW_SITE = 10  # subjects from whom ComBat may estimate a site's location and scale
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One site's subjects, without their labels. The fields are those of `Cohort`."""
+
+    features: np.ndarray
+    covariates: np.ndarray | None = None
+    shrinkage: np.ndarray | None = None
+    covariates_in_words: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tangent:
+    whitening: np.ndarray  # folded
+
+    def shapes(self, width: int) -> Shapes:
+        return {"whitening": (width + (regions_of(width) or -width - 1),)}
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        matrices = tangent.positive_definite(rows.features, rows.shrinkage)
+        return tangent.logarithms(matrices, self.whitening).folded[:, : rows.features.shape[1]]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The covariates take the place of the features. A missing one is the study's mean."""
+
+    means: np.ndarray
+    codings: np.ndarray
+
+    def shapes(self, width: int) -> Shapes:
+        return {"means": (self.means.size,), "codings": (self.means.size, len(CODINGS))}
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        given = 0 if rows.covariates is None else rows.covariates.shape[1]
+        if rows.covariates is None or given != len(self.means):
+            raise InputError(
+                f"The model needs {len(self.means)} covariates, but {given} are given. Give those that it was "
+                "trained with, in the same order."
+            )
+        if problem := clash(self.codings + codings(rows.covariates, rows.covariates_in_words)):
+            raise InputError(f"{problem} Write it as the sites that trained the model did.")
+        return np.where(np.isnan(rows.covariates), self.means, rows.covariates)
+
+
+@dataclass(frozen=True)
+class Regression(Baseline):
+    """The features as they would be at the study's mean covariates."""
+
+    slopes: np.ndarray  # covariates × features
+
+    def shapes(self, width: int) -> Shapes:
+        return super().shapes(width) | {"slopes": (self.means.size, width)}
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        return rows.features - ((super().apply(rows) - self.means) @ self.slopes).astype(_precision(rows))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: np.ndarray
+    deviation: np.ndarray  # 0 for a constant feature, which becomes 0
+
+    def shapes(self, width: int) -> Shapes:
+        return dict.fromkeys((field.name for field in fields(self)), (width,))
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        return _shifted(rows, self.mean, self._reciprocal())
+
+    def _reciprocal(self) -> np.ndarray:
+        return 1 / np.where(self.deviation > 0, self.deviation, np.inf)
+
+
+@dataclass(frozen=True)
+class Combat(Scaling):
+    """The study's mean and its deviation within sites: all that a new site needs."""
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        if len(rows.features) < LEAST_AT_NEW_SITE:
+            raise InputError(
+                f"ComBat needs at least {LEAST_AT_NEW_SITE} subjects to harmonise a new site, and it has "
+                f"{len(rows.features)}. Give more of its scans at once; they need no diagnosis."
+            )
+        return self.at_site(rows.features).apply(rows)
+
+    def at_site(self, features: np.ndarray) -> "SiteCombat":
+        if len(features) < 2:
+            raise InputError("ComBat needs at least 2 training subjects at each site. Leave the site out.")
+        varies = self.deviation > 0
+        centre, gain = self.mean.astype(np.float64), np.zeros(len(varies))
+        locations, variances = combat.site_effects(((features - centre) * self._reciprocal())[:, varies])
+        centre[varies] += locations * self.deviation[varies]
+        gain[varies] = variances**-0.5
+        return SiteCombat(self.mean, self.deviation, centre, gain)
+
+
+@dataclass(frozen=True)
+class SiteCombat(Scaling):
+    """With one site's own location and scale, which no message holds."""
+
+    centre: np.ndarray
+    gain: np.ndarray
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        features = _shifted(rows, self.centre, self.gain)
+        features += self.mean.astype(features.dtype)
+        return features
+
+
+Step = Tangent | Baseline | Scaling
+# In the order in which they apply. Saved models hold these names.
+STEPS: dict[str, type[Step]] = {
+    "baseline": Baseline,
+    "tangent": Tangent,
+    "regression": Regression,
+    "combat": Combat,
+    "site_combat": SiteCombat,
+    "scaling": Scaling,
+}
+NAMES = {kind: name for name, kind in STEPS.items()}
+
+
+def checked_step(name: str, arrays: Mapping[str, np.ndarray], width: int) -> Step:
+    """From a message or a file. `width` is the number of features."""
+    step = STEPS[name](**arrays)
+    shapes = {key: array.shape for key, array in arrays.items()}
+    if shapes != step.shapes(width) or not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError(f"its {name} step does not fit {width} features")
+    return step
+
+
+@dataclass(frozen=True)
+class Transform:
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def needs_covariates(self) -> bool:
+        return any(isinstance(step, Baseline) for step in self.steps)
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        """The rows must be finite, and all of one site."""
+        for step in self.steps:
+            rows = replace(rows, features=step.apply(rows))
+        return np.ascontiguousarray(rows.features, dtype=np.float32) if self.steps else rows.features
+
+    def for_new_site(self) -> "Transform":
+        """Without anything of a single site. ComBat then estimates from the rows that it is given."""
+        return Transform(
+            tuple(Combat(s.mean, s.deviation) if isinstance(s, SiteCombat) else s for s in self.steps)
+        )
+
+    def at_site(self, rows: Rows) -> tuple["Transform", np.ndarray]:
+        """With ComBat's estimates from these rows kept for later subjects; and the rows' features."""
+        steps: list[Step] = []
+        for step in self.steps:
+            features = step.apply(rows)
+            steps.append(step.at_site(rows.features) if isinstance(step, Combat) else step)
+            rows = replace(rows, features=features)
+        return Transform(tuple(steps)), rows.features
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"{NAMES[type(s)]}.{key}": array for s in self.steps for key, array in vars(s).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], width: int) -> Self:
+        grouped: dict[str, dict[str, np.ndarray]] = {}
+        for label, array in arrays.items():
+            name, key = label.split(".")
+            grouped.setdefault(name, {})[key] = array
+        return cls(tuple(checked_step(n, grouped[n], width) for n in sorted(grouped, key=list(STEPS).index)))
+
+
+def _precision(rows: Rows) -> np.dtype:
+    return np.result_type(rows.features.dtype, np.float32)
+
+
+def _shifted(rows: Rows, centre: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    features = rows.features - centre.astype(_precision(rows))
+    features *= gain.astype(features.dtype)
+    return features

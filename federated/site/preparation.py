@@ -1,0 +1,151 @@
+"""A site's answers to the requests in preparation.proto. It is never given a label."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.errors import InputError
+from federated.maths import covariates, tangent
+from federated.maths.preparation import Preparation
+from federated.maths.transform import Combat, Tangent, Transform, checked_step
+from federated.protocol.arrays import unpack
+from federated.protocol.layout import FINAL
+from federated.protocol.preparation_pb2 import PreparationRequest
+from federated.site.cohort import Cohort
+
+
+class Preparer:
+    """`features` holds every subject's row, and `transform` what was done to it, for the latest split."""
+
+    def __init__(
+        self, cohort: Cohort, training_rows: Callable[[int], NDArray[np.bool_]], min_count: int
+    ) -> None:
+        self.features: np.ndarray = cohort.features
+        self.transform = Transform()
+        self._read = self._rows = cohort.rows
+        self._connectivity = cohort.connectivity
+        self._training_rows, self._min_count = training_rows, min_count
+        self._trains = np.zeros(len(cohort.ids), dtype=bool)
+        self._served: dict[bytes, NDArray[np.bool_]] = {}
+        self._last_pass: tuple[np.ndarray, np.ndarray] | None = None  # its whitening and its logarithms
+
+    def handle(self, request: PreparationRequest, sits_out: bool = False) -> list[np.ndarray]:
+        """A site that sits out adds nobody to the sums, and harmonises itself as a new site would."""
+        match request.WhichOneof("kind"):
+            case "begin":
+                self._begin(request.begin, sits_out)
+                return []
+            case "matrices":
+                return self._matrix_sums()
+            case "logarithms":
+                return self._logarithm_sums(request.logarithms)
+            case "covariates":
+                return self._covariate_sums()
+            case "products":
+                return self._products()
+            case "means":
+                features = self._rows.features[self._trains]
+                return [np.array([len(features)]), _total(features), _total(np.abs(features))]
+            case "squares":
+                return [self._squares(request.squares)]
+            case "learnt":
+                self._apply(request.learnt, sits_out)
+                return []
+        raise InputError("It does not know this request. Install the same release of federated everywhere.")
+
+    def _begin(self, request: PreparationRequest.Begin, sits_out: bool) -> None:
+        self._rows, self.features, self.transform = self._read, self._read.features, Transform()
+        self._trains, self._last_pass = np.zeros_like(self._trains), None
+        wanted = Preparation(tangent=request.tangent, remove_covariates=request.covariates)
+        wanted.check(
+            self._connectivity, 0 if self._read.covariates is None else self._read.covariates.shape[1]
+        )
+        if not sits_out:
+            rows = self._training_rows(request.split)
+            self._check_hides_subjects(rows, request.sites)
+            self._trains = rows
+
+    def _check_hides_subjects(self, rows: NDArray[np.bool_], sites: int) -> None:
+        """One split's sums less another's are sums over the subjects in whom they differ.
+
+        At least two sites' terms stay mixed in any total, so each need hide only half the minimum count.
+        """
+        least = math.ceil(self._min_count / (2 if sites > 1 else 1))
+        others = [self._training_rows(FINAL), *self._served.values()]
+        if rows.sum() < self._min_count or any(0 < (rows ^ other).sum() < least for other in others):
+            raise InputError(
+                f"Its folds are too small for learnt features: each must leave out at least {least} subjects "
+                f"and train on {self._min_count}, or the sums would tell too much. Use fewer folds, leave the "
+                "site out, or lower min_count under [privacy]."
+            )
+        self._served[rows.tobytes()] = rows
+
+    @cached_property
+    def _matrices(self) -> NDArray[np.float32]:
+        return tangent.positive_definite(self._read.features, self._read.shrinkage)
+
+    @cached_property
+    def _inverses(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        return tangent.inverses(self._matrices)
+
+    def _matrix_sums(self) -> list[np.ndarray]:
+        inverses, log_determinants = self._inverses
+        scalars = np.array([self._trains.sum(), log_determinants[self._trains].sum()])
+        return [scalars, *(_total(m[self._trains]).astype(np.float32) for m in (self._matrices, inverses))]
+
+    def _logarithm_sums(self, request: PreparationRequest.Logarithms) -> list[np.ndarray]:
+        whitening = unpack(request.whitening)
+        found = tangent.logarithms(self._matrices[self._trains], whitening, request.curvature)
+        self._last_pass = whitening, found.folded
+        matrices = [_total(found.folded), *[found.curvature] * request.curvature]
+        return [np.array([found.squared_norms]), *(matrix.astype(np.float32) for matrix in matrices)]
+
+    def _covariates(self) -> NDArray[np.float64]:
+        assert self._read.covariates is not None
+        return self._read.covariates[self._trains]
+
+    def _covariate_sums(self) -> list[np.ndarray]:
+        values = self._covariates()
+        values[:, (~np.isnan(values)).sum(axis=0) < self._min_count] = np.nan
+        codings = covariates.codings(values, self._read.covariates_in_words)
+        return [(~np.isnan(values)).sum(axis=0), np.nansum(values, axis=0), codings]
+
+    def _products(self) -> list[np.ndarray]:
+        design, withheld = covariates.centred(self._covariates(), self._min_count)
+        return [withheld, design.T @ design, *(design.T @ self._rows.features[self._trains])]
+
+    def _squares(self, request: PreparationRequest.Squares) -> NDArray[np.float64]:
+        features = self._rows.features[self._trains].astype(np.float64)
+        own_mean = _total(features) / max(len(features), 1)
+        features -= unpack(request.centre) if request.HasField("centre") else own_mean
+        return np.einsum("ij,ij->j", features, features) / unpack(request.unit) ** 2
+
+    def _apply(self, request: PreparationRequest.Learnt, sits_out: bool) -> None:
+        arrays = {key: unpack(request.arrays[key]) for key in sorted(request.arrays)}
+        step = checked_step(request.step, arrays, self._rows.features.shape[1])
+        if isinstance(step, Combat):
+            step = step.at_site(self._rows.features if sits_out else self._rows.features[self._trains])
+        features = self._project(step) if isinstance(step, Tangent) else step.apply(self._rows)
+        self._rows = replace(self._rows, features=features)
+        self.features = np.ascontiguousarray(features, dtype=np.float32)
+        self.transform = Transform((*self.transform.steps, step))
+
+    def _project(self, step: Tangent) -> NDArray[np.float32]:
+        """The last pass has done the training subjects already."""
+        if self._last_pass is None or not np.array_equal(self._last_pass[0], step.whitening):
+            raise RuntimeError("The reference is not the one that was last tried.")
+        features = np.empty(self._read.features.shape, dtype=np.float32)
+        edges = slice(features.shape[1])
+        features[self._trains], self._last_pass = self._last_pass[1][:, edges], None
+        features[~self._trains] = tangent.logarithms(self._matrices[~self._trains], step.whitening).folded[
+            :, edges
+        ]
+        return features
+
+
+def _total(rows: np.ndarray) -> NDArray[np.float64]:
+    return rows.sum(axis=0, dtype=np.float64)
