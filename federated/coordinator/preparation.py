@@ -19,7 +19,7 @@ _ROUNDING = 1e-6  # of single precision, as a share of a feature's size
 
 
 def prepare(federation: Federation, preparation: Preparation, split: int) -> None:
-    """Afterwards every site holds all its subjects' features, as this split's training subjects define them."""
+    """Afterwards every site holds all its subjects' features, as learnt from the split's training rows."""
     needs_covariates = preparation.remove_covariates or preparation.covariates_only
     begin = PreparationRequest.Begin(
         split=split, sites=federation.n_sites, tangent=preparation.tangent, covariates=needs_covariates
@@ -95,7 +95,7 @@ def _slopes(federation: Federation) -> np.ndarray:
 
 
 def _moments(federation: Federation, *, within_sites: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's mean and deviation. Squares are in units of its size, as an array is masked on one scale."""
+    """Mean and deviation. Squares are in units of each feature's size: an array is masked on one scale."""
     (subjects,), totals, sizes = _ask(federation, means={})
     mean, unit = totals / subjects, np.where(sizes > 0, sizes / subjects, 1)
     request = PreparationRequest.Squares(centre=None if within_sites else pack(mean), unit=pack(unit))

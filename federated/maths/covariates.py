@@ -30,7 +30,7 @@ def clash(summed_codings: np.ndarray) -> str | None:
 
 
 def centred(covariates: np.ndarray, least: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """A missing value becomes 0. Also which columns were set to 0 for setting apart under `least` subjects."""
+    """A missing value becomes 0. So does a column that sets apart under `least` subjects; it is marked."""
     design, withheld = np.zeros(covariates.shape), np.zeros(covariates.shape[1], dtype=np.int64)
     for i, column in enumerate(covariates.T):
         known = ~np.isnan(column)

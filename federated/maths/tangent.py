@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from federated.errors import InputError
+from federated.maths.compiled import kernel
 from federated.maths.edges import fold, regions_of, shrunk_spectrum, unfold
 
 TOLERANCE = 0.005  # for the norm of the mean logarithm, as a share of the logarithms' own
@@ -62,12 +63,7 @@ def logarithms(matrices: NDArray[np.float32], whitening: np.ndarray, curvature: 
     whitening = unfold(whitening.astype(np.float32))
     folded, bend, squared_norms = np.empty_like(matrices), np.zeros(whitening.shape), 0.0
     for matrix, out in zip(matrices, folded, strict=True):
-        # NumPy's eigh would work in double precision, at twice the cost.
-        spectrum, vectors, failed = lapack.ssyevd(
-            (whitening @ unfold(matrix) @ whitening).T, overwrite_a=True
-        )
-        if failed:
-            raise np.linalg.LinAlgError("An eigendecomposition did not converge.")
+        spectrum, vectors = _eigh(whitening @ unfold(matrix) @ whitening)
         logs = np.log(spectrum.clip(spectrum[-1] * np.finfo(np.float32).eps))
         out[:] = fold((vectors * logs) @ vectors.T)
         squared_norms += float(logs @ logs)
@@ -75,6 +71,12 @@ def logarithms(matrices: NDArray[np.float32], whitening: np.ndarray, curvature: 
             scaled = vectors * np.sqrt(_stiffness(logs))
             bend += scaled @ scaled.T
     return Logarithms(folded, fold(bend), squared_norms)
+
+
+@kernel
+def _eigh(matrix: NDArray[np.float32]) -> tuple[np.ndarray, np.ndarray]:
+    """NumPy's own works in double precision, at twice the cost, and SciPy's holds up the other threads."""
+    return np.linalg.eigh(matrix)
 
 
 def _stiffness(logs: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -52,8 +52,8 @@ class Baseline:
         given = 0 if rows.covariates is None else rows.covariates.shape[1]
         if rows.covariates is None or given != len(self.means):
             raise InputError(
-                f"The model needs {len(self.means)} covariates, but {given} are given. Give those that it was "
-                "trained with, in the same order."
+                f"The model needs {len(self.means)} covariates, but {given} are given. Give those that it "
+                "was trained with, in the same order."
             )
         if problem := clash(self.codings + codings(rows.covariates, rows.covariates_in_words)):
             raise InputError(f"{problem} Write it as the sites that trained the model did.")

@@ -79,8 +79,8 @@ class Preparer:
         if rows.sum() < self._min_count or any(0 < (rows ^ other).sum() < least for other in others):
             raise InputError(
                 f"Its folds are too small for learnt features: each must leave out at least {least} subjects "
-                f"and train on {self._min_count}, or the sums would tell too much. Use fewer folds, leave the "
-                "site out, or lower min_count under [privacy]."
+                f"and train on {self._min_count}, or the sums would tell too much. Use fewer folds, leave "
+                "the site out, or lower min_count under [privacy]."
             )
         self._served[rows.tobytes()] = rows
 
