@@ -1,0 +1,47 @@
+"""The rounding that masking adds leaves the certificate valid."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from federated.engines.simulated import simulated_federation
+from federated.maths.model import COUPLINGS
+from federated.protocol import fixed_point
+from tests.reference import PENALTIES
+from tests.solver.studies import assert_certified, changed, fit, study
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.fixture(autouse=True)
+def masked(monkeypatch):
+    """Also makes sure that arrays did go as words."""
+    rounded, to_words = [], fixed_point.to_words
+    monkeypatch.setattr("federated.estimators.simulated_federation", lambda *args, **_: masking(*args[:2]))
+    monkeypatch.setattr(fixed_point, "to_words", lambda *args: rounded.append(to_words(*args)))
+    masking = partial(simulated_federation, masked=True)
+    yield
+    assert rounded
+
+
+@pytest.mark.parametrize(
+    ("penalty", "coupling"), [("graphnet", "multitask"), ("fused_lasso", "pooled"), ("elastic_net", "shared")]
+)
+def test_fits_with_large_arrays_are_certified(penalty, coupling):
+    data = study(regions=33, subjects=45)
+    model = fit(data, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9)
+    assert 0 < np.count_nonzero(model.coef_) < model.coef_.size
+    assert_certified(data, model)
+
+
+@pytest.mark.parametrize("coupling", COUPLINGS)
+@pytest.mark.parametrize(
+    ("penalty", "tol", "units"),
+    [*((penalty, 1e-3, 1) for penalty in PENALTIES), ("graphnet", 1e-6, 1), ("elastic_net", 1e-3, 100)],
+)
+def test_every_model_is_certified_when_its_edges_go_as_words(penalty, tol, units, coupling, monkeypatch):
+    monkeypatch.setattr(fixed_point, "SMALL", 50)  # the study has 66 edges
+    data = study()
+    data = changed(data, X=data.X * np.geomspace(1 / units, units, data.X.shape[1]))
+    assert_certified(data, fit(data, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9, tol=tol))
