@@ -2,8 +2,20 @@
 
 import os
 from functools import cache
+from typing import NamedTuple
 
 from threadpoolctl import ThreadpoolController
+
+LOOPBACK = "127.0.0.1"
+
+
+class Machine(NamedTuple):
+    host: str
+    cores: int
+
+
+def this_machine() -> Machine:
+    return Machine(LOOPBACK, available_cores())
 
 
 def available_cores() -> int:
@@ -12,12 +24,13 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def sites_at_once(n_sites: int) -> int:
-    return min(available_cores(), n_sites)
+def sites_at_once(n_sites: int, cores: int | None = None) -> int:
+    """`cores` are this machine's, unless given."""
+    return min(cores or available_cores(), n_sites)
 
 
-def threads_per_site(n_sites: int) -> int:
-    return max(1, available_cores() // n_sites)
+def threads_per_site(n_sites: int, cores: int | None = None) -> int:
+    return max(1, (cores or available_cores()) // n_sites)
 
 
 @cache

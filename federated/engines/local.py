@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Self
 
-from federated.engines.cores import blas, threads_per_site
+from federated.engines.cores import blas, this_machine, threads_per_site
 from federated.engines.turns import Turns
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
@@ -18,7 +18,7 @@ class LocalEngine:
     def __init__(self, setups: Sequence[SiteSetup]) -> None:
         self.names = tuple(setup.name for setup in setups)
         self.sites = [Site(setup, threads_per_site(len(setups))) for setup in setups]
-        self._turns = Turns(len(setups))
+        self._turns = Turns([this_machine()] * len(setups))
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:

@@ -17,7 +17,7 @@ def split_address(address: str) -> tuple[str, int]:
     return found[1], int(found[2])
 
 
-def _address(address: str) -> str:
+def checked_address(address: str) -> str:
     return "{}:{}".format(*split_address(address))
 
 
@@ -33,7 +33,7 @@ class ClusterSite(Section):
 
 
 class ClusterSettings(Section):
-    address: Annotated[str, AfterValidator(_address)]
+    address: Annotated[str, AfterValidator(checked_address)]
     token: SettingsPath | None = None  # left out, wherever Ray looks for it
     wait: Annotated[float, Strict(), Field(gt=0, le=7 * 86400)] = 600  # seconds, for a site that is lost
     sites: Annotated[dict[str, ClusterSite], Field(min_length=1, max_length=MAX_SITES)]

@@ -12,8 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from federated.engines import actors, link
 from federated.engines.ray import RayEngine
-from federated.errors import InputError
+from federated.errors import InputError, SiteError, SitesRestarted
+from federated.protocol.cohort_pb2 import OpenRequest
+from federated.protocol.envelope_pb2 import Reply, Request
 from tests.cohorts import cohort, setups
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -92,8 +95,6 @@ def test_ray_keeps_to_loopback_and_is_gone_while_the_caller_lives_on(ending, tmp
 def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(running_ray, tmp_path):
     import ray
 
-    from federated.errors import SiteError
-
     def inspect(_):
         print("patient-7", flush=True)
         heavy = {"nilearn", "pandas", "sklearn"} & set(sys.modules)
@@ -105,16 +106,52 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
             {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"},
         )
 
-    with RayEngine(setups([cohort(0, 9, 9), cohort(1, 9, 9)], log=tmp_path / "site.log")) as engine:
-        first, second = engine._actors
-        assert ray.get(first.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
+    with RayEngine(setups([cohort(0, 9, 9)], log=tmp_path / "site.log")) as engine:
+        actor = engine.actors.links[0].actor
+        assert ray.get(actor.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
         assert "patient-7" in (tmp_path / "site.log").read_text()
-        lost = psutil.Process(ray.get(second.__ray_call__.remote(lambda _: os.getpid())))
-        lost.kill()
-        with pytest.raises(SiteError, match="site 'site1': Its process ended"):
-            engine.exchange(b"")
     assert ray.is_initialized()
     assert ray.get(ray.put(1)) == 1
+
+
+def process_of(engine, k):
+    import ray
+
+    return psutil.Process(ray.get(engine.actors.links[k].actor.__ray_call__.remote(lambda _: os.getpid())))
+
+
+def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
+    running_ray, caplog, capsys, monkeypatch
+):
+    monkeypatch.setattr(actors, "SAME_POINT", 2)
+    monkeypatch.setattr(link, "_WORRYING", 2)
+    request = Request(open=OpenRequest()).SerializeToString()
+    with RayEngine(setups([cohort(0, 9, 9), cohort(1, 12, 9)]), wait=6) as engine:
+        expected = engine.exchange(request)
+        assert Reply.FromString(expected[1]).HasField("summands")
+        bystander, hung = process_of(engine, 0), process_of(engine, 1)
+        hung.suspend()
+        with pytest.raises(SitesRestarted) as raised:
+            engine.exchange(request)
+        assert raised.value.names == ("site1",)
+        assert "Waiting for site 'site1', which has been silent" in caplog.text
+
+        process_of(engine, 1).kill()  # a round sooner than the last time, so it is not the same point
+        with pytest.raises(SitesRestarted):
+            engine.exchange(request)
+        assert "Waiting for site 'site1'. Its process ended." in caplog.text
+
+        process_of(engine, 1).kill()
+        with pytest.raises(SiteError, match=r"site 'site1': It was lost 2 times at the same point.*memory"):
+            engine.exchange(request)
+
+        with pytest.raises(SitesRestarted):  # as when a consortium's agent begins another study
+            engine.exchange(request)
+        assert engine.exchange(request) == expected
+        assert process_of(engine, 0) == bystander
+        assert not psutil.wait_procs([hung], timeout=60)[1]
+    assert "site0" not in caplog.text
+    assert capsys.readouterr().out == ""
 
 
 def test_too_many_actors_for_the_memory_are_refused_at_once(monkeypatch):

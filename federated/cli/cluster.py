@@ -1,0 +1,51 @@
+"""`federated cluster`"""
+
+import signal
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from federated.cli.text import printable
+from federated.errors import InputError
+
+HELP = "Run this machine as a node of a Ray cluster, inside one institution."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    about = "Run the cluster's head, or with --join a node that has a site's files, until Ctrl-C or SIGTERM."
+    actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    start = actions.add_parser("start", help=about, description=about)
+    start.add_argument("--name", required=True, help="by which study files know this node")
+    start.add_argument("--ip", required=True, help="this machine's IPv4 address in the cluster")
+    role = start.add_mutually_exclusive_group()
+    role.add_argument("--join", metavar="HOST:PORT", help="the head's address")
+    role.add_argument("--port", type=int, default=6379, help="the head's own port (default: 6379)")
+    start.add_argument(
+        "--token",
+        type=Path,
+        default=Path("~/.ray/auth_token"),
+        metavar="FILE",
+        help="the cluster's secret, which the head makes if it is missing (default: ~/.ray/auth_token)",
+    )
+
+
+def run(args: Namespace) -> int:
+    from federated.engines.node import run_head, run_worker
+    from federated.settings.cluster import checked_address
+
+    def say(line: str) -> None:
+        print(printable(line), flush=True)
+
+    try:
+        head = None if args.join is None else checked_address(args.join)
+    except ValueError as error:
+        raise InputError(f"--join: {error}") from None
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        if head:
+            run_worker(args.ip, head, args.name, args.token.expanduser(), say)
+        else:
+            run_head(args.ip, args.port, args.name, args.token.expanduser(), say)
+    say("Stopped.")
+    return 0

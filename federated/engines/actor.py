@@ -1,0 +1,77 @@
+"""What runs in a site's own process, under Ray."""
+
+import os
+import secrets
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from federated import __version__
+from federated.engines.channel import TICK, Address, Channel, listen
+from federated.engines.cores import blas
+from federated.engines.ray_session import REAL_HOME
+from federated.errors import InputError
+from federated.site.setup import SiteSetup
+
+
+class SiteActor:
+    """Ray would pass on what is printed or raised here, which may name a subject. So neither reaches it."""
+
+    def __init__(self) -> None:
+        _print_to(None)
+        if home := os.environ.get(REAL_HOME):
+            os.environ.update(HOME=home, USERPROFILE=home)
+
+    def release(self) -> str:
+        """Every release must have this method, so that any two can tell that they differ."""
+        return __version__
+
+    def open(
+        self, load: Callable[[], SiteSetup], threads: int, host: str, ports: Iterable[int]
+    ) -> tuple[Address, bytes] | str:
+        """Where to connect and with which secret, or the cause of failure. `load` may raise InputError."""
+        try:
+            setup = load()
+            _print_to(setup.log)
+            from federated.site.site import Site  # only now, since Numba may look for its cache at home
+
+            blas().limit(limits=1)
+            self._site = Site(setup, threads)
+            self._listener, self._secret = listen(host, ports), secrets.token_bytes()
+        except InputError as error:
+            return str(getattr(error, "cause", error))
+        except Exception as error:
+            traceback.print_exception(error)
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            return f"It could not start: {cause}. Check that its folder can be written to, and see its log."
+        return self._listener.getsockname(), self._secret
+
+    def serve(self) -> None:
+        channel = Channel.accept(self._listener, self._secret)
+        for work in (self._answer_all, _beat):
+            threading.Thread(target=work, args=(channel,), daemon=True).start()
+
+    def _answer_all(self, channel: Channel) -> None:
+        with closing(channel), suppress(OSError):
+            while True:
+                channel.send(self._site.answer(channel.receive()))
+
+
+def _beat(channel: Channel) -> None:
+    """Tells a busy site from a lost one, and keeps a firewall from forgetting an idle connection."""
+    with suppress(OSError):
+        while True:
+            time.sleep(TICK)
+            channel.pulse()
+
+
+def _print_to(log: Path | None) -> None:
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+    output = os.open(log or os.devnull, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)

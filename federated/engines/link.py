@@ -1,0 +1,177 @@
+"""The driver's end of one site's actor: starting it, asking it, and noticing that it is lost."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from federated import __version__
+from federated.engines.actor import SiteActor
+from federated.engines.channel import TICK, Channel
+from federated.engines.cores import Machine
+from federated.errors import SiteError
+from federated.site.setup import SiteSetup
+
+LONGEST_REQUEST = 24 * 3600  # seconds; a site that has a pulse may still be stuck, say on a dead disk
+_WORRYING = 5  # seconds of silence
+_REMINDER = 600  # seconds between lines in the log about a site that is still working
+_FIRST_TRIES = 3
+_LEAST_TO_START = 60  # seconds allowed for starting a process, however short the wait for a lost one
+
+log = logging.getLogger("federated")
+
+
+class Lost(ConnectionError):
+    """The actor is of no more use, but another might be. The text is a sentence about the site."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a site runs."""
+
+    name: str
+    load: Callable[[], SiteSetup]  # called in the actor
+    machine: Machine
+    ports: Sequence[int]  # of which the actor listens on one
+    locate: Callable[[], tuple[str, str]]  # its node's id and address, which a rejoin changes; or Lost
+
+
+class Link:
+    def __init__(self, place: Place, threads: int, wait: float) -> None:
+        self.place = place
+        self.actor: Any = None
+        self.lost: str | None = "It has not started."  # why, while it has no actor
+        self._threads, self._wait = threads, wait
+        self._channel: Channel | None = None
+        self._closed = threading.Event()
+        self._node = ""
+        self._silent = 0.0  # seconds, in the latest wait
+        self._asked = self._reminded = 0.0
+
+    def start(self) -> None:
+        """For the first time. A fault is then most likely in the set-up, and waiting would not mend it."""
+        for _ in range(_FIRST_TRIES):
+            if self._try_to_start() or self._closed.is_set():
+                return
+        raise SiteError({self.place.name: str(self.lost)})
+
+    def restart(self) -> None:
+        name, deadline, told = self.place.name, time.monotonic() + self._wait - self._silent, None
+        while True:
+            if self.lost != told:
+                told = self.lost
+                log.warning("Waiting for site %r. %s", name, told)
+            if self._try_to_start():
+                log.warning("Site %r is back.", name)
+                return
+            if self._closed.wait(TICK) or time.monotonic() > deadline:
+                raise SiteError({name: f"It was not back within {self._wait:g} s. {self.lost}"})
+
+    def ask(self, request: bytes) -> bytes | None:
+        """None if the site is lost."""
+        if self.lost or not self._channel:
+            return None
+        self._silent, self._asked, self._reminded = 0, time.monotonic(), 0
+        try:
+            self._channel.send(request)
+            return self._channel.receive()
+        except OSError as error:
+            self.lost = str(error) if isinstance(error, Lost) else "Its process ended."
+            self._drop()
+            return None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._drop()
+
+    def _try_to_start(self) -> bool:
+        try:
+            self._start()
+            self.lost = None
+        except Lost as error:
+            self.lost = str(error)
+        return not self.lost
+
+    def _start(self) -> None:
+        """Raises Lost if it is worth trying again, and SiteError if not."""
+        import ray
+
+        self._drop()
+        self._node, host = self.place.locate()
+        self.actor = actor = (
+            ray.remote(SiteActor)
+            # Cores are shared out by the engine; Ray would never start the sites beyond its count.
+            .options(num_cpus=0, label_selector={"ray.io/node-id": self._node})
+            .remote()
+        )
+        if (release := self._result(actor.release.remote())) != __version__:
+            raise self._error(
+                f"Its node has federated {release}, and this one has {__version__}. Install the same "
+                "release on every node, and start the node again."
+            )
+        place = self.place
+        opened = self._result(actor.open.remote(place.load, self._threads, host, place.ports))
+        if isinstance(opened, str):
+            raise self._error(opened)
+        try:
+            self._channel = Channel.connect(*opened)
+        except OSError:
+            host, port = opened[0]
+            raise Lost(f"Its process cannot be reached at {host}:{port}; check the firewall.") from None
+        self._channel.waiting = self._waiting
+        self._result(actor.serve.remote())
+
+    def _drop(self) -> None:
+        import ray
+
+        channel, actor, self._channel, self.actor = self._channel, self.actor, None, None
+        if channel:
+            channel.close()
+        if actor:
+            ray.kill(actor)
+
+    def _waiting(self, silent: float) -> None:
+        name, before, self._silent = self.place.name, self._silent, silent
+        if before < _WORRYING <= silent:
+            log.warning("Waiting for site %r, which has been silent for %d s.", name, silent)
+        elif silent < _WORRYING <= before:
+            log.warning("Site %r is back.", name)
+        if silent >= _WORRYING:
+            self._check_node()
+        if silent >= max(self._wait / 2, _WORRYING):  # the other half is for a new actor
+            raise Lost(f"It was silent for {silent:.0f} s.")
+        working = time.monotonic() - self._asked
+        if working > LONGEST_REQUEST:
+            raise Lost("It spent a whole day on one request.")
+        if working > self._reminded + _REMINDER:
+            self._reminded = working
+            log.warning("Waiting for site %r, which has been working for %d minutes.", name, working // 60)
+
+    def _check_node(self) -> None:
+        if self.place.locate()[0] != self._node:
+            raise Lost("Its node left the cluster and joined again.")
+
+    def _result(self, call: Any) -> Any:
+        import ray
+
+        seconds = max(self._wait / 2, _LEAST_TO_START)
+        for _ in range(round(seconds / TICK)):
+            try:
+                return ray.get(call, timeout=TICK)
+            except ray.exceptions.GetTimeoutError:
+                if self._closed.is_set():
+                    break
+                self._check_node()
+            except ray.exceptions.RayError as error:
+                if "ImportError" in str(error) or "ModuleNotFoundError" in str(error):
+                    raise self._error(
+                        f"Its node cannot import federated {__version__}. Install that release in the "
+                        "Python that runs Ray there, and start the node again."
+                    ) from None
+                raise Lost(f"Its process ended while starting ({type(error).__name__}).") from None
+        raise Lost(f"Its process did not start within {seconds:g} s.")
+
+    def _error(self, cause: str) -> SiteError:
+        return SiteError({self.place.name: cause}, is_input_error=True)

@@ -1,0 +1,67 @@
+"""A Ray cluster for tests, started by the real command, with each node in a network namespace."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.namespaces import network
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Cluster:
+    def __init__(self, machines, folder):
+        self.machines, self.folder = machines, folder
+        self.address, self.token = f"{machines['head'].address}:6379", folder / "token"
+        self.nodes = {}
+
+    def python(self, machine, *arguments, **options):
+        home = self.folder / f"home-{machine}"
+        home.mkdir(exist_ok=True)
+        environment = os.environ | {"HOME": str(home), "PYTHONPATH": str(ROOT)}
+        command = [*self.machines[machine].prefix, sys.executable, *map(str, arguments)]
+        return subprocess.Popen(
+            command, env=environment, cwd=home, text=True, stdout=subprocess.PIPE, **options
+        )
+
+    def start(self, *names):
+        for name in names:
+            where = ["--name", name, "--ip", self.machines[name].address, "--token", self.token]
+            role = [] if name == "head" else ["--join", self.address]
+            self.nodes[name] = self.python(name, "-m", "federated", "cluster", "start", *where, *role)
+        for name in names:
+            line = self.nodes[name].stdout.readline()
+            assert "is running" in line or "has joined" in line
+
+    def stop(self, name):
+        node = self.nodes.pop(name)
+        node.terminate()
+        return node.communicate()[0], node.returncode
+
+    def processes(self, name):
+        return psutil.Process(self.nodes[name].pid).children(recursive=True)
+
+    def actors(self, name):
+        found = []
+        for process in self.processes(name):
+            with suppress(psutil.Error):
+                if process.cmdline()[:1] and process.cmdline()[0].startswith("ray::SiteActor"):
+                    found.append(process)
+        return found
+
+
+@contextmanager
+def running_cluster(folder, *workers):
+    with network("head", *workers) as machines:
+        cluster = Cluster(machines, folder)
+        try:
+            cluster.start("head")
+            cluster.start(*workers)
+            yield cluster
+        finally:
+            for name in reversed(list(cluster.nodes)):
+                cluster.stop(name)
