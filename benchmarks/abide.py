@@ -36,7 +36,9 @@ class Abide:
             [(x - x.mean(axis=0)) / np.where(x.std(axis=0) > 0, x.std(axis=0), 1) for x in raw],
             np.array([row["DX_GROUP"] == "1" for row in rows.values()], dtype=int),
             np.array([row["SITE_ID"] for row in rows.values()]),
-            np.array([[row[c] for c in ("AGE_AT_SCAN", "SEX", "func_mean_fd")] for row in rows.values()], float),
+            np.array(
+                [[row[c] for c in ("AGE_AT_SCAN", "SEX", "func_mean_fd")] for row in rows.values()], float
+            ),
         )
 
     def folds(self, seed: int, rows: np.ndarray | slice = slice(None)) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -41,8 +41,8 @@ class Data:
     @classmethod
     def real(cls, name: str) -> "Data":
         study = read_settings(ROOT / "sites" / f"{name}.toml", StudySettings)
-        atlas, names = load_atlas(REAL / name / "nodes.csv"), site_names(study.data)
-        cohorts = [load_cohort(study.data, atlas, site, workspace=None) for site in names]
+        atlas, names = load_atlas(REAL / name / "nodes.csv"), site_names(study.local_data())
+        cohorts = [load_cohort(study.local_data(), atlas, site, workspace=None) for site in names]
         X, y = (np.concatenate([getattr(c, field) for c in cohorts]) for field in ("features", "labels"))
         return cls(X, y, np.repeat(names, [len(c.labels) for c in cohorts]), atlas.centres)
 

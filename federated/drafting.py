@@ -10,7 +10,7 @@ from pathlib import Path
 
 from federated.atlas import BUILT_IN
 from federated.errors import InputError
-from federated.settings.study import FORMAT
+from federated.settings.whole_file import FORMAT
 from federated.site.data import bids, guess
 from federated.tables.cells import code
 from federated.tables.table import column_key, no_such_column

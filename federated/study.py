@@ -1,4 +1,4 @@
-"""Run a study file, with every site simulated on this machine."""
+"""Run a study file."""
 
 import time
 from dataclasses import asdict, replace
@@ -8,16 +8,14 @@ from typing import Any
 from federated import __version__, results
 from federated.atlas import Atlas, load_atlas
 from federated.coordinator.cohorts import open_cohorts
-from federated.coordinator.plan import PAPER_GRID, Plan, Progress, no_progress
+from federated.coordinator.journal import Journal
+from federated.coordinator.plan import Plan, Progress, no_progress
 from federated.coordinator.training import train, warn_if_unconverged
-from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
+from federated.deployment import deploy
 from federated.errors import InputError
 from federated.maths.model import Model
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.site.policy import Policy
-from federated.site.setup import Files, SiteSetup
-from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 
 
 def run_study(
@@ -29,6 +27,7 @@ def run_study(
 ) -> dict[str, Any]:
     """Do what `federated fit` does, and return what it writes to `out`/results.json.
 
+    A study that was interrupted goes on from its checkpoints in `out`.
     `engine` overrides the study file's. `progress(stage, done, total)` is called as work is done.
     """
     outcome = fit_study(Path(study), Path(out), engine, progress)
@@ -40,35 +39,38 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
     """`run_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
     study = read_settings(path, StudySettings)
-    atlas, engine = study_atlas(study), engine or study.engine
+    atlas = study_atlas(study)
     try:
         model, plan = model_and_plan(study, atlas)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    names, unused, groups = split_into_sites(study.data, labelled=True)
-    check_groups(model, groups)
-    setups = [_setup(name, study, atlas, out) for name in names]
-    results.prepare(out)
-    progress("Reading the sites' data", 0, 1)
-    with simulated_federation(setups, engine) as federation:
-        cohorts = open_cohorts(federation)
-        check_no_scan_is_shared({name: results.site_folder(out, name) for name in names})
-        progress("Reading the sites' data", 1, 1)
-        opened = time.perf_counter()
-        outcome = train(federation, cohorts, replace(model, n_features=cohorts.n_features), plan, progress)
+    with deploy(study, atlas, model, out, engine) as sites:
+        federation, centres = sites.federation, None if atlas is None else atlas.centres.round(6).tolist()
+        # Without the defaults, so that a release with more settings finds the same checkpoints.
+        terms = study.model_dump(mode="json", include=set(study.terms()), exclude_defaults=True)
+        journal = Journal(out, [terms, centres, federation.names])
+
+        def attempt() -> dict[str, Any]:
+            progress("Reading the sites' data", 0, 1)
+            cohorts = open_cohorts(federation)
+            sites.check_cohorts()
+            progress("Reading the sites' data", 1, 1)
+            opened = time.perf_counter()
+            fitted = replace(model, n_features=cohorts.n_features)
+            outcome = train(federation, cohorts, fitted, plan, progress, journal)
+            seconds = {"starting": opened - started, "training": time.perf_counter() - opened}
+            return {"seconds": {part: round(value, 2) for part, value in seconds.items()}, **outcome}
+
+        outcome = journal.persist(federation, attempt)
         run = {
             "version": __version__,
-            "engine": engine,
-            "seed": study.seed,
-            "unused_sites": unused,
-            "privacy": study.privacy.model_dump(),
-            "seconds": {
-                "starting": round(opened - started, 2),
-                "training": round(time.perf_counter() - opened, 2),
-            },
+            **sites.description,
             "traffic": asdict(federation.traffic),
+            "resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused},
         }
-        return results.write(run | outcome, out)
+        written = results.write(run | outcome, out)
+        journal.discard(federation)
+        return written
 
 
 def study_atlas(study: StudySettings) -> Atlas | None:
@@ -77,9 +79,9 @@ def study_atlas(study: StudySettings) -> Atlas | None:
 
 def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model, Plan]:
     """Refuses all that can be refused without data. The model's size is the atlas's, until data are read."""
-    if study.data.label is None:
+    if study.data and study.data.label is None:
         raise InputError("Training needs the diagnosis. Give label, case and control under [data].")
-    chosen, validation = study.model, study.validation
+    chosen = study.model
     model = Model(
         n_features=atlas.n_regions * (atlas.n_regions - 1) // 2 if atlas else 0,
         penalty=chosen.penalty,
@@ -87,33 +89,15 @@ def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model, Pl
         fit_intercept=chosen.fit_intercept,
         solver=chosen.solver,
         centres=atlas.centres if atlas else None,
+        loss=chosen.loss,
+        class_weight=chosen.class_weight,
     )
-    plan = Plan(
-        lam=tuple(dict.fromkeys(chosen.lam or PAPER_GRID)),
-        gamma=tuple(dict.fromkeys(chosen.gamma or PAPER_GRID)),
-        folds=validation.folds,
-        criterion=validation.criterion,
-        nested=validation.nested,
+    plan = Plan.for_model(
+        model,
+        {"lam": chosen.lam, "gamma": chosen.gamma, "mu": chosen.mu},
         tol=chosen.tol,
         max_iter=chosen.max_iter,
+        preparation=study.features.preparation(study.data),
+        **study.validation.model_dump(),
     )
-    plan.check(model)
     return model, plan
-
-
-def _setup(name: str, study: StudySettings, atlas: Atlas | None, out: Path) -> SiteSetup:
-    folder = results.site_folder(out, name)
-    return SiteSetup(
-        name=name,
-        source=Files(study.data, atlas),
-        folder=folder,
-        log=folder / "site.log",
-        policy=Policy(
-            study.privacy.min_count,
-            study.privacy.site_figures,
-            plain_sums=True,
-            leave_out=True,
-            small_counts=True,
-        ),
-        secret=simulated_secret(study.seed, name),
-    )

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         default=Path("results"),
         metavar="DIR",
-        help="for results.json and the weights; earlier results there are kept (default: results)",
+        help="for results.json and the weights; an interrupted study goes on from there (default: results)",
     )
     add_engine_argument(parser)
 
@@ -30,8 +30,9 @@ def add_engine_argument(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    fit_and_summarise(args.study, args.out, args.engine)
-    print(f"Wrote {printable(str(args.out / 'results.json'))}, and each site's weights beside it.")
+    is_simulated = fit_and_summarise(args.study, args.out, args.engine)["seed"] is not None
+    models = ", and each site's model beside it." if is_simulated else ". Each site keeps its own model."
+    print(f"Wrote {printable(str(args.out / 'results.json'))}{models}")
     return 0
 
 

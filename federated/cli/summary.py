@@ -11,10 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from federated.cli.text import printable
+from federated.coordinator.grids import STRENGTHS
 from federated.coordinator.training import convergence_problems
 
 Results = dict[str, Any]
 
+_PARTS = {"cross_validation": "cross-validation", "held_out": "held-out", "leave_site_out": "left-out"}
 _METHODS = {
     "bias_corrected": "cross-validated, and corrected for choosing the best of {cells:,} models",
     "nested": "by nested cross-validation",
@@ -30,8 +32,9 @@ def print_summary(results: Results) -> None:
     for part, title in (
         ("cross_validation", _cross_validation_title(results)),
         ("held_out", "Held-out test set"),
+        ("leave_site_out", "Each site, predicted by the mean model of the others"),
     ):
-        if results[part] and results[part]["subjects"]:
+        if results.get(part) and results[part]["subjects"]:
             console.print(f"\n{title}")
             console.print(_table(results, part))
             console.print(_beneath_table(results[part]))
@@ -55,10 +58,13 @@ def _study(results: Results) -> Iterator[str]:
         f"{cohort['subjects']:,} subjects ({cohort['cases']:,} cases) at {cohort['sites']} "
         f"site{'s' * (cohort['sites'] > 1)}{held_out}."
     )
-    yield (
-        f"Model: {model['coupling']} {model['penalty']}, lam {_strength(model['lam'])}, "
-        f"gamma {_strength(model['gamma'])}."
+    options = [f"{name} {_strength(model[name])}" for name in STRENGTHS if name in model]
+    options += [f"{model['loss']} loss"] * (model["loss"] != "hinge") + ["balanced"] * bool(
+        model["class_weight"]
     )
+    yield f"Model: {model['coupling']} {model['penalty']}, {', '.join(options)}."
+    if model["features"]:
+        yield f"Learnt inside each fold: {', '.join(model['features'])}."
     yield (
         f"It selects {len(model['selected']):,} of {cohort['features']:,} features "
         f"({model['sparsity']:.2%} of all weights)."
@@ -70,9 +76,15 @@ def _headline(results: Results) -> Iterator[Text | str]:
     if estimate:
         yield from _verdict("Within-site AUC", estimate, results["cross_validation"])
         yield f"  Both are {_METHODS[estimate['method']].format(cells=len(results['search']['cells']))}."
+        yield from _confounds(results, "estimate", estimate)
+    if test := results.get("permutation_test"):
+        yield f"  Against {test['permutations']:,} shuffles of the labels within sites, p = {test['p']:.3g}."
+    if left_out := results.get("leave_site_out"):
+        yield from _verdict("At a site that did not train", left_out["intervals"], left_out)
     if held_out and held_out["subjects"]:
         yield from _verdict("On the held-out set", held_out["intervals"], held_out)
-    elif not estimate:
+        yield from _confounds(results, "held_out", held_out["intervals"])
+    elif not (estimate or left_out):
         yield "Not scored: there are no folds and no held-out subjects to score."
 
 
@@ -87,6 +99,13 @@ def _verdict(name: str, estimate: Results, figures: Results) -> Iterator[Text | 
         f"  Accuracy {_with_interval(estimate['accuracy'])}; site majority gives "
         f"{_number(figures['baseline']['accuracy'])}."
     )
+
+
+def _confounds(results: Results, part: str, estimate: Results) -> Iterator[str]:
+    alone = results.get("confounds") and results["confounds"][part]["within_site_auc"]
+    if alone and alone["low"] is not None and (low := estimate["within_site_auc"]["low"]) is not None:
+        verdict = "the model does better" if low > alone["value"] else "the model is not clearly better"
+        yield f"  The covariates alone give an AUC of {_with_interval(alone)}: {verdict}."
 
 
 def _cross_validation_title(results: Results) -> str:
@@ -141,15 +160,20 @@ def _notes(results: Results) -> Iterator[str]:
     if cohort["one_class_sites"]:
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"
-        adds_nothing = model["fit_intercept"] and model["coupling"] != "pooled"
+        adds_nothing = model["fit_intercept"] and model["coupling"] not in ("pooled", "shared")
         yield (
             f"Only one class at {where}. Such a site is left out of within-site AUC and balanced score"
             + (", adds nothing to the model, and always predicts its one class." if adds_nothing else ".")
         )
     if not model["selected"]:
         yield "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
-    for part, name in (("cross_validation", "cross-validation"), ("held_out", "held-out")):
-        if results[part]:
+    for name, end in (results["search"] or {}).get("on_edge", {}).items():
+        beyond = "smaller" if end == "least" else "larger"
+        yield f"The chosen {name} is the {end} in the grid, so a {beyond} one may do better."
+    if results["resumed"]["attempts"] > 1:
+        yield f"Resumed after an interruption, with {results['resumed']['fits_reused']:,} finished fits."
+    for part, name in _PARTS.items():
+        if results.get(part):
             yield from _missing_figures(results, part, name)
 
 

@@ -17,6 +17,7 @@ class Cohorts:
     n_features: int
     counts: CohortCounts
     sites: dict[str, dict[str, Any]]  # what each released
+    n_covariates: int = 0
 
 
 def open_cohorts(federation: Federation) -> Cohorts:
@@ -31,15 +32,18 @@ def open_cohorts(federation: Federation) -> Cohorts:
     sizes = {name: schema.n_features for name, schema in schemas.items()}
     if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
         raise InputError(problem)
+    for field, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
+        if len(values := sites_by({name: getattr(schema, field) for name, schema in schemas.items()})) > 1:
+            found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
+            raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
     if counts.cases in (0, counts.subjects):
         raise InputError(
             f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "
             "classifier needs both. Check label, case and control under [data]."
         )
     censuses = federation.releases(Request(census=CensusRequest()))
-    return Cohorts(
-        max(sizes.values()), counts, {name: _census(release) for name, release in censuses.items()}
-    )
+    sites = {name: _census(release) for name, release in censuses.items()}
+    return Cohorts(max(sizes.values()), counts, sites, schemas[federation.names[0]].n_covariates)
 
 
 def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) -> str | None:

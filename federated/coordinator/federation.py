@@ -1,6 +1,7 @@
 """The coordinator's only view of the sites. Whatever is wrong with a reply is raised as a SiteError."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,39 +30,51 @@ class Traffic:
     bytes_up: int = 0
 
 
+@dataclass
+class _Masks:
+    agreed: bool = False
+
+
 class Federation:
     def __init__(self, engine: Engine, masked: bool = False) -> None:
         self._engine, self.masked = engine, masked
         self.names = tuple(engine.names)
         self.n_sites = len(self.names)
         self.traffic = Traffic()
-        self._has_masks = False
+        self.sits_out = ""
+        self._masks = _Masks()
         if masked and self.n_sites < FEWEST_SITES:
             raise InputError(
                 f"Masked sums need at least {FEWEST_SITES} sites, and this study has {self.n_sites}. "
                 "Of two, each could subtract its own term from the total. Add a site."
             )
 
+    def without(self, name: str) -> "Federation":
+        """A view whose totals leave one site out. That site still takes part, and adds zeros."""
+        others = copy(self)
+        others.sits_out, others.n_sites = name, self.n_sites - 1
+        return others
+
     def begin(self) -> None:
         """Have the sites agree on fresh masks, if sums are masked. The first `total` would do so too."""
         if self.masked:
-            self._has_masks = False
+            self._masks.agreed = False
             keys = self._relay(MaskingRequest(new_key=NewKey()), "key")
             signatures = self._relay(MaskingRequest(keys=keys), "signature")
             list(self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed"))
-            self._has_masks = True
+            self._masks.agreed = True
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
-        request.masked = self.masked
+        request.masked, request.sits_out = self.masked, self.sits_out
         if not self.masked:
             return plain_totals({name: r.summands.arrays for name, r in self._ask(request, "summands")})
-        if not self._has_masks:
+        if not self._masks.agreed:
             self.begin()
-        self._has_masks = False  # if this sum fails, the sites' counters may be out of step
+        self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
         sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact")}
         totals = masked_totals(sent, self._words)
-        self._has_masks = True
+        self._masks.agreed = True
         return totals
 
     def releases(self, request: Request) -> dict[str, Release]:

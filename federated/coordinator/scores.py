@@ -29,6 +29,16 @@ def score(federation: Federation, predictions: Predictions) -> tuple[Figures, di
     return overall, sites
 
 
+def score_with_intervals(
+    federation: Federation, predictions: Predictions
+) -> tuple[Figures, dict[str, Figures]]:
+    """For subjects whom no choice has seen."""
+    overall, sites = score(federation, predictions)
+    ranges = intervals(federation, ResampleRequest(predictions=predictions))
+    overall["intervals"] = {name: entry | {"value": overall[name]} for name, entry in ranges.items()}
+    return overall, sites
+
+
 def intervals(federation: Federation, request: ResampleRequest) -> dict[str, Figures]:
     """The mean over resamples and the central 95% of them, of within-site AUC and of accuracy."""
     request.resamples = RESAMPLES

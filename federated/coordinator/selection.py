@@ -1,29 +1,37 @@
 """Cross-validate a grid, choose a cell, and estimate how well that choice does on new subjects."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import SEARCH_TOL, Plan, Progress
+from federated.coordinator.fitter import Fitter
+from federated.coordinator.grids import STRENGTHS, unit
+from federated.coordinator.plan import Cell, Plan, Progress
 from federated.coordinator.scores import RESAMPLES, Figures, intervals, score, weighted_means
-from federated.coordinator.solver import solve
 from federated.errors import InputError
 from federated.maths.model import Model, Problem
 from federated.maths.scores import stability
 from federated.protocol.counts import CRITERIA
 from federated.protocol.envelope_pb2 import Request
-from federated.protocol.scoring_pb2 import GridRequest, Predictions, ResampleRequest, SearchRequest
+from federated.protocol.scoring_pb2 import (
+    GridRequest,
+    Predictions,
+    ResampleRequest,
+    SearchRequest,
+    SpreadRequest,
+)
 
 
 @dataclass(frozen=True)
 class Selection:
-    lam: float
-    gamma: float
+    plan: Plan  # with its grid scaled to the features
+    cell: Cell
     search: dict[str, Any]
     estimate: dict[str, Any]
+    permutation_test: dict[str, Any] | None
     overall: Figures
     sites: dict[str, Figures]
 
@@ -31,7 +39,7 @@ class Selection:
 @dataclass(frozen=True)
 class _Grid:
     scores: NDArray[np.float64]  # criteria × resamples × cells
-    nonzero: NDArray[np.int64]  # per cell, over sites and folds
+    nonzero: NDArray[np.int64]  # per cell, or per permutation and cell; over sites and folds
 
     @classmethod
     def ask(cls, federation: Federation, request: GridRequest) -> "_Grid":
@@ -43,63 +51,87 @@ class _Grid:
 
 
 def best_cells(
-    scores: NDArray[np.float64], nonzero: NDArray[np.int64], cells: list[tuple[float, float]]
+    scores: NDArray[np.float64], nonzero: NDArray[np.int64], cells: list[Cell]
 ) -> NDArray[np.intp]:
     """The best of each row. Ties go to the sparser model, and then to the stronger penalties."""
-    lam, gamma = np.transpose(cells)
-    preferred = np.lexsort((-gamma, -lam, nonzero))
+    nonzero, strengths = np.broadcast_to(nonzero, scores.shape), np.transpose(cells)
+    preferred = np.lexsort(-strengths[::-1])
     scores = np.nan_to_num(scores[:, preferred])
     # Equal scores that were added up in a different order can differ in their last digits.
-    return preferred[(scores >= scores.max(axis=1, keepdims=True) - 1e-12).argmax(axis=1)]
+    is_best = scores >= scores.max(axis=1, keepdims=True) - 1e-12
+    return preferred[np.where(is_best, nonzero[:, preferred], np.inf).argmin(axis=1)]
 
 
-def select(federation: Federation, model: Model, plan: Plan, progress: Progress) -> Selection:
+def winner(federation: Federation, plan: Plan, outer_fold: int | None = None) -> int:
+    return _Grid.ask(federation, GridRequest(outer_fold=outer_fold)).winners(plan)[0]
+
+
+def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search") -> Selection:
+    federation, model = fitter.federation, fitter.model
     _draw_folds(federation, plan)
-    supports, convergence = _fit_all(federation, model, plan, progress)
+    if plan.relative:
+        plan = plan.scaled(model, _unit(fitter))
+    supports, convergence = _fit_all(fitter, plan, progress, stage)
     grid = _Grid.ask(federation, GridRequest())
     (best,) = grid.winners(plan)
-    cell_of_fold = [
-        _Grid.ask(federation, GridRequest(outer_fold=fold)).winners(plan)[0] if plan.nested else best
-        for fold in range(plan.folds)
-    ]
+    cell_of_fold = [winner(federation, plan, fold) if plan.nested else best for fold in range(plan.folds)]
     predictions = Predictions(cell_of_fold=cell_of_fold)
     overall, sites = score(federation, predictions)
     overall["stability"] = stability(supports[np.arange(plan.folds), cell_of_fold], model.n_features)
     sparsity = grid.nonzero / (plan.folds * federation.n_sites * model.n_features)
     cells = [
-        {"lam": lam, "gamma": gamma, "within_site_auc": auc, "accuracy": accuracy, "sparsity": share}
-        for (lam, gamma), auc, accuracy, share in zip(
+        {**named(model, cell), "within_site_auc": auc, "accuracy": accuracy, "sparsity": share}
+        for cell, auc, accuracy, share in zip(
             plan.cells, *grid.scores[:, 0].tolist(), sparsity.tolist(), strict=True
         )
     ]
     search = {"folds": plan.folds, "criterion": plan.criterion, "nested": plan.nested, **convergence}
-    search |= {"best_cell": best, "cell_of_fold": cell_of_fold, "cells": cells}
-    lam, gamma = plan.cells[best]
-    return Selection(lam, gamma, search, _estimate(federation, plan, predictions, overall), overall, sites)
+    search |= {
+        "best_cell": best,
+        "on_edge": _on_edge(plan, best),
+        "cell_of_fold": cell_of_fold,
+        "cells": cells,
+    }
+    estimate = _estimate(federation, plan, predictions, overall)
+    test = _permutation_test(federation, plan, grid.scores[0, 0, best]) if plan.permutations else None
+    return Selection(plan, plan.cells[best], search, estimate, test, overall, sites)
+
+
+def named(model: Model, cell: Cell) -> dict[str, float]:
+    """A cell's strengths, as results give them."""
+    return dict(zip(STRENGTHS, cell if model.coupling == "shared" else cell[:2], strict=False))
 
 
 def _draw_folds(federation: Federation, plan: Plan) -> None:
-    request = SearchRequest(folds=plan.folds, cells=plan.layout.cells, nested=plan.nested)
-    (sites_with_auc,) = federation.total(Request(search=request))
-    if plan.criterion == "auc" and plan.layout.cells > 1 and not sites_with_auc.item():
+    (sites_with_auc,) = federation.total(Request(search=SearchRequest(**asdict(plan.layout))))
+    if not sites_with_auc.item() and (plan.permutations or (plan.criterion == "auc" and len(plan.cells) > 1)):
         raise InputError(
             "No fold at any site holds both a case and a control, so there is no within-site AUC to choose "
             "by. Use fewer folds. If every site has only one class, diagnosis cannot be told from site."
         )
 
 
+def _unit(fitter: Fitter) -> float:
+    """From the first fold's features, which the search needs first in any case. No label is used."""
+    fitter.prepare(1)
+    ((freedom, squares),) = fitter.federation.total(Request(spread=SpreadRequest(split=1)))
+    return unit((squares / max(freedom, 1)) ** 0.5)
+
+
 def _fit_all(
-    federation: Federation, model: Model, plan: Plan, progress: Progress
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str
 ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
     """The outer fits' packed supports, as folds × cells × bytes, and how all the fits ended."""
-    layout, cells = plan.layout, plan.cells
-    problems = [Problem(key, *cells[layout.place(key).cell], layout.split(key)) for key in layout.keys]
-    supports = np.zeros((layout.folds, layout.cells, (model.n_features + 7) // 8), dtype=np.uint8)
-    tol, gaps, unconverged, rounds = max(SEARCH_TOL, plan.tol), [], 0, 0
+    layout, cells, problems = plan.layout, plan.cells, []
+    for key in layout.keys:
+        lam, gamma, mu = cells[layout.place(key).cell]
+        problems.append(Problem(key, lam, gamma, layout.split(key), mu))
+    supports = np.zeros((layout.folds, layout.cells, (fitter.model.n_features + 7) // 8), dtype=np.uint8)
+    gaps, unconverged, rounds = [], 0, 0
     progress("Cross-validating", 0, len(problems))
-    for fit in solve(federation, model, problems, tol=tol, max_iter=plan.max_iter):
-        fold, inner, cell = layout.place(fit.problem.key)
-        if inner is None:
+    for fit in fitter.fit(stage, problems, plan.search_tol, layout.unshuffled):
+        if fit.problem.split <= layout.folds:
+            fold, _, cell = layout.place(fit.problem.key)
             supports[fold, cell] = np.packbits(fit.support)
         gaps.append(fit.gap)
         rounds += fit.rounds
@@ -109,8 +141,31 @@ def _fit_all(
         "fits": len(gaps),
         "rounds": rounds,
         "unconverged": unconverged,
-        "tol": tol,
+        "tol": plan.search_tol,
         "worst_gap": float(np.max(gaps)),
+    }
+
+
+def _on_edge(plan: Plan, best: int) -> dict[str, str]:
+    """The strengths whose best value may lie beyond the grid. Of two values, either is at its edge."""
+    edges = {}
+    for name, value in zip(STRENGTHS, plan.cells[best], strict=True):
+        tried = getattr(plan, name)
+        if len(tried) > 2 and value and value in (min(tried), max(tried)):
+            edges[name] = "least" if value == min(tried) else "greatest"
+    return edges
+
+
+def _permutation_test(federation: Federation, plan: Plan, observed: float) -> dict[str, Any]:
+    """The winner's AUC against those of the winners under shuffled labels, so the choice is paid for."""
+    grid = _Grid.ask(federation, GridRequest(permuted=True))
+    null = grid.scores[0, np.arange(plan.permutations), grid.winners(plan)]
+    as_good = int((null >= observed - 1e-12).sum())
+    return {
+        "permutations": plan.permutations,
+        "within_site_auc": float(observed),
+        "p": (1 + as_good) / (1 + plan.permutations),
+        "null": np.sort(null).round(3).tolist(),
     }
 
 

@@ -1,52 +1,71 @@
 """A study from open cohorts to a saved and scored model. docs/scores.md describes what is returned."""
 
 import json
-import secrets
 import warnings
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.confounds import confound_baseline
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Plan, Progress, no_progress
-from federated.coordinator.scores import Figures, intervals, score
-from federated.coordinator.selection import select
-from federated.coordinator.solver import solve
+from federated.coordinator.fitter import Fitter
+from federated.coordinator.journal import Journal
+from federated.coordinator.new_sites import check_sites, leave_each_out, mean_model
+from federated.coordinator.plan import Cell, Plan, Progress, no_progress
+from federated.coordinator.scores import score_with_intervals
+from federated.coordinator.selection import named, select
 from federated.maths.model import Model, Problem
+from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
-from federated.protocol.scoring_pb2 import Predictions, ResampleRequest
+from federated.protocol.scoring_pb2 import Predictions
 from federated.protocol.weights_pb2 import SaveRequest
 
 
 def train(
-    federation: Federation, cohorts: Cohorts, model: Model, plan: Plan, progress: Progress = no_progress
+    federation: Federation,
+    cohorts: Cohorts,
+    model: Model,
+    plan: Plan,
+    progress: Progress = no_progress,
+    journal: Journal | None = None,
 ) -> dict[str, Any]:
     plan.check(model)
-    chosen = select(federation, model, plan, progress) if plan.folds else None
-    lam, gamma = (chosen.lam, chosen.gamma) if chosen else plan.cells[0]
+    check_sites(plan, federation.n_sites)
+    fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)
+    has_held_out, confounds = cohorts.counts.held_out > 0, None
+    if cohorts.n_covariates and (plan.folds or has_held_out):
+        confounds = confound_baseline(fitter, plan, cohorts.n_covariates, has_held_out)
+    chosen = select(fitter, plan, progress) if plan.folds else None
+    plan, cell = (chosen.plan, chosen.cell) if chosen else (plan, plan.cells[0])
+    left_out, left_out_sites = leave_each_out(fitter, plan, progress) if plan.leave_site_out else (None, {})
+    frequency = _selection_frequency(fitter, plan, cell, progress) if plan.refits else None
     progress("Fitting the final model", 0, 1)
-    final = _fit_and_save(federation, model, Problem(FINAL, lam, gamma, FINAL), plan)
-    held_out, held_out_sites = _test(federation) if cohorts.counts.held_out else (None, {})
+    final = _fit_and_save(fitter, plan, cell)
+    held_out, held_out_sites = score_with_intervals(federation, Predictions()) if has_held_out else (None, {})
     progress("Fitting the final model", 1, 1)
     return {
         "cohort": {"sites": federation.n_sites, "features": cohorts.n_features, **cohorts.counts._asdict()},
         "estimate": chosen and chosen.estimate,
+        "confounds": confounds,
+        "permutation_test": chosen and chosen.permutation_test,
         "cross_validation": chosen and chosen.overall,
         "held_out": held_out,
+        "leave_site_out": left_out,
         "sites": [
             {
                 "name": name,
                 "cohort": cohorts.sites[name],
                 "cross_validation": chosen and chosen.sites[name],
                 "held_out": held_out_sites.get(name),
+                "leave_site_out": left_out_sites.get(name),
             }
             for name in federation.names
         ],
         "search": chosen and chosen.search,
         "model": final,
+        "selection_frequency": frequency,
     }
 
 
@@ -62,6 +81,12 @@ def convergence_problems(results: dict[str, Any]) -> list[str]:
             f"{search['unconverged']:,} of {search['fits']:,} cross-validation fits did not converge: "
             f"the worst duality gap is {_gap(search['worst_gap'])}, not {search['tol']:g}. Raise max_iter."
         )
+    for part, fits in (
+        ("leave_site_out", "fits without a site"),
+        ("selection_frequency", "refits to halves"),
+    ):
+        if count := (results.get(part) or {}).get("unconverged"):
+            found.append(f"{count:,} of the {fits} did not converge. Raise max_iter.")
     return found
 
 
@@ -76,22 +101,39 @@ def _gap(gap: float | None) -> str:
     return "unknown" if gap is None else f"{gap:.2g}"
 
 
-def _fit_and_save(federation: Federation, model: Model, problem: Problem, plan: Plan) -> dict[str, Any]:
-    (fit,) = solve(federation, model, [problem], tol=plan.tol, max_iter=plan.max_iter)
-    model_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+def _selection_frequency(fitter: Fitter, plan: Plan, cell: Cell, progress: Progress) -> dict[str, Any]:
+    """How often each feature is selected by the chosen model, refitted to half of each site's subjects."""
+    lam, gamma, mu = cell
+    problems = [Problem(-half, lam, gamma, -half, mu) for half in range(1, plan.refits + 1)]
+    counts, unconverged = np.zeros(fitter.model.n_features, dtype=np.int64), 0
+    progress("Refitting to halves", 0, plan.refits)
+    for done, fit in enumerate(fitter.fit("halves", problems, plan.search_tol), start=1):
+        counts += fit.support
+        unconverged += not fit.converged
+        progress("Refitting to halves", done, plan.refits)
+    return {"refits": plan.refits, "unconverged": unconverged, "counts": counts.tolist()}
+
+
+def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
+    federation, model, (lam, gamma, mu) = fitter.federation, fitter.model, cell
+    (fit,) = fitter.fit("final", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol)
+    fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
     settings = {
         "penalty": model.penalty,
         "coupling": model.coupling,
+        "loss": model.loss,
+        "class_weight": model.class_weight,
         "fit_intercept": model.fit_intercept,
         "solver": model.solver,
-        "lam": problem.lam,
-        "gamma": problem.gamma,
+        "features": [step for step, is_on in vars(plan.preparation).items() if is_on],
+        **named(model, cell),
     }
-    (nonzero,) = federation.total(
-        Request(save=SaveRequest(model_id=model_id, description=json.dumps(settings)))
-    )
+    request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))
+    if model.coupling == "shared":
+        pack(mean_model(federation), request.mean)
+    (nonzero,) = federation.total(Request(save=request))
     return {
-        "id": model_id,
+        "id": request.model_id,
         **settings,
         "objective": float(fit.objective),
         "gap": float(fit.gap),
@@ -101,10 +143,3 @@ def _fit_and_save(federation: Federation, model: Model, problem: Problem, plan: 
         "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
         "selected": np.flatnonzero(fit.support).tolist(),
     }
-
-
-def _test(federation: Federation) -> tuple[Figures, dict[str, Figures]]:
-    overall, sites = score(federation, Predictions())
-    ranges = intervals(federation, ResampleRequest(predictions=Predictions()))
-    overall["intervals"] = {name: entry | {"value": overall[name]} for name, entry in ranges.items()}
-    return overall, sites

@@ -30,11 +30,11 @@ def simulated_secret(seed: int, site: str) -> bytes:
 def check_groups(model: Model, members: Iterable[tuple[Hashable, Hashable]]) -> None:
     """`members` is each subject's group and site. Only in simulation can anyone see them all."""
     distinct = set(members)
-    if model.coupling == "pooled" and len(distinct) > len({group for group, _ in distinct}):
+    if model.has_mean and len(distinct) > len({group for group, _ in distinct}):
         raise InputError(
-            "A group has subjects at more than one site. Each site draws its own folds, so a pooled model "
-            "would be tested on groups that it trained on. Keep each group at one site; or, if the sites "
-            "merely reuse codes, put the site's name in each code."
+            "A group has subjects at more than one site. Each site draws its own folds, so a "
+            f"{model.coupling} model would be tested on groups that it trained on. Keep each group at one "
+            "site; or, if the sites merely reuse codes, put the site's name in each code."
         )
 
 

@@ -59,6 +59,11 @@ class Model:
     def is_spatial(self) -> bool:
         return PENALTIES[self.penalty].spatial
 
+    @property
+    def has_mean(self) -> bool:
+        """Whether the sites' mean weights are a model, and so can predict at a site that did not train."""
+        return self.coupling in ("pooled", "shared")
+
     def check_strengths(self, lam: float, gamma: float, mu: float = 0.0) -> None:
         if not (0 <= lam < np.inf and 0 <= gamma < np.inf):
             raise InputError(f"lam and gamma must be finite and not negative; got lam={lam}, gamma={gamma}.")

@@ -22,12 +22,16 @@ class SchemaRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("n_features", "names_digest")
+    __slots__ = ("n_features", "names_digest", "n_covariates", "measure")
     N_FEATURES_FIELD_NUMBER: _ClassVar[int]
     NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    N_COVARIATES_FIELD_NUMBER: _ClassVar[int]
+    MEASURE_FIELD_NUMBER: _ClassVar[int]
     n_features: int
     names_digest: str
-    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ...) -> None: ...
+    n_covariates: int
+    measure: str
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., measure: _Optional[str] = ...) -> None: ...
 
 class CensusRequest(_message.Message):
     __slots__ = ()

@@ -27,26 +27,31 @@ from federated.protocol import cohort_pb2 as federated_dot_protocol_dot_cohort__
 from federated.protocol import gp_pb2 as federated_dot_protocol_dot_gp__pb2
 from federated.protocol import masking_pb2 as federated_dot_protocol_dot_masking__pb2
 from federated.protocol import preparation_pb2 as federated_dot_protocol_dot_preparation__pb2
+from federated.protocol import recovery_pb2 as federated_dot_protocol_dot_recovery__pb2
 from federated.protocol import scoring_pb2 as federated_dot_protocol_dot_scoring__pb2
 from federated.protocol import solver_pb2 as federated_dot_protocol_dot_solver__pb2
 from federated.protocol import weights_pb2 as federated_dot_protocol_dot_weights__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!federated/protocol/envelope.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\x1a\x1f\x66\x65\x64\x65rated/protocol/cohort.proto\x1a\x1b\x66\x65\x64\x65rated/protocol/gp.proto\x1a federated/protocol/masking.proto\x1a$federated/protocol/preparation.proto\x1a federated/protocol/scoring.proto\x1a\x1f\x66\x65\x64\x65rated/protocol/solver.proto\x1a federated/protocol/weights.proto\"\xd4\x06\n\x07Request\x12\x33\n\x06solver\x18\x01 \x01(\x0b\x32!.federated.protocol.SolverRequestH\x00\x12\x39\n\tscreening\x18\x02 \x01(\x0b\x32$.federated.protocol.ScreeningRequestH\x00\x12/\n\x04open\x18\x03 \x01(\x0b\x32\x1f.federated.protocol.OpenRequestH\x00\x12\x33\n\x06search\x18\x04 \x01(\x0b\x32!.federated.protocol.SearchRequestH\x00\x12/\n\x04grid\x18\x05 \x01(\x0b\x32\x1f.federated.protocol.GridRequestH\x00\x12\x37\n\x08resample\x18\x06 \x01(\x0b\x32#.federated.protocol.ResampleRequestH\x00\x12\x31\n\x05tally\x18\x07 \x01(\x0b\x32 .federated.protocol.TallyRequestH\x00\x12/\n\x04save\x18\x08 \x01(\x0b\x32\x1f.federated.protocol.SaveRequestH\x00\x12=\n\x0bpreparation\x18\t \x01(\x0b\x32&.federated.protocol.PreparationRequestH\x00\x12+\n\x02gp\x18\n \x01(\x0b\x32\x1d.federated.protocol.GpRequestH\x00\x12\x33\n\x06schema\x18\x14 \x01(\x0b\x32!.federated.protocol.SchemaRequestH\x00\x12\x33\n\x06\x63\x65nsus\x18\x15 \x01(\x0b\x32!.federated.protocol.CensusRequestH\x00\x12\x37\n\x0bsite_scores\x18\x16 \x01(\x0b\x32 .federated.protocol.TallyRequestH\x00\x12\x35\n\x07weights\x18\x17 \x01(\x0b\x32\".federated.protocol.WeightsRequestH\x00\x12\x35\n\x07masking\x18\x1e \x01(\x0b\x32\".federated.protocol.MaskingRequestH\x00\x12\x0e\n\x06masked\x18( \x01(\x08\x12\x10\n\x08sits_out\x18) \x01(\tB\x06\n\x04kind\"\xd4\x01\n\x05Reply\x12.\n\x08summands\x18\x01 \x01(\x0b\x32\x1a.federated.protocol.ArraysH\x00\x12.\n\x07release\x18\x02 \x01(\x0b\x32\x1b.federated.protocol.ReleaseH\x00\x12.\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x1b.federated.protocol.FailureH\x00\x12\x33\n\x07masking\x18\x04 \x01(\x0b\x32 .federated.protocol.MaskingReplyH\x00\x42\x06\n\x04kind\"\xe1\x01\n\x07Release\x12\x12\n\x08withheld\x18\x01 \x01(\tH\x00\x12,\n\x06schema\x18\x02 \x01(\x0b\x32\x1a.federated.protocol.SchemaH\x00\x12,\n\x06\x63\x65nsus\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.CensusH\x00\x12\x30\n\x06scores\x18\x04 \x01(\x0b\x32\x1e.federated.protocol.SiteScoresH\x00\x12,\n\x07weights\x18\x05 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x42\x06\n\x04kind\"3\n\x06\x41rrays\x12)\n\x06\x61rrays\x18\x01 \x03(\x0b\x32\x19.federated.protocol.Array\"0\n\x07\x46\x61ilure\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x16\n\x0eis_input_error\x18\x02 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!federated/protocol/envelope.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\x1a\x1f\x66\x65\x64\x65rated/protocol/cohort.proto\x1a\x1b\x66\x65\x64\x65rated/protocol/gp.proto\x1a federated/protocol/masking.proto\x1a$federated/protocol/preparation.proto\x1a!federated/protocol/recovery.proto\x1a federated/protocol/scoring.proto\x1a\x1f\x66\x65\x64\x65rated/protocol/solver.proto\x1a federated/protocol/weights.proto\"\xe1\x08\n\x07Request\x12\x33\n\x06solver\x18\x01 \x01(\x0b\x32!.federated.protocol.SolverRequestH\x00\x12\x39\n\tscreening\x18\x02 \x01(\x0b\x32$.federated.protocol.ScreeningRequestH\x00\x12/\n\x04open\x18\x03 \x01(\x0b\x32\x1f.federated.protocol.OpenRequestH\x00\x12\x33\n\x06search\x18\x04 \x01(\x0b\x32!.federated.protocol.SearchRequestH\x00\x12/\n\x04grid\x18\x05 \x01(\x0b\x32\x1f.federated.protocol.GridRequestH\x00\x12\x37\n\x08resample\x18\x06 \x01(\x0b\x32#.federated.protocol.ResampleRequestH\x00\x12\x31\n\x05tally\x18\x07 \x01(\x0b\x32 .federated.protocol.TallyRequestH\x00\x12/\n\x04save\x18\x08 \x01(\x0b\x32\x1f.federated.protocol.SaveRequestH\x00\x12=\n\x0bpreparation\x18\t \x01(\x0b\x32&.federated.protocol.PreparationRequestH\x00\x12+\n\x02gp\x18\n \x01(\x0b\x32\x1d.federated.protocol.GpRequestH\x00\x12\x33\n\x06spread\x18\x0b \x01(\x0b\x32!.federated.protocol.SpreadRequestH\x00\x12/\n\x04mean\x18\x0c \x01(\x0b\x32\x1f.federated.protocol.MeanRequestH\x00\x12;\n\x0b\x61s_new_site\x18\r \x01(\x0b\x32$.federated.protocol.AsNewSiteRequestH\x00\x12\x33\n\x06recall\x18\x0e \x01(\x0b\x32!.federated.protocol.RecallRequestH\x00\x12\x33\n\x06\x66orget\x18\x0f \x01(\x0b\x32!.federated.protocol.ForgetRequestH\x00\x12\x33\n\x06schema\x18\x14 \x01(\x0b\x32!.federated.protocol.SchemaRequestH\x00\x12\x33\n\x06\x63\x65nsus\x18\x15 \x01(\x0b\x32!.federated.protocol.CensusRequestH\x00\x12\x37\n\x0bsite_scores\x18\x16 \x01(\x0b\x32 .federated.protocol.TallyRequestH\x00\x12\x35\n\x07weights\x18\x17 \x01(\x0b\x32\".federated.protocol.WeightsRequestH\x00\x12\x35\n\x07masking\x18\x1e \x01(\x0b\x32\".federated.protocol.MaskingRequestH\x00\x12\x0e\n\x06masked\x18( \x01(\x08\x12\x10\n\x08sits_out\x18) \x01(\tB\x06\n\x04kind\"\xd4\x01\n\x05Reply\x12.\n\x08summands\x18\x01 \x01(\x0b\x32\x1a.federated.protocol.ArraysH\x00\x12.\n\x07release\x18\x02 \x01(\x0b\x32\x1b.federated.protocol.ReleaseH\x00\x12.\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x1b.federated.protocol.FailureH\x00\x12\x33\n\x07masking\x18\x04 \x01(\x0b\x32 .federated.protocol.MaskingReplyH\x00\x42\x06\n\x04kind\"\xed\x02\n\x07Release\x12\x12\n\x08withheld\x18\x01 \x01(\tH\x00\x12,\n\x06schema\x18\x02 \x01(\x0b\x32\x1a.federated.protocol.SchemaH\x00\x12,\n\x06\x63\x65nsus\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.CensusH\x00\x12\x30\n\x06scores\x18\x04 \x01(\x0b\x32\x1e.federated.protocol.SiteScoresH\x00\x12,\n\x07weights\x18\x05 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x12=\n\ttransform\x18\x06 \x03(\x0b\x32*.federated.protocol.Release.TransformEntry\x1aK\n\x0eTransformEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array:\x02\x38\x01\x42\x06\n\x04kind\"3\n\x06\x41rrays\x12)\n\x06\x61rrays\x18\x01 \x03(\x0b\x32\x19.federated.protocol.Array\"0\n\x07\x46\x61ilure\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x16\n\x0eis_input_error\x18\x02 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.envelope_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REQUEST']._serialized_start=325
-  _globals['_REQUEST']._serialized_end=1177
-  _globals['_REPLY']._serialized_start=1180
-  _globals['_REPLY']._serialized_end=1392
-  _globals['_RELEASE']._serialized_start=1395
-  _globals['_RELEASE']._serialized_end=1620
-  _globals['_ARRAYS']._serialized_start=1622
-  _globals['_ARRAYS']._serialized_end=1673
-  _globals['_FAILURE']._serialized_start=1675
-  _globals['_FAILURE']._serialized_end=1723
+  _globals['_RELEASE_TRANSFORMENTRY']._loaded_options = None
+  _globals['_RELEASE_TRANSFORMENTRY']._serialized_options = b'8\001'
+  _globals['_REQUEST']._serialized_start=360
+  _globals['_REQUEST']._serialized_end=1481
+  _globals['_REPLY']._serialized_start=1484
+  _globals['_REPLY']._serialized_end=1696
+  _globals['_RELEASE']._serialized_start=1699
+  _globals['_RELEASE']._serialized_end=2064
+  _globals['_RELEASE_TRANSFORMENTRY']._serialized_start=1981
+  _globals['_RELEASE_TRANSFORMENTRY']._serialized_end=2056
+  _globals['_ARRAYS']._serialized_start=2066
+  _globals['_ARRAYS']._serialized_end=2117
+  _globals['_FAILURE']._serialized_start=2119
+  _globals['_FAILURE']._serialized_end=2167
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,8 @@
-"""How the fits of a search are numbered, which the coordinator and the sites must agree on."""
+"""How the fits of a search are numbered, which the coordinator and the sites must agree on.
+
+The splits are the folds; then, if nested, the folds within each; then the folds again for each permutation.
+A negative key, and the split of that number, is a refit to half of the subjects.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,10 +23,15 @@ class Layout:
     folds: int
     cells: int
     nested: bool = False
+    permutations: int = 0
+
+    @property
+    def n_splits(self) -> int:
+        return self.folds * (self._real_levels + self.permutations)
 
     @property
     def n_fits(self) -> int:
-        return self.cells * self.folds * (1 + self.folds * self.nested)
+        return self.cells * self.n_splits
 
     @property
     def keys(self) -> range:
@@ -31,10 +40,23 @@ class Layout:
     def split(self, key: int) -> int:
         return (key - 1) // self.cells + 1
 
+    def permutation(self, split: int) -> int | None:
+        """Which shuffle of the labels a split trains on; None for the real ones."""
+        beyond = (split - 1) // self.folds - self._real_levels
+        return beyond if beyond >= 0 else None
+
+    def unshuffled(self, split: int) -> int:
+        """The split that has the same subjects, with their real labels."""
+        return split if self.permutation(split) is None else (split - 1) % self.folds + 1
+
     def left_out(self, split: int) -> tuple[int, int | None]:
         """The fold and the inner fold that a split does not train on."""
-        level, fold = divmod(split - 1, self.folds)
+        level, fold = divmod(self.unshuffled(split) - 1, self.folds)
         return fold, level - 1 if level else None
 
     def place(self, key: int) -> Place:
         return Place(*self.left_out(self.split(key)), (key - 1) % self.cells)
+
+    @property
+    def _real_levels(self) -> int:
+        return 1 + self.folds * self.nested

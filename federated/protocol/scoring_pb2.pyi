@@ -8,28 +8,52 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SearchRequest(_message.Message):
-    __slots__ = ("folds", "cells", "nested")
+    __slots__ = ("folds", "cells", "nested", "permutations")
     FOLDS_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
     NESTED_FIELD_NUMBER: _ClassVar[int]
+    PERMUTATIONS_FIELD_NUMBER: _ClassVar[int]
     folds: int
     cells: int
     nested: bool
-    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: _Optional[bool] = ...) -> None: ...
+    permutations: int
+    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: _Optional[bool] = ..., permutations: _Optional[int] = ...) -> None: ...
+
+class SpreadRequest(_message.Message):
+    __slots__ = ("split",)
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    split: int
+    def __init__(self, split: _Optional[int] = ...) -> None: ...
 
 class GridRequest(_message.Message):
-    __slots__ = ("outer_fold", "resamples")
+    __slots__ = ("outer_fold", "resamples", "permuted")
     OUTER_FOLD_FIELD_NUMBER: _ClassVar[int]
     RESAMPLES_FIELD_NUMBER: _ClassVar[int]
+    PERMUTED_FIELD_NUMBER: _ClassVar[int]
     outer_fold: int
     resamples: int
-    def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ...) -> None: ...
+    permuted: bool
+    def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ..., permuted: _Optional[bool] = ...) -> None: ...
 
 class Predictions(_message.Message):
-    __slots__ = ("cell_of_fold",)
+    __slots__ = ("cell_of_fold", "as_new_site")
     CELL_OF_FOLD_FIELD_NUMBER: _ClassVar[int]
+    AS_NEW_SITE_FIELD_NUMBER: _ClassVar[int]
     cell_of_fold: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ...) -> None: ...
+    as_new_site: bool
+    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: _Optional[bool] = ...) -> None: ...
+
+class MeanRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class AsNewSiteRequest(_message.Message):
+    __slots__ = ("site", "mean")
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    site: str
+    mean: _array_pb2.Array
+    def __init__(self, site: _Optional[str] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class ResampleRequest(_message.Message):
     __slots__ = ("resamples", "predictions", "cell_of_resample")

@@ -8,6 +8,7 @@ from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, OneOrMore
+from federated.settings.features import FeatureSettings
 from federated.settings.files import Section
 from federated.settings.whole_file import WholeFile
 
@@ -25,6 +26,9 @@ class ModelSettings(Section):
     coupling: str = "multitask"
     lam: Strengths | None = None
     gamma: Strengths | None = None
+    mu: Strengths | None = None
+    loss: str = "hinge"
+    class_weight: str | None = None
     fit_intercept: bool = True
     solver: str = "auto"
     tol: Number = 1e-3
@@ -35,6 +39,9 @@ class ValidationSettings(Section):
     folds: Whole = 5
     criterion: str = "auc"
     nested: bool = False
+    permutations: Whole = 0
+    refits: Whole = 0
+    leave_site_out: bool = False
 
 
 class PrivacySettings(Section):
@@ -52,6 +59,7 @@ class StudySettings(WholeFile):
     data: DataSettings | None = None
     consortium: ConsortiumSettings | None = None
     cluster: ClusterSettings | None = None
+    features: FeatureSettings = FeatureSettings()
     model: ModelSettings = ModelSettings()
     validation: ValidationSettings = ValidationSettings()
     privacy: PrivacySettings = PrivacySettings()

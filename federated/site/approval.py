@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from federated.coordinator.plan import SEARCH_TOL, Plan
+from federated.coordinator.plan import Plan
 from federated.coordinator.scores import RESAMPLES
 from federated.maths.model import Model
 from federated.protocol.arrays import unpack
@@ -72,7 +72,7 @@ class Approved:
             # Centres that two machines work out from one image can differ in their last digits.
             centres, own = unpack(setup.centres), np.asarray(model.centres)
             yield "atlas", centres.shape == own.shape and np.allclose(centres, own, rtol=0, atol=1e-6)
-        yield "tol", setup.tol in (plan.tol, max(SEARCH_TOL, plan.tol))
+        yield "tol", setup.tol in (plan.tol, plan.search_tol)
         yield "max_iter", plan.max_iter is None or setup.max_iter <= plan.max_iter
         yield "folds", all(split <= plan.layout.n_fits // plan.layout.cells for split in setup.splits)
 

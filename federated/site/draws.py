@@ -1,4 +1,4 @@
-"""Folds and bootstrap resamples, drawn from the site's secret.
+"""Folds, permutations and bootstrap resamples, drawn from the site's secret.
 
 Whoever can repeat the draws can solve the summed bootstrap scores for each subject's outcome.
 """
@@ -32,6 +32,20 @@ def stratified_folds(
         filled[fold] += members[group]
     # Without this, the first folds would be the larger ones at every site.
     return rng.permutation(n_folds)[fold_of[group_of]]
+
+
+def shuffled(
+    is_case: NDArray[np.bool_], groups: NDArray[np.intp], folds: NDArray[np.intp], rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Labels move only within a fold: between whole groups of one size, and within each group."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    takers = np.lexsort((group_of, sizes[group_of], folds))
+    givers = np.lexsort(
+        (rng.random(len(groups)), rng.permutation(len(sizes))[group_of], sizes[group_of], folds)
+    )
+    labels = np.empty_like(is_case)
+    labels[takers] = is_case[givers]
+    return labels
 
 
 def bootstrap(groups: NDArray[np.intp], resamples: int, rng: np.random.Generator) -> NDArray[np.uint8]:

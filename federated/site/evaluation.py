@@ -8,7 +8,7 @@ from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.layout import FINAL, Layout
 from federated.site.cohort import Cohort
-from federated.site.draws import bootstrap, generator
+from federated.site.draws import bootstrap, generator, stratified_folds
 from federated.site.scoring import Predictions
 from federated.site.search import Search
 
@@ -25,30 +25,44 @@ class Evaluation:
         self._min_count = min_count
         self._secret = secret
         self._final_decisions: NDArray[np.float64] | None = None
+        self._as_new_site: NDArray[np.float64] | None = None
 
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
-        layout = Layout(request.folds, request.cells, request.nested)
+        layout = Layout(request.folds, request.cells, request.nested, request.permutations)
         is_case, groups = self._is_case[self.trains], self._groups[self.trains]
         self.search = Search(layout, is_case, groups, self._n_features, self._secret)
         return [np.array([self.search.outer.has_auc()], dtype=np.int64)]
 
     def training_rows(self, split: int) -> NDArray[np.bool_]:
         rows = self.trains.copy()
-        if split != FINAL:
+        if split > FINAL:
             rows[self.trains] = self._search.training_rows(split)
+        elif split < FINAL:
+            rng = generator(self._secret, f"half {split}")
+            halves = stratified_folds(self._is_case[rows], self._groups[rows], 2, rng)
+            rows[self.trains] = halves == (0 if (halves == 0).any() else 1)
         return rows
 
     def training_labels(self, split: int) -> NDArray[np.int8]:
         """+1 for a case and -1 for a control, and 0 for a subject who does not train."""
-        return (np.where(self._is_case, 1, -1) * self.training_rows(split)).astype(np.int8)
+        is_case = self._is_case.copy()
+        if split > FINAL:
+            is_case[self.trains] = self._search.is_case(split)
+        return (np.where(is_case, 1, -1) * self.training_rows(split)).astype(np.int8)
 
-    def record(self, key: int, weights: NDArray[np.float64], decisions: NDArray[np.float64]) -> None:
+    def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
+        """`support` is packed; `decisions` are of all subjects."""
         if key == FINAL:
             self._final_decisions = decisions
-        elif self.search:
-            self.search.record(key, weights, decisions[self.trains])
+        elif key > FINAL:
+            self._search.record(key, support, decisions[self.trains])
+
+    def record_as_new_site(self, decisions: NDArray[np.float64]) -> None:
+        self._as_new_site = decisions
 
     def grid(self, request: messages.GridRequest) -> list[np.ndarray]:
+        if request.permuted:
+            return self._search.permuted_grids()
         predictions, nonzero = self._search.grid(
             request.outer_fold if request.HasField("outer_fold") else None
         )
@@ -59,8 +73,9 @@ class Evaluation:
         cells = np.array(request.cell_of_resample, dtype=np.intp)
         predictions = self._search.grid()[0] if cells.size else self._predictions(request.predictions)
         is_held_out = not (cells.size or request.predictions.cell_of_fold)
+        purpose = "new site" if request.predictions.as_new_site else "held-out"
         draws = self._draws(
-            predictions, request.resamples, "held-out bootstrap" if is_held_out else "bootstrap"
+            predictions, request.resamples, f"{purpose} bootstrap" if is_held_out else "bootstrap"
         )
         sums, weights = predictions.scores(draws if is_held_out else (draws == 0).view(np.uint8))
         return [sums[:, np.arange(len(cells)), cells, None] if cells.size else sums, weights]
@@ -97,13 +112,14 @@ class Evaluation:
     def _predictions(self, which: messages.Predictions) -> Predictions:
         if which.cell_of_fold:
             return self._search.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
-        if self._final_decisions is None:
-            raise RuntimeError("There is no final model yet.")
-        (rows,) = np.nonzero(~self.trains)
+        everyone = self._as_new_site if which.as_new_site else self._final_decisions
+        if everyone is None:
+            raise RuntimeError("There is no model to score yet.")
+        (rows,) = np.nonzero(self.trains if which.as_new_site else ~self.trains)
         if len(rows) < self._min_count:
             # Out of the sums too: a total less the other sites' figures would give these few away.
             rows = rows[:0]
-        decisions = self._final_decisions[None, rows]
+        decisions = everyone[None, rows]
         return Predictions(decisions, self._is_case[rows], self._groups[rows], np.zeros_like(rows))
 
     def _draws(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from federated.atlas.atlas import MAX_REGIONS
-from federated.coordinator.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS
+from federated.coordinator.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS, MAX_REFITS
 from federated.coordinator.scores import RESAMPLES
 from federated.errors import InputError
 from federated.protocol.arrays import is_sound
@@ -36,7 +36,12 @@ def _ranges(request: Request) -> Ranges:
             search = request.search
             yield "folds", search.folds, 2, MAX_FOLDS
             yield "cells", search.cells, 1, MAX_CELLS
-            yield "fits", Layout(search.folds, search.cells, search.nested).n_fits, 1, MAX_FITS
+            yield (
+                "fits",
+                Layout(search.folds, search.cells, search.nested, search.permutations).n_fits,
+                1,
+                MAX_FITS,
+            )
         case "grid":
             yield "resamples", request.grid.resamples, 0, RESAMPLES
         case "resample":
@@ -45,6 +50,8 @@ def _ranges(request: Request) -> Ranges:
             yield "folds", len(request.resample.predictions.cell_of_fold), 0, MAX_FOLDS
         case "tally" | "site_scores" as kind:
             yield "folds", len(getattr(request, kind).predictions.cell_of_fold), 0, MAX_FOLDS
+        case "recall":
+            yield "fits", len(request.recall.keys), 0, MAX_FITS
         case "save":
             yield "the length of the description", len(request.save.description), 0, MAX_DESCRIPTION
 
@@ -56,7 +63,7 @@ def _solver_ranges(request: SolverRequest) -> Ranges:
         yield "lanes", setup.lanes, 1, MAX_LANES
         yield "regions", max(setup.centres.shape, default=0), 0, MAX_REGIONS
         yield "splits", len(setup.splits), 0, MAX_FITS
-        yield "a split", min(setup.splits, default=0), 0, MAX_FITS
+        yield "a split", min(setup.splits, default=0), -MAX_REFITS, MAX_FITS
         yield "fits", len(setup.alone), 0, MAX_FITS
     yield "fits", len(request.collect.keys), 0, MAX_LANES
     yield "lanes", len(request.round.steps), 0, MAX_LANES

@@ -30,8 +30,14 @@ def _all(need: str) -> tuple[str, ...]:
 SUMS_WITHOUT_A_SITE = Output("Sums over all sites but one", (), _all("leave_out"))
 OUTPUTS = (
     Output("Keys for masking", ("masking",), _all(ALWAYS), before_open=True),
+    Output("Which fits it has kept", ("recall", "forget"), _all(ALWAYS)),
     Output("Sums that describe the cohort", ("screening", "open"), _all(ALWAYS), before_open=True),
-    Output("The solver's sums", ("solver", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)),
+    Output(
+        "The solver's sums", ("solver", "spread", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)
+    ),
+    Output(
+        "Sums for the mean model", ("mean", "as_new_site"), (NEVER, NEVER, "plain_sums", "plain_sums", NEVER)
+    ),
     Output("The Gaussian process's sums", ("gp",), (NEVER, NEVER, NEVER, NEVER, ALWAYS)),
     Output("Sums for learnt features", ("preparation",), _all("plain_sums")),
     Output("Sums of scores", ("search", "grid", "resample", "tally"), _all(ALWAYS)),
@@ -70,6 +76,8 @@ class Policy:
             if self.approved:
                 raise InputError(UNKNOWN)
             return
+        if request.preparation.HasField("begin"):  # which is answered with no number
+            output = OUTPUT_OF["recall"]
         coupling = self.approved.coupling if self.approved else None
         if coupling is None and request.solver.HasField("setup"):
             coupling = request.solver.setup.coupling

@@ -1,12 +1,14 @@
 """A site's side of cross-validation: its folds, and what it keeps of each fit."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths.scores import stability
 from federated.protocol.layout import Layout
-from federated.site.draws import generator, stratified_folds
+from federated.site.draws import generator, shuffled, stratified_folds
 from federated.site.scoring import Predictions
 
 
@@ -40,8 +42,17 @@ class Search:
             level(self.outer.folds != fold, f"folds without {fold}")
             for fold in range(layout.folds if layout.nested else 0)
         ]
-        # Non-zero weights per cell: a row for each fold's inner search, and last the outer search.
-        self._nonzero = np.zeros((len(self.inner) + 1, layout.cells), dtype=np.int64)
+        self.shuffled = [
+            replace(
+                self.outer,
+                decisions=self.outer.decisions.copy(),
+                is_case=shuffled(
+                    is_case, groups, self.outer.folds, generator(secret, f"permutation {number}")
+                ),
+            )
+            for number in range(layout.permutations)
+        ]
+        self._nonzero = np.zeros((layout.n_splits, layout.cells), dtype=np.int64)
         self._supports = np.zeros((layout.folds, layout.cells, (n_features + 7) // 8), dtype=np.uint8)
         self._awaited = set(layout.keys)
 
@@ -52,26 +63,44 @@ class Search:
             rows[np.flatnonzero(rows)] = self.inner[fold].folds != inner
         return rows
 
-    def record(self, key: int, weights: NDArray[np.float64], decisions: NDArray[np.float64]) -> None:
-        self._awaited.remove(key)
-        fold, inner, cell = self.layout.place(key)
-        support = weights != 0
+    def is_case(self, split: int) -> NDArray[np.bool_]:
+        return self._level(split).is_case
+
+    def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
+        """`support` is packed. A fit may come again, after some other site has lost it."""
+        self._awaited.discard(key)
+        split, (fold, inner, cell) = self.layout.split(key), self.layout.place(key)
         if inner is None:
-            level, tested = self.outer, self.outer.folds == fold
-            self._supports[fold, cell] = np.packbits(support)
+            level, tested = self._level(split), self.outer.folds == fold
+            if level is self.outer:
+                self._supports[fold, cell] = support
         else:
             level, tested = self.inner[fold], self.inner[fold].folds == inner
             decisions = decisions[self.outer.folds != fold]
         level.decisions[cell, tested] = decisions[tested]
-        self._nonzero[-1 if inner is None else fold, cell] += np.count_nonzero(support)
+        self._nonzero[split - 1, cell] = np.bitwise_count(support).sum()
 
     def grid(self, outer_fold: int | None = None) -> tuple[Predictions, NDArray[np.int64]]:
         """Every cell's predictions and its count of non-zero weights."""
-        if self._awaited:
-            raise RuntimeError("Scores were asked for before every fit had finished.")
+        nonzero = self._finished_counts()
         if outer_fold is None:
-            return self.outer, self._nonzero[-1]
-        return self.inner[outer_fold], self._nonzero[outer_fold]
+            return self.outer, nonzero[0].sum(axis=0)
+        return self.inner[outer_fold], nonzero[1 : 1 + self.layout.folds, outer_fold].sum(axis=0)
+
+    def permuted_grids(self) -> list[np.ndarray]:
+        """Scores, their weights and counts of non-zero weights, with a row for each permutation."""
+        nonzero = self._finished_counts()[-self.layout.permutations :].sum(axis=1)
+        scores = zip(*(predictions.scores() for predictions in self.shuffled), strict=True)
+        return [*(np.concatenate(part, axis=1) for part in scores), nonzero]
 
     def stability(self, cell_of_fold: NDArray[np.intp]) -> float:
         return stability(self._supports[np.arange(self.layout.folds), cell_of_fold], self._n_features)
+
+    def _level(self, split: int) -> Predictions:
+        number = self.layout.permutation(split)
+        return self.outer if number is None else self.shuffled[number]
+
+    def _finished_counts(self) -> NDArray[np.int64]:
+        if self._awaited:
+            raise RuntimeError("Scores were asked for before every fit had finished.")
+        return self._nonzero.reshape(-1, self.layout.folds, self.layout.cells)

@@ -3,7 +3,6 @@
 import json
 import re
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
@@ -11,22 +10,25 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from federated.errors import InputError, SubjectError
+from federated.maths.products import scatter
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema
 from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
-from federated.protocol.layout import FINAL
-from federated.protocol.scoring_pb2 import TallyRequest
+from federated.protocol.scoring_pb2 import AsNewSiteRequest, TallyRequest
+from federated.protocol.solver_pb2 import SolverRequest
 from federated.protocol.weights_pb2 import SaveRequest
 from federated.site.audit import Audit
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
+from federated.site.fits import Fits
 from federated.site.limits import check_limits
 from federated.site.pinned import PinnedTotals
 from federated.site.policy import OUTPUT_OF, UNKNOWN, Withheld
+from federated.site.preparation import Preparer
 from federated.site.setup import SiteSetup
 from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
-from federated.site.solver import SiteSolver, Solution
+from federated.site.solver import SiteSolver
 from federated.site.summands import Summands
 from federated.site.weights import SiteModel
 
@@ -34,12 +36,12 @@ from federated.site.weights import SiteModel
 class Site:
     def __init__(self, setup: SiteSetup, threads: int = 1) -> None:
         self.name = setup.name
-        self.solutions: dict[int, Solution] = {}  # by problem key, of fits outside a search
         self._setup = setup
         self._threads = threads
         self._summands = Summands(setup.name, setup.identity)
         self._screening: np.ndarray | None = None
         self._is_open = False
+        self._solver: SiteSolver | None = None  # of the features as they are now
         study = setup.identity.study if setup.identity else b""
         self._pinned = PinnedTotals(setup.folder, study)
         self._audit = Audit(setup.audit, study)
@@ -61,7 +63,7 @@ class Site:
 
     def size(self) -> float:
         """How many numbers the site holds; infinite while it has yet to read its files. Not a message."""
-        cohort = self.__dict__.get("_cohort", self._setup.source)
+        cohort = self._cohort if self._is_open else self._setup.source
         return cohort.features.size if isinstance(cohort, Cohort) else np.inf
 
     def _admit(self, request: Request, message: bytes) -> None:
@@ -79,22 +81,6 @@ class Site:
         match request.WhichOneof("kind"):
             case "masking":
                 return self._summands.handle(request.masking)
-            case "solver":
-                return self._summands.reply(self._solver.handle(request.solver))
-            case "screening":
-                return self._summands.reply([self._screening_sums()])
-            case "open":
-                return self._summands.reply([self._open(request.open)])
-            case "search":
-                return self._summands.reply(self._evaluation.start_search(request.search))
-            case "grid":
-                return self._summands.reply(self._evaluation.grid(request.grid))
-            case "resample":
-                return self._summands.reply(self._evaluation.resample(request.resample))
-            case "tally":
-                return self._summands.reply(self._tally(request.tally))
-            case "save":
-                return self._summands.reply([self._save(request.save)])
             case "schema":
                 return Reply(release=Release(schema=self._schema()))
             case "census":
@@ -102,8 +88,44 @@ class Site:
             case "site_scores":
                 return Reply(release=self._site_scores(request.site_scores))
             case "weights":
-                final = self.solutions[FINAL]
-                return Reply(release=Release(weights=pack(np.append(final.weights, final.intercept))))
+                return Reply(release=self._weights())
+        return self._summands.reply(self._terms(request))
+
+    def _terms(self, request: Request) -> list[np.ndarray]:
+        """The site's part in a sum."""
+        sits_out = request.sits_out == self.name != ""
+        match request.WhichOneof("kind"):
+            case "screening":
+                return [self._screening_sums()]
+            case "open":
+                return [self._open(request.open)]
+            case "preparation":
+                self._solver = None
+                return self._preparer.handle(request.preparation, sits_out)
+            case "spread":
+                return [self._spread(request.spread.split)]
+            case "solver":
+                return self._solve(request.solver)
+            case "search":
+                return self._evaluation.start_search(request.search)
+            case "grid":
+                return self._evaluation.grid(request.grid)
+            case "resample":
+                return self._evaluation.resample(request.resample)
+            case "tally":
+                return self._tally(request.tally)
+            case "mean":
+                return self.fits.mean_summands(sits_out)
+            case "as_new_site":
+                self._predict_as_new_site(request.as_new_site)
+                return []
+            case "save":
+                return [self._save(request.save)]
+            case "recall":
+                return [self.fits.recall(request.recall)]
+            case "forget":
+                self.fits.forget(request.forget.study)
+                return []
         raise InputError(UNKNOWN)
 
     def _failure(self, error: Exception) -> Failure:
@@ -137,13 +159,36 @@ class Site:
         return Evaluation(self._cohort, self._setup.policy.min_count, self._setup.secret)
 
     @cached_property
-    def _solver(self) -> SiteSolver:
-        return SiteSolver(
-            self._cohort.features,
-            training_labels=self._evaluation.training_labels,
-            deliver=_keeper(self._evaluation, self.solutions),
-            threads=self._threads,
-        )
+    def _preparer(self) -> Preparer:
+        return Preparer(self._cohort, self._evaluation.training_rows, self._setup.policy.min_count)
+
+    @cached_property
+    def fits(self) -> Fits:
+        return Fits(self._cohort, self._evaluation, self._setup.folder, self._setup.secret)
+
+    def _solve(self, request: SolverRequest) -> list[np.ndarray]:
+        if self._solver is None:
+            self._solver = SiteSolver(
+                self._preparer.features,
+                training_labels=self._evaluation.training_labels,
+                deliver=self.fits.keep,
+                threads=self._threads,
+            )
+        return self._solver.handle(request)
+
+    def _spread(self, split: int) -> np.ndarray:
+        rows = self._evaluation.training_rows(split)
+        return np.array([rows.sum() - 1, scatter(self._preparer.features, rows)])
+
+    def _predict_as_new_site(self, request: AsNewSiteRequest) -> None:
+        if request.site == self.name:
+            mean = unpack(request.mean)
+            self._evaluation.record_as_new_site(self._preparer.features @ mean[:-1] + mean[-1])
+
+    def _weights(self) -> Release:
+        final, learnt = self.fits.final, self._preparer.transform.arrays()
+        transform = {name: pack(array) for name, array in learnt.items()}
+        return Release(weights=pack(np.append(final.weights, final.intercept)), transform=transform)
 
     def _screening_sums(self) -> np.ndarray:
         source = self._setup.source
@@ -191,7 +236,7 @@ class Site:
     def _save(self, request: SaveRequest) -> np.ndarray:
         if not re.fullmatch(r"[a-z0-9-]{1,64}", request.model_id):
             raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
-        final, source = self.solutions[FINAL], self._setup.source
+        final, source = self.fits.final, self._setup.source
         files = None if isinstance(source, Cohort) else source
         if self._setup.folder:
             SiteModel(
@@ -207,7 +252,13 @@ class Site:
         return np.array([np.count_nonzero(final.weights)], dtype=np.int64)
 
     def _schema(self) -> Schema:
-        return Schema(n_features=self._cohort.features.shape[1], names_digest=self._cohort.names_digest)
+        cohort, source = self._cohort, self._setup.source
+        return Schema(
+            measure="" if isinstance(source, Cohort) else source.measure,
+            n_features=cohort.features.shape[1],
+            names_digest=cohort.names_digest,
+            n_covariates=0 if cohort.covariates is None else cohort.covariates.shape[1],
+        )
 
     def _census(self) -> Census:
         policy, counts, excluded = self._setup.policy, self._counts(), self._cohort.excluded
@@ -224,14 +275,3 @@ class Site:
         policy, (counts, histogram, curve) = self._setup.policy, self._evaluation.tally(request)
         may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
         return [counts, histogram * (policy.small_counts or may_show), curve]
-
-
-def _keeper(evaluation: Evaluation, solutions: dict[int, Solution]) -> Callable[[int, Solution], None]:
-    """Of a search's hundreds of fits only predictions and supports are kept; any other fit is kept whole."""
-
-    def keep(key: int, solution: Solution) -> None:
-        if key == FINAL or evaluation.search is None:
-            solutions[key] = solution
-        evaluation.record(key, solution.weights, solution.decision)
-
-    return keep

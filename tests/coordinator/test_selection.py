@@ -59,7 +59,7 @@ def test_cross_validated_figures(plain):
     np.testing.assert_allclose([cell["within_site_auc"] for cell in results["search"]["cells"]], expected)
     assert expected[best] == pytest.approx(expected.max())
     assert expected[0] == 0.5 < 0.65 < expected[best]
-    assert (results["model"]["lam"], results["model"]["gamma"]) == PLAN.cells[best]
+    assert (results["model"]["lam"], results["model"]["gamma"]) == PLAN.cells[best][:2]
 
     found = results["cross_validation"]
     is_case = np.concatenate([level.is_case for level in levels])
@@ -103,7 +103,7 @@ def test_held_out_figures(plain):
     results, sites = plain
     truth, values = [], []
     for site, subjects in zip(sites, COHORTS, strict=True):
-        final = site.solutions[0]
+        final = site.fits.final
         truth.append(subjects.labels[subjects.held_out] > 0)
         values.append(subjects.features[subjects.held_out] @ final.weights + final.intercept)
     correct = int(np.sum(np.concatenate(truth) == (np.concatenate(values) > 0)))
@@ -113,7 +113,7 @@ def test_held_out_figures(plain):
     assert found["binomial_p"] == pytest.approx(binomtest(correct, 51, alternative="greater").pvalue)
     assert found["within_site_auc"] == pytest.approx(auc)
     assert found["intervals"]["within_site_auc"]["low"] < auc < found["intervals"]["within_site_auc"]["high"]
-    nonzero = sum(np.count_nonzero(site.solutions[0].weights) for site in sites)
+    nonzero = sum(np.count_nonzero(site.fits.final.weights) for site in sites)
     assert results["model"]["sparsity"] == nonzero / (3 * FEATURES) > 0
 
 

@@ -52,7 +52,7 @@ def test_no_fit_of_a_nested_search_is_scored_on_a_subject_or_a_relative_it_train
         fold, inner, cell = layout.place(key)
         assert not rows[search.outer.folds == fold].any()
         assert rows.sum() > (24 if inner is None else 14)
-        search.record(key, np.ones(1), np.where(np.isin(groups, groups[rows]), -1.0, cell))
+        search.record(key, np.ones(1, np.uint8), np.where(np.isin(groups, groups[rows]), -1.0, cell))
     for fold in (None, 0, 1, 2):
         predictions, nonzero = search.grid(fold)
         assert (predictions.decisions == [[0], [1]]).all()

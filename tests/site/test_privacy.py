@@ -43,7 +43,7 @@ def test_no_id_row_label_list_prediction_or_weight_is_sent():
     wire = b"".join(reply for _, reply in engine.heard)
     assert b"patient" not in wire
     for site, subjects in zip(engine.sites, COHORTS, strict=True):
-        final = site.solutions[0]
+        final = site.fits.final
         private = np.concatenate(
             [
                 subjects.features.ravel(),

@@ -1,6 +1,6 @@
 """The coordinator's side of the solvers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -26,8 +26,12 @@ def solve(
     *,
     tol: float,
     max_iter: int | None = None,
+    splits: Iterable[int] = (),
 ) -> Iterator[Fit]:
-    """Yield the fits as they finish. Each site has its solution to a problem before that fit is yielded."""
+    """Yield the fits as they finish. Each site has its solution to a problem before that fit is yielded.
+
+    The units come from the training subjects of the problems' splits, and of any other `splits`.
+    """
     for problem in problems:
         model.check_strengths(problem.lam, problem.gamma, problem.mu)
     if not 0 < tol < np.inf or (max_iter is not None and max_iter < 1):
@@ -41,6 +45,7 @@ def solve(
         fit_intercept=model.fit_intercept,
         centres=pack(np.asarray(model.centres, dtype=np.float64)) if model.is_spatial else None,
         n_sites=federation.n_sites,
+        splits=sorted({*splits, *(problem.split for problem in problems)}),
         tol=tol,
         max_iter=min(max_iter or _MAX_ITER[model.solver], 2**31),
         lanes=affordable_lanes(model, federation.n_sites),

@@ -38,15 +38,15 @@ def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
-    setup.splits[:] = splits = sorted({problem.split for problem in problems})
-    subjects, (everyone, squares), features = total(SolverRequest(setup=setup))
+    counts, (everyone, squares), features = total(SolverRequest(setup=setup))
+    subjects = dict(zip(setup.splits, counts.tolist(), strict=True))
     scale = Scale.from_sums(n_edges, float(everyone), float(squares), features)
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
             chain = waiting.popleft()
-            lane = _LANES[setup.solver](setup, scale, int(subjects[splits.index(chain[0].split)]))
+            lane = _LANES[setup.solver](setup, scale, int(subjects[chain[0].split]))
             while chain:
                 fits = yield from lane.solve(chain[0], chain[1:])
                 solved = [fit.problem.key for fit in fits]

@@ -62,6 +62,7 @@ class SiteSolver:
         own = Setup()
         own.CopyFrom(setup)
         own.coupling, own.n_sites = "multitask", 1
+        self._finished.clear()
         self._alone = run_problems(self.handle, own, problems, self._features.edges)
 
     def _collect(self, keys: Sequence[int]) -> list[np.ndarray]:

@@ -1,0 +1,118 @@
+"""Which fits are finished, so that a study can go on after the coordinator or a site was lost.
+
+An attempt repeats the study's requests from the first, and skips the fits that both the journal and every
+site hold. Fits that start from one another (a chain) finish together, so what is left to do comes out as it
+would have without the interruption.
+"""
+
+import hashlib
+import json
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from federated.checkpoints import Checkpoints
+from federated.coordinator.federation import Federation
+from federated.coordinator.solver.fit import Fit
+from federated.coordinator.solver.schedule import in_working_order
+from federated.errors import SiteError, SitesRestarted
+from federated.maths.model import Problem
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.recovery_pb2 import ForgetRequest, RecallRequest
+
+Outcome = TypeVar("Outcome")
+Solver = Callable[[Sequence[Problem]], Iterator[Fit]]
+
+_log = logging.getLogger("federated")
+
+
+class Journal:
+    """`study` is all that decides the fits, but for the sites' data. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None = None, study: Any = None) -> None:
+        self._study = hashlib.sha256(json.dumps(study, sort_keys=True).encode()).hexdigest()[:32]
+        self._checkpoints = Checkpoints(folder, self._study) if folder else None
+        self.model_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        self.attempts = self.fits_reused = 0
+        if self._checkpoints and (start := self._checkpoints.load("start")):
+            self.attempts = start[0].item()
+
+    def persist(self, federation: Federation, work: Callable[[], Outcome]) -> Outcome:
+        """Do `work` until it ends without a site having restarted. The engine ends a hopeless wait."""
+        while True:
+            self.attempts, self.fits_reused = self.attempts + 1, 0
+            if self._checkpoints:
+                self._checkpoints.save("start", [np.array([self.attempts])])
+            try:
+                federation.begin()
+                return work()
+            except SitesRestarted as restarted:
+                _log.warning("Restarted: %s. Going on from the finished fits.", restarted)
+
+    def fits(
+        self, federation: Federation, stage: str, problems: Sequence[Problem], n_features: int, solve: Solver
+    ) -> Iterator[Fit]:
+        """Every problem's fit. `solve` is given the problems that are still to do, if there are any."""
+        if not self._checkpoints:
+            yield from solve(problems)
+            return
+        chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems)}
+        records = {name: record for name, chain in chains.items() if (record := self._load(name, chain))}
+        attempt = secrets.randbits(63)
+        request = RecallRequest(study=self._study, stage=stage, attempt=attempt)
+        for name, record in records.items():
+            request.keys.extend(problem.key for problem in chains[name])
+            request.attempts.extend([record[0].item()] * len(chains[name]))
+        (holders,) = federation.total(Request(recall=request))
+        lost = {key for key, count in zip(request.keys, holders, strict=True) if count < federation.n_sites}
+        for name, record in records.items():
+            if lost.isdisjoint(problem.key for problem in chains[name]):
+                self.fits_reused += len(chains[name])
+                yield from _read_fits(chains.pop(name), record, n_features)
+        name_of = {problem.key: name for name, chain in chains.items() for problem in chain}
+        finished: dict[str, dict[int, Fit]] = {name: {} for name in chains}
+        for fit in solve([p for p in problems if p.key in name_of]) if chains else ():
+            name = name_of[fit.problem.key]
+            finished[name][fit.problem.key] = fit
+            if len(finished[name]) == len(chains[name]):
+                fits = [finished[name].pop(problem.key) for problem in chains[name]]
+                self._checkpoints.save(name, _record(attempt, fits))
+                yield from fits
+
+    def discard(self, federation: Federation) -> None:
+        """Once the results are safe. A site that is gone by now keeps its checkpoints, which do no harm."""
+        if self._checkpoints:
+            self._checkpoints.discard()
+            try:
+                federation.total(Request(forget=ForgetRequest(study=self._study)))
+            except (SiteError, SitesRestarted) as error:
+                _log.warning("The results are written, but checkpoints may be left at sites. %s", error)
+
+    def _load(self, name: str, chain: Sequence[Problem]) -> list[np.ndarray] | None:
+        record = self._checkpoints.load(name) if self._checkpoints else None
+        return record if record and np.array_equal(record[1], _settings(chain)) else None
+
+
+def _settings(problems: Sequence[Problem]) -> np.ndarray:
+    return np.array([(p.key, p.split, p.lam, p.gamma, p.mu) for p in problems], dtype=np.float64)
+
+
+def _record(attempt: int, fits: Sequence[Fit]) -> list[np.ndarray]:
+    return [
+        np.array([attempt]),
+        _settings([fit.problem for fit in fits]),
+        np.array([(fit.objective, fit.bound, fit.rounds, fit.converged) for fit in fits], dtype=np.float64),
+        np.packbits([fit.support for fit in fits], axis=1),
+    ]
+
+
+def _read_fits(chain: Sequence[Problem], record: list[np.ndarray], n_features: int) -> Iterator[Fit]:
+    supports = np.unpackbits(record[3], axis=1, count=n_features).view(bool)
+    for problem, figures, support in zip(chain, record[2].tolist(), supports, strict=True):
+        objective, bound, rounds, converged = figures
+        yield Fit(problem, objective, bound, int(rounds), bool(converged), support)

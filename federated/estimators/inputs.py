@@ -1,0 +1,71 @@
+"""What callers hand to an estimator, checked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.multiclass import check_classification_targets
+
+from federated.errors import InputError
+
+
+def strengths(values: float | Sequence[float], name: str) -> tuple[float, ...]:
+    try:
+        return tuple(dict.fromkeys(np.asarray(values, dtype=np.float64).ravel().tolist()))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be made of numbers; got {values!r}.") from None
+
+
+def two_classes(labels: np.ndarray) -> np.ndarray:
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) == 1:
+        raise InputError("y has only one class, and a classifier needs both cases and controls.")
+    if len(classes) > 2:
+        raise InputError(
+            f"Only binary classification is supported. y has {len(classes)} classes; "
+            "recode it as case or control."
+        )
+    return classes
+
+
+def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDArray[np.intp]]:
+    """The distinct values, sorted, and which of them each subject has."""
+    array = np.asarray(values)
+    if array.shape != (subjects,):
+        raise InputError(
+            f"{name} needs one entry for each of the {subjects} rows of X; got shape {array.shape}."
+        )
+    remedy = f"{name} has a missing value, or mixes text and numbers. Give every row a value of one kind."
+    # NumPy turns a list of text and NaN into text alone.
+    if isinstance(values, list | tuple) and len({isinstance(value, str) for value in values}) > 1:
+        raise InputError(remedy)
+    try:
+        distinct, codes = np.unique(array, return_inverse=True)
+        if any(value is None or value != value for value in distinct.tolist()):
+            raise InputError(remedy)
+    except TypeError:
+        raise InputError(remedy) from None
+    return distinct, codes
+
+
+def covariate_table(values: ArrayLike | None, subjects: int) -> NDArray[np.float64] | None:
+    """Subjects × covariates, where NaN is a missing value."""
+    if values is None:
+        return None
+    try:
+        table = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("covariates must be numbers. Write a category, such as sex, as 0 and 1.") from None
+    if table.ndim not in (1, 2) or len(table) != subjects or not table.size or np.isinf(table).any():
+        raise InputError(
+            f"covariates needs a row of finite numbers, or NaN, for each of the {subjects} rows of X; "
+            f"got shape {table.shape}."
+        )
+    return table.reshape(subjects, -1)
+
+
+def take(table: np.ndarray, rows: NDArray[np.intp]) -> np.ndarray:
+    """The rows are sorted. If they are all one run, a view will do."""
+    is_one_run = rows[-1] - rows[0] + 1 == len(rows)
+    return np.ascontiguousarray(table[rows[0] : rows[-1] + 1] if is_one_run else table[rows])
