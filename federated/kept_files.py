@@ -53,5 +53,8 @@ class Versions:
     def latest(self) -> Path | None:
         return next(reversed(self.paths()), None)
 
+    def next(self) -> Path:
+        return self.path(max(self.numbers(), default=0) + 1)
+
     def add(self, content: bytes, *, private: bool = False) -> Path:
-        return write_new(self.path(max(self.numbers(), default=0) + 1), content, private=private)
+        return write_new(self.next(), content, private=private)

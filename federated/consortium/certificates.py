@@ -89,6 +89,14 @@ def validity(certificate: bytes) -> Validity:
     return loaded.not_valid_before_utc, loaded.not_valid_after_utc
 
 
+def out_of_date(certificate: bytes) -> str:
+    """As in "expired on …", by this machine's clock. Empty while the certificate is valid."""
+    (start, end), now = validity(certificate), datetime.now(UTC)
+    if now < start:
+        return f"is not valid until {start:%Y-%m-%d %H:%M} UTC"
+    return f"expired on {end:%Y-%m-%d}" if now > end else ""
+
+
 def is_issued_by(certificate: bytes, authority: bytes) -> bool:
     try:
         x509.load_pem_x509_certificate(certificate).verify_directly_issued_by(

@@ -1,0 +1,29 @@
+"""The process that a site leaves running."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from federated.consortium.admission import admit
+from federated.consortium.member import Member
+from federated.engines.grpc import Credentials, Hello, serve
+from federated.engines.ray_session import ray_session
+from federated.engines.simulated import ENGINES
+
+
+def credentials(member: Member) -> Credentials:
+    roster = member.roster()
+    key = member.key(roster)
+    return Credentials(roster.authority, roster.sites[member.name], key)
+
+
+def run_agent(member: Member, stop: threading.Event) -> None:
+    @contextmanager
+    def open_study(hello: Hello) -> Iterator[Callable[[bytes], bytes]]:
+        with ENGINES[member.engine]([admit(member.path, hello)]) as engine:
+            yield lambda request: engine.exchange(request)[0]
+
+    own = credentials(member)
+    # Ray starts first, since a process must not fork once it uses gRPC.
+    with ray_session() if member.engine == "ray" else nullcontext():
+        serve(member.coordinator, own, open_study, stop)

@@ -1,0 +1,84 @@
+"""The studies that a site has agreed to. Each approval has a folder, which also gets that study's results."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from federated.consortium.fingerprints import spoken
+from federated.consortium.proposal import Proposal
+from federated.consortium.records import Record
+from federated.consortium.snapshot import Snapshot
+from federated.kept_files import Versions, write_new
+
+
+class ApprovalRecord(Record):
+    what = "an approval"
+    remedy = "Restore it from a backup, or move it away and approve the study again."
+    max_bytes = 1 << 27  # a million subjects
+
+    hash: str
+    time: datetime
+    roster: dict[str, bytes]  # each site's public key
+    cohort: Snapshot
+
+
+@dataclass(frozen=True)
+class Approval:
+    folder: Path
+
+    @property
+    def study_file(self) -> Path:
+        return self.folder / "study.toml"
+
+    @property
+    def record_file(self) -> Path:
+        return self.folder / "approval.json"
+
+    def record(self) -> ApprovalRecord:
+        return ApprovalRecord.read(self.record_file)
+
+    def is_withdrawn(self) -> bool:
+        return (self.folder / "withdrawn").exists()
+
+    def withdraw(self) -> None:
+        with suppress(FileExistsError):
+            write_new(self.folder / "withdrawn", f"{datetime.now(UTC).isoformat()}\n".encode())
+
+
+class Approvals:
+    def __init__(self, site_folder: Path) -> None:
+        self._folders = Versions(site_folder, "study", "")
+
+    def __iter__(self) -> Iterator[Approval]:
+        """Oldest first. The record is written last, so a folder without one is no approval."""
+        return (each for each in map(Approval, self._folders.paths()) if each.record_file.exists())
+
+    def in_force(self, study_hash: bytes) -> Approval | None:
+        wanted = study_hash.hex()
+        return next((each for each in self if not each.is_withdrawn() and each.record().hash == wanted), None)
+
+    def add(self, proposal: Proposal, study_text: bytes, cohort: Snapshot) -> Approval:
+        """Takes the place of an earlier approval of the same study, whose checkpoints are then not used."""
+        if earlier := self.in_force(proposal.hash()):
+            earlier.withdraw()
+        approval = Approval(self._folders.next())
+        record = ApprovalRecord(
+            hash=proposal.hash().hex(), time=datetime.now(UTC), roster=proposal.roster.keys(), cohort=cohort
+        )
+        write_new(approval.study_file, study_text)
+        write_new(approval.record_file, record.content(), private=True)
+        return approval
+
+    def describe(self) -> Iterator[str]:
+        for approval in self:
+            record = approval.record()
+            state = "withdrawn" if approval.is_withdrawn() else "approved"
+            yield f"{spoken(bytes.fromhex(record.hash))}  {state}"
+            yield (
+                f"  {len(record.cohort.subjects):,} subjects; sites {', '.join(record.roster)}; "
+                f"approved on {record.time:%Y-%m-%d %H:%M} UTC"
+            )
+            yield f"  Study: {approval.study_file}"
+            yield from (f"  Weights: {path}" for path in sorted(approval.folder.glob("weights-*.npz")))

@@ -1,0 +1,53 @@
+"""The coordinator of a consortium, from its study file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from federated import __version__
+from federated.atlas import Atlas
+from federated.consortium.authority import Authority
+from federated.consortium.certificates import out_of_date
+from federated.consortium.fingerprints import atlas_digest
+from federated.consortium.proposal import Proposal
+from federated.coordinator.federation import Federation
+from federated.engines.grpc import Credentials, GrpcEngine, Hello
+from federated.errors import InputError
+from federated.settings.consortium import ConsortiumSettings
+from federated.settings.study import StudySettings
+
+
+@contextmanager
+def consortium_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
+    with listener(propose(study, atlas)) as engine:
+        yield Federation(engine, masked=True)
+
+
+def propose(study: StudySettings, atlas: Atlas | None) -> Proposal:
+    roster = Authority(_settings(study).folder).roster()
+    roster.check_size()
+    return Proposal(study, atlas, roster)
+
+
+def listener(proposal: Proposal) -> GrpcEngine:
+    settings, roster = _settings(proposal.study), proposal.roster
+    authority = Authority(settings.folder)
+    own = Credentials(roster.authority, authority.certificate(), authority.key())
+    # No site could connect, and TLS would not say why.
+    if problem := out_of_date(own.certificate):
+        raise InputError(
+            f"The coordinator's certificate {problem}. Check the clock, then run `federated consortium renew`."
+        )
+    for name, certificate in roster.sites.items():
+        if problem := out_of_date(certificate):
+            raise InputError(
+                f"The certificate of site {name!r} {problem}. Check the clock, then run "
+                f"`federated consortium renew` for {name}."
+            )
+    hello = Hello(proposal.hash(), atlas_digest(proposal.atlas), __version__)
+    return GrpcEngine(settings.listen, own, roster.sites, hello, settings.wait)
+
+
+def _settings(study: StudySettings) -> ConsortiumSettings:
+    if study.consortium is None:
+        raise InputError('The study file needs a [consortium] table, with folder = "…", in place of [data].')
+    return study.consortium

@@ -1,0 +1,26 @@
+"""A study as the coordinator and every site must agree on it."""
+
+from dataclasses import dataclass
+
+from federated.atlas import Atlas
+from federated.consortium.fingerprints import atlas_digest, digest
+from federated.consortium.roster import Roster
+from federated.settings.study import StudySettings
+from federated.site.policy import Approved
+from federated.study import model_and_plan
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Each party makes its own, from its own atlas and roster."""
+
+    study: StudySettings
+    atlas: Atlas | None
+    roster: Roster
+
+    def hash(self) -> bytes:
+        return digest("study", [self.study.terms(), atlas_digest(self.atlas).hex(), self.roster.digest().hex()])
+
+    def work(self) -> Approved:
+        """Refuses settings that make no sense."""
+        return Approved(*model_and_plan(self.study, self.atlas))

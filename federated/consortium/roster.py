@@ -1,0 +1,71 @@
+"""Who is in a consortium. Masks are agreed only between the keys of a roster that each site has accepted."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from federated.consortium.certificates import is_issued_by, name_of, public_key, validity
+from federated.consortium.fingerprints import digest, key_digest, spoken
+from federated.consortium.records import Record
+from federated.errors import InputError
+from federated.settings.cluster import MAX_SITES
+
+MIN_SITES = 3
+
+
+class Roster(Record):
+    what = "a roster"
+    remedy = "Use a roster file just as the coordinator's `federated consortium` wrote it."
+
+    version: Annotated[int, Field(ge=1, le=1_000_000)]
+    authority: bytes
+    sites: Annotated[dict[str, bytes], Field(max_length=MAX_SITES)]  # each one's certificate
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        public_key(self.authority)
+        for name, certificate in self.sites.items():
+            if not is_issued_by(certificate, self.authority) or name_of(certificate) != name:
+                raise ValueError(f"The certificate of {name[:70]!r} was not issued to it by the authority.")
+        # TLS would trust every certificate in the text, but the fingerprint covers only the first.
+        if any(pem.count(b"-----BEGIN") != 1 for pem in (self.authority, *self.sites.values())):
+            raise ValueError("An entry holds more than one certificate.")
+        names, keys = {name.lower() for name in self.sites}, set(self.keys().values())
+        if min(len(names), len(keys)) < len(self.sites):
+            raise ValueError("Two sites have the same name or the same key.")
+        return self
+
+    def keys(self) -> dict[str, bytes]:
+        return {name: public_key(self.sites[name]) for name in sorted(self.sites)}
+
+    def digest(self) -> bytes:
+        """Of names and keys only, so that renewing a certificate voids no approval."""
+        keys = {name: key.decode() for name, key in self.keys().items()}
+        return digest("roster", [public_key(self.authority).decode(), keys])
+
+    def check_size(self) -> None:
+        if len(self.sites) < MIN_SITES:
+            raise InputError(
+                f"A consortium needs at least {MIN_SITES} sites, since either of two could subtract its own "
+                f"numbers from a sum, and roster {self.version} has {len(self.sites)}. The coordinator adds "
+                "sites with `federated consortium add`."
+            )
+
+    def describe(self) -> Iterator[str]:
+        yield f"Roster {self.version} has these sites and keys:" if self.sites else "There are no sites yet."
+        width = max(map(len, self.sites), default=0)
+        for name, certificate in sorted(self.sites.items()):
+            until = validity(certificate)[1]
+            yield f"  {name:<{width}}  {spoken(key_digest(certificate))}  until {until:%Y-%m-%d}"
+        yield f"Roster fingerprint: {spoken(self.digest())}"
+
+
+def changes(before: dict[str, bytes], after: dict[str, bytes]) -> str:
+    """Between two rosters' keys, in words. Empty if there are none."""
+    found = {
+        "added": after.keys() - before.keys(),
+        "removed": before.keys() - after.keys(),
+        "with a new key": {name for name in after if before.get(name, after[name]) != after[name]},
+    }
+    return "; ".join(f"{', '.join(sorted(names))} {kind}" for kind, names in found.items() if names)
