@@ -1,0 +1,48 @@
+"""For commands that have commands of their own."""
+
+import logging
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
+
+from federated.cli.text import printable
+
+Action = Callable[[Namespace], None]
+
+
+def subcommands(parser: ArgumentParser) -> Callable[[Action], ArgumentParser]:
+    """Returns a function that adds an action under its own name, with its docstring as the help."""
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(action: Action) -> ArgumentParser:
+        name = action.__name__.removeprefix("_")
+        command = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
+        command.set_defaults(action=action)
+        return command
+
+    return add
+
+
+def say(*lines: str) -> None:
+    say_all(lines)
+
+
+def say_all(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def run_until_stopped() -> None:
+    """For commands that stay: a timed log on stderr, and an orderly end when a service manager asks."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log = logging.getLogger("federated")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(map(printable, super().format(record).split("\n")))

@@ -1,0 +1,154 @@
+"""`federated site`"""
+
+import threading
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from federated.cli.groups import run_until_stopped, say, say_all, subcommands
+from federated.errors import InputError
+
+if TYPE_CHECKING:
+    from federated.consortium.member import Member
+
+HELP = "For a site's administrator: join a consortium, approve studies, serve them, and see what was sent."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = (_request, _accept, _approve, _approvals, _withdraw, _preflight, _run, _audit)
+    commands = request, accept, approve, _, withdraw, *_ = list(map(subcommands(parser), actions))
+    for each in commands:
+        each.add_argument("site", type=Path, help="the site's own file")
+    request.add_argument("--new-key", action="store_true", help="replace a key that was revoked or exposed")
+    accept.add_argument("roster", type=Path, help="the roster file that the coordinator sent")
+    accept.add_argument("--fingerprint", help="as the other sites read it out; without it, only show")
+    approve.add_argument("study", type=Path, help="the study file that the coordinator sent")
+    approve.add_argument("--hash", help="as the coordinator gave it; without it, only show")
+    approve.add_argument(
+        "--despite-changes", action="store_true", help="although the cohort or the sites differ from last time"
+    )
+    withdraw.add_argument("hash", help="as `federated site approvals` lists it")
+
+
+def run(args: Namespace) -> int:
+    args.action(args)
+    return 0
+
+
+def _request(args: Namespace) -> None:
+    """Make the site's private key, and the signing request to send to the coordinator."""
+    from federated.consortium.fingerprints import key_digest, spoken
+
+    member = _member(args)
+    request = member.request(new_key=args.new_key)
+    say(
+        f"Send {request} to the coordinator, and nothing else from that folder.",
+        f"Key fingerprint of {member.name}: {spoken(key_digest(request.read_bytes()))}",
+    )
+
+
+def _accept(args: Namespace) -> None:
+    """Show a roster, and with its fingerprint accept it."""
+    from federated.consortium.fingerprints import matches
+    from federated.consortium.roster import Roster, changes
+
+    member, roster = _member(args), Roster.read(args.roster)
+    member.check_acceptable(roster)
+    say_all(roster.describe())
+    before = member.accepted()
+    if changed := before and changes(before.keys(), roster.keys()):
+        say(f"Since the last one: {changed}. Studies must be approved again.")
+    if args.fingerprint is None:
+        say(
+            "Not accepted yet. A coordinator could invent sites, so telephone each of the others: the key",
+            "beside its name must be its own. Then run this again with --fingerprint and the roster's.",
+        )
+        return
+    if not matches(args.fingerprint, roster.digest()):
+        raise InputError(
+            "That is not this roster's fingerprint, so it was not accepted. Check the typing. If the other "
+            "sites have another roster, ask the coordinator why."
+        )
+    member.accept(roster)
+    say(f"Accepted roster {roster.version}.")
+    if before and before.sites.get(member.name) != roster.sites[member.name]:
+        say("This site has a new certificate. Restart `federated site run` to use it.")
+
+
+def _approve(args: Namespace) -> None:
+    """Show a study in words, and with its hash approve it."""
+    from federated.consortium.fingerprints import matches, spoken
+    from federated.consortium.review import Review
+
+    review = Review(_member(args), args.study)
+    study_hash = review.proposal.hash()
+    say(*review.describe(), f"Study hash: {spoken(study_hash)}")
+    if args.hash is not None and not matches(args.hash, study_hash):
+        raise InputError(
+            "That is not the hash that this site finds, so nothing was approved. Check the typing. Otherwise "
+            "the study file, the atlas or the roster is not the coordinator's: compare the roster fingerprint "
+            "above, and `federated site preflight` compares the atlas."
+        )
+    if approval := review.existing():
+        say(f"This study is approved already, in {approval.folder}.")
+        return
+    risks = list(review.risks())
+    say_all(f"Warning: {risk}" for risk in risks)
+    if args.hash is None:
+        say(f"Not approved yet. To approve, add --hash with the study's{', and --despite-changes' * bool(risks)}.")
+    elif risks and not args.despite_changes:
+        raise InputError("Nothing was approved. If you accept the risk above, add --despite-changes.")
+    else:
+        say(f"Approved. The study's weights will be in {review.approve().folder}.")
+
+
+def _approvals(args: Namespace) -> None:
+    """List the studies that were approved, with the weights that each has left here."""
+    from federated.consortium.approvals import Approvals
+
+    say_all(list(Approvals(_member(args).folder).describe()) or ["No study has been approved."])
+
+
+def _withdraw(args: Namespace) -> None:
+    """Stop serving a study, even if it is running. Its files are kept."""
+    from federated.consortium.approvals import Approvals
+    from federated.consortium.fingerprints import matches
+
+    approvals = Approvals(_member(args).folder)
+    found = [each for each in approvals if matches(args.hash, bytes.fromhex(each.record().hash))]
+    if not found:
+        raise InputError(f"No study has the hash {args.hash!r}. `federated site approvals` lists them.")
+    for approval in found:
+        approval.withdraw()
+    say("Withdrawn. The site answers no further request for that study.")
+
+
+def _preflight(args: Namespace) -> None:
+    """Check the certificate, the connection, the study and the data, and explain the first fault."""
+    from federated.consortium.preflight import preflight
+
+    say_all(f"ok  {step:<11}  {detail}" for step, detail in preflight(_member(args)))
+    say("The site is ready.")
+
+
+def _run(args: Namespace) -> None:
+    """Serve approved studies, one after another, until stopped."""
+    from federated.consortium.agent import run_agent
+
+    run_until_stopped()
+    run_agent(_member(args), threading.Event())
+
+
+def _audit(args: Namespace) -> None:
+    """Summarise all that the site has sent."""
+    from federated.cli.audit import audit_lines
+    from federated.site.audit import summarise
+
+    path = _member(args).audit
+    say_all(audit_lines(summarise(path)) if path.exists() else [f"There is no {path}: nothing has been sent."])
+
+
+def _member(args: Namespace) -> "Member":
+    from federated.consortium.member import Member
+
+    return Member(args.site)

@@ -1,0 +1,79 @@
+"""A study that is put before a site's administrator."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from federated.consortium.approvals import Approval, Approvals
+from federated.consortium.member import Member
+from federated.consortium.proposal import Proposal
+from federated.consortium.roster import changes
+from federated.consortium.snapshot import Snapshot
+from federated.consortium.wording import what_is_computed, what_leaves
+from federated.errors import InputError
+from federated.kept_files import read_small
+from federated.settings.files import read_settings
+from federated.settings.study import StudySettings
+from federated.site.from_file import setup_from_settings, site_atlas
+from federated.site.setup import Files
+
+
+class Review:
+    """Making one reads the site's data, and refuses a study that the site's file does not allow."""
+
+    def __init__(self, member: Member, path: Path) -> None:
+        self._text, study = read_small(path), read_settings(path, StudySettings)
+        site, atlas = member.settings, site_atlas(member.settings)
+        if study.consortium is None:
+            raise InputError(f"{path} has no [consortium] table. Give the study file that the coordinator sent.")
+        if (study.atlas is None) != (atlas is None):
+            raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
+        self.proposal = Proposal(study, atlas, member.roster())
+        self._policy = replace(setup_from_settings(site).policy, approved=self.proposal.work())
+        self._policy.check_study(len(self.proposal.roster.sites))
+        self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
+        if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
+            raise InputError(
+                f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} asks "
+                f"for {least}. `federated check` on that file shows who is out and why."
+            )
+        self._screens = bool(site.data.within_sd)
+        self._approvals = Approvals(member.folder)
+        self._before = next((each.record() for each in reversed(list(self._approvals))), None)
+
+    def describe(self) -> Iterator[str]:
+        yield from what_is_computed(self.proposal)
+        yield "Who takes part here"
+        yield (
+            f"  {self._cohort.training:,} subjects for training and {self._cohort.held_out:,} held out"
+            f"{', before within_sd is applied' * self._screens}."
+        )
+        yield "  Any change to their rows, their scans or [data] stops the study."
+        yield from what_leaves(self._policy, len(self.proposal.roster.sites))
+
+    def risks(self) -> Iterator[str]:
+        """What the coordinator could learn by subtracting the totals of the last study that was approved."""
+        if self._before is None:
+            return
+        if self._before.cohort != self._cohort:
+            added, removed, changed = self._cohort.since(self._before.cohort)
+            how = f"{added} added, {removed} removed, {changed} changed"
+            yield (
+                "The cohort differs from the one last approved "
+                f"({how if added or removed or changed else 'in its rules, its order or who is left out'}). "
+                "Two cohorts that differ by one person reveal that person, since the coordinator can subtract "
+                "one run's totals from the other's. If the earlier study has run, wait until many have changed."
+            )
+        before, now = self._before.roster, self.proposal.roster.keys()
+        if before.keys() != now.keys():
+            yield (
+                f"The sites differ from those last approved ({changes(before, now)}). If the earlier study has "
+                "run, subtracting its totals can reveal the figures of a site that joined or left."
+            )
+
+    def existing(self) -> Approval | None:
+        approval = self._approvals.in_force(self.proposal.hash())
+        return approval if approval and approval.record().cohort == self._cohort else None
+
+    def approve(self) -> Approval:
+        return self._approvals.add(self.proposal, self._text, self._cohort)

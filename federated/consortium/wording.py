@@ -1,0 +1,67 @@
+"""A study in the words that a site's administrator approves."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from federated.consortium.fingerprints import spoken
+from federated.consortium.proposal import Proposal
+from federated.errors import InputError
+from federated.site.policy import Policy
+
+_COUPLINGS = {
+    "multitask": "Each site gets weights of its own, and all select the same features.",
+    "separate": "Each site trains by itself, and only the scores are combined.",
+    "pooled": "All sites train one set of weights.",
+    "shared": "Each site gets weights of its own, which are pulled towards the sites' mean.",
+}
+
+
+def what_is_computed(proposal: Proposal) -> Iterator[str]:
+    study, plan, atlas = proposal.study, proposal.work().plan, proposal.atlas
+    source = f"the connections between {atlas.n_regions:,} regions" if atlas else "the sites' features"
+    yield "What is computed"
+    yield f"  A classifier that tells cases from controls by {source}."
+    if plan:
+        yield f"  {_COUPLINGS[study.model.coupling]}"
+        if plan.folds:
+            yield f"  {len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
+    for table, values in study.terms().items():
+        if isinstance(values, dict):
+            given = (f"{key} = {json.dumps(value)}" for key, value in values.items() if value is not None)
+            yield f"  [{table}] {', '.join(given)}"
+    yield "With whom"
+    yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."
+    yield f"  Roster fingerprint: {spoken(proposal.roster.digest())}"
+
+
+def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
+    """`policy` is the site's, with the study as `approved`."""
+
+    def needs(without: Policy) -> bool:
+        try:
+            without.check_study(n_sites)
+        except InputError:
+            return True
+        return False
+
+    yield "What will leave this site"
+    yield f"  Masked numbers, of which the coordinator sees only the total over all {n_sites} sites:"
+    yield "  counts of subjects, sums for screening, scores, and a number per feature in each training round."
+    yield "  The number of features, a digest of their names, and the cause of any error."
+    if needs(replace(policy, plain_sums=False)):
+        yield "  Plain sums of this site's data. Their totals give the sites' mean model or features, and let"
+        yield "  whoever has a person's scan test whether it took part."
+    if needs(replace(policy, leave_out=False)):
+        yield "  Totals over all sites but one, from which a single site's share can be worked out."
+    figures = "This site's own counts and scores"
+    if policy.site_figures:
+        yield f"  {figures}, where at least {policy.min_count} subjects are behind a figure."
+    if policy.weights:
+        yield "  This site's own weights, if the coordinator asks for them."
+    yield "What stays here"
+    yield "  Every id, scan, diagnosis and prediction."
+    if not policy.site_figures:
+        yield f"  {figures}."
+    if not policy.weights:
+        yield "  This site's weights file."
