@@ -25,7 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     approve.add_argument("study", type=Path, help="the study file that the coordinator sent")
     approve.add_argument("--hash", help="as the coordinator gave it; without it, only show")
     approve.add_argument(
-        "--despite-changes", action="store_true", help="although the cohort or the sites differ from last time"
+        "--despite-changes",
+        action="store_true",
+        help="although the cohort or the sites differ from last time",
     )
     withdraw.add_argument("hash", help="as `federated site approvals` lists it")
 
@@ -95,7 +97,9 @@ def _approve(args: Namespace) -> None:
     risks = list(review.risks())
     say_all(f"Warning: {risk}" for risk in risks)
     if args.hash is None:
-        say(f"Not approved yet. To approve, add --hash with the study's{', and --despite-changes' * bool(risks)}.")
+        say(
+            f"Not approved yet. To approve, add --hash with the study's{', and --despite-changes' * bool(risks)}."
+        )
     elif risks and not args.despite_changes:
         raise InputError("Nothing was approved. If you accept the risk above, add --despite-changes.")
     else:
@@ -142,10 +146,12 @@ def _run(args: Namespace) -> None:
 def _audit(args: Namespace) -> None:
     """Summarise all that the site has sent."""
     from federated.cli.audit import audit_lines
+    from federated.settings.files import read_settings
+    from federated.settings.site import SiteSettings
     from federated.site.audit import summarise
+    from federated.site.from_file import audit_file
 
-    path = _member(args).audit
-    say_all(audit_lines(summarise(path)) if path.exists() else [f"There is no {path}: nothing has been sent."])
+    say_all(audit_lines(summarise(audit_file(read_settings(args.site, SiteSettings)))))
 
 
 def _member(args: Namespace) -> "Member":

@@ -1,5 +1,6 @@
 """Whether a site serves the study that a coordinator announces, and what it holds that study to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,7 +21,9 @@ from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 
 _OWN_FAULT = "Its own set-up has a fault, which `federated site preflight` shows to its administrator."
-_UNREADABLE = "Its approval or its data cannot be read, as `federated site preflight` shows to its administrator."
+_UNREADABLE = (
+    "Its approval or its data cannot be read, as `federated site preflight` shows to its administrator."
+)
 
 
 class Guard:
@@ -63,8 +66,8 @@ class GuardedPolicy(Policy):
 
     guard: Guard = field(kw_only=True)
 
-    def check(self, request: Request) -> None:
-        super().check(request)
+    def check(self, request: Request, roster: Collection[str] | None = None) -> None:
+        super().check(request, roster)
         self.guard.check(request)
 
 
@@ -100,7 +103,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         )
     roster.check_size()
     policy = GuardedPolicy(**vars(setup.policy) | {"approved": proposal.work()}, guard=guard)
-    policy.check_study(len(roster.sites))
+    policy.check_study()
     return replace(
         setup,
         folder=approval.folder,

@@ -116,7 +116,9 @@ def _read_request(path: Path) -> tuple[bytes, str, bytes]:
     request = read_small(path)
     try:
         if b"PRIVATE KEY" in request:
-            raise InputError("It is a private key, which must never leave its site: that site needs a new one.")
+            raise InputError(
+                "It is a private key, which must never leave its site: that site needs a new one."
+            )
         if b"CERTIFICATE REQUEST-----" not in request:
             raise InputError("It is not a signing request.")
         return request, name_of(request), public_key(request)

@@ -19,7 +19,6 @@ class Member:
             raise InputError(f'{path} needs a [consortium] table, with coordinator = "host:port".')
         self.name, self.folder = site.name, site.state
         self.coordinator, self.engine = site.consortium.coordinator, site.consortium.engine
-        self.audit = self.folder / "audit.log"
         self._keys = Versions(self.folder, "private", ".key")
         self._rosters = Versions(self.folder, "roster", ".json")
 
@@ -39,7 +38,9 @@ class Member:
 
     def roster(self) -> Roster:
         if (roster := self.accepted()) is None:
-            raise InputError("This site has accepted no roster yet. Its administrator runs `federated site accept`.")
+            raise InputError(
+                "This site has accepted no roster yet. Its administrator runs `federated site accept`."
+            )
         return roster
 
     def key(self, roster: Roster) -> bytes:

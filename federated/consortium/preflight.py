@@ -17,9 +17,7 @@ from federated.errors import InputError
 _NOTICE = timedelta(days=30)
 _SECONDS = 5
 _RENEW = "Check this machine's clock; if it is right, the coordinator runs `federated consortium renew`"
-_OTHER_AUTHORITY = (
-    "is not from this consortium's authority. Check the address, and that no firewall inspects TLS on this port."
-)
+_OTHER_AUTHORITY = "is not from this consortium's authority. Check the address, and that no firewall inspects TLS on this port."
 _WRONG_NAME = (
     "is not for that name. Dial a name that `federated consortium show` lists, or have this one added with "
     "`federated consortium renew --host`."
@@ -44,7 +42,9 @@ def preflight(member: Member) -> Iterator[Passed]:
     own, roster = credentials(member), member.roster()
     yield Passed("Roster", f"version {roster.version}, {spoken(roster.digest())}")
     if problem := out_of_date(own.certificate):
-        raise InputError(f"This site's certificate {problem}. {_RENEW} for {member.name}, and sends the roster.")
+        raise InputError(
+            f"This site's certificate {problem}. {_RENEW} for {member.name}, and sends the roster."
+        )
     until = validity(own.certificate)[1]
     soon = "; ask the coordinator to renew it now" * (until - datetime.now(UTC) < _NOTICE)
     yield Passed("Certificate", f"{member.name}, until {until:%Y-%m-%d}{soon}")
@@ -89,6 +89,8 @@ def _closer_look(address: str, own: Credentials) -> str:
         fault = _CERTIFICATE_FAULTS.get(error.verify_code)
         return f"The certificate at {address} {fault}" if fault else ""
     except TimeoutError:
-        return f"{address} took the connection and then said nothing. Check the port, and any proxy on the way."
+        return (
+            f"{address} took the connection and then said nothing. Check the port, and any proxy on the way."
+        )
     except OSError:
         return ""

@@ -19,7 +19,9 @@ class Proposal:
     roster: Roster
 
     def hash(self) -> bytes:
-        return digest("study", [self.study.terms(), atlas_digest(self.atlas).hex(), self.roster.digest().hex()])
+        return digest(
+            "study", [self.study.terms(), atlas_digest(self.atlas).hex(), self.roster.digest().hex()]
+        )
 
     def work(self) -> Approved:
         """Refuses settings that make no sense."""

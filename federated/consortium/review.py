@@ -25,12 +25,14 @@ class Review:
         self._text, study = read_small(path), read_settings(path, StudySettings)
         site, atlas = member.settings, site_atlas(member.settings)
         if study.consortium is None:
-            raise InputError(f"{path} has no [consortium] table. Give the study file that the coordinator sent.")
+            raise InputError(
+                f"{path} has no [consortium] table. Give the study file that the coordinator sent."
+            )
         if (study.atlas is None) != (atlas is None):
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
         self._policy = replace(setup_from_settings(site).policy, approved=self.proposal.work())
-        self._policy.check_study(len(self.proposal.roster.sites))
+        self._policy.check_study()
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
             raise InputError(
@@ -39,7 +41,6 @@ class Review:
             )
         self._screens = bool(site.data.within_sd)
         self._approvals = Approvals(member.folder)
-        self._before = next((each.record() for each in reversed(list(self._approvals))), None)
 
     def describe(self) -> Iterator[str]:
         yield from what_is_computed(self.proposal)
@@ -52,19 +53,22 @@ class Review:
         yield from what_leaves(self._policy, len(self.proposal.roster.sites))
 
     def risks(self) -> Iterator[str]:
-        """What the coordinator could learn by subtracting the totals of the last study that was approved."""
-        if self._before is None:
+        """What the coordinator could learn by subtracting the totals of an earlier study."""
+        earlier = [approval.record() for approval in self._approvals]
+        if not earlier:
             return
-        if self._before.cohort != self._cohort:
-            added, removed, changed = self._cohort.since(self._before.cohort)
+        if earlier[-1].cohort != self._cohort:
+            # Any earlier cohort can be subtracted, and the nearest tells most.
+            others = (self._cohort.since(each.cohort) for each in earlier if each.cohort != self._cohort)
+            added, removed, changed = min(others, key=sum)
             how = f"{added} added, {removed} removed, {changed} changed"
             yield (
-                "The cohort differs from the one last approved "
+                "The cohort differs from one that was approved before "
                 f"({how if added or removed or changed else 'in its rules, its order or who is left out'}). "
                 "Two cohorts that differ by one person reveal that person, since the coordinator can subtract "
                 "one run's totals from the other's. If the earlier study has run, wait until many have changed."
             )
-        before, now = self._before.roster, self.proposal.roster.keys()
+        before, now = earlier[-1].roster, self.proposal.roster.keys()
         if before.keys() != now.keys():
             yield (
                 f"The sites differ from those last approved ({changes(before, now)}). If the earlier study has "

@@ -40,7 +40,7 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
 
     def needs(without: Policy) -> bool:
         try:
-            without.check_study(n_sites)
+            without.check_study()
         except InputError:
             return True
         return False

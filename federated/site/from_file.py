@@ -25,9 +25,14 @@ def setup_from_settings(site: SiteSettings) -> SiteSetup:
         source=Files(site.data, site_atlas(site)),
         folder=site.state,
         log=site.state / "site.log",
-        policy=Policy(**site.privacy.model_dump(exclude={"min_cohort"})),
+        audit=audit_file(site),
+        policy=Policy(**site.privacy.model_dump()),
         secret=_secret(site.state / "secret"),
     )
+
+
+def audit_file(site: SiteSettings) -> Path:
+    return site.state / "audit.log"
 
 
 def site_atlas(site: SiteSettings) -> Atlas | None:

@@ -154,8 +154,12 @@ class Deployment:
 
         text, out = (self / HUB / "study.toml").read_text(encoding="utf-8"), self / "in-process"
         path = self / HUB / "in-process.toml"
-        path.write_text(re.sub(r"\[consortium\].*?\n\n", lambda _: data, text, flags=re.DOTALL), encoding="utf-8")
-        with patch.object(study, "simulated_secret", lambda _, name: (self / name / "state/secret").read_bytes()):
+        path.write_text(
+            re.sub(r"\[consortium\].*?\n\n", lambda _: data, text, flags=re.DOTALL), encoding="utf-8"
+        )
+        with patch.object(
+            study, "simulated_secret", lambda _, name: (self / name / "state/secret").read_bytes()
+        ):
             results = run_study(path, out, engine="local")
         file_name = SiteModel.file_name(results["model"]["id"])
         return results, _weights(site_folder(out, name) / file_name for name in self.names)

@@ -1,0 +1,34 @@
+"""A site's audit log, as `federated site audit` shows it."""
+
+from collections.abc import Iterator
+
+from federated.consortium.fingerprints import spoken
+from federated.site.audit import Row, Summary
+
+_COLUMNS = "  {:<12}  {:<10}  {:>10}  {:>15}"
+
+
+def audit_lines(summary: Summary) -> Iterator[str]:
+    studies: dict[str, list[Row]] = {}
+    for row in summary.rows:
+        studies.setdefault(row.study, []).append(row)
+    for study, rows in studies.items():
+        first, last = min(row.first for row in rows), max(row.last for row in rows)
+        yield f"{_title(study)}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
+        yield _COLUMNS.format("asked for", "sent", "messages", "bytes")
+        yield from (_line(row.request, row.sent, [row]) for row in rows)
+        yield _line("total", "", rows)
+    if summary.unreadable:
+        yield f"Lines that cannot be read, as a crash may leave: {summary.unreadable:,}."
+
+
+def _title(study: str) -> str:
+    try:
+        return f"Study {spoken(bytes.fromhex(study))}" if study else "Outside a consortium"
+    except ValueError:
+        return f"Study {study}"
+
+
+def _line(request: str, sent: str, rows: list[Row]) -> str:
+    messages, size = sum(row.messages for row in rows), sum(row.bytes for row in rows)
+    return _COLUMNS.format(request, sent, f"{messages:,}", f"{size:,}")

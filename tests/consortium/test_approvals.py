@@ -1,0 +1,151 @@
+"""A site serves what its administrator approved, and nothing else."""
+
+import re
+import shutil
+import threading
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+
+from federated.consortium.agent import run_agent
+from federated.consortium.coordinator import consortium_federation
+from federated.consortium.member import Member
+from federated.coordinator.cohorts import open_cohorts
+from federated.errors import SiteError
+from federated.settings.files import read_settings
+from federated.settings.study import StudySettings
+from federated.study import study_atlas
+from tests.consortium.deployment import DIGEST, HUB, edit
+
+APPROVE = f"site approve site.toml ../{HUB}/study.toml"
+
+
+@contextmanager
+def serving(deployment):
+    """Every site's agent in a thread, and the coordinator's view of them."""
+    study, stop = read_settings(deployment / HUB / "study.toml", StudySettings), threading.Event()
+    with ExitStack() as cleanup, consortium_federation(study, study_atlas(study)) as federation:
+        for name in deployment.names:
+            agent = threading.Thread(target=run_agent, args=(Member(deployment / name / "site.toml"), stop))
+            agent.start()
+            cleanup.callback(agent.join)
+        cleanup.callback(stop.set)
+        federation.begin()
+        yield federation
+
+
+def drop_last_subject(folder):
+    *kept, last = (folder / "subjects.csv").read_text().splitlines()
+    (folder / "subjects.csv").write_text("\n".join(kept))
+    return last
+
+
+def change_a_scan(folder):
+    path = min((folder / "matrices").iterdir())
+    matrix = np.load(path)
+    matrix[0, 1] = matrix[1, 0] = matrix[0, 1] / 2
+    np.save(path, matrix)
+
+
+def swap_the_classes(folder):
+    edit(
+        folder / "site.toml",
+        'case = ["case"]\ncontrol = ["control"]',
+        'case = ["control"]\ncontrol = ["case"]',
+    )
+
+
+def test_a_study_is_shown_in_words_and_approved_only_by_its_hash(enrolled):
+    shown = enrolled.run("north", APPROVE)
+    leaves, stays = shown.split("What will leave this site")[1].split("What stays here")
+    assert "north, south, west" in shown and "3 settings are compared by 5-fold" in shown
+    assert "weights" in stays and "weights" not in leaves and "Plain sums" not in leaves
+    assert re.findall(DIGEST, shown)[-1] == enrolled.study_hash()
+    assert "nothing was approved" in enrolled.run("north", f"{APPROVE} --hash {'0' * 40}", 2)
+    assert "No study has been approved" in enrolled.run("north", "site approvals site.toml")
+    enrolled.approve("north")
+    assert "approved already" in enrolled.approve("north")[0]
+    assert enrolled.run("north", "site approvals site.toml").count(f"{enrolled.study_hash()}  approved") == 1
+
+
+def test_the_hash_follows_the_terms_and_the_atlas_but_not_their_spelling(enrolled):
+    study, atlas = enrolled / HUB / "study.toml", enrolled / HUB / "nodes.csv"
+    seen = [enrolled.study_hash()]
+    edit(study, "folds = 5", "# five, by default")
+    edit(study, "gamma = 0.004", "gamma = [4e-3]")
+    edit(study, f":{enrolled.port}", ":1")
+    atlas.write_text(atlas.read_text().replace(",", "\t"), encoding="utf-8-sig")
+    assert enrolled.study_hash() == seen[0]
+    for old, new in [("4e-3", "5e-3"), ("graphnet", "fused_lasso"), ("# five, by default", "nested = true")]:
+        edit(study, old, new)
+        seen.append(enrolled.study_hash())
+    header, first, second, *rest = atlas.read_text(encoding="utf-8-sig").splitlines()
+    atlas.write_text("\n".join([header, second, first, *rest]))
+    assert len({*seen, enrolled.study_hash()}) == 5
+
+
+def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
+    site = enrolled / "north/site.toml"
+    edit(enrolled / HUB / "study.toml", '"multitask"', '"pooled"')
+    assert "plain_sums" in enrolled.approve("north", status=2)[0]
+    for consent in ("plain_sums", "weights"):
+        edit(site, f"{consent} = false", f"{consent} = true")
+    leaves = enrolled.run("north", APPROVE).split("What will leave this site")[1].split("What stays here")[0]
+    assert "Plain sums" in leaves and "own weights" in leaves
+    edit(site, "min_cohort = 10", "min_cohort = 500")
+    assert "asks for 500" in enrolled.approve("north", status=2)[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        (drop_last_subject, "0 added, 1 removed, 0 changed"),
+        (change_a_scan, "0 added, 0 removed, 1 changed"),
+        (swap_the_classes, "0 added, 0 removed, "),
+    ],
+)
+def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change, difference):
+    enrolled.approve()
+    with (
+        serving(enrolled) as federation,
+        pytest.raises(SiteError, match="changed since it approved") as caught,
+    ):
+        change(enrolled / "south")  # after the site has joined
+        open_cohorts(federation)
+    assert list(caught.value.causes) == ["south"]
+    assert "failure" in enrolled.run("south", "site audit site.toml")
+    (refusal,) = enrolled.approve("south", status=2)
+    assert difference in refusal and "differ by one person reveal that person" in refusal
+    enrolled.approve("south", flags="--despite-changes")
+    with serving(enrolled) as federation:
+        assert open_cohorts(federation).counts.subjects == 120 - (change is drop_last_subject)
+
+
+def test_data_may_move(enrolled):
+    enrolled.approve("north")
+    shutil.move(enrolled / "north/matrices", enrolled / "north/moved")
+    edit(enrolled / "north/site.toml", "matrices/", "moved/")
+    assert "approved already" in enrolled.approve("north")[0]
+
+
+def test_withdrawing_stops_a_running_study(enrolled):
+    enrolled.approve()
+    with serving(enrolled) as federation:
+        open_cohorts(federation)
+        enrolled.run("west", f"site withdraw site.toml {enrolled.study_hash()}")
+        with pytest.raises(SiteError, match=r"'west'.*withdrawn"):
+            open_cohorts(federation)
+    assert "withdrawn" in enrolled.run("west", "site approvals site.toml")
+    assert "No study has the hash" in enrolled.run("west", "site withdraw site.toml 1234", 2)
+
+
+def test_the_coordinator_is_told_who_has_not_approved_but_no_path(enrolled):
+    edit(enrolled / HUB / "study.toml", "[consortium]", "[consortium]\nwait = 3\n")
+    enrolled.approve("north", "south")
+    (enrolled / "south/nodes.csv").unlink()
+    with pytest.raises(SiteError) as caught, serving(enrolled):
+        pass
+    causes = caught.value.causes
+    assert f"has not approved study {enrolled.study_hash()}" in causes["west"]
+    assert "own set-up has a fault" in causes["south"] and "nodes.csv" not in causes["south"]
