@@ -88,8 +88,8 @@ def _approve(args: Namespace) -> None:
     if args.hash is not None and not matches(args.hash, study_hash):
         raise InputError(
             "That is not the hash that this site finds, so nothing was approved. Check the typing. Otherwise "
-            "the study file, the atlas or the roster is not the coordinator's: compare the roster fingerprint "
-            "above, and `federated site preflight` compares the atlas."
+            "the study file, the atlas or the roster is not the coordinator's: compare the roster "
+            "fingerprint above, and `federated site preflight` compares the atlas."
         )
     if approval := review.existing():
         say(f"This study is approved already, in {approval.folder}.")
@@ -97,9 +97,8 @@ def _approve(args: Namespace) -> None:
     risks = list(review.risks())
     say_all(f"Warning: {risk}" for risk in risks)
     if args.hash is None:
-        say(
-            f"Not approved yet. To approve, add --hash with the study's{', and --despite-changes' * bool(risks)}."
-        )
+        also = ", and --despite-changes" * bool(risks)
+        say(f"Not approved yet. To approve, add --hash with the study's hash{also}.")
     elif risks and not args.despite_changes:
         raise InputError("Nothing was approved. If you accept the risk above, add --despite-changes.")
     else:

@@ -35,7 +35,7 @@ class Guard:
         self._verified = False
 
     def check(self, request: Request) -> None:
-        """Hours may pass between connecting and reading, so the data are compared just before they are read."""
+        """Hours may pass after connecting, so the data are compared just before the site reads them."""
         if self._approval.is_withdrawn():
             raise InputError("Its administrator has withdrawn the approval of this study.")
         kind = request.WhichOneof("kind")

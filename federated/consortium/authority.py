@@ -50,8 +50,8 @@ class Authority:
             request, name, key = _read_request(path)
             if key in used:
                 raise InputError(
-                    f"{path} is for a key that is on the roster, or was revoked. To extend a certificate, use "
-                    "`federated consortium renew`; a revoked site needs `federated site request --new-key`."
+                    f"{path} is for a key that is on the roster, or was revoked. To extend a certificate, "
+                    "use `federated consortium renew`. A revoked site makes a request with --new-key."
                 )
             taken = next((other for other in sites if other.lower() == name.lower()), None)
             if taken and (taken != name or name in added or not replace):

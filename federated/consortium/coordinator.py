@@ -35,7 +35,8 @@ def listener(proposal: Proposal) -> GrpcEngine:
     # No site could connect, and TLS would not say why.
     if problem := out_of_date(own.certificate):
         raise InputError(
-            f"The coordinator's certificate {problem}. Check the clock, then run `federated consortium renew`."
+            f"The coordinator's certificate {problem}. Check the clock, then run "
+            "`federated consortium renew`."
         )
     for name, certificate in roster.sites.items():
         if problem := out_of_date(certificate):

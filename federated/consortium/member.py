@@ -23,7 +23,7 @@ class Member:
         self._rosters = Versions(self.folder, "roster", ".json")
 
     def request(self, *, new_key: bool) -> Path:
-        """Return the file to send to the coordinator. A key is made only the first time, or when asked for."""
+        """Return the file to send to the coordinator. Only the first request makes a key unasked."""
         if new_key or not self._keys.numbers():
             self._keys.add(certificates.new_key(), private=True)
         number = self._keys.numbers()[-1]
@@ -56,8 +56,8 @@ class Member:
                 return key
         raise InputError(
             f"Roster {roster.version} gives {self.name!r} a key that is not in this site's folder. Check "
-            "`folder` in the site file. If that is right, someone else holds the key: tell the coordinator and "
-            "the other sites."
+            "`folder` in the site file. If that is right, someone else holds the key: tell the coordinator "
+            "and the other sites."
         )
 
     def check_acceptable(self, roster: Roster) -> None:
@@ -72,8 +72,8 @@ class Member:
             )
         if roster.version <= before.version:
             raise InputError(
-                f"This is a roster {roster.version}, and the site has accepted roster {before.version}. Ask the "
-                "coordinator for the newest."
+                f"This is a roster {roster.version}, and the site has accepted roster {before.version}. "
+                "Ask the coordinator for the newest."
             )
 
     def accept(self, roster: Roster) -> None:

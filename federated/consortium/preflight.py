@@ -17,7 +17,10 @@ from federated.errors import InputError
 _NOTICE = timedelta(days=30)
 _SECONDS = 5
 _RENEW = "Check this machine's clock; if it is right, the coordinator runs `federated consortium renew`"
-_OTHER_AUTHORITY = "is not from this consortium's authority. Check the address, and that no firewall inspects TLS on this port."
+_OTHER_AUTHORITY = (
+    "is not from this consortium's authority. Check the address, and that no firewall inspects TLS on "
+    "this port."
+)
 _WRONG_NAME = (
     "is not for that name. Dial a name that `federated consortium show` lists, or have this one added with "
     "`federated consortium renew --host`."
@@ -74,13 +77,13 @@ def _closer_look(address: str, own: Credentials) -> str:
     except ConnectionRefusedError:
         return (
             f"{host} refused the connection to port {port}. Most likely no coordinator is running, which is "
-            "normal between studies: ask for `federated consortium listen`, and try again. If one is running, "
-            "check the port, and that no firewall rejects it."
+            "normal between studies: ask for `federated consortium listen`, and try again. If one is "
+            "running, check the port, and that no firewall rejects it."
         )
     except OSError as error:
         return (
-            f"Nothing came back from {address} ({error.strerror or error}). A firewall blocks the port, or the "
-            f"machine is off. Allow outgoing TCP to that address here, and incoming at the coordinator."
+            f"Nothing came back from {address} ({error.strerror or error}). A firewall blocks the port, or "
+            "the machine is off. Allow outgoing TCP to that address here, and incoming at the coordinator."
         )
     try:
         with connection, context.wrap_socket(connection, server_hostname=host):

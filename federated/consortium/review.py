@@ -36,8 +36,8 @@ class Review:
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
             raise InputError(
-                f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} asks "
-                f"for {least}. `federated check` on that file shows who is out and why."
+                f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
+                f"asks for {least}. `federated check` on that file shows who is out and why."
             )
         self._screens = bool(site.data.within_sd)
         self._approvals = Approvals(member.folder)
@@ -65,14 +65,15 @@ class Review:
             yield (
                 "The cohort differs from one that was approved before "
                 f"({how if added or removed or changed else 'in its rules, its order or who is left out'}). "
-                "Two cohorts that differ by one person reveal that person, since the coordinator can subtract "
-                "one run's totals from the other's. If the earlier study has run, wait until many have changed."
+                "Two cohorts that differ by one person reveal that person, since the coordinator can "
+                "subtract one run's totals from the other's. If the earlier study has run, wait until many "
+                "subjects have changed."
             )
         before, now = earlier[-1].roster, self.proposal.roster.keys()
         if before.keys() != now.keys():
             yield (
-                f"The sites differ from those last approved ({changes(before, now)}). If the earlier study has "
-                "run, subtracting its totals can reveal the figures of a site that joined or left."
+                f"The sites differ from those last approved ({changes(before, now)}). If the earlier study "
+                "has run, subtracting its totals can reveal the figures of a site that joined or left."
             )
 
     def existing(self) -> Approval | None:

@@ -169,7 +169,8 @@ class Deployment:
         (self / "everyone.csv").write_text("\n".join([tables[0][0], *(row for t in tables for row in t[1:])]))
         return (
             '[data]\nsubjects = "../everyone.csv"\nid = "id"\nsite = "site"\nlabel = "diagnosis"\n'
-            'case = "case"\ncontrol = "control"\nfiles = "../simulated/matrices/{id}.npy"\nkind = "correlation"\n'
+            'case = "case"\ncontrol = "control"\n'
+            'files = "../simulated/matrices/{id}.npy"\nkind = "correlation"\n'
         )
 
 

@@ -47,7 +47,8 @@ class Reader:
                 shutil.copy(self.deployment / party / name, self.deployment / other)
         if party == HUB:
             for label, blank in [("Roster fingerprint", "FINGERPRINT"), ("Study hash", "HASH")]:
-                self.blanks |= {blank: value for value in re.findall(f"{label}: ({DIGEST})", text)}
+                if found := re.search(f"{label}: ({DIGEST})", text):
+                    self.blanks[blank] = found[1]
         if line.startswith("fit"):
             self.blanks["ID"] = json.loads((self.deployment / HUB / "results/results.json").read_text())[
                 "model"

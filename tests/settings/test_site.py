@@ -29,7 +29,8 @@ def test_the_secret_is_private_its_own_and_the_same_after_a_restart(tmp_path):
         write(tmp_path, f'name = "{name}"\n{DATA}', f"{name}.toml") for name in ("north", "south")
     )
     assert setup_from_file(north).secret == setup_from_file(north).secret != setup_from_file(south).secret
-    assert stat.S_IMODE((secret := tmp_path / "north-state/secret").stat().st_mode) == 0o600
+    secret = tmp_path / "north-state/secret"
+    assert stat.S_IMODE(secret.stat().st_mode) == 0o600
     secret.write_bytes(b"")
     with pytest.raises(InputError, match="secret is damaged"):
         setup_from_file(north)
