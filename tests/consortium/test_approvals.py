@@ -3,6 +3,7 @@
 import re
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -16,7 +17,7 @@ from federated.errors import SiteError
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study import study_atlas
-from tests.consortium.deployment import DIGEST, HUB, edit
+from tests.consortium.deployment import DIGEST, HUB, edit, wait_for
 
 APPROVE = f"site approve site.toml ../{HUB}/study.toml"
 
@@ -107,11 +108,14 @@ def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
 )
 def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change, difference):
     enrolled.approve()
+    if change is swap_the_classes:  # a site reads its own file as it joins
+        change(enrolled / "south")
     with (
         serving(enrolled) as federation,
         pytest.raises(SiteError, match="changed since it approved") as caught,
     ):
-        change(enrolled / "south")  # after the site has joined
+        if change is not swap_the_classes:
+            change(enrolled / "south")
         open_cohorts(federation)
     assert list(caught.value.causes) == ["south"]
     assert "failure" in enrolled.run("south", "site audit site.toml")
@@ -140,12 +144,22 @@ def test_withdrawing_stops_a_running_study(enrolled):
     assert "No study has the hash" in enrolled.run("west", "site withdraw site.toml 1234", 2)
 
 
-def test_the_coordinator_is_told_who_has_not_approved_but_no_path(enrolled):
-    edit(enrolled / HUB / "study.toml", "[consortium]", "[consortium]\nwait = 3\n")
+def test_the_coordinator_is_told_why_it_waits_but_no_path(enrolled, caplog, monkeypatch):
+    def told():
+        return "".join(text for text in caplog.messages if text.startswith("Waiting for"))
+
+    def count_subjects():
+        with serving(enrolled) as federation:
+            return open_cohorts(federation).counts.subjects
+
+    monkeypatch.setattr("federated.engines.grpc.agent.RECONSIDER_SECONDS", 0.1)
+    edit(enrolled / HUB / "study.toml", "[consortium]", "[consortium]\nwait = 60\n")
     enrolled.approve("north", "south")
-    (enrolled / "south/nodes.csv").unlink()
-    with pytest.raises(SiteError) as caught, serving(enrolled):
-        pass
-    causes = caught.value.causes
-    assert f"has not approved study {enrolled.study_hash()}" in causes["west"]
-    assert "own set-up has a fault" in causes["south"] and "nodes.csv" not in causes["south"]
+    atlas = (enrolled / "south/nodes.csv").rename(enrolled / "south/away")
+    with ThreadPoolExecutor() as pool:
+        counted = pool.submit(count_subjects)
+        wait_for(lambda: "has not approved study" in told() and "own set-up has a fault" in told())
+        assert "nodes.csv" not in told()
+        atlas.rename(enrolled / "south/nodes.csv")
+        enrolled.approve("west")
+        assert counted.result() == 120

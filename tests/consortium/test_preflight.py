@@ -1,6 +1,8 @@
 """Each fault that stands between a site and its coordinator is named."""
 
 import json
+import socket
+import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -11,8 +13,7 @@ from federated.consortium.authority import Authority
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study import study_atlas
-from tests.consortium.deployment import HUB, NAMES, Deployment, edit
-from tests.namespaces import network
+from tests.consortium.deployment import HUB, NAMES, edit
 
 PREFLIGHT = "site preflight site.toml"
 
@@ -122,9 +123,11 @@ def test_a_roster_that_only_the_site_has_moved_on_from(enrolled):
     assert "east added" in enrolled.approve("north", status=2)[0]
 
 
-def test_a_blocked_port(tmp_path):
-    with network(HUB, "north") as machines, Deployment(tmp_path, machines=machines) as deployment:
-        deployment.lay_out().enrol()
-        machines[HUB].cut()
-        assert deployment.start("north", PREFLIGHT).wait() == 2
-        assert "A firewall blocks the port" in deployment.log("north")
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux drops what does not fit a port's queue.")
+@pytest.mark.parametrize(("queue", "message"), [(0, "A firewall blocks the port"), (9, "then said nothing")])
+def test_a_blocked_port(enrolled, monkeypatch, queue, message):
+    monkeypatch.setattr("federated.engines.grpc.connection.HANDSHAKE_SECONDS", 0.3)
+    monkeypatch.setattr("federated.consortium.preflight._SECONDS", 0.3)
+    address = enrolled.host, enrolled.port
+    with socket.create_server(address, backlog=queue), socket.create_connection(address):
+        assert message in enrolled.run("north", PREFLIGHT, 2)

@@ -1,0 +1,69 @@
+"""The coordinator and each site as a real process, on a machine of its own."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+from tests.consortium.chaos import Chaos
+from tests.consortium.deployment import HUB, NAMES, ROOT, Deployment, edit
+from tests.namespaces import network
+
+FAULTS = int(os.environ.get("FEDERATED_FAULTS", "3"))
+SEED = int(os.environ.get("FEDERATED_SEED", "0"))
+
+
+def assert_same_model(found, expected, tol):
+    (results, weights), (expected_results, expected_weights) = found, expected
+    assert np.count_nonzero(expected_weights[:, :-1])
+    for key in ("lam", "gamma"):
+        assert results["model"][key] == expected_results["model"][key]
+    assert results["model"]["objective"] == pytest.approx(expected_results["model"]["objective"], rel=tol)
+    assert np.linalg.norm(weights - expected_weights) <= np.sqrt(tol) * np.linalg.norm(expected_weights)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """Agents that have served one study, and its model."""
+    with (
+        network(HUB, *NAMES) as machines,
+        Deployment(tmp_path_factory.mktemp("m"), NAMES, machines) as deployment,
+    ):
+        deployment.lay_out().enrol().approve()
+        chaos = Chaos(deployment, SEED)
+        yield deployment, chaos, chaos.study("calm")
+
+
+def test_separate_machines_give_the_in_process_model(running):
+    deployment, _, model = running
+    assert_same_model(model, deployment.model_in_process(deployment.all_simulated_data()), 1e-3)
+
+
+def test_kills_and_cuts_change_nothing(running):
+    _, chaos, (calm, weights) = running
+    resumed = []
+    while (left := FAULTS - chaos.faults.total()) > 0:
+        results, found = chaos.study(f"stormy-{len(resumed)}", left)
+        np.testing.assert_array_equal(found, weights)
+        assert results["cross_validation"] == calm["cross_validation"]
+        resumed.append(results["resumed"])
+    print(dict(chaos.faults), resumed)
+    assert max(each["attempts"] for each in resumed) > 1
+    assert max(each["fits_reused"] for each in resumed) > 0
+
+
+@pytest.mark.skipif("FEDERATED_SLOW" not in os.environ, reason="It takes minutes; set FEDERATED_SLOW=1.")
+def test_adhd200_on_six_machines(shared, tmp_path):
+    names = ("1", "3", "5", "6", "7")
+    ready = (ROOT / "sites/adhd200.toml").read_text().replace("../../shared/data", str(shared))
+    data = re.search(r"\[data\].*?\n\n", ready, re.DOTALL)[0]
+    with network(HUB, *names) as machines, Deployment(tmp_path, names, machines) as deployment:
+        deployment.write_settings(shared / "adhd200/nodes.csv")
+        edit(deployment / HUB / "study.toml", '"graphnet"', '"fused_lasso"')
+        for path in tmp_path.glob("*/site.toml"):
+            edit(path, re.search(r"\[data\].*?\n\n", path.read_text(), re.DOTALL)[0], data)
+        deployment.enrol().approve()
+        found, expected = Chaos(deployment, SEED).study("results"), deployment.model_in_process(data)
+    print(found[0]["model"], expected[0]["model"], np.abs(found[1] - expected[1]).max())
+    assert_same_model(found, expected, 1e-3)
