@@ -69,7 +69,7 @@ class Deployment:
         """The ready files, and simulated data of which each site holds only its own."""
         source = self / "simulated"
         sizes = f"--sites={len(self.names)} --subjects={40 * len(self.names)}"
-        self.run(".", f"simulate simulated --regions=12 {sizes} --effect=0.3")
+        self.run(".", f"simulate simulated --regions=12 {sizes} --effect=0.08")
         with (source / "subjects.csv").open(newline="") as file:
             rows = list(csv.DictReader(file))
         for name, code in zip(self.names, sorted({row["site"] for row in rows}), strict=True):

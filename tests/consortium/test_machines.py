@@ -19,29 +19,35 @@ def assert_same_model(found, expected, tol):
     assert np.count_nonzero(expected_weights[:, :-1])
     for key in ("lam", "gamma"):
         assert results["model"][key] == expected_results["model"][key]
+    for key in ("within_site_auc", "accuracy"):  # which other folds would change
+        assert results["cross_validation"][key] == pytest.approx(
+            expected_results["cross_validation"][key], abs=0.01
+        )
     assert results["model"]["objective"] == pytest.approx(expected_results["model"]["objective"], rel=tol)
     assert np.linalg.norm(weights - expected_weights) <= np.sqrt(tol) * np.linalg.norm(expected_weights)
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    """Agents that have served one study, and its model."""
+    """Agents that have served one study; its model; and the same study's in one process."""
     with (
         network(HUB, *NAMES) as machines,
         Deployment(tmp_path_factory.mktemp("m"), NAMES, machines) as deployment,
     ):
         deployment.lay_out().enrol().approve()
+        # First, so that the sites do not each compile the kernels.
+        expected = deployment.model_in_process(deployment.all_simulated_data())
         chaos = Chaos(deployment, SEED)
-        yield deployment, chaos, chaos.study("calm")
+        yield chaos, chaos.study("calm"), expected
 
 
 def test_separate_machines_give_the_in_process_model(running):
-    deployment, _, model = running
-    assert_same_model(model, deployment.model_in_process(deployment.all_simulated_data()), 1e-3)
+    _, found, expected = running
+    assert_same_model(found, expected, 1e-3)
 
 
 def test_kills_and_cuts_change_nothing(running):
-    _, chaos, (calm, weights) = running
+    chaos, (calm, weights), _ = running
     resumed = []
     while (left := FAULTS - chaos.faults.total()) > 0:
         results, found = chaos.study(f"stormy-{len(resumed)}", left)
@@ -64,6 +70,7 @@ def test_adhd200_on_six_machines(shared, tmp_path):
         for path in tmp_path.glob("*/site.toml"):
             edit(path, re.search(r"\[data\].*?\n\n", path.read_text(), re.DOTALL)[0], data)
         deployment.enrol().approve()
-        found, expected = Chaos(deployment, SEED).study("results"), deployment.model_in_process(data)
+        expected = deployment.model_in_process(data)
+        found = Chaos(deployment, SEED).study("results")
     print(found[0]["model"], expected[0]["model"], np.abs(found[1] - expected[1]).max())
     assert_same_model(found, expected, 1e-3)
