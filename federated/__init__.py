@@ -6,18 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
+    from federated.gp.estimator import GPClassifier
+    from federated.gp.validation import leave_one_out
     from federated.prediction import predict_study
     from federated.study import run_study
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "MultisiteSVC", "MultisiteSVCCV", "SiteError", "predict_study", "run_study"]
+__all__ = [
+    "GPClassifier",
+    "InputError",
+    "MultisiteSVC",
+    "MultisiteSVCCV",
+    "SiteError",
+    "leave_one_out",
+    "predict_study",
+    "run_study",
+]
 
 # Imported on first use, so that the command line and every site's process start quickly.
 _HOMES = {
+    "GPClassifier": "gp.estimator",
     "InputError": "errors",
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
+    "leave_one_out": "gp.validation",
     "predict_study": "prediction",
     "run_study": "study",
 }

@@ -1,0 +1,64 @@
+"""Leave-one-out cross-validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_ndtr, ndtr
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.utils import check_X_y
+
+from federated.coordinator.plan import Progress, no_progress
+from federated.errors import InputError
+from federated.gp.estimator import GPClassifier
+from federated.labels import two_classes
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """Each subject as predicted from all the others."""
+
+    is_case: NDArray[np.bool_]
+    decisions: NDArray[np.float64]
+    problems: list[str]  # with the fits
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """Of being a case."""
+        return ndtr(self.decisions)
+
+    @property
+    def auc(self) -> float:
+        return float(roc_auc_score(self.is_case, self.decisions))
+
+    @property
+    def log_predictive_density(self) -> float:
+        """The mean logarithm of the probability given to the true class. A coin gets -0.693."""
+        return float(log_ndtr(np.where(self.is_case, self.decisions, -self.decisions)).mean())
+
+
+def leave_one_out(
+    gp: GPClassifier, X: ArrayLike, y: ArrayLike, *, exact: bool = False, progress: Progress = no_progress
+) -> LeaveOneOut:
+    """`exact` fits again without each subject: scaling, hyperparameters and all. Otherwise one fit is used."""
+    rows, labels = check_X_y(X, y)
+    is_case, gp = labels == two_classes(labels)[1], clone(gp)
+    if not exact:
+        gp.fit_quietly(rows, is_case, progress)
+        return LeaveOneOut(is_case, gp.posterior_.left_out_decisions(2.0 * is_case - 1), gp.problems_)
+    if min(is_case.sum(), (~is_case).sum()) < 2:
+        raise InputError("Exact leave-one-out needs at least two cases and two controls.")
+    decisions, troubled = np.empty(len(rows)), []
+    progress("Leaving out each subject", 0, len(rows))
+    for i in range(len(rows)):
+        gp.fit_quietly(np.delete(rows, i, axis=0), np.delete(is_case, i))
+        (decisions[i],) = gp.decision_function(rows[i : i + 1])
+        troubled += gp.problems_[:1]
+        progress("Leaving out each subject", i + 1, len(rows))
+    problems = (
+        [f"In {len(troubled)} of {len(rows)} fits there was a problem, such as: {troubled[0]}"]
+        if troubled
+        else []
+    )
+    return LeaveOneOut(is_case, decisions, problems)
