@@ -60,6 +60,9 @@ def _accept(args: Namespace) -> None:
     before = member.accepted()
     if changed := before and changes(before.keys(), roster.keys()):
         say(f"Since the last one: {changed}. Studies must be approved again.")
+    if args.fingerprint is None and before == roster:
+        say("This roster is accepted already.")
+        return
     if args.fingerprint is None:
         say(
             "Not accepted yet. A coordinator could invent sites, so telephone each of the others: the key",

@@ -9,6 +9,7 @@ from federated.consortium.approvals import Approval, Approvals
 from federated.consortium.fingerprints import atlas_digest, spoken
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
+from federated.consortium.snapshot import Snapshot
 from federated.engines.grpc import Hello
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Request
@@ -32,7 +33,6 @@ class Guard:
     def __init__(self, approval: Approval, files: Files, site: str) -> None:
         self._approval, self._files, self._site = approval, files, site
         self._cohort = approval.record().cohort
-        self._verified = False
 
     def check(self, request: Request) -> None:
         """Hours may pass after connecting, so the data are compared just before the site reads them."""
@@ -43,13 +43,13 @@ class Guard:
             with kept_at_site(_UNREADABLE):
                 same = self._cohort.has_table_of(self._files, self._site)
             _require(same)
-        elif kind == "open" or not (self._verified or kind in ("masking", "resume")):
+        elif kind == "open":  # until which the site serves nothing that needs its cohort
             self.check_cohort()
 
     def check_cohort(self) -> None:
         with kept_at_site(_UNREADABLE):
-            self._verified = self._cohort.take(self._files, self._site) == self._cohort
-        _require(self._verified)
+            same = Snapshot.take(self._files, self._site) == self._cohort
+        _require(same)
 
 
 def _require(unchanged: bool) -> None:

@@ -33,6 +33,7 @@ class Review:
         self.proposal = Proposal(study, atlas, member.roster())
         self._policy = replace(setup_from_settings(site).policy, approved=self.proposal.work())
         self._policy.check_study()
+        study.features.preparation(site.data)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
             raise InputError(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
+from federated.coordinator.plan import Plan
 from federated.errors import InputError
 from federated.site.policy import Policy
 
@@ -24,8 +25,7 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
     yield f"  A classifier that tells cases from controls by {source}."
     if plan:
         yield f"  {_COUPLINGS[study.model.coupling]}"
-        if plan.folds:
-            yield f"  {len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
+        yield from (f"  {step}" for step in _steps(plan))
     for table, values in study.terms().items():
         if isinstance(values, dict):
             given = (f"{key} = {json.dumps(value)}" for key, value in values.items() if value is not None)
@@ -33,6 +33,19 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
     yield "With whom"
     yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."
     yield f"  Roster fingerprint: {spoken(proposal.roster.digest())}"
+
+
+def _steps(plan: Plan) -> Iterator[str]:
+    if plan.preparation:
+        yield "First the features are transformed, by statistics of all the sites' training subjects."
+    if plan.folds:
+        yield f"{len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
+    if plan.permutations:
+        yield f"That is repeated {plan.permutations:,} times, with the diagnoses shuffled within each site."
+    if plan.refits:
+        yield f"The chosen model is fitted {plan.refits:,} more times, on resampled subjects."
+    if plan.leave_site_out:
+        yield "Each site in turn is left out of training, and the others' model is tested on it."
 
 
 def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:

@@ -149,7 +149,7 @@ class Deployment:
 
     def model_in_process(self, data):
         """The same study with simulated sites, which read `data` and draw the real sites' folds."""
-        from federated import run_study, study
+        from federated import deployment, run_study
         from federated.results import site_folder
 
         text, out = (self / HUB / "study.toml").read_text(encoding="utf-8"), self / "in-process"
@@ -158,7 +158,7 @@ class Deployment:
             re.sub(r"\[consortium\].*?\n\n", lambda _: data, text, flags=re.DOTALL), encoding="utf-8"
         )
         with patch.object(
-            study, "simulated_secret", lambda _, name: (self / name / "state/secret").read_bytes()
+            deployment, "simulated_secret", lambda _, name: (self / name / "state/secret").read_bytes()
         ):
             results = run_study(path, out, engine="local")
         file_name = SiteModel.file_name(results["model"]["id"])
