@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 
 import pytest
@@ -114,7 +114,7 @@ def test_an_agent_restarted_before_any_request_has_lost_nothing(one):
 
 
 @pytest.mark.parametrize("error", [SitesRestarted("a"), MemoryError("patient-7")])
-def test_a_site_that_fails_is_opened_afresh(two, error, caplog):
+def test_a_site_that_fails_is_opened_afresh(two, error):
     def during(request):
         if request == b"fail":
             raise error
@@ -125,6 +125,16 @@ def test_a_site_that_fails_is_opened_afresh(two, error, caplog):
             engine.exchange(b"fail")
         assert engine.exchange(b"2") == [b"a2", b"b2"]
         assert (len(a.hellos), a.closed, len(b.hellos)) == (2, 1, 1)
+
+
+def test_a_site_that_always_fails_at_the_same_step_ends_the_study(one):
+    site = Echo("a", lambda request: 1 / len(request))
+    with connected(one, {"a": site}) as engine, pytest.raises(SiteError, match="restarted 20 times"):
+        for _ in range(21):
+            with suppress(SitesRestarted):
+                engine.exchange(b"1")
+                engine.exchange(b"")
+    assert site.requests == [b"1", b""] * 20
 
 
 def test_an_agent_serves_one_coordinator_after_another(one):
