@@ -43,7 +43,7 @@ def _steps(plan: Plan) -> Iterator[str]:
     if plan.permutations:
         yield f"That is repeated {plan.permutations:,} times, with the diagnoses shuffled within each site."
     if plan.refits:
-        yield f"The chosen model is fitted {plan.refits:,} more times, on resampled subjects."
+        yield f"The chosen model is fitted {plan.refits:,} more times, each on half of the subjects."
     if plan.leave_site_out:
         yield "Each site in turn is left out of training, and the others' model is tested on it."
 
