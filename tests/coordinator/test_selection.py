@@ -186,7 +186,7 @@ def test_without_an_effect_the_best_cell_flatters_and_the_estimate_does_not():
     ],
 )
 def test_sites_that_cannot_be_used_are_refused_before_any_fit(cohorts, plan, message, monkeypatch):
-    monkeypatch.setattr("federated.coordinator.selection.solve", lambda *_, **__: pytest.fail("a fit began"))
+    monkeypatch.setattr("federated.coordinator.fitter.solve", lambda *_, **__: pytest.fail("a fit began"))
     with pytest.raises(Exception, match=message) as raised:
         run(setups(cohorts), plan, MODEL)
     assert isinstance(raised.value, InputError) or raised.value.is_input_error
