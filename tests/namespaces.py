@@ -46,6 +46,9 @@ def network(*names):
         pytest.skip("Network namespaces need the `ip` command.")
     switch = f"federated-{secrets.token_hex(4)}"
     with ExitStack() as cleanup:
+        # By default this signal, as from `timeout`, would end the tests without any cleaning up.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        cleanup.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
         try:
             machines = _build(switch, names, cleanup)
         except subprocess.CalledProcessError as error:

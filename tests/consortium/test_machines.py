@@ -34,7 +34,10 @@ def running(tmp_path_factory):
         network(HUB, *NAMES) as machines,
         Deployment(tmp_path_factory.mktemp("m"), NAMES, machines) as deployment,
     ):
-        deployment.lay_out().enrol().approve()
+        deployment.lay_out().enrol()
+        # More fits than share a round, so that a fault finds some finished and others not.
+        edit(deployment / HUB / "study.toml", "gamma = 0.004", "gamma = [0.03, 0.01, 0.004, 0.001]")
+        deployment.approve()
         # First, so that the sites do not each compile the kernels.
         expected = deployment.model_in_process(deployment.all_simulated_data())
         chaos = Chaos(deployment, SEED)
