@@ -8,9 +8,9 @@ from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
 from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
-from federated.settings.data import DataSettings, Range
-from federated.settings.files import read_settings
+from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
+from federated.site.data import unmatched
 from federated.site.data.faults import summarise
 from federated.site.data.review import Review, review_site
 from federated.site.data.roster import Roster, draw_up, nobody_left
@@ -18,7 +18,6 @@ from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
 from federated.site.setup import ONLY_SITE
 from federated.study import model_and_plan, study_atlas
-from federated.tables.cells import code
 
 
 @dataclass(frozen=True)
@@ -44,25 +43,26 @@ class Check:
 
 def check_study(path: Path, progress: Progress = no_progress) -> Check:
     """The result names subjects, so it is for whoever holds the data."""
-    study, check = read_settings(path, StudySettings), Check()
+    study, check = read_study_or_site(path), Check()
+    data = study.local_data()
     atlas = None
     try:
         atlas = study_atlas(study)
-        if study.data.label is not None:
+        if data.label is not None:
             model_and_plan(study, atlas)
     except InputError as error:
         check.problems.append(str(error))
     try:
-        roster = draw_up(study.data, labelled=study.data.label is not None)
+        roster = draw_up(data, labelled=data.label is not None)
         roster.screen()
         check.subjects, check.strays = roster.subjects, roster.strays
         check.problems += summarise(roster.faults)
-        check.notes += _unmatched_values(roster.subjects, study.data)
+        check.notes += unmatched.notes(data, roster.subjects)
         if atlas is not None or study.atlas is None:
             _read_sites(check, roster, atlas, progress)
     except InputError as error:
         check.problems.append(str(error))
-    if study.data.label is not None:
+    if data.label is not None:
         check.problems += _too_few(check, study)
         check.notes += _notes(check)
     return check
@@ -124,7 +124,7 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
                 "Leave the site out with `drop`."
             )
     both = any(site.cases for site in used.values()) and any(site.controls for site in used.values())
-    if used and study.data.site and not both:
+    if used and study.local_data().site and not both:
         yield "All training subjects are of one class, and a classifier needs both. Check case and control."
 
 
@@ -134,13 +134,3 @@ def _notes(check: Check) -> Iterator[str]:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
-
-
-def _unmatched_values(subjects: list[Subject], data: DataSettings) -> Iterator[str]:
-    """Not an error: a rule such as `drop = { QC = "fail" }` may rightly match nobody."""
-    for setting, conditions in (("keep", data.keep), ("drop", data.drop)):
-        for column, condition in conditions.items():
-            found = {code(subject.cells[column]) for subject in subjects}
-            for value in () if isinstance(condition, Range) else condition:
-                if code(value) not in found:
-                    yield f"`{setting}` lists '{value}', which no row has in '{column}'. Check its spelling."

@@ -1,25 +1,28 @@
 """Apply a saved model to the subjects of a study file. This runs where those subjects' data are."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from federated import results
 from federated.atlas import load_atlas
 from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.maths.decisions import decisions
-from federated.settings.files import read_settings
-from federated.settings.study import StudySettings
+from federated.settings.site import read_study_or_site
 from federated.site.cohort import Cohort
 from federated.site.data import load_cohort
 from federated.site.setup import Files
 from federated.site.simulated import split_into_sites
 from federated.site.weights import SiteModel
+from federated.tables.cells import code
 
+NO_MEAN_MODEL = 'For a site that did not train, train with coupling = "shared" or "pooled".'
 _SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
 
 
@@ -30,62 +33,51 @@ class Prediction(NamedTuple):
     prediction: str  # "case" when the decision is above 0, or "control"
 
 
+class LogisticPrediction(NamedTuple):
+    id: str
+    site: str
+    decision: float
+    prediction: str
+    probability: float  # of being a case
+
+
 class Predicted(NamedTuple):
-    rows: list[Prediction]
+    rows: list[Prediction | LogisticPrediction]
     excluded: Counter[str]  # rows of the subject table that got no prediction, by reason
 
 
 def predict_study(model: str | Path, study: str | Path, *, progress: Progress = no_progress) -> Predicted:
-    """`model` is a results folder, a results file in it, or one site's weights file."""
-    models = _load(Path(model).expanduser())
-    settings = read_settings(study, StudySettings)
-    files = Files(
-        settings.data, None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
-    )
+    """`model` is a results folder, a results file in it, or a weights file; `study` a study or site file."""
+    models = load_models(model)
+    files = files_for(models[0], study)
     names, unused, _ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
-    for saved in chosen.values():
-        _check_settings(saved, files, study)
     predicted = Predicted(
         [], Counter({"at no site with usable subjects": sum(unused.values())} if unused else {})
     )
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
         cohort = load_cohort(files.data, files.atlas, name, workspace=None, labelled=False)
-        predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site))
+        predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site or name))
         predicted.excluded.update(cohort.excluded)
         progress("Predicting, site by site", done, len(chosen))
     return predicted
 
 
-def _load(path: Path) -> dict[str, SiteModel]:
+def load_models(model: str | Path) -> list[SiteModel]:
+    path = Path(model).expanduser()
     if path.suffix == ".npz":
-        paths = [path]
-    else:
-        found, out = results.read(path), path if path.is_dir() else path.parent
-        file_name = SiteModel.file_name(found["model"]["id"])
-        paths = [results.site_folder(out, site["name"]) / file_name for site in found["sites"]]
-    return {model.site: model for model in map(SiteModel.load, paths)}
+        return [SiteModel.load(path)]
+    found, out = results.read(path), path if path.is_dir() else path.parent
+    file_name = SiteModel.file_name(found["model"]["id"])
+    return [SiteModel.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
 
 
-def _model_for(name: str, models: dict[str, SiteModel], files: Files) -> SiteModel:
-    first, trained = next(iter(models.values())), ", ".join(map(repr, models))
-    if first.settings.get("coupling") == "pooled" or (files.data.site is None and len(models) == 1):
-        return models.get(name, first)
-    if files.data.site is None:
-        raise InputError(
-            f"The model has different weights for sites {trained}. Name the subjects' site "
-            "column as `site` under [data], or give one site's weights file as the model."
-        )
-    if name not in models:
-        raise InputError(
-            f"The model has no weights for site {name!r}, only for {trained}. Leave it out with `drop` "
-            'under [data], or train with coupling = "pooled", which predicts at any site.'
-        )
-    return models[name]
-
-
-def _check_settings(saved: SiteModel, files: Files, study: str | Path) -> None:
+def files_for(saved: SiteModel, study: str | Path) -> Files:
+    """The subjects of a study or site file, if its settings give the features that the model takes."""
+    settings = read_study_or_site(study)
+    atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
+    files = Files(settings.local_data(), atlas)
     if saved.measure not in (None, files.measure):
         raise InputError(
             f"The model was trained on {saved.measure}, but {study} gives {files.measure}. "
@@ -98,13 +90,12 @@ def _check_settings(saved: SiteModel, files: Files, study: str | Path) -> None:
                 f"{study} does not give the atlas that the model was trained with. Give that atlas, with "
                 f"its {len(saved.centres)} regions in the same order."
             )
+    return files
 
 
-def _predict(saved: SiteModel, cohort: Cohort, site: str) -> Iterator[Prediction]:
-    subjects, n_features = cohort.features.shape
-    if not subjects:
-        return
-    if n_features != len(saved.weights):
+def features_for(saved: SiteModel, cohort: Cohort, site: str) -> np.ndarray:
+    """What the model's weights multiply."""
+    if (n_features := cohort.features.shape[1]) != len(saved.weights):
         raise InputError(
             f"The model has {len(saved.weights):,} features, but the subjects at site {site!r} have "
             f"{n_features:,}. Make their features as the training subjects' were made."
@@ -114,8 +105,48 @@ def _predict(saved: SiteModel, cohort: Cohort, site: str) -> Iterator[Prediction
             f"The files at site {site!r} name or order their regions differently from those that trained the "
             "model. Write them in the same order."
         )
+    if saved.transform.needs_covariates and cohort.covariates is not None:
+        known = np.isfinite(cohort.covariates).any(axis=0)
+        if not known.all():
+            raise InputError(
+                f"The model removes covariates, and no subject at site {site!r} has covariate "
+                f"{known.argmin() + 1}. Add that column to the subject table."
+            )
+    try:
+        return saved.transform.apply(cohort.rows)
+    except InputError as error:
+        raise InputError(f"At site {site!r}: {error}") from None
+
+
+def _model_for(name: str, models: list[SiteModel], files: Files) -> SiteModel:
+    if files.data.site is None and len(models) == 1:
+        return models[0]
+    if files.data.site and (own := [model for model in models if code(model.site) == code(name)]):
+        return own[0]
+    trained = ", ".join(repr(model.site) for model in models)
+    if mean := models[0].mean_model():
+        if models[0].mean is not None or (mean.transform.estimates_site and models[0].site):
+            who = f"Site {name!r} is" if files.data.site else "With no `site` column, the subjects are"
+            logging.getLogger("federated").warning("%s taken as new, and given the mean model.", who)
+        return mean
+    if files.data.site is None:
+        raise InputError(
+            f"The model has different weights for sites {trained}. Name the subjects' site column as `site` "
+            f"under [data], or give one site's weights file as the model. {NO_MEAN_MODEL}"
+        )
+    raise InputError(
+        f"The model has no weights for site {name!r}, only for {trained}. Leave it out with `drop` under "
+        f"[data]. {NO_MEAN_MODEL}"
+    )
+
+
+def _predict(saved: SiteModel, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
+    features = features_for(saved, cohort, site)
     values = decisions(
-        cohort.features, saved.weights[None], np.array([saved.intercept]), np.zeros(subjects, np.intp)
+        features, saved.weights[None], np.array([saved.intercept]), np.zeros(len(features), np.intp)
     )
     for subject, value in zip(cohort.ids, values.tolist(), strict=True):
-        yield Prediction(subject, site, value, "case" if value > 0 else "control")
+        row = Prediction(subject, site, value, "case" if value > 0 else "control")
+        yield (
+            LogisticPrediction(*row, float(expit(value))) if saved.settings.get("loss") == "logistic" else row
+        )

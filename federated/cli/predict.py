@@ -13,24 +13,30 @@ HELP = "Apply a saved model to the subjects of a study file."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="the folder that `fit` wrote, or one site's weights file")
+    parser.add_argument("model", type=Path, help="the folder that `fit` wrote, or a weights file")
     parser.add_argument(
-        "study", type=Path, help="a study file for the subjects to predict; they need no labels"
+        "study", type=Path, help="a study or site file for the subjects to predict; they need no labels"
     )
-    parser.add_argument(
-        "--out", type=Path, default=Path("predictions.csv"), metavar="FILE", help="default: predictions.csv"
-    )
+    add_out(parser, "predictions.csv")
+
+
+def add_out(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--out", type=Path, default=Path(default), metavar="FILE", help=f"default: {default}")
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
 
 
+def check_out(args: Namespace, example: str) -> None:
+    if args.out.is_dir():
+        raise InputError(f"{args.out} is a folder. Give --out a file name, such as {args.out / example}.")
+    if args.out.exists() and not args.overwrite:
+        raise InputError(f"{args.out} exists already. Give another --out, or replace it with --overwrite.")
+
+
 def run(args: Namespace) -> int:
+    check_out(args, "predictions.csv")
     out: Path = args.out
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
-    if out.exists() and not args.overwrite:
-        raise InputError(f"{out} exists already. Give another --out, or replace it with --overwrite.")
     from federated.cli.progress import show_progress
-    from federated.prediction import Prediction, predict_study
+    from federated.prediction import predict_study
     from federated.tables.cells import csv_text
 
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +46,7 @@ def run(args: Namespace) -> int:
         text = io.StringIO()
         csv.writer(text).writerows(
             [
-                Prediction._fields,
+                rows[0]._fields,
                 *(row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows),
             ]
         )

@@ -9,7 +9,7 @@ from federated.errors import InputError
 from federated.maths import covariates, tangent
 from federated.maths.edges import unfold
 from federated.maths.preparation import Preparation
-from federated.maths.transform import NAMES, Baseline, Combat, Regression, Scaling, Step, Tangent
+from federated.maths.transform import NAMES, Baseline, Combat, Regression, Scaling, Step, Tangent, Transform
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.preparation_pb2 import PreparationRequest
@@ -18,33 +18,39 @@ _MOST_PASSES = 30
 _ROUNDING = 1e-6  # of single precision, as a share of a feature's size
 
 
-def prepare(federation: Federation, preparation: Preparation, split: int) -> None:
-    """Afterwards every site holds all its subjects' features, as learnt from the split's training rows."""
+def prepare(federation: Federation, preparation: Preparation, split: int) -> Transform:
+    """Afterwards every site holds all its subjects' features, as learnt from the split's training rows.
+
+    What is returned would treat a new site's subjects alike.
+    """
     needs_covariates = preparation.remove_covariates or preparation.covariates_only
     begin = PreparationRequest.Begin(
         split=split, sites=federation.n_sites, tangent=preparation.tangent, covariates=needs_covariates
     )
     _ask(federation, begin=begin)
+    steps: list[Step] = []
+
+    def teach(step: Step) -> None:
+        arrays = {key: pack(array) for key, array in vars(step).items()}
+        _ask(federation, learnt=PreparationRequest.Learnt(step=NAMES[type(step)], arrays=arrays))
+        steps.append(step)
+
     if preparation.covariates_only:
-        _teach(federation, Baseline(*_covariate_means(federation)))
+        teach(Baseline(*_covariate_means(federation)))
     if preparation.tangent:
-        _teach(federation, Tangent(_whitening(federation)))
+        teach(Tangent(_whitening(federation)))
     if preparation.remove_covariates:
-        _teach(federation, Regression(*_covariate_means(federation), _slopes(federation)))
+        teach(Regression(*_covariate_means(federation), _slopes(federation)))
     if preparation.combat:
-        _teach(federation, Combat(*_moments(federation, within_sites=True)))
+        teach(Combat(*_moments(federation, within_sites=True)))
     if preparation.standardize:
-        _teach(federation, Scaling(*_moments(federation, within_sites=False)))
+        teach(Scaling(*_moments(federation, within_sites=False)))
+    return Transform(tuple(steps))
 
 
 def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
     totals = federation.total(Request(preparation=PreparationRequest(**kind)))
     return [total.astype(np.float64) for total in totals]
-
-
-def _teach(federation: Federation, step: Step) -> None:
-    arrays = {key: pack(array) for key, array in vars(step).items()}
-    _ask(federation, learnt=PreparationRequest.Learnt(step=NAMES[type(step)], arrays=arrays))
 
 
 def _whitening(federation: Federation) -> np.ndarray:

@@ -93,11 +93,6 @@ class Combat(Scaling):
     """The study's mean and its deviation within sites: all that a new site needs."""
 
     def apply(self, rows: Rows) -> np.ndarray:
-        if len(rows.features) < LEAST_AT_NEW_SITE:
-            raise InputError(
-                f"ComBat needs at least {LEAST_AT_NEW_SITE} subjects to harmonise a new site, and it has "
-                f"{len(rows.features)}. Give more of its scans at once; they need no diagnosis."
-            )
         return self.at_site(rows.features).apply(rows)
 
     def at_site(self, features: np.ndarray) -> "SiteCombat":
@@ -154,11 +149,19 @@ class Transform:
     def needs_covariates(self) -> bool:
         return any(isinstance(step, Baseline) for step in self.steps)
 
+    @property
+    def estimates_site(self) -> bool:
+        """Whether a subject's features depend on the rows that come with them."""
+        return any(isinstance(step, Combat) for step in self.steps)
+
     def apply(self, rows: Rows) -> np.ndarray:
         """The rows must be finite, and all of one site."""
-        for step in self.steps:
-            rows = replace(rows, features=step.apply(rows))
-        return np.ascontiguousarray(rows.features, dtype=np.float32) if self.steps else rows.features
+        if self.estimates_site and len(rows.features) < LEAST_AT_NEW_SITE:
+            raise InputError(
+                f"ComBat needs at least {LEAST_AT_NEW_SITE} subjects to harmonise a new site, and it has "
+                f"{len(rows.features)}. Give more of its scans at once; they need no diagnosis."
+            )
+        return np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.steps else rows.features
 
     def for_new_site(self) -> "Transform":
         """Without anything of a single site. ComBat then estimates from the rows that it is given."""
@@ -166,14 +169,18 @@ class Transform:
             tuple(Combat(s.mean, s.deviation) if isinstance(s, SiteCombat) else s for s in self.steps)
         )
 
-    def at_site(self, rows: Rows) -> tuple["Transform", np.ndarray]:
-        """With ComBat's estimates from these rows kept for later subjects; and the rows' features."""
-        steps: list[Step] = []
+    def at_site(self, rows: Rows) -> "Transform":
+        """With ComBat's estimates taken from these rows, so that later subjects can come one at a time."""
+        steps = list(self.steps)
+        for i, step in enumerate(steps):
+            if isinstance(step, Combat):
+                steps[i] = step.at_site(Transform(self.steps[:i])._features(rows))
+        return Transform(tuple(steps))
+
+    def _features(self, rows: Rows) -> np.ndarray:
         for step in self.steps:
-            features = step.apply(rows)
-            steps.append(step.at_site(rows.features) if isinstance(step, Combat) else step)
-            rows = replace(rows, features=features)
-        return Transform(tuple(steps)), rows.features
+            rows = replace(rows, features=step.apply(rows))
+        return rows.features
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"{NAMES[type(s)]}.{key}": array for s in self.steps for key, array in vars(s).items()}

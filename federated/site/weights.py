@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
+from federated.maths.transform import Transform
 from federated.storage import atomic_write
 
-FORMAT = 1
+FORMAT = 2
+_ARRAYS = ("weights", "centres", "mean")
 _MAX_BYTES = 1 << 30  # unpacked; 1,000 regions need 4 MB
 
 
 @dataclass(frozen=True)
 class SiteModel:
-    """A subject is called a case when `features @ weights + intercept` is above 0."""
+    """A subject is called a case when `features @ weights + intercept` is above 0, after `transform`."""
 
-    site: str
+    site: str  # empty in the mean model, which is of no site
     model_id: str
     weights: NDArray[np.float64]
     intercept: float
@@ -29,17 +31,44 @@ class SiteModel:
     measure: str | None
     names_digest: str
     centres: NDArray[np.float64] | None
+    transform: Transform = field(default_factory=Transform)
+    mean: NDArray[np.float64] | None = None  # the sites' mean weights, and then their mean intercept
 
     @staticmethod
     def file_name(model_id: str) -> str:
         return f"weights-{model_id}.npz"
 
+    def mean_model(self) -> "SiteModel | None":
+        """For sites that did not train, if the coupling gives one. It holds nothing of this site alone."""
+        if self.mean is not None:
+            weights, intercept = self.mean[:-1], float(self.mean[-1])
+        elif self.settings.get("coupling") == "pooled" or not self.site:
+            weights, intercept = self.weights, self.intercept
+        else:
+            return None
+        return replace(
+            self,
+            site="",
+            weights=weights,
+            intercept=intercept,
+            settings={name: value for name, value in self.settings.items() if name != "adapted"},
+            transform=self.transform.for_new_site(),
+            mean=None,
+        )
+
     def save(self, folder: Path) -> None:
-        fields = {"format": FORMAT, **vars(self)}
-        arrays = {name: array for name in ("weights", "centres") if (array := fields.pop(name)) is not None}
+        """With the mean model beside it, to be handed on."""
         folder.mkdir(parents=True, exist_ok=True)
-        with atomic_write(folder / self.file_name(self.model_id)) as file:
-            np.savez_compressed(file, about=np.array(json.dumps(fields)), **arrays)
+        self.write(folder / self.file_name(self.model_id))
+        if mean := self.mean_model():
+            mean.write(folder / f"mean-{self.model_id}.npz")
+
+    def write(self, path: Path) -> None:
+        fields = {"format": FORMAT, **vars(self)}
+        arrays = {name: array for name in _ARRAYS if (array := fields.pop(name)) is not None}
+        arrays |= fields.pop("transform").arrays()
+        with atomic_write(path) as file:
+            np.savez_compressed(file, about=np.array(json.dumps(fields | {"arrays": list(arrays)})), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "SiteModel":
@@ -53,18 +82,32 @@ class SiteModel:
                     raise InputError(
                         f"{path} is from a newer release (format {about['format']}). Upgrade federated."
                     )
+                found = {name: arrays[name].astype(np.float64) for name in arrays if name != "about"}
+                names = list(found)
+                weights, centres, mean = (
+                    found.pop("weights"),
+                    found.pop("centres", None),
+                    found.pop("mean", None),
+                )
                 model = cls(
                     site=str(about["site"]),
                     model_id=str(about["model_id"]),
-                    weights=arrays["weights"].astype(np.float64),
+                    weights=weights,
                     intercept=float(about["intercept"]),
                     settings=dict(about["settings"]),
                     measure=about["measure"],
                     names_digest=about["names_digest"],
-                    centres=arrays["centres"].astype(np.float64) if "centres" in arrays else None,
+                    centres=centres,
+                    transform=Transform.from_arrays(found, weights.size),
+                    mean=mean,
                 )
             if model.weights.ndim != 1 or not np.isfinite(np.append(model.weights, model.intercept)).all():
                 raise ValueError("its weights are not a row of finite numbers")
+            if mean is not None and not (mean.shape == (weights.size + 1,) and np.isfinite(mean).all()):
+                raise ValueError("its mean model does not match its weights")
+            # A damaged name in the archive's index could otherwise hide a part without a word.
+            if about["format"] > 1 and sorted(about["arrays"]) != sorted(names):
+                raise ValueError("some of its arrays are missing")
         except InputError:
             raise
         except OSError as error:

@@ -1,5 +1,6 @@
 """Who takes part, as far as the subject table and the names of files can tell."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
-from federated.site.data import covariates, screening
+from federated.site.data import covariates, screening, unmatched
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import ids_in_tables
 from federated.site.data.files import attach_files, one_file_each
@@ -62,6 +63,8 @@ def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
     roster.screen()
     if not roster.remaining():
         raise nobody_left(roster.subjects)
+    for note in unmatched.notes(data, roster.subjects) if labelled else ():
+        logging.getLogger("federated").warning(note)
     return roster.sites()
 
 
@@ -100,6 +103,8 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
             roster.report(subject, found)
     _resolve_repeated_ids(roster)
     roster.faults += covariates.faults(data, roster.remaining())
+    if labelled:
+        roster.faults += unmatched.misspellings(data, roster.subjects)
     if labelled and data.held_out:
         _check_somebody_is_held_out(roster)
     if labelled and data.group and data.held_out:

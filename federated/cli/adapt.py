@@ -1,0 +1,32 @@
+"""`federated adapt`"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from federated.cli.predict import add_out, check_out
+from federated.cli.text import printable
+
+HELP = "Adapt a saved model to a new site's few labelled subjects, without the other sites."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="the folder that `fit` wrote, or the mean model's file")
+    parser.add_argument("study", type=Path, help="a study or site file for the new site's subjects")
+    add_out(parser, "adapted.npz")
+    parser.add_argument(
+        "--pull", type=float, help="towards the mean model; less trusts the new subjects more"
+    )
+
+
+def run(args: Namespace) -> int:
+    check_out(args, "adapted.npz")
+    from federated.adapting import adapt_study
+    from federated.maths.adaptation import PULL
+
+    adapted = adapt_study(args.model, args.study, args.out, pull=PULL if args.pull is None else args.pull)
+    used = adapted.settings["adapted"]
+    print(
+        f"Wrote {printable(str(args.out))}, adapted to {used['cases']:,} cases and {used['controls']:,} "
+        "controls. Give it to `federated predict`, and judge it on other subjects than these."
+    )
+    return 0
