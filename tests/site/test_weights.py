@@ -1,9 +1,12 @@
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from federated.errors import InputError
+from federated.maths.transform import Scaling, Transform
 from federated.site.weights import SiteModel
 from federated.storage import atomic_write
 
@@ -24,19 +27,52 @@ def write(path, about=ABOUT, weights=(0.0, 1.5, 0.0)):
     return path
 
 
-def test_format_1_opens_and_is_what_is_written(tmp_path):
+def test_format_1_opens_whole(tmp_path):
     model = SiteModel.load(write(tmp_path / "old.npz"))
-    assert (model.site, model.intercept, model.weights.tolist()) == ("Zürich", -0.25, [0, 1.5, 0])
     model.save(tmp_path / "new")
-    with np.load(tmp_path / "new" / "weights-a-1.npz", allow_pickle=False) as saved:
-        assert json.loads(saved["about"].item()) == ABOUT
-        np.testing.assert_array_equal(saved["centres"], np.eye(3))
+    for found in (model, SiteModel.load(tmp_path / "new" / "weights-a-1.npz")):
+        assert (found.site, found.intercept, found.weights.tolist()) == ("Zürich", -0.25, [0, 1.5, 0])
+        assert (found.settings, found.measure) == (ABOUT["settings"], "correlation")
+        assert found.mean_model() is None and not found.transform.steps
+        np.testing.assert_array_equal(found.centres, np.eye(3))
+
+
+def test_a_file_from_release_0_1_opens_whole():
+    """From `federated simulate --regions 12 --sites 2 --subjects 40 --effect 0.3` and `federated fit`."""
+    path = Path(__file__).with_name("weights-format-1.npz")
+    model = SiteModel.load(path)
+    with np.load(path) as stored:
+        about = json.loads(stored["about"].item())
+        assert about.pop("format") == 1 and stored["weights"].any()
+        for name, value in (about | {name: stored[name] for name in ("weights", "centres")}).items():
+            np.testing.assert_equal(getattr(model, name), value)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"mean": np.zeros(3)},
+        {"scaling.mean": np.zeros(2)},
+        {"scaling.deviation": np.full(3, np.nan)},
+        {"scaling.mean": None, "scaling.deviation": None},
+        {"other.mean": np.zeros(3)},
+    ],
+)
+def test_parts_that_do_not_fit_the_weights_are_refused(tmp_path, changes):
+    path, transform = tmp_path / "model.npz", Transform((Scaling(np.zeros(3), np.ones(3)),))
+    replace(SiteModel.load(write(path)), transform=transform, mean=np.ones(4)).write(path)
+    assert SiteModel.load(path).mean_model().transform.arrays().keys() == transform.arrays().keys()
+    with np.load(path) as stored:
+        arrays = {name: array for name, array in (dict(stored) | changes).items() if array is not None}
+    np.savez(path, **arrays)
+    with pytest.raises(InputError, match="damaged"):
+        SiteModel.load(path)
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"about": ABOUT | {"format": 2}}, "newer release"),
+        ({"about": ABOUT | {"format": 3}}, "newer release"),
         ({"about": {"format": 1}}, "not a saved model"),
         ({"weights": [np.nan]}, "finite"),
         ({"weights": [{}]}, "allow_pickle"),

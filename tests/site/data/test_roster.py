@@ -113,3 +113,19 @@ def test_a_thousands_separator_is_not_read_as_a_decimal_mark(folder):
         folder.load(keep={"volume": {"max": 1000}})
     folder.table([1, 2], volume=['"1,350"', '"2,5"'])
     assert folder.load(keep={"volume": {"max": 2}}).ids == ("1",)
+
+
+@pytest.mark.parametrize("setting", ["keep", "drop"])
+@pytest.mark.parametrize("slip", ["fial", "failed"])
+def test_a_misspelt_value_stops_training(folder, setting, slip):
+    folder.subjects(4, qc=["pass", "fail", "pass", "maybe"])
+    with pytest.raises(SubjectError, match=f"'{slip}', and 'qc' has 'fail'") as caught:
+        folder.load(**{setting: {"qc": [slip, "maybe"]}})
+    assert "fail" not in caught.value.cause
+
+
+@pytest.mark.parametrize(("present", "absent"), [("male", "female"), ("site1", "site2"), ("pass", "fail")])
+def test_a_value_that_may_rightly_match_nobody_is_only_pointed_out(folder, caplog, present, absent):
+    folder.subjects(2, kind=[present] * 2)
+    site_names(folder.settings(drop={"kind": absent}))
+    assert f"`drop` lists '{absent}'" in caplog.text
