@@ -23,9 +23,11 @@ def default_grid(model: Model) -> dict[str, tuple[float, ...]]:
     return {name: tuple(2.0**power for power in powers[name]) for name in STRENGTHS}
 
 
-def unit(spread: float) -> float:
-    """How many times larger than correlations the features are, to the nearest power of four."""
-    return 4.0 ** round(math.log(spread / _USUAL_SPREAD, 4)) if 0 < spread < math.inf else 1.0
+def unit(model: Model, spread: float) -> float:
+    """How many times larger than correlations the features are, to the nearest power of two."""
+    power = round(math.log2(spread / _USUAL_SPREAD)) if 0 < spread < math.inf else 0
+    # The paper's grid is wide enough for any correlations, so they get it as printed.
+    return 1.0 if model.coupling != "shared" and abs(power) <= 1 else 2.0**power
 
 
 def degree(model: Model, strength: str) -> int:

@@ -133,9 +133,13 @@ def test_the_default_grid_follows_the_size_of_the_features(penalty, degree):
     search = MultisiteSVCCV(penalty=penalty, atlas=study.centres, lam=0.01, cv=2)
     usual = search.fit(study.features, study.labels, study.sites).cv_results_
     assert tuple(usual["gamma"]) == PAPER_GRID
-    large = search.set_params(lam=10.24).fit(1024 * study.features, study.labels, study.sites).cv_results_
-    np.testing.assert_array_equal(large["gamma"], usual["gamma"] * 1024.0**degree)
-    np.testing.assert_allclose(large["within_site_auc"], usual["within_site_auc"], atol=0.03)
+    standard = study.features * (0.2 / study.features.std(axis=0).mean())
+    small, large = (
+        search.set_params(lam=0.01 * size).fit(size * standard, study.labels, study.sites).cv_results_
+        for size in (2.0**-10, 2.0**10)
+    )
+    np.testing.assert_array_equal(large["gamma"], usual["gamma"] * 2.0 ** (10 * degree))
+    np.testing.assert_allclose(large["within_site_auc"], small["within_site_auc"], atol=0.03)
 
 
 def test_a_winner_on_the_grids_edge_is_named():

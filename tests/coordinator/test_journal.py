@@ -126,7 +126,7 @@ def test_fits_to_other_data_are_never_used(tmp_path):
     expected, _ = attempt(Unreliable(tmp_path), tmp_path)
     changed = Unreliable(tmp_path)
     source = changed.setups[1].source
-    changed.sites[1] = Site(replace(changed.setups[1], source=replace(source, labels=-source.labels)))
+    changed.sites[1] = Site(replace(changed.setups[1], source=replace(source, features=2 * source.features)))
     other, journal = attempt(changed, tmp_path)
     assert journal.fits_reused == 0 and other["model"]["objective"] != expected["model"]["objective"]
     # That site still has its first fits, but the others' have been replaced.
