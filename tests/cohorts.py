@@ -18,11 +18,11 @@ OPEN = Policy(
 )
 
 
-def cohort(seed, controls, cases, *, effect=0.8, held_out=0):
+def cohort(seed, controls, cases, *, effect=0.8, held_out=0, features=FEATURES):
     """The first three features carry the effect."""
     rng = np.random.default_rng(seed)
     labels = rng.permutation(np.repeat([-1, 1], [controls, cases])).astype(np.int8)
-    features = rng.normal(size=(len(labels), FEATURES))
+    features = rng.normal(size=(len(labels), features))
     features[:, :3] += effect * (labels[:, None] > 0)
     ids = tuple(f"patient-{seed}-{row}" for row in range(len(labels)))
     return Cohort(ids, features, labels, held_out=np.arange(len(labels)) < held_out)

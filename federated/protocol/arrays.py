@@ -64,8 +64,11 @@ def _test_for(field: FieldDescriptor) -> Callable[[Any], bool] | None:
     test: Callable[[Any], bool]
     if field.type in (field.TYPE_DOUBLE, field.TYPE_FLOAT):
         test = math.isfinite
-    elif field.message_type is None or field.message_type.GetOptions().map_entry:  # no map holds floats
+    elif field.message_type is None:
         return None
+    elif field.message_type.GetOptions().map_entry:
+        of_value = _test_for(field.message_type.fields_by_name["value"])
+        return (lambda entries: all(map(of_value, entries.values()))) if of_value else None
     else:
         test = is_finite if field.message_type is Array.DESCRIPTOR else is_sound
     return (lambda values: all(map(test, values))) if field.is_repeated else test

@@ -20,7 +20,7 @@ SMALL = 512  # entries
 LARGEST = 2.0**222  # about 7e66
 SLOT_BYTES = 64
 CHECK_BYTES = 8  # the words start with a zero, as the slots do, which shows whether the masks cancelled
-_FRACTION_BITS = 272  # exact for every float32, and for a float64 from 1e-66
+_FRACTION_BITS = 272  # exact for every float32, and for a float64 from 1e-65
 _BIAS = 1 << 495  # keeps a slot positive, so that it never borrows; 65,536 terms still fit
 _SUMMABLE = {np.dtype(code) for code in ("f4", "f8", "i4", "i8")}
 

@@ -1,7 +1,7 @@
 """The one study that a site has approved, and whether a request belongs to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from federated.coordinator.plan import Plan
 from federated.coordinator.scores import RESAMPLES
 from federated.maths.model import Model
+from federated.maths.preparation import Preparation
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
+from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Task
 
 GP = "gp"
@@ -25,6 +27,8 @@ class Approved:
     model: Model | None = None
     plan: Plan | None = None
     gp: bool = False
+    preparation: Preparation = field(default_factory=Preparation)
+    leaves_sites_out: bool = False
 
     @property
     def coupling(self) -> str:
@@ -40,7 +44,10 @@ class Approved:
 
     def _terms(self, request: Request, n_sites: int | None) -> Terms:
         plan = self.plan
+        yield "leaving a site out", self.leaves_sites_out or not request.sits_out
         match request.WhichOneof("kind"):
+            case "preparation":
+                yield from self._preparation_terms(request.preparation, n_sites)
             case "solver":
                 yield from self._solver_terms(request.solver, n_sites)
             case "search":
@@ -53,6 +60,15 @@ class Approved:
                 yield "resamples", not (request.grid.resamples and request.grid.HasField("outer_fold"))
             case "resample":
                 yield "resamples", request.resample.resamples == RESAMPLES
+
+    def _preparation_terms(self, request: PreparationRequest, n_sites: int | None) -> Terms:
+        yield "features", bool(self.preparation)
+        if request.HasField("begin"):
+            steps = self.preparation
+            yield "features", request.begin.tangent <= steps.tangent
+            yield "features", request.begin.covariates <= (steps.remove_covariates or steps.covariates_only)
+            yield "number of sites", n_sites in (None, request.begin.sites)
+            yield "folds", self._has_split(request.begin.split)
 
     def _solver_terms(self, request: SolverRequest, n_sites: int | None) -> Terms:
         if request.HasField("setup"):
@@ -74,7 +90,7 @@ class Approved:
             yield "atlas", centres.shape == own.shape and np.allclose(centres, own, rtol=0, atol=1e-6)
         yield "tol", setup.tol in (plan.tol, plan.search_tol)
         yield "max_iter", plan.max_iter is None or setup.max_iter <= plan.max_iter
-        yield "folds", all(split <= plan.layout.n_fits // plan.layout.cells for split in setup.splits)
+        yield "folds", all(map(self._has_split, setup.splits))
 
     def _task_terms(self, task: Task) -> Terms:
         assert self.plan
@@ -85,6 +101,10 @@ class Approved:
         else:
             yield "folds", task.key in layout.keys and task.split == layout.split(task.key)
             yield "strengths", strengths == self._cells[layout.place(task.key).cell]
+
+    def _has_split(self, split: int) -> bool:
+        layout = self.plan and self.plan.layout
+        return split <= (layout.n_fits // layout.cells if layout else FINAL)
 
     @cached_property
     def _cells(self) -> list[tuple[float, ...]]:

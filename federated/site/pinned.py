@@ -26,11 +26,10 @@ class PinnedTotals:
             write_new(self._path, json.dumps({"format": FORMAT, "sha256": digest}).encode())
         self._digest = _read(self._path) if self._path and self._path.exists() else self._digest or digest
         if digest != self._digest:
-            remedy = f"delete {self._path.name} in its folder" if self._path else "restart it"
             raise InputError(
                 "The screening totals differ from those of an earlier attempt at this study, so some site's "
                 "data have changed. Two cohorts that differ by one person reveal that person. Restore the "
-                f"data; or, if the site's owner accepts that risk, they can {remedy}."
+                "data; or, to accept that risk, each site withdraws the study and approves it again."
             )
 
 
@@ -40,7 +39,7 @@ def _read(path: Path) -> str:
         is_newer = stored["format"] > FORMAT
         digest = "" if is_newer else str(stored["sha256"])
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"Its {path.name} is damaged. Restore it from a backup, or delete it.") from None
+        raise InputError(f"Its {path.name} is damaged. Withdraw the study and approve it again.") from None
     if is_newer:
         raise InputError(f"Its {path.name} is from a newer release. Upgrade federated at the site.")
     return digest

@@ -91,14 +91,19 @@ class Policy:
         n_sites = None if roster is None else len(roster) - bool(request.sits_out)
         if self.approved and (what := self.approved.departure(request, n_sites)):
             raise InputError(
-                f"It refuses a request that differs from the study that it approved, in its {what}. "
+                f"It refuses a request that differs from the study that it approved: {what}. "
                 "Run the approved study, or have the site approve this one."
             )
 
     def check_study(self) -> None:
-        """Raises an InputError if the site would refuse to train the study that it approved."""
-        assert self.approved
-        self.require(OUTPUT_OF["gp" if self.approved.gp else "solver"], self.approved.coupling)
+        """Raises an InputError if the site would refuse some sum of the study that it approved."""
+        study = self.approved
+        assert study
+        self.require(OUTPUT_OF["gp" if study.gp else "solver"], study.coupling)
+        if study.preparation:
+            self.require(OUTPUT_OF["preparation"], study.coupling)
+        if study.leaves_sites_out:
+            self.require(SUMS_WITHOUT_A_SITE, study.coupling)
 
     def require(self, output: Output, coupling: str | None) -> None:
         """A site that serves any study knows the coupling only from the request that sets up the solver."""

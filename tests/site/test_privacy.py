@@ -2,63 +2,166 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
+from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.federation import Federation
 from federated.coordinator.plan import Plan
-from federated.engines.local import LocalEngine
+from federated.coordinator.training import train
 from federated.errors import SubjectError
-from federated.protocol.arrays import unpack
+from federated.protocol.arrays import dtype_of, unpack
 from federated.protocol.envelope_pb2 import Reply, Request
+from federated.protocol.fixed_point import Form, Words, large_array
 from federated.protocol.scoring_pb2 import GridRequest
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
-from federated.site.policy import Policy
+from federated.site.policy import Approved, Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
-from tests.cohorts import cohort, run, setups
+from tests.cohorts import MODEL, cohort, setups
+from tests.masking import Tapped, with_identities
 
 COHORTS = [cohort(0, 30, 27, held_out=14), cohort(1, 33, 20, held_out=1), cohort(2, 27, 2)]
 PLAN = Plan(lam=(0.1, 0.01), gamma=(0.1,), folds=3)
+DENSE = Plan(lam=(0.001,), gamma=(0.1,), folds=3)
+WIDE = [cohort(seed, 21 + seed, 20, held_out=12, features=600) for seed in range(3)]  # so, large arrays
 
 
-class Tapped(LocalEngine):
-    def __init__(self, sites):
-        super().__init__(sites)
-        self.heard = []
-
-    def exchange(self, request):
-        replies = super().exchange(request)
-        self.heard += [(Request.FromString(request).WhichOneof("kind"), reply) for reply in replies]
-        return replies
-
-
-def tapped(sites):
+def tapped(sites, model=MODEL, masked=False, plan=PLAN):
     engine = Tapped(sites)
-    return run(None, PLAN, engine=lambda _: engine), engine
+    with engine:
+        federation = Federation(engine, masked)
+        results = train(federation, open_cohorts(federation), model, plan)
+        federation.releases(Request(weights={}))
+    engine.heard = [
+        (Request.FromString(request).WhichOneof("kind"), reply)
+        for request, replies in engine.traffic
+        for reply in replies
+    ]
+    return results, engine
 
 
-def test_no_id_row_label_list_prediction_or_weight_is_sent():
-    _, engine = tapped(setups(COHORTS, Policy(site_figures=True)))
-    wire = b"".join(reply for _, reply in engine.heard)
-    assert b"patient" not in wire
-    for site, subjects in zip(engine.sites, COHORTS, strict=True):
-        final = site.fits.final
-        private = np.concatenate(
-            [
-                subjects.features.ravel(),
-                final.weights,
-                final.decision,
-                *site._evaluation.search.outer.decisions,
-            ]
-        )
-        private = private[np.abs(private - private.round()) > 1e-3]  # 0 and ±1 are in any message
-        assert len(private) > 400
-        assert not any(value.tobytes() in wire for value in private)
-        assert subjects.labels.tobytes() not in wire
-    for _, reply in engine.heard:
-        for array in Reply.FromString(reply).summands.arrays:
-            assert not {57, 43, 53, 52, 29} & set(array.shape), "an array has an entry per subject"
+def wire_of(engine):
+    """All the traffic, both ways."""
+    return b"".join(message for request, replies in engine.traffic for message in (request, *replies))
+
+
+def read_alone(engine):
+    """Each site's large arrays, decoded from its own words as if there were no masks."""
+    decoded = []
+    for (_, first), (request, second) in pairwise(engine.traffic):
+        if exponents := Request.FromString(request).masking.exponents.of_array:
+            arrays = Reply.FromString(first[0]).masking.exact.forms.arrays
+            forms = [form for a in arrays if (form := Form(dtype_of(a), tuple(a.shape))).is_large]
+            for reply in second:
+                parts = Words(forms).arrays(Words(forms).runs(Reply.FromString(reply).masking.words))
+                decoded += [
+                    large_array(*each).tobytes() for each in zip(parts, exponents, forms, strict=True)
+                ]
+    return b"".join(decoded)
+
+
+def private_values(site, subjects):
+    final = site.fits.final
+    return {
+        "rows": subjects.features,
+        "weights": final.weights[None],
+        "squared weights": final.weights[None] ** 2,
+        "predictions": final.decision[None],
+        "cross-validated predictions": site._evaluation.search.outer.decisions,
+    }
+
+
+def found_in(wire, engine, cohorts):
+    """What private things are in these bytes, at any offset: one float64, or two float32 in a row."""
+    windows = np.ndarray(len(wire) - 7, "<u8", wire, strides=1)
+    wanted, found = {}, set()
+    for site, subjects in zip(engine.sites, cohorts, strict=True):
+        for what, values in private_values(site, subjects).items():
+            telling = np.abs(values - values.round()) > 1e-6  # 0 and ±1 are in any message
+            single = values.astype("<f4")
+            pairs = np.stack([single[:, :-1], single[:, 1:]], axis=-1)[telling[:, :-1] & telling[:, 1:]]
+            assert telling.sum() >= 10
+            wanted.setdefault(what, []).extend([values[telling].view("<u8"), pairs.view("<u8").ravel()])
+        labels = (subjects.labels, subjects.labels > 0, subjects.labels.astype(float))
+        found |= {"labels" for form in labels if form.tobytes() in wire}
+        found |= {"ids" for name in subjects.ids if name.encode() in wire}
+    seen = np.sort(windows)
+    for what, parts in wanted.items():
+        values = np.concatenate(parts)
+        if (seen[np.minimum(np.searchsorted(seen, values), len(seen) - 1)] == values).any():
+            found.add(what)
+    return found
+
+
+@pytest.mark.parametrize("coupling", ["multitask", "separate", "shared"])
+def test_a_consortiums_traffic_holds_no_id_row_label_prediction_or_weight(coupling):
+    model = replace(MODEL, n_features=600, coupling=coupling)
+    policy = Policy(site_figures=True, plain_sums=coupling == "shared", approved=Approved(model, DENSE))
+    results, engine = tapped(with_identities(setups(WIDE, policy)), model, masked=True, plan=DENSE)
+    assert found_in(wire_of(engine) + read_alone(engine), engine, WIDE) == set()
+    replies = [Reply.FromString(reply) for _, reply in engine.heard]
+    assert {reply.WhichOneof("kind") for reply in replies} == {"masking", "release"}
+    assert sum(reply.masking.HasField("words") for reply in replies) > 9
+    for form in (form for reply in replies for form in reply.masking.exact.forms.arrays):
+        assert not form.data
+    plain, _ = tapped(setups(WIDE, replace(policy, approved=None)), model, plan=DENSE)
+    assert results["model"]["objective"] == pytest.approx(plain["model"]["objective"], rel=1e-3)
+    assert results["cohort"] == plain["cohort"]
+
+
+def test_that_search_finds_unmasked_weights_and_whatever_is_planted():
+    model = replace(MODEL, n_features=600)
+    _, engine = tapped(setups(WIDE, Policy()), model)
+    assert found_in(wire_of(engine), engine, WIDE) == {"squared weights"}
+    planted = {what: values[0] for what, values in private_values(engine.sites[1], WIDE[1]).items()}
+    for what, values in planted.items():
+        for dtype in ("f4", "f8"):
+            assert found_in(b"odd" + values.astype(dtype).tobytes(), engine, WIDE) == {what}
+    assert found_in(WIDE[2].ids[7].encode() + WIDE[0].labels.tobytes(), engine, WIDE) == {"ids", "labels"}
+
+
+def test_it_is_the_masks_that_hide_the_weights_and_not_the_number_format(monkeypatch):
+    monkeypatch.setattr("federated.site.masks.Masks._streams", lambda self: iter(()))
+    _, engine = tapped(setups(WIDE, Policy()), replace(MODEL, n_features=600), masked=True, plan=DENSE)
+    assert found_in(read_alone(engine), engine, WIDE) == {"squared weights"}
+
+
+def test_no_plain_array_has_an_entry_per_subject():
+    _, engine = tapped(setups(COHORTS))
+    shapes = {
+        n for _, reply in engine.heard for a in Reply.FromString(reply).summands.arrays for n in a.shape
+    }
+    assert shapes and not shapes & {57, 43, 53, 52, 29}
+
+
+def test_a_real_sites_own_figures_keep_to_the_minimum_count():
+    excluded = {"no scan": 7, "motion": 1}
+    cohorts = [
+        replace(cohort(0, 60, 60, effect=0.5), excluded=excluded, with_flat_regions=2),
+        cohort(1, 30, 0),
+        cohort(2, 27, 2),
+        cohort(3, 20, 20, effect=2.2),
+    ]
+    exact, _ = tapped(setups(cohorts))
+    results, engine = tapped(setups(cohorts, Policy(site_figures=True)))
+    large, one_class, few_cases, few_errors = results["sites"]
+    assert exact["sites"][0]["cohort"]["excluded_by_reason"] == excluded
+    assert large["cohort"]["excluded_by_reason"] == {"no scan": 5}
+    assert (large["cohort"]["excluded"], large["cohort"]["with_flat_regions"]) == (5, 0)
+    assert large["cross_validation"] == exact["sites"][0]["cross_validation"]
+    for site in (one_class, few_cases):
+        assert site["cohort"] == site["cross_validation"] == {"withheld": "fewer than 5 subjects in a class"}
+    assert 35 < exact["sites"][3]["cross_validation"]["correct"] < 40
+    assert "wrong answers" in few_errors["cross_validation"]["withheld"]
+    replies = [(kind, Reply.FromString(reply)) for kind, reply in engine.heard]
+    histograms = [unpack(reply.summands.arrays[1]) for kind, reply in replies if kind == "tally"]
+    assert [histogram.sum() for histogram in histograms] == [120, 0, 0, 40]
+    (scores,) = [reply.release.scores for _, reply in replies if reply.release.HasField("scores")]
+    assert unpack(scores.tally.histogram).tolist() == [[60], [60]]
+    assert results["cross_validation"]["auc"] is None is not exact["cross_validation"]["auc"]
 
 
 def test_by_default_a_site_releases_only_its_schema():
@@ -69,7 +172,7 @@ def test_by_default_a_site_releases_only_its_schema():
     assert released == {None, "schema", "withheld"}
     withheld = {"withheld": "the site's policy"}
     assert all(site["cohort"] == site["cross_validation"] == withheld for site in results["sites"])
-    assert results["cross_validation"]["baseline"]["auc"] is None
+    assert results["cross_validation"]["baseline"]["auc"] is results["cross_validation"]["auc"] is None
     assert results["estimate"]["within_site_auc"]["value"] > 0.6
 
 
