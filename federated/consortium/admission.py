@@ -103,7 +103,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         )
     roster.check_size()
     policy = GuardedPolicy(**vars(setup.policy) | {"approved": proposal.work()}, guard=guard)
-    policy.check_study()
+    policy.check_study(len(roster.keys()))
     return replace(
         setup,
         folder=approval.folder,

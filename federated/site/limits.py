@@ -36,12 +36,8 @@ def _ranges(request: Request) -> Ranges:
             search = request.search
             yield "folds", search.folds, 2, MAX_FOLDS
             yield "cells", search.cells, 1, MAX_CELLS
-            yield (
-                "fits",
-                Layout(search.folds, search.cells, search.nested, search.permutations).n_fits,
-                1,
-                MAX_FITS,
-            )
+            layout = Layout(search.folds, search.cells, search.nested, search.permutations)
+            yield "fits", layout.n_fits, 1, MAX_FITS
         case "grid":
             yield "resamples", request.grid.resamples, 0, RESAMPLES
         case "resample":
@@ -50,6 +46,8 @@ def _ranges(request: Request) -> Ranges:
             yield "folds", len(request.resample.predictions.cell_of_fold), 0, MAX_FOLDS
         case "tally" | "site_scores" as kind:
             yield "folds", len(getattr(request, kind).predictions.cell_of_fold), 0, MAX_FOLDS
+        case "spread":
+            yield "a split", request.spread.split, 0, MAX_FITS
         case "recall":
             yield "fits", len(request.recall.keys), 0, MAX_FITS
         case "save":

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from federated.coordinator.plan import Plan
 from federated.errors import InputError
+from federated.maths.model import Model
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.fixed_point import FEWEST_SITES
-from federated.site.approval import GP, Approved
-
-__all__ = ["Approved", "Policy"]
 
 ALWAYS, NEVER = "always", "never"
+GP = "gp"
 COLUMNS = ("multitask", "separate", "pooled", "shared", GP)
 
 
@@ -57,6 +57,23 @@ class Withheld(Exception):
 
 
 @dataclass(frozen=True)
+class Approved:
+    """A linear model with its plan, or the Gaussian process. adherence.py holds requests to it."""
+
+    model: Model | None = None
+    plan: Plan | None = None
+    gp: bool = False
+
+    @property
+    def coupling(self) -> str:
+        """The study's column in the table of outputs."""
+        if self.gp:
+            return GP
+        assert self.model and self.plan, "a study that is not a Gaussian process has a model and a plan"
+        return self.model.coupling
+
+
+@dataclass(frozen=True)
 class Policy:
     """What the site's owner allows. The defaults are a consortium's."""
 
@@ -70,7 +87,7 @@ class Policy:
     approved: Approved | None = None  # None serves any study
 
     def check(self, request: Request, roster: Collection[str] | None = None) -> None:
-        """Raises an InputError, or Withheld, unless the site serves this request."""
+        """Raises an InputError, or Withheld, unless the table allows what this request asks for."""
         output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
         if output is None:
             if self.approved:
@@ -84,26 +101,22 @@ class Policy:
         self.require(output, coupling)
         if request.sits_out:
             self.require(SUMS_WITHOUT_A_SITE, coupling)
-            if roster is not None and (request.sits_out not in roster or len(roster) <= FEWEST_SITES):
-                raise InputError(
-                    f"It leaves out only a site of its roster, and only if {FEWEST_SITES} remain in the sum."
-                )
-        n_sites = None if roster is None else len(roster) - bool(request.sits_out)
-        if self.approved and (what := self.approved.departure(request, n_sites)):
-            raise InputError(
-                f"It refuses a request that differs from the study that it approved: {what}. "
-                "Run the approved study, or have the site approve this one."
-            )
+            if roster is not None:
+                _check_enough_remain(len(roster))
+                if request.sits_out not in roster:
+                    raise InputError("It refuses to leave out a site that is not on its roster.")
 
-    def check_study(self) -> None:
+    def check_study(self, n_sites: int | None = None) -> None:
         """Raises an InputError if the site would refuse some sum of the study that it approved."""
         study = self.approved
         assert study
         self.require(OUTPUT_OF["gp" if study.gp else "solver"], study.coupling)
-        if study.preparation:
+        if study.plan and study.plan.preparation:
             self.require(OUTPUT_OF["preparation"], study.coupling)
-        if study.leaves_sites_out:
+        if study.plan and study.plan.leave_site_out:
             self.require(SUMS_WITHOUT_A_SITE, study.coupling)
+            if n_sites is not None:
+                _check_enough_remain(n_sites)
 
     def require(self, output: Output, coupling: str | None) -> None:
         """A site that serves any study knows the coupling only from the request that sets up the solver."""
@@ -122,4 +135,12 @@ class Policy:
         raise InputError(
             f"It refuses to send {what}{study}. Change the study, or ask the site to set {need} = true "
             "under [privacy] in its own file, once it has read what that reveals in docs/privacy.md."
+        )
+
+
+def _check_enough_remain(n_sites: int) -> None:
+    if n_sites <= FEWEST_SITES:
+        raise InputError(
+            f"It leaves a site out only if {FEWEST_SITES} remain in the sum, and the roster has {n_sites}. "
+            "Remove leave_site_out from the study, or add a site."
         )

@@ -18,6 +18,7 @@ from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.scoring_pb2 import AsNewSiteRequest, TallyRequest
 from federated.protocol.solver_pb2 import SolverRequest
 from federated.protocol.weights_pb2 import SaveRequest
+from federated.site.adherence import Adherence
 from federated.site.audit import Audit
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
@@ -43,6 +44,9 @@ class Site:
         self._is_open = False
         self._solver: SiteSolver | None = None  # of the features as they are now
         study = setup.identity.study if setup.identity else b""
+        self._roster = setup.identity.roster if setup.identity else None
+        approved = setup.policy.approved
+        self._adherence = Adherence(approved, self._roster) if approved else None
         self._pinned = PinnedTotals(setup.folder, study)
         self._audit = Audit(setup.audit, study)
 
@@ -68,12 +72,13 @@ class Site:
 
     def _admit(self, request: Request, message: bytes) -> None:
         """A request that is refused here changes nothing at the site."""
-        policy, identity = self._setup.policy, self._setup.identity
         check_limits(request)
-        policy.check(request, identity.roster if identity else None)
+        self._setup.policy.check(request, self._roster)
         output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
-        if policy.approved and output and not (output.before_open or self._is_open):
-            raise InputError("It refuses this request before it has checked its cohort. Run the study again.")
+        if self._adherence:
+            if not (self._is_open or (output and output.before_open)):
+                raise InputError("It refuses this before it has checked its cohort. Run the study again.")
+            self._adherence.check(request)
         if not (output and output.is_release):  # which only some sites may get as far as here
             self._summands.hear(request, message)
 

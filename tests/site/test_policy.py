@@ -7,37 +7,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from federated.coordinator.plan import Plan
 from federated.errors import InputError
-from federated.maths.model import COUPLINGS, Model
+from federated.maths.model import COUPLINGS
 from federated.maths.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.simulation import lattice
 from federated.site.policy import OUTPUT_OF, OUTPUTS, Approved, Policy, Withheld
 from federated.site.site import Site
-from tests.cohorts import FEATURES, MODEL, cohort, setups
+from tests.cohorts import MODEL, cohort, setups
 from tests.masking import ask, with_identities
+from tests.site.requests import PLAN, ROSTER, setup, start, step
 
 PERMISSIONS = ("site_figures", "weights", "plain_sums", "leave_out")
-PLAN = Plan(lam=(0.1, 0.01), gamma=(0.1,), folds=3)
-CENTRES = lattice(6).astype(float)
-SPATIAL = Model(FEATURES, "graphnet", "multitask", centres=CENTRES)
-ROSTER = ("site0", "site1", "site2", "site3")
-SETUP = {
-    "penalty": "graphnet",
-    "coupling": "multitask",
-    "solver": "auto",
-    "loss": "hinge",
-    "fit_intercept": True,
-    "centres": pack(CENTRES),
-    "n_sites": 4,
-    "tol": 1e-3,
-    "max_iter": 100,
-    "lanes": 2,
-    "splits": [0, 3],
-}
-TASK = {"key": 4, "lam": 0.01, "gamma": 0.1, "split": 2}
+SHARED = replace(MODEL, coupling="shared")
 SOUND = {"search": {"folds": 3, "cells": 2}, "resample": {"resamples": 1000}}
 
 
@@ -49,18 +31,6 @@ def documented():
         [c.strip(" `") for c in row.split("|")[1:-1]] for row in table.strip().split("\n")
     )
     return [(title, *cell) for title, *needs in rows for cell in zip(columns, needs, strict=True)]
-
-
-def setup(**changes):
-    return {"solver": {"setup": SETUP | changes}}
-
-
-def step(**fields):
-    return {"solver": {"round": {"steps": [fields]}}}
-
-
-def start(**changes):
-    return step(start={"task": TASK | changes})
 
 
 def opened(policy):
@@ -86,7 +56,7 @@ def test_the_page_covers_every_output_coupling_and_request():
 @pytest.mark.parametrize(("title", "column", "need"), documented())
 def test_each_cell_of_the_page_is_enforced(title, column, need):
     model = {"gp": True} if column == "gp" else {"model": replace(MODEL, coupling=column)}
-    study = Approved(**model, plan=PLAN, preparation=Preparation(standardize=True), leaves_sites_out=True)
+    study = Approved(**model, plan=PLAN)
     (kinds,) = [output.requests for output in OUTPUTS if output.title == title]
     requests = [Request(**{kind: SOUND.get(kind, {})}) for kind in kinds] or [
         Request(tally={}, sits_out="site1")
@@ -105,9 +75,9 @@ def test_a_site_that_serves_any_study_still_needs_plain_sums(coupling):
 @pytest.mark.parametrize(
     ("study", "need"),
     [
-        (Approved(replace(MODEL, coupling="shared"), PLAN), "plain_sums"),
-        (Approved(MODEL, PLAN, preparation=Preparation(combat=True)), "plain_sums"),
-        (Approved(MODEL, PLAN, leaves_sites_out=True), "leave_out"),
+        (Approved(SHARED, PLAN), "plain_sums"),
+        (Approved(MODEL, replace(PLAN, preparation=Preparation(combat=True))), "plain_sums"),
+        (Approved(MODEL, replace(PLAN, leave_site_out=True)), "leave_out"),
     ],
 )
 def test_a_study_can_be_refused_before_it_starts(study, need):
@@ -116,53 +86,17 @@ def test_a_study_can_be_refused_before_it_starts(study, need):
     Policy(approved=study, **{need: True}).check_study()
 
 
-@pytest.mark.parametrize(
-    ("request_", "what"),
-    [
-        (setup(), None),
-        (start(), None),
-        (start(key=0, split=0), None),
-        *((setup(**{name: other}), name) for name, other in [
-            ("penalty", "fused_lasso"), ("coupling", "pooled"), ("solver", "paper"), ("loss", "logistic"),
-            ("fit_intercept", False), ("tol", 1e-9), ("max_iter", 101),
-        ]),
-        (setup(balanced=True), "class_weight"),
-        (setup(centres=pack(CENTRES[::-1])), "atlas"),
-        (setup(n_sites=3), "number of sites"),
-        (setup(splits=[4]), "folds"),
-        (setup(alone=[TASK | {"gamma": 1}]), "strengths"),
-        (start(lam=0.1), "strengths"),
-        (start(mu=1), "strengths"),
-        (start(key=0, split=0, lam=0.5), "strengths"),
-        (start(key=0), "folds"),
-        (start(split=1), "folds"),
-        (start(key=8, split=4), "folds"),
-        ({"search": {"folds": 40, "cells": 2}}, "folds"),
-        ({"search": {"folds": 3, "cells": 3}}, "grid"),
-        ({"search": {"folds": 3, "cells": 2, "nested": True}}, "nesting"),
-        ({"grid": {"resamples": 999}}, "resamples"),
-        ({"resample": {"resamples": 1}}, "resamples"),
-        ({"preparation": {"means": {}}}, "features"),
-        ({"tally": {}, "sits_out": "site1"}, "leaving a site out"),
-    ],
-)  # fmt: skip
-def test_a_request_must_belong_to_the_approved_study(request_, what):
-    study = Approved(SPATIAL, replace(PLAN, max_iter=100))
-    policy = Policy(plain_sums=True, leave_out=True, approved=study)
-    if what is None:
-        assert serves(policy, Request(**request_))
-    else:
-        with pytest.raises(InputError, match=f"approved: {what}\\."):
-            policy.check(Request(**request_), ROSTER)
-
-
 def test_leaving_a_site_out_needs_four_sites():
-    policy = Policy(leave_out=True, approved=Approved(SPATIAL, PLAN, leaves_sites_out=True))
-    assert serves(policy, Request(**setup(n_sites=3), sits_out="site1"))
-    assert not serves(policy, Request(**setup(n_sites=4), sits_out="site1"))
+    policy = Policy(
+        leave_out=True, plain_sums=True, approved=Approved(SHARED, replace(PLAN, leave_site_out=True))
+    )
+    policy.check_study(4)
+    assert serves(policy, Request(tally={}, sits_out="site1"))
     assert not serves(policy, Request(tally={}, sits_out="stranger"))
     with pytest.raises(InputError, match="if 3 remain"):
         policy.check(Request(tally={}, sits_out="site1"), ROSTER[:3])
+    with pytest.raises(InputError, match="if 3 remain"):
+        policy.check_study(3)
 
 
 def test_a_kind_of_request_without_a_rule_is_refused(monkeypatch):
@@ -205,7 +139,7 @@ def test_screening_totals_cannot_change_between_attempts(tmp_path):
     [
         setup(lanes=2**31),
         setup(n_sites=0),
-        setup(splits=[-1]),
+        setup(splits=[-1001]),
         setup(tol=np.nan),
         setup(centres=pack(np.zeros((5001, 3)))),
         setup(centres={"type": "FLOAT64", "shape": [6, 3]}),

@@ -1,0 +1,143 @@
+"""Whether a request belongs to the one study that a site has approved."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from federated.coordinator.confounds import baseline_study
+from federated.coordinator.plan import Cell, Plan
+from federated.coordinator.scores import RESAMPLES
+from federated.errors import InputError
+from federated.maths.model import Model
+from federated.protocol.arrays import unpack
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.layout import FINAL
+from federated.protocol.scoring_pb2 import SearchRequest
+from federated.protocol.solver_pb2 import Setup, Task
+from federated.site.policy import Approved
+
+Terms = Iterator[tuple[str, bool]]  # what is compared, and whether it is as approved
+_UNITS = [4.0**power for power in range(-25, 26)]  # more than the sizes of features that the solver takes
+_STEPS_THAT_ASK = {
+    "matrices": ("tangent",),
+    "logarithms": ("tangent",),
+    "covariates": ("remove_covariates",),
+    "products": ("remove_covariates",),
+    "means": ("combat", "standardize"),
+    "squares": ("combat", "standardize"),
+}
+
+
+class _Study(NamedTuple):
+    model: Model
+    plan: Plan
+    grids: list[list[Cell]]  # a default grid is scaled to the features: these scales are still possible
+
+
+class Adherence:
+    """A study's baseline on the covariates alone is a part of it, with a model and a plan of its own."""
+
+    def __init__(self, approved: Approved, roster: Collection[str] | None) -> None:
+        self._roster = roster
+        self._main = self._baseline = self._current = None
+        if (model := approved.model) and (plan := approved.plan):
+            units = _UNITS if plan.relative else [1.0]
+            self._main = self._current = _Study(model, plan, [plan.scaled(model, u).cells for u in units])
+            model, plan = baseline_study(model, plan, n_covariates=1)
+            self._baseline = _Study(model, plan, [plan.cells])
+
+    def check(self, request: Request) -> None:
+        for what, agrees in self._terms(request):
+            if not agrees:
+                raise InputError(
+                    f"It refuses a request that differs from the study that it approved: {what}. "
+                    "Run the approved study, or have the site approve this one."
+                )
+
+    def _terms(self, request: Request) -> Terms:
+        """Is left at the first difference, so what follows a `yield` is done only if that one agrees."""
+        kind, main, study = request.WhichOneof("kind"), self._main, self._current
+        if request.sits_out or kind == "as_new_site":
+            yield "leaving a site out", main is not None and main.plan.leave_site_out
+        if kind == "grid":
+            grid = request.grid
+            is_plain = not (grid.permuted or grid.HasField("outer_fold"))
+            yield "resamples", grid.resamples in (0, RESAMPLES * is_plain)
+        elif kind == "resample":
+            yield "resamples", request.resample.resamples == RESAMPLES
+        elif kind in ("search", "spread", "preparation", "solver"):
+            yield "the kind of model", main is not None
+            assert main and study and self._baseline
+            if kind == "search":
+                if not all(agrees for _, agrees in _search_terms(request.search, self._baseline.plan)):
+                    yield from _search_terms(request.search, main.plan)
+            elif kind == "spread":
+                yield "grid", bool(main.plan.relative) and request.spread.split == 1
+            elif kind == "preparation":
+                yield from self._preparation_terms(request, main, self._baseline)
+            else:
+                yield from self._solver_terms(request, study)
+
+    def _preparation_terms(self, request: Request, main: _Study, baseline: _Study) -> Terms:
+        kind, begin = request.preparation.WhichOneof("kind") or "", request.preparation.begin
+        if kind != "begin":
+            steps = main.plan.preparation
+            wanted = any(getattr(steps, step) for step in _STEPS_THAT_ASK.get(kind, ()))
+            yield "features", self._current is main and (wanted or (kind == "learnt" and bool(steps)))
+            return
+        study = baseline if begin.covariates and not main.plan.preparation.remove_covariates else main
+        steps = study.plan.preparation
+        yield "features", begin.tangent == steps.tangent
+        yield "features", begin.covariates <= (steps.remove_covariates or steps.covariates_only)
+        yield "number of sites", self._adds_up(begin.sites, request)
+        yield "folds", _has_split(study.plan, begin.split)
+        self._current = study
+
+    def _solver_terms(self, request: Request, study: _Study) -> Terms:
+        solver = request.solver
+        if solver.HasField("setup"):
+            yield "number of sites", self._adds_up(solver.setup.n_sites, request)
+            yield from _setup_terms(solver.setup, study.model, study.plan)
+        starts = [step.start.task for step in solver.round.steps if step.HasField("start")]
+        grids, layout = study.grids, study.plan.layout
+        for task in (*solver.setup.alone, *starts):
+            is_searched = task.key > FINAL
+            yield "folds", task.split == (layout.split(task.key) if is_searched else task.key)
+            yield "folds", _has_split(study.plan, task.split)
+            grids = [cells for cells in grids if _has_strengths(cells, task, study.plan)]
+            yield "strengths", bool(grids)
+        study.grids[:] = grids
+
+    def _adds_up(self, n_sites: int, request: Request) -> bool:
+        return self._roster is None or n_sites == len(self._roster) - bool(request.sits_out)
+
+
+def _search_terms(request: SearchRequest, plan: Plan) -> Terms:
+    yield "folds", request.folds == plan.folds
+    yield "grid", request.cells == plan.layout.cells
+    yield "nesting", request.nested == plan.nested
+    yield "permutations", request.permutations == plan.permutations
+
+
+def _setup_terms(setup: Setup, model: Model, plan: Plan) -> Terms:
+    for name in ("penalty", "coupling", "solver", "loss", "fit_intercept"):
+        yield name, getattr(setup, name) == getattr(model, name)
+    yield "class_weight", setup.balanced == (model.class_weight == "balanced")
+    if model.is_spatial:
+        # Centres that two machines work out from one image can differ in their last digits.
+        centres, own = setup.HasField("centres") and unpack(setup.centres), np.asarray(model.centres)
+        yield "atlas", np.shape(centres) == own.shape and np.allclose(centres, own, rtol=0, atol=1e-6)
+    yield "tol", setup.tol in (plan.tol, plan.search_tol)
+    yield "max_iter", plan.max_iter is None or setup.max_iter <= plan.max_iter
+    yield "folds", all(_has_split(plan, split) for split in setup.splits)
+
+
+def _has_split(plan: Plan, split: int) -> bool:
+    return -plan.refits <= split <= plan.layout.n_splits
+
+
+def _has_strengths(cells: list[Cell], task: Task, plan: Plan) -> bool:
+    """A search's fit has its own cell; any other fit has whichever was chosen."""
+    strengths = (task.lam, task.gamma, task.mu)
+    return strengths == cells[plan.layout.place(task.key).cell] if task.key > FINAL else strengths in cells

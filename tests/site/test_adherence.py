@@ -1,0 +1,153 @@
+"""A site serves all of the study that it approved, and nothing else."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.federation import Federation
+from federated.coordinator.plan import Plan
+from federated.coordinator.training import train
+from federated.engines.local import LocalEngine
+from federated.errors import InputError
+from federated.maths.preparation import Preparation
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Request
+from federated.site.adherence import Adherence
+from federated.site.policy import Approved, Policy
+from tests.cohorts import MODEL, cohort, run, setups
+from tests.masking import with_identities
+from tests.site.requests import CENTRES, PLAN, ROSTER, SPATIAL, TASK, setup, start
+
+SEARCH = {"folds": 3, "cells": 2}
+BASELINE = {"preparation": {"begin": {"sites": 4, "covariates": True}}}
+
+
+def begin(**fields):
+    return {"preparation": {"begin": {"sites": 4} | fields}}
+
+
+def refusal(*requests, **changes):
+    """What the last request differs in, if anything; those before it must pass."""
+    adherence = Adherence(Approved(SPATIAL, replace(PLAN, **changes)), ROSTER)
+    for request in requests[:-1]:
+        adherence.check(Request(**request))
+    try:
+        adherence.check(Request(**requests[-1]))
+    except InputError as error:
+        return str(error).split("approved: ")[1].split(".")[0]
+    return None
+
+
+@pytest.mark.parametrize(
+    ("request_", "what"),
+    [
+        (setup(), None),
+        (start(), None),
+        (start(key=0, split=0), None),
+        (setup(penalty="fused_lasso"), "penalty"),
+        (setup(coupling="pooled"), "coupling"),
+        (setup(solver="paper"), "solver"),
+        (setup(loss="logistic"), "loss"),
+        (setup(fit_intercept=False), "fit_intercept"),
+        (setup(tol=1e-9), "tol"),
+        (setup(max_iter=101), "max_iter"),
+        (setup(balanced=True), "class_weight"),
+        (setup(centres=pack(CENTRES[::-1])), "atlas"),
+        (setup(centres=None), "atlas"),
+        (setup(n_sites=3), "number of sites"),
+        (setup(splits=[4]), "folds"),
+        (setup(alone=[TASK | {"gamma": 1}]), "strengths"),
+        (start(lam=0.1), "strengths"),
+        (start(mu=1), "strengths"),
+        (start(key=0, split=0, lam=0.5), "strengths"),
+        (start(key=0), "folds"),
+        (start(split=1), "folds"),
+        ({"search": SEARCH | {"folds": 40}}, "folds"),
+        ({"search": SEARCH | {"cells": 3}}, "grid"),
+        ({"grid": {"resamples": 999}}, "resamples"),
+        ({"grid": {"resamples": 1000, "outer_fold": 0}}, "resamples"),
+        ({"resample": {"resamples": 1}}, "resamples"),
+        (begin(sites=3), "number of sites"),
+        (begin(split=4), "folds"),
+    ],
+)
+def test_a_request_must_belong_to_the_approved_study(request_, what):
+    assert refusal(request_) == what
+
+
+@pytest.mark.parametrize(
+    ("request_", "what", "approval"),
+    [
+        ({"search": SEARCH | {"nested": True}}, "nesting", {"nested": True}),
+        ({"search": SEARCH | {"permutations": 9}}, "permutations", {"permutations": 9}),
+        (start(key=8, split=4), "folds", {"permutations": 1}),
+        (start(key=-2, split=-2), "folds", {"refits": 2}),
+        ({"spread": {"split": 1}}, "grid", {"relative": ("lam",)}),
+        (begin(tangent=True), "features", {"preparation": Preparation(tangent=True)}),
+        ({"preparation": {"means": {}}}, "features", {"preparation": Preparation(combat=True)}),
+        ({"preparation": {"learnt": {}}}, "features", {"preparation": Preparation(combat=True)}),
+        (setup(n_sites=3) | {"sits_out": "site1"}, "leaving a site out", {"leave_site_out": True}),
+        ({"as_new_site": {}}, "leaving a site out", {"leave_site_out": True}),
+    ],
+)
+def test_each_extra_needs_its_own_approval(request_, what, approval):
+    assert (refusal(request_), refusal(request_, **approval)) == (what, None)
+
+
+def test_a_default_grid_has_one_scale():
+    relative = {"relative": ("lam", "gamma")}
+    larger = start(lam=0.01 * 4, gamma=0.1 * 16)
+    assert refusal(larger, larger, **relative) is None
+    assert refusal(larger, start(), **relative) == "strengths"
+    assert refusal(start(lam=0.01 * 2, gamma=0.1 * 4), **relative) == "strengths"
+
+
+def test_the_baselines_model_is_fitted_only_to_the_covariates():
+    simple = setup(penalty="elastic_net", loss="logistic")
+    assert refusal(BASELINE, simple) is None
+    assert refusal(simple) == refusal(BASELINE, begin(), simple) == refusal(BASELINE, setup()) == "penalty"
+    combat = {"preparation": Preparation(combat=True)}
+    assert refusal(BASELINE, {"preparation": {"means": {}}}, **combat) == "features"
+
+
+def test_a_gaussian_process_study_has_no_search():
+    with pytest.raises(InputError, match="the kind of model"):
+        Adherence(Approved(gp=True), ROSTER).check(Request(search=SEARCH))
+
+
+STUDIES = {
+    "multitask": ({"lam": None, "gamma": [0.1]}, {"permutations": 2, "refits": 2}, Policy()),
+    "separate": ({"lam": [0.1, 0.01], "gamma": [0.1]}, {"nested": True, "refits": 2}, Policy()),
+    "shared": (
+        {"lam": [0.01], "gamma": [0.1], "mu": [1, 4]},
+        {"leave_site_out": True, "preparation": Preparation(standardize=True, remove_covariates=True)},
+        Policy(plain_sums=True, leave_out=True),
+    ),
+}
+
+
+@pytest.mark.parametrize("coupling", STUDIES)
+def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
+    strengths, extras, policy = STUDIES[coupling]
+    model, rng = replace(MODEL, coupling=coupling), np.random.default_rng(0)
+    plan = Plan.for_model(model, strengths, folds=2, **extras)
+    cohorts = [
+        replace(
+            cohort(k, 18, 18, held_out=8),
+            covariates=rng.normal(size=(36, 2)),
+            covariates_in_words=(False,) * 2,
+        )
+        for k in range(4)
+    ]
+    with LocalEngine(
+        with_identities(setups(cohorts, replace(policy, approved=Approved(model, plan))))
+    ) as engine:
+        federation = Federation(engine, masked=True)
+        results = train(federation, open_cohorts(federation), model, plan)
+    simulated = run(setups(cohorts), plan, model)
+    assert results["model"]["objective"] == pytest.approx(simulated["model"]["objective"], rel=1e-3)
+    for figures in (lambda found: found["estimate"], lambda found: found["confounds"]["estimate"]):
+        auc, expected = (figures(found)["within_site_auc"]["value"] for found in (results, simulated))
+        assert auc == pytest.approx(expected, abs=0.01)
