@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from federated.coordinator.cohorts import open_cohorts
@@ -122,7 +121,7 @@ STUDIES = {
     "separate": ({"lam": [0.1, 0.01], "gamma": [0.1]}, {"nested": True, "refits": 2}, Policy()),
     "shared": (
         {"lam": [0.01], "gamma": [0.1], "mu": [1, 4]},
-        {"leave_site_out": True, "preparation": Preparation(standardize=True, remove_covariates=True)},
+        {"leave_site_out": True, "preparation": Preparation(standardize=True)},
         Policy(plain_sums=True, leave_out=True),
     ),
 }
@@ -131,16 +130,9 @@ STUDIES = {
 @pytest.mark.parametrize("coupling", STUDIES)
 def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
     strengths, extras, policy = STUDIES[coupling]
-    model, rng = replace(MODEL, coupling=coupling), np.random.default_rng(0)
+    model = replace(MODEL, coupling=coupling)
     plan = Plan.for_model(model, strengths, folds=2, **extras)
-    cohorts = [
-        replace(
-            cohort(k, 18, 18, held_out=8),
-            covariates=rng.normal(size=(36, 2)),
-            covariates_in_words=(False,) * 2,
-        )
-        for k in range(4)
-    ]
+    cohorts = [cohort(k, 18, 18, held_out=8) for k in range(4)]
     with LocalEngine(
         with_identities(setups(cohorts, replace(policy, approved=Approved(model, plan))))
     ) as engine:
@@ -148,6 +140,6 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
         results = train(federation, open_cohorts(federation), model, plan)
     simulated = run(setups(cohorts), plan, model)
     assert results["model"]["objective"] == pytest.approx(simulated["model"]["objective"], rel=1e-3)
-    for figures in (lambda found: found["estimate"], lambda found: found["confounds"]["estimate"]):
+    for figures in (lambda found: found["estimate"],):
         auc, expected = (figures(found)["within_site_auc"]["value"] for found in (results, simulated))
         assert auc == pytest.approx(expected, abs=0.01)

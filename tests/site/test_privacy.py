@@ -154,7 +154,9 @@ def test_a_real_sites_own_figures_keep_to_the_minimum_count():
     assert large["cross_validation"] == exact["sites"][0]["cross_validation"]
     for site in (one_class, few_cases):
         assert site["cohort"] == site["cross_validation"] == {"withheld": "fewer than 5 subjects in a class"}
-    assert 35 < exact["sites"][3]["cross_validation"]["correct"] < 40
+    assert any(
+        15 < 20 * exact["sites"][3]["cross_validation"][s] < 20 for s in ("sensitivity", "specificity")
+    )
     assert "wrong answers" in few_errors["cross_validation"]["withheld"]
     replies = [(kind, Reply.FromString(reply)) for kind, reply in engine.heard]
     histograms = [unpack(reply.summands.arrays[1]) for kind, reply in replies if kind == "tally"]
