@@ -17,6 +17,7 @@ from federated.maths.decisions import decisions
 from federated.settings.site import read_study_or_site
 from federated.site.cohort import Cohort
 from federated.site.data import load_cohort
+from federated.site.data.subjects import read_subjects
 from federated.site.setup import Files
 from federated.site.simulated import split_into_sites
 from federated.site.weights import SiteModel
@@ -90,6 +91,8 @@ def files_for(saved: SiteModel, study: str | Path) -> Files:
                 f"{study} does not give the atlas that the model was trained with. Give that atlas, with "
                 f"its {len(saved.centres)} regions in the same order."
             )
+    if saved.transform.needs_covariates:
+        read_subjects(files.data, list(files.data.covariates), [])  # which refuses a table that lacks one
     return files
 
 
@@ -105,13 +108,6 @@ def features_for(saved: SiteModel, cohort: Cohort, site: str) -> np.ndarray:
             f"The files at site {site!r} name or order their regions differently from those that trained the "
             "model. Write them in the same order."
         )
-    if saved.transform.needs_covariates and cohort.covariates is not None:
-        known = np.isfinite(cohort.covariates).any(axis=0)
-        if not known.all():
-            raise InputError(
-                f"The model removes covariates, and no subject at site {site!r} has covariate "
-                f"{known.argmin() + 1}. Add that column to the subject table."
-            )
     try:
         return saved.transform.apply(cohort.rows)
     except InputError as error:

@@ -9,12 +9,13 @@ from federated.errors import InputError
 from federated.maths import covariates, tangent
 from federated.maths.edges import unfold
 from federated.maths.preparation import Preparation
-from federated.maths.transform import NAMES, Baseline, Combat, Regression, Scaling, Step, Tangent, Transform
+from federated.maths.transform import NAMES, Combat, Regression, Scaling, Step, Tangent, Transform
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.preparation_pb2 import PreparationRequest
 
 _MOST_PASSES = 30
+_NO_RESIDUAL = 1e-3  # what rounding may leave when the matrices are all alike
 _ROUNDING = 1e-6  # of single precision, as a share of a feature's size
 
 
@@ -23,9 +24,12 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
 
     What is returned would treat a new site's subjects alike.
     """
-    needs_covariates = preparation.remove_covariates or preparation.covariates_only
     begin = PreparationRequest.Begin(
-        split=split, sites=federation.n_sites, tangent=preparation.tangent, covariates=needs_covariates
+        split=split,
+        sites=federation.n_sites,
+        tangent=preparation.tangent,
+        covariates=preparation.remove_covariates,
+        covariates_only=preparation.covariates_only,
     )
     _ask(federation, begin=begin)
     steps: list[Step] = []
@@ -35,8 +39,6 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
         _ask(federation, learnt=PreparationRequest.Learnt(step=NAMES[type(step)], arrays=arrays))
         steps.append(step)
 
-    if preparation.covariates_only:
-        teach(Baseline(*_covariate_means(federation)))
     if preparation.tangent:
         teach(Tangent(_whitening(federation)))
     if preparation.remove_covariates:
@@ -56,21 +58,18 @@ def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
 def _whitening(federation: Federation) -> np.ndarray:
     (subjects, log_determinants), matrices, inverses = _ask(federation, matrices={})
     whitening = tangent.first_whitening(matrices / subjects, inverses / subjects, log_determinants / subjects)
-    curvature, previous = None, np.inf
-    for _ in range(_MOST_PASSES):
+    curvature, previous = np.empty(0), np.inf
+    for passes in range(_MOST_PASSES):
         sent = whitening.astype(np.float32)
-        request = PreparationRequest.Logarithms(whitening=pack(sent), curvature=curvature is None)
+        request = PreparationRequest.Logarithms(whitening=pack(sent), curvature=not passes)
         (squared_norms,), total, *asked = _ask(federation, logarithms=request)
-        mean = unfold(total / subjects)
-        residual = np.linalg.norm(mean)
-        if (
-            residual
-            <= tangent.TOLERANCE * np.sqrt(squared_norms / subjects) + 100 * _ROUNDING * len(mean) ** 0.5
-        ):
+        residual = float(np.linalg.norm(unfold(total))) / subjects
+        if residual <= max(tangent.TOLERANCE * np.sqrt(squared_norms / subjects), _NO_RESIDUAL):
             return sent
-        curvature = (
-            asked[0] / subjects if curvature is None else curvature * (1 if residual < previous else 2)
-        )
+        if asked:
+            curvature = asked[0] / subjects
+        elif residual >= previous:
+            curvature *= 2  # the step was too long
         whitening, previous = tangent.next_whitening(whitening, total / subjects, curvature), residual
     raise InputError(
         f"The mean of the connectomes was not found in {_MOST_PASSES} passes. Check that they are all "

@@ -1,8 +1,9 @@
 """What both estimators do: run a study of the caller's rows, and predict from its weights."""
 
+from copy import copy
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +21,8 @@ from federated.coordinator.plan import Plan
 from federated.coordinator.training import train, warn_if_unconverged
 from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError, SiteError
-from federated.estimators.inputs import codes, covariate_table, strengths, take, two_classes
+from federated.estimators.inputs import codes, covariate_table, signs_or_unknown, strengths, take, two_classes
+from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
 from federated.maths.preparation import Preparation
@@ -112,6 +114,46 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     ) -> float:
         """Accuracy."""
         return float(accuracy_score(y, self.predict(X, sites, covariates), sample_weight=sample_weight))
+
+    def adapt(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        site: object,
+        covariates: ArrayLike | None = None,
+        pull: float = PULL,
+    ) -> Self:
+        """A copy that also has weights for a new `site`: the mean model, moved towards these subjects.
+
+        A row whose `y` is None or NaN has no diagnosis, and serves only ComBat.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "mean_coef_"):
+            raise InputError('There is no mean model to adapt. Use coupling="shared" or "pooled".')
+        names, places = codes([*self.sites_.tolist(), site], "sites", len(self.sites_) + 1)
+        if len(names) == len(self.sites_):
+            raise InputError(f"Site {site!r} has its own weights already. Give the new site another name.")
+        features = validate_data(self, X, reset=False)
+        signs = signs_or_unknown(y, self.classes_, len(features))
+        given, shared = (
+            Rows(features, covariate_table(covariates, len(features))),
+            self._transforms[0].for_new_site(),
+        )
+        weights, intercept = adapt(
+            shared.apply(given)[signs != 0],
+            signs[signs != 0],
+            self.mean_coef_,
+            self.mean_intercept_,
+            loss=self.loss,
+            class_weight=self.class_weight,
+            pull=pull,
+        )
+        adapted, place = copy(self), int(places[-1])
+        adapted.sites_ = names
+        adapted.coef_ = np.insert(self.coef_, place, weights, axis=0)
+        adapted.intercept_ = np.insert(self.intercept_, place, intercept)
+        adapted._transforms = [*self._transforms[:place], shared.at_site(given), *self._transforms[place:]]
+        return adapted
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

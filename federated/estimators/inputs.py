@@ -69,3 +69,11 @@ def take(table: np.ndarray, rows: NDArray[np.intp]) -> np.ndarray:
     """The rows are sorted. If they are all one run, a view will do."""
     is_one_run = rows[-1] - rows[0] + 1 == len(rows)
     return np.ascontiguousarray(table[rows[0] : rows[-1] + 1] if is_one_run else table[rows])
+
+
+def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.int8]:
+    """+1 for `classes[1]`, -1 for `classes[0]`, and 0 for None or NaN."""
+    labels, signs = np.asarray(y, dtype=object), dict(zip(classes.tolist(), (-1, 1), strict=True))
+    if labels.shape != (subjects,) or any(v not in signs for v in labels if v is not None and v == v):
+        raise InputError(f"y needs one of {classes.tolist()}, or None, for each of the {subjects} rows of X.")
+    return np.array([signs.get(label, 0) for label in labels], dtype=np.int8)

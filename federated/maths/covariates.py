@@ -45,3 +45,13 @@ def slopes(gram: np.ndarray, products: np.ndarray) -> NDArray[np.float64]:
     """Least squares. A covariate that varies within no site has no slope; copies of one share theirs."""
     unit = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))[:, None]
     return np.linalg.pinv(gram / unit / unit.T, 1e-10, hermitian=True) @ (products / unit) / unit
+
+
+def standardised(covariates: np.ndarray, trains: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """By the rows that train. A missing value is 0, and so is a column that does not vary among them."""
+    scores = np.zeros(covariates.shape, dtype=np.float32)
+    for i, column in enumerate(covariates.T):
+        known = column[trains & ~np.isnan(column)]
+        if known.size and np.ptp(known):
+            scores[:, i] = np.nan_to_num((column - known.mean()) / known.std())
+    return scores

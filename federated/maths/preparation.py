@@ -13,7 +13,7 @@ class Preparation:
     standardize: bool = False
     remove_covariates: bool = False
     combat: bool = False
-    covariates_only: bool = False  # the covariates take the place of the features
+    covariates_only: bool = False  # the covariates take the place of the features; this needs no sum
 
     def __bool__(self) -> bool:
         return any(astuple(self))
@@ -31,4 +31,4 @@ class Preparation:
             )
 
 
-BASELINE = Preparation(standardize=True, covariates_only=True)
+BASELINE = Preparation(covariates_only=True)

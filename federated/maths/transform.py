@@ -39,14 +39,16 @@ class Tangent:
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """The covariates take the place of the features. A missing one is the study's mean."""
+class Regression:
+    """The features as they would be at the study's mean covariates. A missing covariate changes nothing."""
 
     means: np.ndarray
     codings: np.ndarray
+    slopes: np.ndarray
 
     def shapes(self, width: int) -> Shapes:
-        return {"means": (self.means.size,), "codings": (self.means.size, len(CODINGS))}
+        count = self.means.size
+        return {"means": (count,), "codings": (count, len(CODINGS)), "slopes": (count, width)}
 
     def apply(self, rows: Rows) -> np.ndarray:
         given = 0 if rows.covariates is None else rows.covariates.shape[1]
@@ -57,20 +59,8 @@ class Baseline:
             )
         if problem := clash(self.codings + codings(rows.covariates, rows.covariates_in_words)):
             raise InputError(f"{problem} Write it as the sites that trained the model did.")
-        return np.where(np.isnan(rows.covariates), self.means, rows.covariates)
-
-
-@dataclass(frozen=True)
-class Regression(Baseline):
-    """The features as they would be at the study's mean covariates."""
-
-    slopes: np.ndarray  # covariates × features
-
-    def shapes(self, width: int) -> Shapes:
-        return super().shapes(width) | {"slopes": (self.means.size, width)}
-
-    def apply(self, rows: Rows) -> np.ndarray:
-        return rows.features - ((super().apply(rows) - self.means) @ self.slopes).astype(_precision(rows))
+        effects = np.nan_to_num(rows.covariates - self.means) @ self.slopes
+        return rows.features - effects.astype(_precision(rows))
 
 
 @dataclass(frozen=True)
@@ -108,7 +98,7 @@ class Combat(Scaling):
 
 @dataclass(frozen=True)
 class SiteCombat(Scaling):
-    """With one site's own location and scale, which no message holds."""
+    """With one site's own location and scale."""
 
     centre: np.ndarray
     gain: np.ndarray
@@ -119,10 +109,9 @@ class SiteCombat(Scaling):
         return features
 
 
-Step = Tangent | Baseline | Scaling
+Step = Tangent | Regression | Scaling
 # In the order in which they apply. Saved models hold these names.
 STEPS: dict[str, type[Step]] = {
-    "baseline": Baseline,
     "tangent": Tangent,
     "regression": Regression,
     "combat": Combat,
@@ -147,7 +136,7 @@ class Transform:
 
     @property
     def needs_covariates(self) -> bool:
-        return any(isinstance(step, Baseline) for step in self.steps)
+        return any(isinstance(step, Regression) for step in self.steps)
 
     @property
     def estimates_site(self) -> bool:

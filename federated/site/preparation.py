@@ -29,7 +29,7 @@ class Preparer:
         self._read = self._rows = cohort.rows
         self._connectivity = cohort.connectivity
         self._training_rows, self._min_count = training_rows, min_count
-        self._trains = np.zeros(len(cohort.ids), dtype=bool)
+        self._split, self._sites, self._sits_out = FINAL, 1, False
         self._served: dict[bytes, NDArray[np.bool_]] = {}
         self._last_pass: tuple[np.ndarray, np.ndarray] | None = None  # its whitening and its logarithms
 
@@ -53,28 +53,41 @@ class Preparer:
             case "squares":
                 return [self._squares(request.squares)]
             case "learnt":
-                self._apply(request.learnt, sits_out)
+                self._apply(request.learnt)
                 return []
         raise InputError("It does not know this request. Install the same release of federated everywhere.")
 
     def _begin(self, request: PreparationRequest.Begin, sits_out: bool) -> None:
         self._rows, self.features, self.transform = self._read, self._read.features, Transform()
-        self._trains, self._last_pass = np.zeros_like(self._trains), None
-        wanted = Preparation(tangent=request.tangent, remove_covariates=request.covariates)
-        wanted.check(
-            self._connectivity, 0 if self._read.covariates is None else self._read.covariates.shape[1]
+        self._split, self._sites, self._sits_out = request.split, request.sites, sits_out
+        self._last_pass = None
+        self.__dict__.pop("_trains", None)
+        given = self._read.covariates
+        wanted = Preparation(
+            tangent=request.tangent,
+            remove_covariates=request.covariates,
+            covariates_only=request.covariates_only,
         )
-        if not sits_out:
-            rows = self._training_rows(request.split)
-            self._check_hides_subjects(rows, request.sites)
-            self._trains = rows
+        wanted.check(self._connectivity, 0 if given is None else given.shape[1])
+        if request.covariates_only and given is not None:
+            trains = np.ones(len(given), dtype=bool) if sits_out else self._training_rows(request.split)
+            self.features = covariates.standardised(given, trains)
 
-    def _check_hides_subjects(self, rows: NDArray[np.bool_], sites: int) -> None:
+    @cached_property
+    def _trains(self) -> NDArray[np.bool_]:
+        """Who is in the sums. No sum is made but through this, so none escapes the check."""
+        if self._sits_out:
+            return np.zeros(len(self._read.features), dtype=bool)
+        rows = self._training_rows(self._split)
+        self._check_hides_subjects(rows)
+        return rows
+
+    def _check_hides_subjects(self, rows: NDArray[np.bool_]) -> None:
         """One split's sums less another's are sums over the subjects in whom they differ.
 
         At least two sites' terms stay mixed in any total, so each need hide only half the minimum count.
         """
-        least = math.ceil(self._min_count / (2 if sites > 1 else 1))
+        least = math.ceil(self._min_count / (2 if self._sites > 1 else 1))
         others = [self._training_rows(FINAL), *self._served.values()]
         if rows.sum() < self._min_count or any(0 < (rows ^ other).sum() < least for other in others):
             raise InputError(
@@ -124,12 +137,12 @@ class Preparer:
         features -= unpack(request.centre) if request.HasField("centre") else own_mean
         return np.einsum("ij,ij->j", features, features) / unpack(request.unit) ** 2
 
-    def _apply(self, request: PreparationRequest.Learnt, sits_out: bool) -> None:
+    def _apply(self, request: PreparationRequest.Learnt) -> None:
         arrays = {key: unpack(request.arrays[key]) for key in sorted(request.arrays)}
         step = checked_step(request.step, arrays, self._rows.features.shape[1])
         if isinstance(step, Combat):
-            step = step.at_site(self._rows.features if sits_out else self._rows.features[self._trains])
-        features = self._project(step) if isinstance(step, Tangent) else step.apply(self._rows)
+            step = step.at_site(self._rows.features if self._sits_out else self._rows.features[self._trains])
+        features: np.ndarray = self._project(step) if isinstance(step, Tangent) else step.apply(self._rows)
         self._rows = replace(self._rows, features=features)
         self.features = np.ascontiguousarray(features, dtype=np.float32)
         self.transform = Transform((*self.transform.steps, step))

@@ -253,6 +253,8 @@ class Site:
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,
                 centres=files.atlas.centres if files and files.atlas else None,
+                transform=self._preparer.transform,
+                mean=unpack(request.mean) if request.HasField("mean") else None,
             ).save(self._setup.folder)
         return np.array([np.count_nonzero(final.weights)], dtype=np.int64)
 

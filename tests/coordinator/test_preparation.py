@@ -132,14 +132,22 @@ def test_combat_is_not_swayed_by_constant_features():
     np.testing.assert_allclose(found[:, 30:], 0.3, atol=1e-6)
 
 
-def test_a_missing_covariate_is_the_training_mean():
+def test_a_missing_covariate_leaves_the_features_as_they_are():
     cohorts = measurements()
-    cohorts[0].covariates[:2, 0] = np.nan  # a test row and a training row
-    covariates = joined(cohorts, "covariates")
-    filled = np.where(np.isnan(covariates), np.nanmean(covariates[TRAINS], axis=0), covariates)
-    expected = StandardScaler().fit(filled[TRAINS]).transform(filled)
-    np.testing.assert_allclose(prepared(cohorts, BASELINE), expected, atol=1e-5)
-    assert np.isfinite(prepared(cohorts, Preparation(remove_covariates=True))).all()
+    cohorts[0].covariates[:2] = np.nan  # a test row and a training row
+    found = prepared(cohorts, Preparation(remove_covariates=True))
+    np.testing.assert_allclose(found[:2], cohorts[0].features[:2], atol=1e-5)
+    assert np.isfinite(found).all()
+
+
+def test_the_baseline_needs_no_sum_and_refuses_no_site():
+    covariates = np.column_stack([people(0, 7), np.full(7, np.nan), np.ones(7)])
+    covariates[:2, 0] = np.nan
+    sites = Preparers([unlabelled(np.ones((7, 1)), covariates)], min_count=9)
+    scaler = StandardScaler().fit(covariates[training_rows(7, 1), :2])
+    expected = np.pad(np.nan_to_num(scaler.transform(covariates[:, :2])), ((0, 0), (0, 2)))
+    np.testing.assert_allclose(sites.prepare(BASELINE, 1)[0], expected, atol=1e-6)
+    assert sites.terms == [[[]]]
 
 
 def test_nothing_of_a_test_row_or_an_earlier_split_reaches_a_sum():
