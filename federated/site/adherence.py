@@ -18,7 +18,7 @@ from federated.protocol.solver_pb2 import Setup, Task
 from federated.site.policy import Approved
 
 Terms = Iterator[tuple[str, bool]]  # what is compared, and whether it is as approved
-_UNITS = [4.0**power for power in range(-25, 26)]  # more than the sizes of features that the solver takes
+_UNITS = [2.0**power for power in range(-50, 51)]  # more than the sizes of features that the solver takes
 _STEPS_THAT_ASK = {
     "matrices": ("tangent",),
     "logarithms": ("tangent",),

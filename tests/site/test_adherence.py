@@ -100,7 +100,7 @@ def test_a_default_grid_has_one_scale():
     larger = start(lam=0.01 * 4, gamma=0.1 * 16)
     assert refusal(larger, larger, **relative) is None
     assert refusal(larger, start(), **relative) == "strengths"
-    assert refusal(start(lam=0.01 * 2, gamma=0.1 * 4), **relative) == "strengths"
+    assert refusal(start(lam=0.01 * 3, gamma=0.1 * 9), **relative) == "strengths"
 
 
 def test_the_baselines_model_is_fitted_only_to_the_covariates():
