@@ -45,6 +45,13 @@ class Cluster:
     def processes(self, name):
         return psutil.Process(self.nodes[name].pid).children(recursive=True)
 
+    def rays_folders(self):
+        raylets = {name: p for name in self.nodes for p in self.processes(name) if p.name() == "raylet"}
+        return {name: Path(raylet.environ()["HOME"]) for name, raylet in raylets.items()}
+
+    def rays_files(self):
+        return [file for folder in self.rays_folders().values() for file in folder.rglob("*")]
+
     def actors(self, name):
         found = []
         for process in self.processes(name):
