@@ -7,27 +7,31 @@ from federated.maths.penalties import PENALTIES
 
 STRENGTHS = ("lam", "gamma", "mu")
 PAPER_GRID = tuple(2.0**power for power in range(-13, -2))
-_USUAL_SPREAD = 0.2  # of a correlation between subjects, which the grids are written for
+_USUAL_SPREAD = 0.2  # of a correlation between subjects
 
 
 def default_grid(model: Model) -> dict[str, tuple[float, ...]]:
     if model.coupling != "shared":
         return {"lam": PAPER_GRID, "gamma": PAPER_GRID, "mu": (0.0,)}
-    # With a third strength the steps must be wide. Sites borrow most from one another through dense weights,
-    # so the elastic net's grid runs from a sparse model to a plain ridge.
+    # With a third strength the steps must be wide. They run from a sparse model to a dense one, and from
+    # loosely tied sites to nearly one model. A larger gamma would keep the AUC, but shrink the decisions
+    # until each site called everybody its larger class.
     penalty = PENALTIES[model.penalty]
-    gamma = (-7, -4, -1) if penalty.spatial else (-3, -1, 1)
-    powers = {"lam": (-13, -10, -7), "gamma": gamma, "mu": (0, 4, 8)}
-    if not penalty.smooth:
-        powers |= {"gamma": (-13, -11, -9), "mu": (-4, 0, 4)}
+    gamma = (-6, -4, -2) if not penalty.spatial else (-8, -5, -2) if penalty.smooth else (-16, -13, -10)
+    powers = {"lam": (-16, -12, -9), "gamma": gamma, "mu": (-1, 2, 5)}
     return {name: tuple(2.0**power for power in powers[name]) for name in STRENGTHS}
 
 
-def unit(model: Model, spread: float) -> float:
-    """How many times larger than correlations the features are, to the nearest power of two."""
-    power = round(math.log2(spread / _USUAL_SPREAD)) if 0 < spread < math.inf else 0
+def unit(model: Model, spread: float, subjects: float) -> float:
+    """The power of two that a default grid is in units of. `spread` is a feature's deviation within sites."""
+    if not 0 < spread < math.inf:
+        return 1.0
+    if model.coupling == "shared":
+        # The square of this is about the ridge at which margins begin to give way.
+        return 2.0 ** round(math.log2(spread * math.sqrt(model.n_features / subjects)))
     # The paper's grid is wide enough for any correlations, so they get it as printed.
-    return 1.0 if model.coupling != "shared" and abs(power) <= 1 else 2.0**power
+    power = round(math.log2(spread / _USUAL_SPREAD))
+    return 2.0**power if abs(power) > 1 else 1.0
 
 
 def degree(model: Model, strength: str) -> int:

@@ -100,7 +100,7 @@ class Plan:
         return max(SEARCH_TOL, self.tol)
 
     def scaled(self, model: Model, unit: float) -> Self:
-        """For features `unit` times the size of correlations."""
+        """With the default grids multiplied out; see `grids.unit`."""
         grids: dict[str, Any] = {
             name: tuple(value * unit ** degree(model, name) for value in getattr(self, name))
             for name in self.relative
