@@ -29,6 +29,7 @@ class Multitask:
     one_model: ClassVar = False  # all sites hold copies of the same weights and intercept
     averaged: ClassVar = False  # the objective is a mean over all subjects and sites, not a sum over sites
     n_summands: ClassVar = 1
+    answer_rows: ClassVar[tuple[int, ...]] = ()  # its shape, less the edges
 
     @classmethod
     def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Multitask":
@@ -87,7 +88,7 @@ class Shared(Multitask):
     """The answer has two rows: w̄ per unit of the mean force, and w̄."""
 
     averaged = True
-    n_summands = 2
+    n_summands, answer_rows = 2, (2,)
 
     @classmethod
     def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Shared":

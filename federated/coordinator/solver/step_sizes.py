@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from federated.maths.couplings import Coupling, Shared
 from federated.maths.model import Problem
 from federated.maths.penalties import Penalty
 
@@ -27,25 +28,30 @@ _TUNING = {  # by whether the sites hold one model, and whether the penalty is s
     (True, True): _Tuning(0.4, 0.1, 5.0, 2.0),
     (True, False): _Tuning(3.0, 0.3, 1.0, 2.0),
 }
+_PULLED_TOGETHER = {  # a shared model whose pull outweighs its penalties, by whether the penalty is smooth
+    True: _Tuning(1.5, 0.05, 0.25, 0.3),
+    False: _Tuning(1.5, 0.05, 0.2, 0.6),
+}
 _NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
 
 
 class StepRule:
-    def __init__(
-        self, penalty: Penalty, one_model: bool, n_sites: int, subjects: float, mean_square: float
-    ) -> None:
+    relaxation = 1.6
+    _first_size, _first_pull = 0.3, 1.0
+
+    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> None:
         self._subjects, self._mean_square = subjects, mean_square
-        self._copies, self._n_sites = n_sites if one_model else 1, n_sites
-        self._tuning = _TUNING[one_model, penalty.smooth]
+        self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
+        self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
         self._stiffness = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
         """For weights somewhat smaller than those of the smallest model that separates the subjects."""
-        size = 0.3 * np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
-        return self._for_sizes(
-            problem, np.full(n_edges, size, real), 0.0 if self._stiffness else problem.gamma
-        )
+        size = self._first_size * np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
+        self._prepare(problem, size)
+        pull = 0.0 if self._stiffness else problem.gamma * self._first_pull
+        return self._for_sizes(problem, np.full(n_edges, size, real), pull)
 
     def note_roughness(self, problem: Problem, sizes: np.ndarray, conjugate: float) -> None:
         """GraphNet hardly resists weights that are nearly level, so those need longer steps.
@@ -61,11 +67,20 @@ class StepRule:
         selected, total = np.count_nonzero(sizes), float(sizes.sum())
         if not selected:
             return self._long_enough(steps / 2)
+        self._prepare(problem, float(sizes @ sizes) / total)
         sizes = sizes + (sizes > 0) * sizes.dtype.type(self._tuning.selected * total / selected)
         return self._for_sizes(problem, sizes + self._tuning.unselected * total / len(sizes), pull)
 
+    def _prepare(self, problem: Problem, size: float) -> None:
+        """Choose the constants for weights that are typically of this size, if they depend on it."""
+
+    def _lam(self, problem: Problem) -> float:
+        return problem.lam
+
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
-        force = problem.lam + self._tuning.disagreement * pull + self._stiffness * problem.gamma * sizes
+        force = (
+            self._lam(problem) + self._tuning.disagreement * pull + self._stiffness * problem.gamma * sizes
+        )
         return self._long_enough(self._tuning.length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
@@ -76,3 +91,41 @@ class StepRule:
             # Its sweeps could not keep up with the few steps that scaling would make very long.
             return steps + max(least - total, 0.0) / len(steps)
         return steps * max(least / total, 1.0)
+
+
+class SharedStepRule(StepRule):
+    """Between a multitask model's steps and the shorter, more even ones that bring sites to agree.
+
+    Where between depends on how μ compares with the curvature that the penalties have at the weights.
+    """
+
+    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> None:
+        super().__init__(penalty, coupling, subjects, mean_square)
+        self._smooth, self._first_size, self._first_pull = penalty.smooth, 0.5, coupling.n_sites**-0.5
+        if penalty.smooth:
+            self.relaxation = 1.75
+        if not penalty.spatial:
+            self._stiffness = 4.5
+
+    def _prepare(self, problem: Problem, size: float) -> None:
+        curvature = self._lam(problem) / size
+        if self._smooth:
+            curvature += problem.gamma * (self._stiffness if self._is_graphnet else 1)
+        else:
+            curvature += 3 * problem.gamma / size
+        share = problem.mu / (problem.mu + 2 * curvature)
+        apart, together = _TUNING[False, self._smooth], _PULLED_TOGETHER[self._smooth]
+        length, unselected, selected = (
+            a ** (1 - share) * b**share for a, b in zip(apart[:3], together[:3], strict=True)
+        )
+        self._tuning = _Tuning(length, unselected, selected, share * together.disagreement * self._n_sites)
+
+    def _lam(self, problem: Problem) -> float:
+        """In a multitask model's units, which are this objective's times the number of sites."""
+        return problem.lam * self._n_sites**0.5
+
+
+def step_rule(penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> StepRule:
+    return (SharedStepRule if isinstance(coupling, Shared) else StepRule)(
+        penalty, coupling, subjects, mean_square
+    )

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from federated.coordinator.solver.lane import Estimate, Lane, Steps, Sums
-from federated.coordinator.solver.step_sizes import StepRule
+from federated.coordinator.solver.step_sizes import StepRule, step_rule
 from federated.maths import penalties
 from federated.maths.couplings import Coupling
 from federated.maths.model import Problem
@@ -20,7 +20,6 @@ from federated.protocol.solver_sums import Progress
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps, encode_edges, encode_steps
 
 _NEAR = 0.8  # an edge this near to being selected is in the working set
-_RELAXATION = 1.6
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
 
 
@@ -73,7 +72,7 @@ class TunedLane(Lane):
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
-        last, self._last, self._relaxation = self._last, problem, _RELAXATION
+        last, self._last = self._last, problem
         self._coupling = coupling_of(self.setup, problem)
         if last:
             growth = problem.strength / last.strength
@@ -81,13 +80,11 @@ class TunedLane(Lane):
             steps = self._rule.adapt(problem, self._steps, self._sizes, self._pull)
         else:
             penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
-            self._rule = StepRule(
-                penalty, self._coupling.one_model, self.setup.n_sites, self.subjects, self.mean_square
-            )
+            self._rule = step_rule(penalty, self._coupling, self.subjects, self.mean_square)
             self._edges = ALL_EDGES
             self._sizes = np.zeros(self.n_edges, self.real)
             growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
-        step = Step(start=self.start(problem, growth))
+        step, self._relaxation = Step(start=self.start(problem, growth)), self._rule.relaxation
         self._send_steps(step, steps)
         return step
 

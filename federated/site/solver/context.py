@@ -7,6 +7,7 @@ from threading import Lock
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.errors import InputError
 from federated.maths import penalties
 from federated.maths.couplings import Coupling
 from federated.maths.duality import trial_scales
@@ -23,6 +24,12 @@ from federated.site.solver.features import Features
 _ONE_AT_A_TIME = Lock()
 
 
+def check_size(is_right: bool) -> None:
+    """Kernels trust their arrays' lengths, and NumPy would stretch an array of one entry."""
+    if not is_right:
+        raise InputError("It refuses a step of the wrong size.")
+
+
 @lru_cache(maxsize=1)
 def _pairs(centres: bytes) -> Pairs:
     """Sites in one process share the layout, which depends on the atlas alone."""
@@ -36,6 +43,9 @@ class Context:
         self.features, self.setup = features, setup
         self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
+        if penalties.PENALTIES[setup.penalty].spatial:
+            regions = len(unpack(setup.centres))
+            check_size(regions * (regions - 1) // 2 == features.edges)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -47,6 +57,7 @@ class Context:
         return AugmentedLattice(Neighbourhood.from_centres(unpack(self.setup.centres)))
 
     def part(self, start: Start, training_labels: NDArray[np.int8]) -> "Part":
+        check_size(not start.HasField("mean") or list(start.mean.shape) == [self.features.edges])
         rows = np.flatnonzero(training_labels)
         labels = training_labels[rows].astype(np.float64)
         coupling = coupling_of(self.setup, start.task)

@@ -9,7 +9,7 @@ from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Step
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps
 from federated.site.solver.certificate import Candidate, Solution, Updates
-from federated.site.solver.context import Context, Part
+from federated.site.solver.context import Context, Part, check_size
 from federated.site.solver.paper import PaperUpdates
 from federated.site.solver.tuned import TunedUpdates
 
@@ -75,6 +75,8 @@ class Rounds:
             lane.edges = decode_edges(step.working_set, edges)
         if step.HasField("answer"):
             answer = unpack(step.answer)
+            width = edges if isinstance(lane.edges, slice) else len(lane.edges)
+            check_size(answer.shape == (*lane.part.coupling.answer_rows, width))
             if lane.edges is not ALL_EDGES:
                 answer, values = np.zeros((*answer.shape[:-1], edges), answer.dtype), answer
                 for row, sent in zip(np.atleast_2d(answer), np.atleast_2d(values), strict=True):
