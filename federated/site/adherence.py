@@ -1,6 +1,7 @@
 """Whether a request belongs to the one study that a site has approved."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from federated.coordinator.confounds import baseline_study
 from federated.coordinator.plan import Cell, Plan
 from federated.coordinator.scores import RESAMPLES
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
+from federated.maths.preparation import BASELINE
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
@@ -30,7 +33,7 @@ _STEPS_THAT_ASK = {
 
 
 class _Study(NamedTuple):
-    model: Model
+    model: Model | GpModel
     plan: Plan
     grids: list[list[Cell]]  # a default grid is scaled to the features: these scales are still possible
 
@@ -40,12 +43,17 @@ class Adherence:
 
     def __init__(self, approved: Approved, roster: Collection[str] | None) -> None:
         self._roster = roster
-        self._main = self._baseline = self._current = None
-        if (model := approved.model) and (plan := approved.plan):
+        model, plan = approved.gp or approved.model, approved.plan
+        assert model and plan
+        if isinstance(model, GpModel):
+            self._main = _Study(model, plan, [])
+            self._baseline = _Study(GpModel(model.inference), replace(plan, preparation=BASELINE), [])
+        else:
             units = _UNITS if plan.relative else [1.0]
-            self._main = self._current = _Study(model, plan, [plan.scaled(model, u).cells for u in units])
+            self._main = _Study(model, plan, [plan.scaled(model, unit).cells for unit in units])
             model, plan = baseline_study(model, plan, n_covariates=1)
             self._baseline = _Study(model, plan, [plan.cells])
+        self._current = self._main  # whose features the site holds
 
     def check(self, request: Request) -> None:
         for what, agrees in self._terms(request):
@@ -57,57 +65,56 @@ class Adherence:
 
     def _terms(self, request: Request) -> Terms:
         """Is left at the first difference, so what follows a `yield` is done only if that one agrees."""
-        kind, main, study = request.WhichOneof("kind"), self._main, self._current
-        if request.sits_out or kind == "as_new_site":
-            yield "leaving a site out", main is not None and main.plan.leave_site_out
-        if kind == "grid":
-            grid = request.grid
-            is_plain = not (grid.permuted or grid.HasField("outer_fold"))
-            yield "resamples", grid.resamples in (0, RESAMPLES * is_plain)
-        elif kind == "resample":
-            yield "resamples", request.resample.resamples == RESAMPLES
-        elif kind in ("search", "spread", "preparation", "solver"):
-            yield "the kind of model", main is not None
-            assert main and study and self._baseline
-            if kind == "search":
-                if not all(agrees for _, agrees in _search_terms(request.search, self._baseline.plan)):
-                    yield from _search_terms(request.search, main.plan)
-            elif kind == "spread":
-                yield "grid", bool(main.plan.relative) and request.spread.split == 1
-            elif kind == "preparation":
-                yield from self._preparation_terms(request, main, self._baseline)
-            else:
-                yield from self._solver_terms(request, study)
+        kind, plan = request.WhichOneof("kind"), self._main.plan
+        yield "leaving a site out", plan.leave_site_out or not (request.sits_out or kind == "as_new_site")
+        match kind, self._current.model:
+            case "solver", Model() as model:
+                yield from self._solver_terms(request, model)
+            case "gp", GpModel() as model if request.gp.HasField("begin"):
+                begin = request.gp.begin
+                yield "inference", begin.inference == model.inference
+                yield "modalities", tuple(begin.modalities) == tuple(model.modalities)
+                yield "folds", _has_split(plan, begin.split)
+            case "preparation", _:
+                yield from self._preparation_terms(request)
+            case "search", _ if not all(
+                same for _, same in _search_terms(request.search, self._baseline.plan)
+            ):
+                yield from _search_terms(request.search, plan)
+            case "spread", _:
+                yield "grid", bool(plan.relative) and request.spread.split == 1
+            case "grid", _:
+                is_plain = not (request.grid.permuted or request.grid.HasField("outer_fold"))
+                yield "resamples", request.grid.resamples in (0, RESAMPLES * is_plain)
+            case "resample", _:
+                yield "resamples", request.resample.resamples == RESAMPLES
 
-    def _preparation_terms(self, request: Request, main: _Study, baseline: _Study) -> Terms:
+    def _preparation_terms(self, request: Request) -> Terms:
         kind, begin = request.preparation.WhichOneof("kind") or "", request.preparation.begin
         if kind != "begin":
-            steps = main.plan.preparation
+            steps = self._main.plan.preparation
             wanted = any(getattr(steps, step) for step in _STEPS_THAT_ASK.get(kind, ()))
-            yield "features", self._current is main and (wanted or (kind == "learnt" and bool(steps)))
+            yield "features", self._current is self._main and (wanted or (kind == "learnt" and bool(steps)))
             return
-        study = baseline if begin.covariates and not main.plan.preparation.remove_covariates else main
+        study = self._baseline if begin.covariates_only else self._main
         steps = study.plan.preparation
-        yield "features", begin.tangent == steps.tangent
-        yield "features", begin.covariates <= (steps.remove_covariates or steps.covariates_only)
+        yield "features", (begin.tangent, begin.covariates) == (steps.tangent, steps.remove_covariates)
         yield "number of sites", self._adds_up(begin.sites, request)
         yield "folds", _has_split(study.plan, begin.split)
         self._current = study
 
-    def _solver_terms(self, request: Request, study: _Study) -> Terms:
-        solver = request.solver
+    def _solver_terms(self, request: Request, model: Model) -> Terms:
+        solver, (_, plan, grids) = request.solver, self._current
         if solver.HasField("setup"):
             yield "number of sites", self._adds_up(solver.setup.n_sites, request)
-            yield from _setup_terms(solver.setup, study.model, study.plan)
+            yield from _setup_terms(solver.setup, model, plan)
         starts = [step.start.task for step in solver.round.steps if step.HasField("start")]
-        grids, layout = study.grids, study.plan.layout
         for task in (*solver.setup.alone, *starts):
-            is_searched = task.key > FINAL
-            yield "folds", task.split == (layout.split(task.key) if is_searched else task.key)
-            yield "folds", _has_split(study.plan, task.split)
-            grids = [cells for cells in grids if _has_strengths(cells, task, study.plan)]
+            yield "folds", task.split == (plan.layout.split(task.key) if task.key > FINAL else task.key)
+            yield "folds", _has_split(plan, task.split)
+            grids = [cells for cells in grids if _has_strengths(cells, task, plan)]
             yield "strengths", bool(grids)
-        study.grids[:] = grids
+        self._current.grids[:] = grids
 
     def _adds_up(self, n_sites: int, request: Request) -> bool:
         return self._roster is None or n_sites == len(self._roster) - bool(request.sits_out)

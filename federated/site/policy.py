@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from federated.coordinator.plan import Plan
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.fixed_point import FEWEST_SITES
@@ -58,18 +59,18 @@ class Withheld(Exception):
 
 @dataclass(frozen=True)
 class Approved:
-    """A linear model with its plan, or the Gaussian process. adherence.py holds requests to it."""
+    """A linear model or a Gaussian process, with its plan. adherence.py holds requests to it."""
 
     model: Model | None = None
     plan: Plan | None = None
-    gp: bool = False
+    gp: GpModel | None = None
 
     @property
     def coupling(self) -> str:
         """The study's column in the table of outputs."""
         if self.gp:
             return GP
-        assert self.model and self.plan, "a study that is not a Gaussian process has a model and a plan"
+        assert self.model
         return self.model.coupling
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from federated.coordinator.cohorts import open_cohorts
@@ -20,7 +21,7 @@ from tests.masking import with_identities
 from tests.site.requests import CENTRES, PLAN, ROSTER, SPATIAL, TASK, setup, start
 
 SEARCH = {"folds": 3, "cells": 2}
-BASELINE = {"preparation": {"begin": {"sites": 4, "covariates": True}}}
+BASELINE = {"preparation": {"begin": {"sites": 4, "covariates_only": True}}}
 
 
 def begin(**fields):
@@ -111,17 +112,12 @@ def test_the_baselines_model_is_fitted_only_to_the_covariates():
     assert refusal(BASELINE, {"preparation": {"means": {}}}, **combat) == "features"
 
 
-def test_a_gaussian_process_study_has_no_search():
-    with pytest.raises(InputError, match="the kind of model"):
-        Adherence(Approved(gp=True), ROSTER).check(Request(search=SEARCH))
-
-
 STUDIES = {
     "multitask": ({"lam": None, "gamma": [0.1]}, {"permutations": 2, "refits": 2}, Policy()),
     "separate": ({"lam": [0.1, 0.01], "gamma": [0.1]}, {"nested": True, "refits": 2}, Policy()),
     "shared": (
         {"lam": [0.01], "gamma": [0.1], "mu": [1, 4]},
-        {"leave_site_out": True, "preparation": Preparation(standardize=True)},
+        {"leave_site_out": True, "preparation": Preparation(standardize=True, remove_covariates=True)},
         Policy(plain_sums=True, leave_out=True),
     ),
 }
@@ -130,9 +126,16 @@ STUDIES = {
 @pytest.mark.parametrize("coupling", STUDIES)
 def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
     strengths, extras, policy = STUDIES[coupling]
-    model = replace(MODEL, coupling=coupling)
+    model, rng = replace(MODEL, coupling=coupling), np.random.default_rng(0)
     plan = Plan.for_model(model, strengths, folds=2, **extras)
-    cohorts = [cohort(k, 18, 18, held_out=8) for k in range(4)]
+    cohorts = [
+        replace(
+            cohort(k, 18, 18, held_out=8),
+            covariates=rng.normal(size=(36, 2)),
+            covariates_in_words=(False,) * 2,
+        )
+        for k in range(4)
+    ]
     with LocalEngine(
         with_identities(setups(cohorts, replace(policy, approved=Approved(model, plan))))
     ) as engine:
@@ -140,6 +143,6 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
         results = train(federation, open_cohorts(federation), model, plan)
     simulated = run(setups(cohorts), plan, model)
     assert results["model"]["objective"] == pytest.approx(simulated["model"]["objective"], rel=1e-3)
-    for figures in (lambda found: found["estimate"],):
+    for figures in (lambda found: found["estimate"], lambda found: found["confounds"]["estimate"]):
         auc, expected = (figures(found)["within_site_auc"]["value"] for found in (results, simulated))
         assert auc == pytest.approx(expected, abs=0.01)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.model import COUPLINGS
 from federated.maths.preparation import Preparation
 from federated.protocol.arrays import pack
@@ -55,7 +56,7 @@ def test_the_page_covers_every_output_coupling_and_request():
 
 @pytest.mark.parametrize(("title", "column", "need"), documented())
 def test_each_cell_of_the_page_is_enforced(title, column, need):
-    model = {"gp": True} if column == "gp" else {"model": replace(MODEL, coupling=column)}
+    model = {"gp": GpModel()} if column == "gp" else {"model": replace(MODEL, coupling=column)}
     study = Approved(**model, plan=PLAN)
     (kinds,) = [output.requests for output in OUTPUTS if output.title == title]
     requests = [Request(**{kind: SOUND.get(kind, {})}) for kind in kinds] or [
