@@ -32,10 +32,12 @@ class Cluster:
         for name in names:
             where = ["--name", name, "--ip", self.machines[name].address, "--token", self.token]
             role = [] if name == "head" else ["--join", self.address]
-            self.nodes[name] = self.python(name, "-m", "federated", "cluster", "start", *where, *role)
+            self.nodes[name] = self.python(
+                name, "-m", "federated", "cluster", "start", *where, *role, stderr=subprocess.STDOUT
+            )
         for name in names:
             line = self.nodes[name].stdout.readline()
-            assert "is running" in line or "has joined" in line
+            assert "is running" in line or "has joined" in line, line
 
     def stop(self, name):
         node = self.nodes.pop(name)

@@ -1,20 +1,16 @@
 """`federated cluster`"""
 
-import signal
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from pathlib import Path
 
-from federated.cli.text import printable
+from federated.cli.groups import run_until_stopped, subcommands
 from federated.errors import InputError
 
 HELP = "Run this machine as a node of a Ray cluster, inside one institution."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    about = "Run the cluster's head, or with --join a node that has a site's files, until Ctrl-C or SIGTERM."
-    actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    start = actions.add_parser("start", help=about, description=about)
+    start = subcommands(parser)(_start)
     start.add_argument("--name", required=True, help="by which study files know this node")
     start.add_argument("--ip", required=True, help="this machine's IPv4 address in the cluster")
     role = start.add_mutually_exclusive_group()
@@ -30,22 +26,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    args.action(args)
+    return 0
+
+
+def _start(args: Namespace) -> None:
+    """Run the cluster's head, or with --join a node that has a site's files, until Ctrl-C or SIGTERM."""
     from federated.engines.node import run_head, run_worker
     from federated.settings.cluster import checked_address
-
-    def say(line: str) -> None:
-        print(printable(line), flush=True)
 
     try:
         head = None if args.join is None else checked_address(args.join)
     except ValueError as error:
         raise InputError(f"--join: {error}") from None
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        if head:
-            run_worker(args.ip, head, args.name, args.token.expanduser(), say)
-        else:
-            run_head(args.ip, args.port, args.name, args.token.expanduser(), say)
-    say("Stopped.")
-    return 0
+    run_until_stopped()
+    if head:
+        run_worker(args.ip, head, args.name, args.token.expanduser())
+    else:
+        run_head(args.ip, args.port, args.name, args.token.expanduser())

@@ -5,9 +5,11 @@ a Ray call costs over a millisecond, and as much again for each megabyte. So no 
 object store.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from federated.engines.cores import blas, threads_per_site
 from federated.engines.link import Link, Place
@@ -34,7 +36,7 @@ class Actors:
         replies = self._turns.run(lambda k: self.links[k].ask(request))
         if lost := [link.place.name for link in self.links if link.lost]:
             self._give_up_if_hopeless(lost)
-            _at_each(self.links, self._turns, Link.restart)
+            _at_each(self.links, self._turns, partial(Link.restart, since=time.monotonic()))
             raise SitesRestarted(lost)
         return [reply or b"" for reply in replies]
 

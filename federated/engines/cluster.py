@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 
 from federated.atlas import Atlas
+from federated.consortium.fingerprints import atlas_digest
 from federated.coordinator.federation import Federation
 from federated.engines.actors import running_actors
 from federated.engines.cores import Machine
@@ -28,7 +28,6 @@ from federated.site.setup import Files, SiteSetup
 _REMEDY = "Its node has probably run out of memory. Free some there, and run the study again."
 # Ports that a cluster's firewall must leave open anyway.
 _PORTS = WORKER_PORTS[::-1][:1000]
-_SAME_PLACE = 0.01  # millimetres
 
 
 @contextmanager
@@ -58,14 +57,14 @@ def _join(cluster: ClusterSettings, cleanup: ExitStack) -> None:
 
 
 def _places(cluster: ClusterSettings, atlas: Atlas | None) -> list[Place]:
-    places, missing = [], {}
+    places, missing, digest = [], {}, atlas_digest(atlas)
     for name, site in sorted(cluster.sites.items()):
         try:
             node = _find(site.node)
         except Lost as error:
             missing[name] = str(error)
             continue
-        load = partial(_load, name, site.file, atlas.centres if atlas else None)
+        load = partial(_load, name, site.file, digest)
         places.append(Place(name, load, _machine(node), _PORTS, partial(_locate, site.node)))
     if missing:
         present = ", ".join(sorted(map(_describe, _nodes())))
@@ -103,7 +102,7 @@ def _describe(node: dict[str, Any]) -> str:
     return f"{node['Labels'].get(NODE_LABEL, node['NodeManagerHostname'])} ({node['NodeManagerAddress']})"
 
 
-def _load(name: str, file: str, centres: np.ndarray | None) -> SiteSetup:
+def _load(name: str, file: str, atlas: bytes) -> SiteSetup:
     """Runs on the site's node. The text of an InputError goes to the driver."""
     path = Path(file).expanduser()
     if not os.access(path, os.R_OK):
@@ -121,13 +120,6 @@ def _load(name: str, file: str, centres: np.ndarray | None) -> SiteSetup:
         raise InputError(
             f"{file} serves only approved studies of a consortium. Give the cluster another file."
         )
-    own = setup.source.atlas if isinstance(setup.source, Files) else None
-    if not _same_regions(own.centres if own else None, centres):
+    if not isinstance(setup.source, Files) or atlas_digest(setup.source.atlas) != atlas:
         raise InputError(f"{file} does not have the study's atlas. Give the same atlas in both files.")
     return setup
-
-
-def _same_regions(first: np.ndarray | None, second: np.ndarray | None) -> bool:
-    if first is None or second is None:
-        return first is second
-    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=_SAME_PLACE)

@@ -53,12 +53,13 @@ class Link:
     def start(self) -> None:
         """For the first time. A fault is then most likely in the set-up, and waiting would not mend it."""
         for _ in range(_FIRST_TRIES):
-            if self._try_to_start() or self._closed.is_set():
+            if self._try_to_start():
                 return
         raise SiteError({self.place.name: str(self.lost)})
 
-    def restart(self) -> None:
-        name, deadline, told = self.place.name, time.monotonic() + self._wait - self._silent, None
+    def restart(self, since: float) -> None:
+        """`since` is when the wait began, which is earlier than now if the site had to wait its turn."""
+        name, deadline, told = self.place.name, since + self._wait - self._silent, None
         while True:
             if self.lost != told:
                 told = self.lost
@@ -71,12 +72,12 @@ class Link:
 
     def ask(self, request: bytes) -> bytes | None:
         """None if the site is lost."""
-        if self.lost or not self._channel:
+        if self.lost or not (channel := self._channel):
             return None
         self._silent, self._asked, self._reminded = 0, time.monotonic(), 0
         try:
-            self._channel.send(request)
-            return self._channel.receive()
+            channel.send(request)
+            return channel.receive()
         except OSError as error:
             self.lost = str(error) if isinstance(error, Lost) else "Its process ended."
             self._drop()
@@ -92,6 +93,7 @@ class Link:
             self.lost = None
         except Lost as error:
             self.lost = str(error)
+            self._drop()
         return not self.lost
 
     def _start(self) -> None:
@@ -99,13 +101,14 @@ class Link:
         import ray
 
         self._drop()
-        self._node, host = self.place.locate()
-        self.actor = actor = (
+        self._node, host = self._locate()
+        actor: Any = (
             ray.remote(SiteActor)
             # Cores are shared out by the engine; Ray would never start the sites beyond its count.
             .options(num_cpus=0, label_selector={"ray.io/node-id": self._node})
             .remote()
         )
+        self.actor = actor
         if (release := self._result(actor.release.remote())) != __version__:
             raise self._error(
                 f"Its node has federated {release}, and this one has {__version__}. Install the same "
@@ -129,7 +132,7 @@ class Link:
         channel, actor, self._channel, self.actor = self._channel, self.actor, None, None
         if channel:
             channel.close()
-        if actor:
+        if actor and ray.is_initialized():
             ray.kill(actor)
 
     def _waiting(self, silent: float) -> None:
@@ -149,8 +152,17 @@ class Link:
             self._reminded = working
             log.warning("Waiting for site %r, which has been working for %d minutes.", name, working // 60)
 
+    def _locate(self) -> tuple[str, str]:
+        self._check_open()
+        return self.place.locate()
+
+    def _check_open(self) -> None:
+        """A thread must leave Ray alone once the study is over: any call would start it with its defaults."""
+        if self._closed.is_set():
+            raise Lost("The study has ended.")
+
     def _check_node(self) -> None:
-        if self.place.locate()[0] != self._node:
+        if self._locate()[0] != self._node:
             raise Lost("Its node left the cluster and joined again.")
 
     def _result(self, call: Any) -> Any:
@@ -158,11 +170,10 @@ class Link:
 
         seconds = max(self._wait / 2, _LEAST_TO_START)
         for _ in range(round(seconds / TICK)):
+            self._check_open()
             try:
                 return ray.get(call, timeout=TICK)
             except ray.exceptions.GetTimeoutError:
-                if self._closed.is_set():
-                    break
                 self._check_node()
             except ray.exceptions.RayError as error:
                 if "ImportError" in str(error) or "ModuleNotFoundError" in str(error):

@@ -1,6 +1,7 @@
 """Keep one node of a cluster running."""
 
 import ipaddress
+import logging
 import os
 import re
 import socket
@@ -21,8 +22,10 @@ from federated.errors import InputError
 
 REJOIN_SECONDS = 3600
 
+log = logging.getLogger("federated")
 
-def run_head(host: str, port: int, name: str, token_file: Path, say: Callable[[str], None]) -> None:
+
+def run_head(host: str, port: int, name: str, token_file: Path) -> None:
     """Returns only by an exception."""
     if not 0 < port < 1 << 16 or port in NODE_PORTS or port in WORKER_PORTS:
         raise InputError(
@@ -32,12 +35,14 @@ def run_head(host: str, port: int, name: str, token_file: Path, say: Callable[[s
     if not token_file.exists():
         make_token(token_file)
     with running_node(host, port, None, name, read_token(token_file)) as healthy:
-        say(f"The head {name!r} is running at {host}:{port}. Every node needs a copy of {token_file}.")
+        log.info(
+            "The head %r is running at %s:%d. Every node needs a copy of %s.", name, host, port, token_file
+        )
         _watch(healthy)
     raise OSError("One of Ray's processes ended, so the cluster has stopped. Start the head again.")
 
 
-def run_worker(host: str, head: str, name: str, token_file: Path, say: Callable[[str], None]) -> None:
+def run_worker(host: str, head: str, name: str, token_file: Path) -> None:
     """Returns only by an exception. Ray ends a node that was out of touch, so it is started again."""
     _check(host, NODE_PORTS, name)
     token, patience = read_token(token_file), 0
@@ -46,9 +51,9 @@ def run_worker(host: str, head: str, name: str, token_file: Path, say: Callable[
         with using_token(token):
             _await_head(head, host, name, patience)
         with running_node(host, 0, head, name, token) as healthy:
-            say(f"Node {name!r} has joined the cluster at {head}.")
+            log.info("Node %r has joined the cluster at %s.", name, head)
             _watch(healthy)
-        say(f"Node {name!r} has lost the cluster, and will try for an hour to join it again.")
+        log.warning("Node %r has lost the cluster, and will try for an hour to join it again.", name)
         patience = REJOIN_SECONDS
 
 

@@ -112,13 +112,16 @@ def running_node(
                 max_worker_port=WORKER_PORTS[-1],
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
-                include_log_monitor=False,  # it would send what workers print to the head
+                include_log_monitor=False,  # type: ignore[arg-type]
                 no_monitor=True,  # the autoscaler
                 temp_dir=folder,
                 **_hardware(),
                 **role,
             )
-            node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
+            try:
+                node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
+            except Exception as error:  # Ray raises plain ones
+                raise OSError(f"Ray could not start this node. Check the firewall.\n{error}") from error
         yield lambda: not node.dead_processes()
 
 

@@ -1,6 +1,5 @@
 """What `federated cluster start` refuses before it starts anything, and the ready files."""
 
-import signal
 import socket
 from pathlib import Path
 
@@ -19,7 +18,7 @@ TOKEN = "0123456789abcdef" * 4
 
 @pytest.fixture
 def start(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("federated.cli.cluster.run_until_stopped", lambda: None)
     monkeypatch.setattr("federated.engines.node.running_node", lambda *_: pytest.fail("Ray was started."))
     monkeypatch.setattr("federated.engines.node.NODE_PORTS", (0,))
 
