@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_REGIONS = 5000
-
 
 @dataclass(frozen=True, eq=False)
 class Volume:

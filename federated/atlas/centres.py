@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from federated.atlas.atlas import MAX_REGIONS, Atlas
+from federated.atlas.atlas import Atlas
 from federated.errors import InputError
+from federated.protocol.limits import MAX_REGIONS
 from federated.tables.cells import code, number
 from federated.tables.rows import Row, read_rows
 from federated.tables.table import column_key, open_table

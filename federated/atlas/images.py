@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.atlas.atlas import MAX_REGIONS, Atlas, Volume
+from federated.atlas.atlas import Atlas, Volume
 from federated.errors import InputError
+from federated.protocol.limits import MAX_REGIONS
 from federated.tables.cells import code
 from federated.tables.table import open_table
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from federated.atlas.atlas import MAX_REGIONS, Atlas
+from federated.atlas.atlas import Atlas
 from federated.atlas.built_in import BUILT_IN
 from federated.atlas.centres import read_centres
 from federated.atlas.images import is_image, networks_at, read_label_image
 from federated.errors import InputError
+from federated.protocol.limits import MAX_REGIONS
 from federated.settings.files import did_you_mean
 
 __all__ = ["BUILT_IN", "load_atlas"]

@@ -28,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from federated.atlas.atlas import MAX_REGIONS
     from federated.cli.progress import show_progress
+    from federated.protocol.limits import MAX_REGIONS
     from federated.simulated_files import require_empty, write_study
     from federated.simulation import simulate
 

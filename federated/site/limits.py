@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from federated.atlas.atlas import MAX_REGIONS
 from federated.coordinator.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS, MAX_REFITS
 from federated.coordinator.scores import RESAMPLES
 from federated.errors import InputError
 from federated.protocol.arrays import is_sound
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import Layout
-from federated.protocol.limits import MAX_SITES
+from federated.protocol.limits import MAX_REGIONS, MAX_SITES
 from federated.protocol.solver_pb2 import SolverRequest
 
 MAX_LANES = 256

@@ -6,8 +6,9 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.protocol import fixed_point
-from federated.protocol.arrays import describe, pack
-from federated.protocol.envelope_pb2 import Reply, Request
+from federated.protocol.array_pb2 import Array
+from federated.protocol.arrays import describe, dtype_of
+from federated.protocol.envelope_pb2 import Arrays, Reply, Request
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import MaskingReply, MaskingRequest
 from federated.site.agreement import Agreement
@@ -15,6 +16,7 @@ from federated.site.identity import Identity
 from federated.site.masks import Masks
 
 _OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
+_Parts = list[bytes | memoryview]
 
 
 class Summands:
@@ -56,13 +58,8 @@ class Summands:
             return self._exact(self._masks, arrays)
         if self._masked or self._identity:
             raise InputError("It sends no sum before masks have been agreed. Run the study again.")
-        # Protobuf reads joined messages as one, and writes small ones far faster.
-        parts = [Reply(summands={}).SerializeToString()]  # no arrays is still an answer
-        for values in arrays:
-            part = Reply()
-            pack(values, part.summands.arrays.add())
-            parts.append(part.SerializeToString())
-        return b"".join(parts)
+        parts = [part for values in arrays for part in _field(Arrays.ARRAYS_FIELD_NUMBER, _array(values))]
+        return b"".join(_field(Reply.SUMMANDS_FIELD_NUMBER, parts))
 
     def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> bytes:
         reply, numbers, large = Reply(), list[float](), []
@@ -94,12 +91,23 @@ class Summands:
         for (values, _), exponent, part in zip(large, exponents, words.arrays(runs), strict=True):
             fixed_point.to_words(values, exponent, part)
         masks.hide_words(runs)
-        # The field is framed here, since protobuf would copy these megabytes three times.
-        inner = _field(MaskingReply.WORDS_FIELD_NUMBER, words.length)
-        return b"".join([_field(Reply.MASKING_FIELD_NUMBER, len(inner) + words.length), inner, buffer])
+        return b"".join(_field(Reply.MASKING_FIELD_NUMBER, _field(MaskingReply.WORDS_FIELD_NUMBER, [buffer])))
 
 
-def _field(number: int, length: int) -> bytes:
-    """What protobuf puts before a field of this many bytes: a tag, and the length in groups of 7 bits."""
-    *leading, last = (length >> shift & 0x7F for shift in range(0, length.bit_length(), 7))
-    return bytes([number << 3 | 2, *(group | 0x80 for group in leading), last])
+def _array(values: np.ndarray) -> _Parts:
+    form = Array()
+    describe(values, form)
+    data = np.ascontiguousarray(values, dtype_of(form)).reshape(-1).view(np.uint8).data
+    return [form.SerializeToString(), *_field(Array.DATA_FIELD_NUMBER, [data])]
+
+
+def _field(number: int, parts: _Parts) -> _Parts:
+    """A field as protobuf writes it: a tag, the length in groups of 7 bits, and the bytes.
+
+    The library would copy each array three times on the way; joining these parts copies it once.
+    """
+    head, length = [number << 3 | 2], sum(map(len, parts))
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return [bytes([*head, length]), *parts]

@@ -71,7 +71,8 @@ def test_integers_are_exact(dtype, size):
     np.testing.assert_array_equal(total_of(terms, identities=True), terms.sum(axis=0))
 
 
-def test_any_mix_of_arrays_comes_back_in_order():
+@pytest.mark.parametrize("masked", [True, False])
+def test_any_mix_of_arrays_comes_back_in_order(masked):
     rng = np.random.default_rng(0)
     forms = [
         ("f4", (3, 33_333)),
@@ -82,7 +83,7 @@ def test_any_mix_of_arrays_comes_back_in_order():
         ("f8", (20_001,)),
     ]
     sent = [[rng.integers(-99, 99, shape[::-1]).astype(dtype).T for dtype, shape in forms] for _ in range(3)]
-    for total, *terms in zip(Adders().total(sent), *sent, strict=True):
+    for total, *terms in zip(Adders(masked=masked).total(sent), *sent, strict=True):
         np.testing.assert_array_equal(total, terms[0] + terms[1] + terms[2], strict=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas import Atlas
-from federated.atlas.atlas import MAX_REGIONS
+from federated.protocol.limits import MAX_REGIONS
 from federated.settings.data import Axis
 from federated.site.data.arrays import Array
 from federated.site.data.faults import fault
