@@ -68,10 +68,10 @@ class Adders(Tapped):
         self.sites = [Adder(site) for site in sites]
         self.federation = Federation(self, masked)
 
-    def total(self, arrays_by_site, **fields):
+    def total(self, arrays_by_site):
         for site, arrays in zip(self.sites, arrays_by_site, strict=True):
             site.arrays = arrays
-        return self.federation.total(Request(**SUM, **fields))
+        return self.federation.total(Request(**SUM))
 
 
 SUM = {"search": {"folds": 2, "cells": 1}}

@@ -120,7 +120,8 @@ def test_a_site_that_sits_out_adds_zeros(masked):
     sites = Adders(
         4, masked=masked, change=lambda own: [replace(s, policy=Policy(leave_out=True)) for s in own]
     )
-    totals = sites.total([[np.full(n, 10.0**k) for n in (1, LARGE)] for k in range(4)], sits_out="site2")
+    sites.federation = sites.federation.without("site2")
+    totals = sites.total([[np.full(n, 10.0**k) for n in (1, LARGE)] for k in range(4)])
     assert set(np.concatenate(totals)) == {1011}
 
 
