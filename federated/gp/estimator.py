@@ -87,7 +87,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
             self.length_scale,
             self.length_prior,
             self.optimize,
-            len(self.modalities_),
+            tuple(np.bincount(modality_of).tolist()),
         )
         sampling = Sampling(self.chains, self.draws, self._seed() if model.inference == "mcmc" else 0)
         steps, signs = itertools.count(), np.where(labels == self.classes_[1], 1.0, -1.0)

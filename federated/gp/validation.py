@@ -41,7 +41,7 @@ class LeaveOneOut:
 def leave_one_out(
     gp: GPClassifier, X: ArrayLike, y: ArrayLike, *, exact: bool = False, progress: Progress = no_progress
 ) -> LeaveOneOut:
-    """`exact` fits again without each subject: scaling, hyperparameters and all. Otherwise one fit is used."""
+    """`exact` refits without each subject: scaling, hyperparameters and all. Otherwise one fit is used."""
     rows, labels = check_X_y(X, y)
     is_case, gp = labels == two_classes(labels)[1], clone(gp)
     if not exact:

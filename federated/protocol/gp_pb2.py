@@ -22,15 +22,22 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from federated.protocol import scoring_pb2 as federated_dot_protocol_dot_scoring__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64\x65rated/protocol/gp.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\x0b\n\tGpRequestb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64\x65rated/protocol/gp.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a federated/protocol/scoring.proto\"\xaf\x03\n\tGpRequest\x12\x34\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32#.federated.protocol.GpRequest.BeginH\x00\x12\x41\n\x08\x65valuate\x18\x02 \x01(\x0b\x32-.federated.protocol.GpRequest.HyperparametersH\x00\x12=\n\x04keep\x18\x03 \x01(\x0b\x32-.federated.protocol.GpRequest.HyperparametersH\x00\x12\x32\n\x07\x64\x65nsity\x18\x04 \x01(\x0b\x32\x1f.federated.protocol.PredictionsH\x00\x12\x32\n\x04save\x18\x05 \x01(\x0b\x32\".federated.protocol.GpRequest.SaveH\x00\x1a=\n\x05\x42\x65gin\x12\r\n\x05split\x18\x01 \x01(\r\x12\x11\n\tinference\x18\x02 \x01(\t\x12\x12\n\nmodalities\x18\x03 \x03(\x04\x1a!\n\x0fHyperparameters\x12\x0e\n\x06values\x18\x01 \x03(\x01\x1a\x18\n\x04Save\x12\x10\n\x08model_id\x18\x01 \x01(\tB\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.gp_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GPREQUEST']._serialized_start=51
-  _globals['_GPREQUEST']._serialized_end=62
+  _globals['_GPREQUEST']._serialized_start=86
+  _globals['_GPREQUEST']._serialized_end=517
+  _globals['_GPREQUEST_BEGIN']._serialized_start=387
+  _globals['_GPREQUEST_BEGIN']._serialized_end=448
+  _globals['_GPREQUEST_HYPERPARAMETERS']._serialized_start=450
+  _globals['_GPREQUEST_HYPERPARAMETERS']._serialized_end=483
+  _globals['_GPREQUEST_SAVE']._serialized_start=485
+  _globals['_GPREQUEST_SAVE']._serialized_end=509
 # @@protoc_insertion_point(module_scope)

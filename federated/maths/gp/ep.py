@@ -38,7 +38,7 @@ def sensitivity(fit: Approximation, labels: Vector) -> Matrix:
 
 
 def _log_evidence(gaussian: Gaussian, weights: Vector, labels: Vector) -> float:
-    """The prior's integral against the terms, each scaled to the mass that its cavity gives the likelihood."""
+    """The prior's integral against the terms, each scaled to the likelihood's mass under its cavity."""
     means, variances = gaussian.cavities(weights)
     masses = likelihood(labels * means / np.sqrt(1 + variances))[0]
     scales = np.log1p(gaussian.precisions * variances).sum() - weights @ means

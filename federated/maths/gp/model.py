@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
+from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths.gp.gaussian import Vector
@@ -31,15 +32,15 @@ class GpModel:
     length_scale: Lengths = None  # None: from the median distance
     length_prior: Lengths = None  # the scale of the length scale's prior; None: `length_scale`
     optimize: bool = True
-    n_modalities: int = 1
+    modalities: tuple[int, ...] = ()  # the number of features in each; empty for just one
 
     def __post_init__(self) -> None:
         if not isinstance(self.inference, str) or self.inference not in MAX_SUBJECTS:
             raise InputError(f"Unknown inference {self.inference!r}. Use one of: {', '.join(MAX_SUBJECTS)}.")
         if not isinstance(self.optimize, bool | np.bool_):
             raise InputError(f"optimize must be true or false; got {self.optimize!r}.")
-        if not 1 <= self.n_modalities <= MAX_MODALITIES:
-            raise InputError(f"There are {self.n_modalities:,} modalities. Give from 1 to {MAX_MODALITIES}.")
+        if self.n_modalities > MAX_MODALITIES:
+            raise InputError(f"There are {self.n_modalities:,} modalities. Give at most {MAX_MODALITIES}.")
         variances = {"constant": self.constant, "linear": self.linear, "matern": self.matern}
         for name, value in variances.items():
             if not (_in_range(value) or (isinstance(value, Real) and value == 0)):
@@ -56,6 +57,20 @@ class GpModel:
                     f"(of which there are {self.n_modalities}); got {lengths!r}."
                 )
 
+    @property
+    def n_modalities(self) -> int:
+        return max(len(self.modalities), 1)
+
+    def modality_of(self, n_features: int) -> NDArray[np.intp]:
+        """Each feature's, where the modalities stand side by side."""
+        sizes = self.modalities or (n_features,)
+        if sum(sizes) != n_features or min(sizes) < 1:
+            raise InputError(
+                f"modalities under [gp] is {list(sizes)}, but there are {n_features:,} features. Give the "
+                "number of columns of each modality, in the order of the files."
+            )
+        return np.repeat(np.arange(len(sizes)), sizes)
+
     def prior(self, n_features: int, median_distances: Vector) -> Prior:
         # Modalities add up in squares, and this puts a typical pair one length scale apart in all.
         lengths = _each(self.length_scale, median_distances * math.sqrt(self.n_modalities))
@@ -68,8 +83,9 @@ def check_subjects(subjects: int, inference: str) -> None:
     if subjects > (limit := MAX_SUBJECTS[inference]):
         remedy = 'Use inference "ep"' if inference == "mcmc" else "Use the linear classifier"
         raise InputError(
-            f"There are more than {limit:,} training subjects, the limit of inference {inference!r}: an exact "
-            f"Gaussian process needs memory in the square of their number and time in the cube. {remedy}."
+            f"There are more than {limit:,} training subjects, the limit of inference {inference!r}: an "
+            f"exact Gaussian process needs memory in the square of their number and time in the cube. "
+            f"{remedy}."
         )
 
 

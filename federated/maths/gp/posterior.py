@@ -1,6 +1,6 @@
 """A fitted Gaussian process, and its predictions.
 
-A prediction is a decision z whose Φ(z) is the probability of the label +1. Unlike that, it never rounds to 0 or 1.
+A prediction is a decision z, with Φ(z) the probability of the label +1. That could round to 1; z does not.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ class Posterior:
     def left_out_decisions(self, labels: Vector) -> Vector:
         """Each training subject's decision from the others alone, without fitting again.
 
-        A draw was made knowing the subject's label, so it is weighted by one over the probability it gave that.
+        A draw was made knowing the subject's label, so its weight is one over that label's probability.
         """
         cavities = [g.cavities(weights) for g, weights in zip(self._gaussians(0), self.weights, strict=True)]
         z = labels * np.array([means / np.sqrt(1 + spreads) for means, spreads in cavities])

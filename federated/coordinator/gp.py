@@ -1,0 +1,122 @@
+"""A study of Gaussian processes, from open cohorts to saved and scored models. docs/gp.md describes it."""
+
+from dataclasses import replace
+from typing import Any
+
+from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.federation import Federation
+from federated.coordinator.gp_fitter import GpFitter
+from federated.coordinator.journal import Journal
+from federated.coordinator.plan import Plan, Progress, no_progress
+from federated.coordinator.scores import Figures, score, score_with_intervals
+from federated.coordinator.selection import draw_folds, estimate
+from federated.maths.gp.model import GpModel
+from federated.maths.preparation import BASELINE, Preparation
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.gp_pb2 import GpRequest
+from federated.protocol.layout import FINAL
+from federated.protocol.scoring_pb2 import Predictions
+
+
+def gp_plan(folds: int, preparation: Preparation) -> Plan:
+    """To the sites' scoring, a Gaussian process is a search of one cell."""
+    return Plan((0.0,), (0.0,), folds=folds, preparation=preparation)
+
+
+def train_gp(
+    federation: Federation,
+    cohorts: Cohorts,
+    model: GpModel,
+    plan: Plan,
+    progress: Progress = no_progress,
+    journal: Journal | None = None,
+) -> dict[str, Any]:
+    """What `training.train` does for a linear model, with results in the same layout."""
+    model.modality_of(cohorts.n_features)
+    fitter = GpFitter(federation, model, cohorts.n_features, plan.preparation, journal or Journal(), "gp")
+    has_held_out, confounds = cohorts.counts.held_out > 0, None
+    if cohorts.n_covariates and (plan.folds or has_held_out):
+        confounds = _confounds(fitter, plan, cohorts.n_covariates, has_held_out)
+    validated, validated_sites = _cross_validate(fitter, plan, progress) if plan.folds else ({}, {})
+    progress("Fitting the final model", 0, 1)
+    final = fitter.fit(FINAL)
+    federation.total(Request(gp=GpRequest(save=GpRequest.Save(model_id=fitter.journal.model_id))))
+    held_out, held_out_sites = _test(federation) if has_held_out else (None, {})
+    progress("Fitting the final model", 1, 1)
+    return {
+        "cohort": {"sites": federation.n_sites, "features": cohorts.n_features, **cohorts.counts._asdict()},
+        **{part: validated.get(part) for part in ("estimate", "cross_validation", "search")},
+        "confounds": confounds,
+        "held_out": held_out,
+        **dict.fromkeys(("permutation_test", "leave_site_out", "selection_frequency")),
+        "sites": [
+            {
+                "name": name,
+                "cohort": cohort,
+                "cross_validation": validated_sites.get(name),
+                "held_out": held_out_sites.get(name),
+                "leave_site_out": None,
+            }
+            for name, cohort in cohorts.sites.items()
+        ],
+        "model": {
+            "id": fitter.journal.model_id,
+            "classifier": "gp",
+            "inference": model.inference,
+            "features": [step for step, is_on in vars(plan.preparation).items() if is_on],
+            **final,
+        },
+    }
+
+
+def gp_problems(results: dict[str, Any]) -> list[str]:
+    unconverged = (results["search"] or {}).get("unconverged", 0) + (not results["model"]["converged"])
+    remedy = "Try other starting values under [gp], or the other inference."
+    return [f"{unconverged} of the fits did not converge. {remedy}"] if unconverged else []
+
+
+def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[Figures, dict[str, Figures]]:
+    federation, fits = fitter.federation, []
+    draw_folds(federation, plan)
+    progress("Cross-validating", 0, plan.folds)
+    for split in plan.layout.keys:
+        fits.append(fitter.fit(split))
+        progress("Cross-validating", len(fits), plan.folds)
+    predictions = Predictions(cell_of_fold=[0] * plan.folds)
+    overall, sites = score(federation, predictions)
+    _add_density(overall, federation, predictions)
+    for figures in (overall, *(site for site in sites.values() if "withheld" not in site)):
+        figures["stability"] = None  # no feature is selected
+    search = {
+        "folds": plan.folds,
+        "fits": len(fits),
+        "rounds": sum(fit["rounds"] for fit in fits),
+        "unconverged": sum(not fit["converged"] for fit in fits),
+        "hyperparameters": [fit["hyperparameters"] for fit in fits],
+    }
+    found = estimate(federation, plan, predictions, overall)
+    return {"estimate": found, "cross_validation": overall, "search": search}, sites
+
+
+def _test(federation: Federation) -> tuple[Figures, dict[str, Figures]]:
+    overall, sites = score_with_intervals(federation, Predictions())
+    _add_density(overall, federation, Predictions())
+    return overall, sites
+
+
+def _add_density(figures: Figures, federation: Federation, predictions: Predictions) -> None:
+    subjects, *sums = federation.total(Request(gp=GpRequest(density=predictions)))[0].tolist()
+    for part, total in zip((figures, figures["baseline"]), sums, strict=True):
+        part["log_predictive_density"] = total / subjects if subjects else None
+
+
+def _confounds(fitter: GpFitter, plan: Plan, n_covariates: int, has_held_out: bool) -> Figures:
+    """What the covariates alone can tell, by a Gaussian process on the same folds."""
+    model = GpModel(fitter.model.inference)
+    fitter = replace(fitter, model=model, n_features=n_covariates, preparation=BASELINE, stage="gpbaseline")
+    found = _cross_validate(fitter, plan, no_progress)[0]["estimate"] if plan.folds else None
+    held_out = None
+    if has_held_out:
+        fitter.fit(FINAL)
+        held_out = score_with_intervals(fitter.federation, Predictions())[0]["intervals"]
+    return {"covariates": n_covariates, "estimate": found, "held_out": held_out}

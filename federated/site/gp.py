@@ -1,0 +1,114 @@
+"""A site's answers to the requests in gp.proto. Its covariances and latent values never leave this class."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from federated.errors import InputError
+from federated.maths.gp.evidence import APPROXIMATIONS, Evidence
+from federated.maths.gp.gaussian import Vector
+from federated.maths.gp.geometry import Geometry
+from federated.maths.gp.model import GpModel, check_subjects
+from federated.maths.gp.posterior import Posterior
+from federated.protocol.gp_pb2 import GpRequest
+from federated.protocol.layout import FINAL
+from federated.protocol.scoring_pb2 import Predictions
+from federated.site.cohort import Cohort
+from federated.site.evaluation import Evaluation
+from federated.site.gp_file import SavedGp
+from federated.site.preparation import Preparer
+from federated.site.setup import Files, SiteSetup
+
+_OUT_OF_TURN = "It refuses a Gaussian-process request that is out of turn. Run the study again."
+_RANGE = (1e-30, 1e30)  # of a hyperparameter: wider than any bounds, and safe to square
+
+
+class _Split(NamedTuple):
+    number: int
+    inference: str
+    geometry: Geometry
+    evidence: Evidence
+    left_out: np.ndarray  # which subjects are to be predicted
+
+
+class SiteGp:
+    def __init__(self, setup: SiteSetup, cohort: Cohort, evaluation: Evaluation, preparer: Preparer) -> None:
+        self._setup, self._cohort, self._evaluation, self._preparer = setup, cohort, evaluation, preparer
+        self._split: _Split | None = None
+        self._posterior: Posterior | None = None
+
+    def handle(self, request: GpRequest) -> list[np.ndarray]:
+        match request.WhichOneof("kind"), self._split:
+            case "begin", _:
+                return [self._begin(request.begin)]
+            case "evaluate", _Split() as split:
+                return [np.append(*split.evidence(_checked(request.evaluate, split)))]
+            case "keep", _Split() as split:
+                return [self._keep(split, _checked(request.keep, split))]
+            case "density", _:
+                return [self._density(request.density)]
+            case "save", _Split() as split if split.number == FINAL and self._posterior:
+                self._save(request.save.model_id, split.inference, self._posterior)
+                return []
+        raise InputError(_OUT_OF_TURN)
+
+    def _begin(self, request: GpRequest.Begin) -> Vector:
+        if request.inference not in APPROXIMATIONS:
+            raise InputError(f"Across sites the inference is one of: {', '.join(APPROXIMATIONS)}.")
+        features, trains, search = self._preparer.features, self._evaluation.trains, self._evaluation.search
+        if request.split > (search.layout.folds if search else FINAL):
+            raise InputError(_OUT_OF_TURN)
+        check_subjects(int(trains.sum()), request.inference)  # now, not when the folds are done
+        modality_of = GpModel(modalities=tuple(request.modalities)).modality_of(features.shape[1])
+        self._split = self._posterior = None
+        labels = self._evaluation.training_labels(request.split)
+        geometry = Geometry(features[labels != 0], modality_of)
+        pairs = geometry.pairs()
+        evidence = Evidence(pairs, labels[labels != 0].astype(np.float64), request.inference)
+        left_out = ~trains if request.split == FINAL else trains & (labels == 0)
+        self._split = _Split(request.split, request.inference, geometry, evidence, left_out)
+        return len(geometry.rows) * np.append(1.0, pairs.median_distances())
+
+    def _keep(self, split: _Split, hyperparameters: Vector) -> Vector:
+        fit = split.evidence.fit(hyperparameters)
+        self._posterior = Posterior.of(split.geometry, hyperparameters, fit)
+        decisions = np.zeros(len(split.left_out))
+        decisions[split.left_out] = self._posterior.decisions(self._preparer.features[split.left_out])
+        no_support = np.packbits(np.zeros(self._cohort.features.shape[1], dtype=bool))
+        self._evaluation.record(split.number, no_support, decisions)
+        return np.array([fit.log_marginal_likelihood, not fit.converged])
+
+    def _density(self, which: Predictions) -> Vector:
+        predictions, trains = self._evaluation.predictions(which), self._evaluation.trains
+        (decisions,), is_case = predictions.decisions, predictions.is_case
+        # One more of each class, so that a site with one class is not infinitely sure.
+        share = ((self._cohort.labels[trains] > 0).sum() + 1) / (trains.sum() + 2)
+        by_model = log_ndtr(np.where(is_case, decisions, -decisions)).sum()
+        return np.array([len(is_case), by_model, np.log(np.where(is_case, share, 1 - share)).sum()])
+
+    def _save(self, model_id: str, inference: str, posterior: Posterior) -> None:
+        if not re.fullmatch(r"[a-z0-9-]{1,64}", model_id):
+            raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
+        setup = self._setup
+        files = setup.source if isinstance(setup.source, Files) else None
+        if setup.folder:
+            setup.folder.mkdir(parents=True, exist_ok=True)
+            SavedGp(
+                posterior,
+                {"inference": inference},
+                site=setup.name,
+                measure=files.measure if files else None,
+                names_digest=self._cohort.names_digest,
+                centres=files.atlas.centres if files and files.atlas else None,
+                transform=self._preparer.transform,
+            ).write(setup.folder / SavedGp.file_name(model_id))
+
+
+def _checked(message: GpRequest.Hyperparameters, split: _Split) -> Vector:
+    values = np.array(message.values)
+    in_range = (values >= _RANGE[0]) & (values <= _RANGE[1])
+    if len(values) != 3 + split.geometry.n_modalities or not (in_range | (values == 0))[:3].all() or not in_range[3:].all():
+        raise InputError("It refuses hyperparameters that no study would try.")
+    return values
