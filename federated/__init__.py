@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from federated.adapting import adapt_study
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
     from federated.gp.estimator import GPClassifier
@@ -18,6 +19,7 @@ __all__ = [
     "MultisiteSVC",
     "MultisiteSVCCV",
     "SiteError",
+    "adapt_study",
     "leave_one_out",
     "predict_study",
     "run_study",
@@ -30,6 +32,7 @@ _HOMES = {
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
+    "adapt_study": "adapting",
     "leave_one_out": "gp.validation",
     "predict_study": "prediction",
     "run_study": "study",

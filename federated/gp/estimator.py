@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from federated.coordinator.plan import Progress, no_progress
 from federated.engines.cores import blas
 from federated.errors import InputError
+from federated.estimators.inputs import two_classes
 from federated.gp.diagnosis import chain_problems, summarise
-from federated.labels import two_classes
 from federated.maths.gp.covariance import hyperparameter_names
 from federated.maths.gp.fitting import Sampling, fit
 from federated.maths.gp.geometry import Geometry

@@ -11,8 +11,8 @@ from sklearn.utils import check_X_y
 
 from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
+from federated.estimators.inputs import two_classes
 from federated.gp.estimator import GPClassifier
-from federated.labels import two_classes
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ def open_archive(
         with np.load(path, allow_pickle=False) as arrays:
             about = json.loads(arrays["about"].item())
             if about["format"] > newest_format:
-                raise InputError(f"{path} is from a newer release (format {about['format']}). Upgrade federated.")
+                raise InputError(
+                    f"{path} is from a newer release (format {about['format']}). Upgrade federated."
+                )
             yield about, {name: arrays[name] for name in arrays if name != "about"}
     except InputError:
         raise

@@ -109,6 +109,10 @@ class SiteGp:
 def _checked(message: GpRequest.Hyperparameters, split: _Split) -> Vector:
     values = np.array(message.values)
     in_range = (values >= _RANGE[0]) & (values <= _RANGE[1])
-    if len(values) != 3 + split.geometry.n_modalities or not (in_range | (values == 0))[:3].all() or not in_range[3:].all():
+    if (
+        len(values) != 3 + split.geometry.n_modalities
+        or not (in_range | (values == 0))[:3].all()
+        or not in_range[3:].all()
+    ):
         raise InputError("It refuses hyperparameters that no study would try.")
     return values

@@ -53,7 +53,9 @@ class SavedGp:
         arrays = {name: getattr(self.posterior, name) for name in _DRAWS} | self.transform.arrays()
         arrays |= {"rows": geometry.rows, "modality_of": geometry.modality_of}
         arrays |= {} if self.centres is None else {"centres": self.centres}
-        texts = {name: getattr(self, name) for name in ("settings", "columns", "site", "measure", "names_digest")}
+        texts = {
+            name: getattr(self, name) for name in ("settings", "columns", "site", "measure", "names_digest")
+        }
         about = {"format": FORMAT, "classifier": "gp", "arrays": sorted(arrays), **texts}
         with atomic_write(path) as file:
             Path(file.name).chmod(0o600)
@@ -61,7 +63,10 @@ class SavedGp:
 
     @classmethod
     def load(cls, path: Path) -> "SavedGp":
-        with open_archive(path, FORMAT, _MAX_BYTES, "`federated fit` or `federated gp fit`") as (about, arrays):
+        with open_archive(path, FORMAT, _MAX_BYTES, "`federated fit` or `federated gp fit`") as (
+            about,
+            arrays,
+        ):
             if about["arrays"] != sorted(arrays) or not all(np.isfinite(a).all() for a in arrays.values()):
                 raise ValueError("some of its arrays are missing or not finite")
             posterior, centres = _posterior(arrays), arrays.pop("centres", None)
@@ -88,7 +93,9 @@ def _posterior(arrays: dict[str, np.ndarray]) -> Posterior:
     if modality_of.shape != (width,) or modality_of.min() < 0 or modalities > MAX_MODALITIES:
         raise ValueError("its modalities do not fit its features")
     shapes = [(count, 3 + modalities), (count, subjects), (count, subjects)]
-    if [array.shape for array in draws] != shapes or not (count and 0 < subjects <= max(MAX_SUBJECTS.values())):
+    if [array.shape for array in draws] != shapes or not (
+        count and 0 < subjects <= max(MAX_SUBJECTS.values())
+    ):
         raise ValueError("its arrays do not fit together")
     if (draws[0] < 0).any() or not (draws[0][:, 3:] > 0).all() or not (draws[1] > 0).all():
         raise ValueError("a variance or a length scale is out of range")
