@@ -69,12 +69,6 @@ def train_gp(
     }
 
 
-def gp_problems(results: dict[str, Any]) -> list[str]:
-    unconverged = (results["search"] or {}).get("unconverged", 0) + (not results["model"]["converged"])
-    remedy = "Try other starting values under [gp], or the other inference."
-    return [f"{unconverged} of the fits did not converge. {remedy}"] if unconverged else []
-
-
 def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[Figures, dict[str, Figures]]:
     federation, fits = fitter.federation, []
     draw_folds(federation, plan)

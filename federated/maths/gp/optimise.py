@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from federated.maths.gp.gaussian import Vector
 from federated.maths.gp.prior import Prior
@@ -26,6 +25,7 @@ class Optimum(NamedTuple):
 def optimise(evidence: Callable[[Vector], tuple[float, Vector]], prior: Prior) -> Optimum:
     if not prior.free.any():
         return Optimum(prior.start, 0, True)
+    from scipy.optimize import Bounds, minimize  # slow to import, and most studies never need it
 
     def loss(logs: Vector) -> tuple[float, Vector]:
         value, gradient = evidence(prior.hyperparameters(logs))
