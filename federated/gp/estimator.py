@@ -17,7 +17,7 @@ from federated.coordinator.plan import Progress, no_progress
 from federated.engines.cores import blas
 from federated.errors import InputError
 from federated.estimators.inputs import two_classes
-from federated.gp.diagnosis import chain_problems, summarise
+from federated.gp.diagnosis import Diagnostics, chain_problems, summarise
 from federated.maths.gp.covariance import hyperparameter_names
 from federated.maths.gp.fitting import Sampling, fit
 from federated.maths.gp.geometry import Geometry
@@ -103,7 +103,8 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         self.hyperparameters_ = dict(zip(names, found.hyperparameters.tolist(), strict=True))
         self.log_marginal_likelihood_ = found.log_marginal_likelihood
         self.on_bounds_ = found.optimum.on_bounds(found.prior, names)
-        self.diagnostics_, self.problems_ = {}, []
+        self.diagnostics_: Diagnostics = {}
+        self.problems_ = []
         if found.chains:
             self.diagnostics_, self.on_bounds_ = summarise(found.chains, found.prior, names)
             self.problems_ = chain_problems(self.diagnostics_, self.on_bounds_)

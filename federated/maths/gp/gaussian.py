@@ -13,7 +13,8 @@ from scipy.linalg import blas, lapack
 from federated.errors import InputError
 from federated.maths.compiled import kernel
 
-Vector = Matrix = NDArray[np.float64]
+Vector = NDArray[np.float64]
+Matrix = NDArray[np.float64]
 
 LEAST_PRECISION = 1e-60  # as good as none, yet safe to divide by
 

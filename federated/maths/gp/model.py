@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from federated.maths.gp.prior import Prior
 
 MAX_MODALITIES = 16
 MAX_SUBJECTS = {"ep": 5_000, "laplace": 5_000, "mcmc": 1_000}  # by inference
-PAPER = {"inference": "mcmc", "length_scale": 0.01, "length_prior": 1.0, "chains": 1}
+PAPER: dict[str, Any] = {"inference": "mcmc", "length_scale": 0.01, "length_prior": 1.0, "chains": 1}
 
 _RANGE = (1e-12, 1e12)
 
