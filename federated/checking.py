@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
 from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
+from federated.maths.covariates import clash, codings
+from federated.maths.preparation import least_left_out
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
-from federated.site.data import unmatched
+from federated.site.data import covariates, unmatched
 from federated.site.data.faults import summarise
 from federated.site.data.review import Review, review_site
 from federated.site.data.roster import Roster, draw_up, nobody_left
@@ -58,6 +62,9 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         check.subjects, check.strays = roster.subjects, roster.strays
         check.problems += summarise(roster.faults)
         check.notes += unmatched.notes(data, roster.subjects)
+        check.notes += _gaps(roster)
+        if study.features.remove_covariates and not roster.faults:
+            check.problems += _clashing_codes(roster)
         if atlas is not None or study.atlas is None:
             _read_sites(check, roster, atlas, progress)
     except InputError as error:
@@ -123,6 +130,13 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
                 f"Site {name} has {size} training subjects; the folds and min_count need {least}. "
                 "Leave the site out with `drop`."
             )
+        elif any(study.features.model_dump().values()) and (folds := study.validation.folds):
+            smallest = (size * (folds - 1) // folds if study.validation.nested else size) // folds
+            if smallest < (needed := least_left_out(study.privacy.min_count, len(used))):
+                yield (
+                    f"Site {name} has a fold of {smallest} subjects; learnt features and min_count need "
+                    f"{needed}. Use fewer folds, or leave the site out with `drop`."
+                )
     both = any(site.cases for site in used.values()) and any(site.controls for site in used.values())
     if used and study.local_data().site and not both:
         yield "All training subjects are of one class, and a classifier needs both. Check case and control."
@@ -134,3 +148,16 @@ def _notes(check: Check) -> Iterator[str]:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
+
+
+def _gaps(roster: Roster) -> Iterator[str]:
+    for column in roster.data.covariates:
+        if missing := sum(not subject.cells[column] for subject in roster.remaining()):
+            yield f"Subjects with no '{column}', who are kept and given the mean: {missing:,}."
+
+
+def _clashing_codes(roster: Roster) -> Iterator[str]:
+    data, sites = roster.data, [roster.remaining(name) for name in roster.sites()]
+    found = [codings(covariates.values(data, own), covariates.in_words(data, own)) for own in sites]
+    if found and (problem := clash(np.sum(found, axis=0))):
+        yield f"{problem} Write it in one way everywhere."

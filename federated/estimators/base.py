@@ -119,7 +119,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        site: object,
+        site: Any,
         covariates: ArrayLike | None = None,
         pull: float = PULL,
     ) -> Self:

@@ -32,3 +32,11 @@ class Preparation:
 
 
 BASELINE = Preparation(covariates_only=True)
+
+
+def least_left_out(min_count: int, sites: int) -> int:
+    """One split's sums less another's are sums over the subjects in whom they differ.
+
+    At least two sites' terms stay mixed in any total, so each need hide only half the minimum count.
+    """
+    return (min_count + 1) // 2 if sites > 1 else min_count

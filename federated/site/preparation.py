@@ -1,6 +1,5 @@
 """A site's answers to the requests in preparation.proto. It is never given a label."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths import covariates, tangent
-from federated.maths.preparation import Preparation
+from federated.maths.preparation import Preparation, least_left_out
 from federated.maths.transform import Combat, Tangent, Transform, checked_step
 from federated.protocol.arrays import unpack
 from federated.protocol.layout import FINAL
@@ -83,11 +82,7 @@ class Preparer:
         return rows
 
     def _check_hides_subjects(self, rows: NDArray[np.bool_]) -> None:
-        """One split's sums less another's are sums over the subjects in whom they differ.
-
-        At least two sites' terms stay mixed in any total, so each need hide only half the minimum count.
-        """
-        least = math.ceil(self._min_count / (2 if self._sites > 1 else 1))
+        least = least_left_out(self._min_count, self._sites)
         others = [self._training_rows(FINAL), *self._served.values()]
         if rows.sum() < self._min_count or any(0 < (rows ^ other).sum() < least for other in others):
             raise InputError(

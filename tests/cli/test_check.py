@@ -85,3 +85,14 @@ def test_a_filter_value_that_no_row_has_is_pointed_out(folder, capsys):
     status, text = check(folder, capsys, STUDY + 'drop = { site = "bb" }\nkeep = { dx = [0, 1] }')
     assert status == 0 and "`drop` lists 'bb', which no row has in 'site'" in text
     assert "`keep` lists" not in text
+
+
+def test_what_would_stop_learnt_features_is_found_beforehand(folder, capsys):
+    ages, study = ["", *range(11, 26)], STUDY + 'covariates = ["age", "sex"]\n'
+    folder.table(range(1, 17), site=["a"] * 8 + ["b"] * 8, age=ages, sex=[0, 1] * 4 + [1, 2] * 4)
+    status, text = check(folder, capsys, study)
+    assert status == 0 and "no 'age', who are kept and given the mean: 1" in text
+    study += "[features]\nremove_covariates = true\n"
+    status, text = check(folder, capsys, study)
+    assert status == 2 and "Site a has a fold of 1" in text and "Covariate 2 is written as 0 and 1" in text
+    assert "has a fold" not in check(folder, capsys, study + "[validation]\nfolds = 2")[1]

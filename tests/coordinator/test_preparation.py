@@ -10,11 +10,15 @@ from scipy.stats import zscore
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.preprocessing import StandardScaler
 
+from federated.coordinator.preparation import prepare
+from federated.engines.simulated import simulated_federation
 from federated.errors import InputError
 from federated.maths.edges import unfold
 from federated.maths.preparation import BASELINE, Preparation
 from federated.maths.tangent import TOLERANCE
 from federated.maths.transform import Transform
+from federated.site.policy import Policy
+from tests.cohorts import setups
 from tests.preparers import Preparers, training_rows, unlabelled
 from tests.site_files import edges, pearson
 
@@ -98,6 +102,22 @@ def test_standardisation_is_scikit_learns_at_any_magnitude():
     rows = joined(cohorts, "features")
     expected = StandardScaler().fit(rows[TRAINS]).transform(rows)
     np.testing.assert_allclose(prepared(cohorts, Preparation(standardize=True)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("source", [connectomes, measurements])
+def test_masked_sums_teach_the_same_at_any_magnitude(source):
+    cohorts, wanted = source(), replace(EVERYTHING, tangent=source is connectomes)
+    units = 1 if wanted.tangent else np.geomspace(1e-5, 1e6, 600)
+    cohorts = cohorts if wanted.tangent else [replace(c, features=c.features * units) for c in source(600)]
+    sites = setups(
+        [replace(c, labels=np.ones(len(c.ids), np.int8)) for c in cohorts], Policy(plain_sums=True)
+    )
+    with simulated_federation(sites, "local", masked=True) as federation:
+        federation.begin()
+        learnt = prepare(federation, wanted, 0)
+    np.testing.assert_allclose(
+        learnt.apply(cohorts[0].rows), Preparers(cohorts).prepare(wanted)[0], atol=1e-4
+    )
 
 
 def test_covariate_effects_are_those_of_a_regression_with_a_column_for_each_site():
