@@ -1,5 +1,6 @@
 """What every engine must do."""
 
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,9 @@ from federated.coordinator.federation import Federation
 from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
 from federated.engines import cores
+from federated.engines.ray import RayEngine
 from federated.engines.simulated import ENGINES
-from federated.errors import SiteError
+from federated.errors import SiteError, SitesRestarted
 from federated.maths.model import Model
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import OpenRequest
@@ -22,6 +24,8 @@ from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.site.weights import SiteModel
 from tests.cohorts import FEATURES, cohort, setups
+from tests.engines.test_ray import process_of
+from tests.network import Members, connected
 
 COHORTS = [cohort(0, 30, 20, held_out=12), cohort(1, 15, 25), cohort(2, 12, 0)]
 MODEL = Model(FEATURES, "fused_lasso", "multitask", centres=lattice(6))
@@ -32,11 +36,28 @@ def with_folders(root):
     return [replace(setup, folder=root / setup.name) for setup in setups(COHORTS)]
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@contextmanager
+def over_grpc(sites):
+    studies = {site.name: lambda _, site=site: nullcontext(Site(site).answer) for site in sites}
+    with connected(Members(studies), studies) as engine:
+        yield engine
+
+
+EVERY_ENGINE = ENGINES | {"grpc": over_grpc}
+
+
+@pytest.fixture(scope="module", params=EVERY_ENGINE)
 def running(request, tmp_path_factory):
     root = tmp_path_factory.mktemp(request.param)
-    with ENGINES[request.param](with_folders(root)) as engine:
+    if request.param == "ray":
+        request.getfixturevalue("running_ray")
+    with EVERY_ENGINE[request.param](with_folders(root)) as engine:
         yield engine, root
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "masked"])
+def federation(running, request):
+    return Federation(running[0], masked=request.param)
 
 
 class Plain:
@@ -66,9 +87,9 @@ def test_replies_come_in_the_order_of_the_names_and_are_counted(running, size):
     }
 
 
-def test_one_sites_refusal_names_it(running):
+def test_one_sites_refusal_names_it(federation):
     with pytest.raises(SiteError, match="too few") as raised:
-        Federation(running[0]).total(Request(search=SearchRequest(folds=13, cells=1)))
+        federation.total(Request(search=SearchRequest(folds=13, cells=1)))
     assert list(raised.value.causes) == ["site2"]
 
 
@@ -77,19 +98,38 @@ def test_a_malformed_request_gets_a_failure(running, message):
     assert all(Reply.FromString(reply).HasField("failure") for reply in running[0].exchange(message))
 
 
-def test_every_engine_gives_the_same_study_and_each_site_saves_its_weights(running, tmp_path):
-    studies = []
-    for engine, root in (running, (Plain(with_folders(tmp_path)), tmp_path)):
-        federation = Federation(engine)
-        results = train(federation, open_cohorts(federation), MODEL, PLAN)
-        name = SiteModel.file_name(results["model"].pop("id"))
-        studies.append((results, [SiteModel.load(root / site / name).weights for site in engine.names]))
-    (results, weights), (expected, expected_weights) = studies
+def study(federation, root):
+    results = train(federation, open_cohorts(federation), MODEL, PLAN)
+    name = SiteModel.file_name(results["model"].pop("id"))
+    return results, [SiteModel.load(root / site / name).weights for site in federation.names]
+
+
+def test_every_engine_gives_the_same_study_and_each_site_saves_its_weights(running, federation, tmp_path):
+    results, weights = study(federation, running[1])
+    expected, expected_weights = study(Federation(Plain(with_folders(tmp_path)), federation.masked), tmp_path)
     assert np.count_nonzero(weights) > 0
     np.testing.assert_allclose(weights, expected_weights, atol=1e-6)
     assert results["model"]["objective"] == pytest.approx(expected["model"]["objective"], rel=1e-7)
     for part in ("cohort", "estimate", "cross_validation", "held_out", "sites"):
         assert results[part] == expected[part]
+
+
+def test_an_agent_may_keep_its_site_in_an_actor_and_outlive_it(running_ray):
+    (setup,), actors = setups(COHORTS[:1]), []
+
+    @contextmanager
+    def open_study(_):
+        with RayEngine([setup]) as private:
+            actors.append(process_of(private, 0))
+            yield lambda request: private.exchange(request)[0]
+
+    request = Request(open=OpenRequest()).SerializeToString()
+    with connected(Members([setup.name]), {setup.name: open_study}) as engine:
+        assert engine.exchange(request) == Plain([setup]).exchange(request)
+        actors[0].kill()
+        with pytest.raises(SitesRestarted):
+            engine.exchange(request)
+        assert engine.exchange(request) == Plain([setup]).exchange(request)
 
 
 @pytest.mark.parametrize(("available", "sites", "threads"), [(2, 50, 1), (8, 3, 2), (8, 1, 8)])

@@ -61,6 +61,7 @@ def _common_options() -> Options:
     return [
         ("grpc.max_receive_message_length", MAX_FRAME),
         ("grpc.compression_enabled_algorithms_bitset", 1),  # none, so no small frame can unpack to a huge one
+        ("grpc.enable_channelz", 0),  # statistics that nobody reads
         ("grpc.keepalive_time_ms", _ms(PING_SECONDS)),
         ("grpc.keepalive_timeout_ms", _ms(ACK_SECONDS)),  # on Linux, this sets TCP_USER_TIMEOUT
         ("grpc.http2.ping_timeout_ms", _ms(PONG_SECONDS)),
