@@ -2,6 +2,7 @@
 
 import threading
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -140,9 +141,13 @@ def _preflight(args: Namespace) -> None:
 def _run(args: Namespace) -> None:
     """Serve approved studies, one after another, until stopped."""
     from federated.consortium.agent import run_agent
+    from federated.engines.ray_session import ray_session
 
-    run_until_stopped()
-    run_agent(_member(args), threading.Event())
+    member = _member(args)
+    # Ray starts first: it sets its own signal handlers, and a process must not fork once it uses gRPC.
+    with ray_session() if member.engine == "ray" else nullcontext():
+        run_until_stopped()
+        run_agent(member, threading.Event())
 
 
 def _audit(args: Namespace) -> None:

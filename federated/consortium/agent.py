@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from federated.consortium.admission import admit
 from federated.consortium.member import Member
 from federated.engines.grpc import Credentials, Hello, serve
-from federated.engines.ray_session import ray_session
 from federated.engines.simulated import ENGINES
 
 
@@ -23,7 +22,4 @@ def run_agent(member: Member, stop: threading.Event) -> None:
         with ENGINES[member.engine]([admit(member.path, hello)]) as engine:
             yield lambda request: engine.exchange(request)[0]
 
-    own = credentials(member)
-    # Ray starts first, since a process must not fork once it uses gRPC.
-    with ray_session() if member.engine == "ray" else nullcontext():
-        serve(member.coordinator, own, open_study, stop)
+    serve(member.coordinator, credentials(member), open_study, stop)
