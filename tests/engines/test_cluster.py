@@ -1,0 +1,252 @@
+"""One cluster, with each node in its own network namespace: north has one site, and south has two."""
+
+import json
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from federated import run_study
+from federated.engines.simulated import simulated_secret
+from federated.simulated_files import write_study
+from federated.simulation import simulate
+from federated.site.data import load_cohort
+from federated.site.from_file import setup_from_file
+from federated.site.weights import SiteModel
+from tests.clusters import running_cluster
+
+MODEL = """
+[model]
+penalty = "fused_lasso"
+lam = [0.06, 0.02]
+gamma = 0.004
+tol = 1e-5
+[validation]
+folds = 3
+"""
+ID = b"sim000"  # how every subject's id begins
+
+# Pauses in the search and again near the end, and then tells which files it opened.
+FIT = """
+import json, logging, sys
+opened = set()
+sys.addaudithook(lambda event, arguments: event == "open" and opened.add(str(arguments[0])))
+from federated import run_study
+
+def progress(stage, done, total):
+    if done and stage not in stages:
+        stages.add(stage)
+        print(stage, flush=True)
+        sys.stdin.readline()
+
+stages = set()
+logging.basicConfig(stream=sys.stderr)
+run_study(*sys.argv[1:], progress=progress)
+print(json.dumps(sorted(opened)))
+"""
+# Opens each study in turn. The last may stay open.
+OPEN = """
+import json, sys
+from federated.coordinator.cohorts import open_cohorts
+from federated.engines import link
+from federated.engines.cluster import cluster_federation
+from federated.errors import InputError, SiteError, SitesRestarted
+from federated.settings.files import read_settings
+from federated.settings.study import StudySettings
+from federated.study import study_atlas
+
+release = link.__version__
+for path in sys.argv[1:]:
+    link.__version__ = "0.0.0" if path.endswith("release.toml") else release
+    study = read_settings(path, StudySettings)
+    try:
+        with cluster_federation(study, study_atlas(study)) as federation:
+            while True:
+                try:
+                    print(json.dumps(open_cohorts(federation).counts.subjects), flush=True)
+                    sys.stdin.readline()
+                except SitesRestarted as restarted:
+                    print(json.dumps(restarted.names), flush=True)
+    except (InputError, SiteError) as error:
+        print(json.dumps(str(error)), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), "north", "south") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A simulated study's folder, and in it a file for each site, which will draw the same folds."""
+    study = write_study(
+        simulate(regions=12, sites=3, subjects=120, effect=0.3), tmp_path_factory.mktemp("data")
+    )
+    text = study.read_text().split("[model]")[0]
+    study.write_text(text + MODEL)
+    for name in ("site1", "site2", "site3"):
+        study.with_name(f"{name}.toml").write_text(f'name = "{name}"\nfolder = "{name}"\n{text}')
+        study.with_name(name).mkdir()
+        (study.with_name(name) / "secret").write_bytes(simulated_secret(0, name))
+    return study.parent
+
+
+@pytest.fixture
+def study(cluster, data, tmp_path):
+    def write(name, sites, address=cluster.address, token=cluster.token, more=""):
+        """`sites` has each site's node, and the stem of its file if that is not the site's name."""
+        lines = ['atlas = "nodes.csv"', "[cluster]", f'address = "{address}"', f'token = "{token}"']
+        for site, place in sites.items():
+            node, _, stem = place.partition(" ")
+            lines.append(f'sites.{site} = {{ node = "{node}", file = "{data}/{stem or site}.toml" }}')
+        (tmp_path / "nodes.csv").write_bytes((data / "nodes.csv").read_bytes())
+        (path := tmp_path / f"{name}.toml").write_text("\n".join([*lines, more]))
+        return path
+
+    return write
+
+
+def found_in_memory(process, needles):
+    """Which of the needles are in the memory that one of this test's processes has written to."""
+    found = set()
+    regions = re.findall(
+        r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", Path(f"/proc/{process.pid}/smaps").read_text(), re.M | re.S
+    )
+    with Path(f"/proc/{process.pid}/mem").open("rb", buffering=0) as memory:
+        for start, end, resident in regions:
+            with suppress(OSError):
+                memory.seek(int(start, 16))
+                content = memory.read(int(end, 16) - int(start, 16)) if int(resident) else b""
+                found |= {needle for needle in needles if needle in content}
+    return found
+
+
+def weights_in(folder):
+    (path,) = folder.glob("weights-*.npz")
+    return SiteModel.load(path).weights
+
+
+def test_a_study_survives_a_killed_actor_and_gives_the_in_process_model_with_no_subject_leaving(
+    cluster, data, study, tmp_path
+):
+    expected = run_study(data / "study.toml", tmp_path / "local", engine="local")
+    source = setup_from_file(data / "site1.toml").source
+    row = load_cohort(source.data, source.atlas, "site1", workspace=None).features[0, :4].tobytes()
+    sites = {"site1": "north", "site2": "south", "site3": cluster.machines["south"].address}
+    path = study("study", sites, more=f"{MODEL}[privacy]\nmasked = true")
+    errors = tmp_path / "stderr"
+    with (
+        errors.open("w") as stderr,
+        cluster.python(
+            "head", "-c", FIT, path, tmp_path / "out", stdin=subprocess.PIPE, stderr=stderr
+        ) as driver,
+    ):
+        try:
+            stages = []
+            while (line := driver.stdout.readline()) and not line.startswith("["):
+                stages.append(line)
+                if len(stages) == 2:
+                    assert [len(cluster.actors(node)) for node in ("head", "north", "south")] == [0, 1, 2]
+                    (actor,) = cluster.actors("north")
+                    assert found_in_memory(actor, {ID, row}) == {ID, row}  # so the search can find them
+                    servers = [*cluster.processes("head"), *cluster.processes("north")]
+                    # A raylet's memory includes its node's object store.
+                    others = [p for p in servers if p.name() in ("raylet", "gcs_server")]
+                    assert len(others) == 3
+                    for process in (psutil.Process(driver.pid), *others):
+                        assert not found_in_memory(process, {ID, row}), process
+                    actor.kill()
+                print(file=driver.stdin, flush=True)
+            assert driver.wait() == 0, errors.read_text()
+        finally:
+            driver.kill()
+
+    assert "Waiting for site 'site1'" in errors.read_text()
+    opened = json.loads(line)
+    assert str(path) in opened
+    assert not [name for name in opened if name.startswith(str(data))]
+    results = json.loads((tmp_path / "out" / "results.json").read_text())
+    assert results["model"]["objective"] == pytest.approx(expected["model"]["objective"], rel=2e-5)
+    assert results["model"]["lam"] == expected["model"]["lam"]
+    for name in sites:
+        (local,) = (tmp_path / "local").glob(f"*/{name}*")
+        assert np.count_nonzero(weights_in(local))
+        np.testing.assert_allclose(weights_in(data / name), weights_in(local), atol=2e-3)
+    written = [*cluster.rays_files(), *(tmp_path / "out").rglob("*"), errors]
+    assert any(file.name.startswith("worker-") for file in written)
+    assert not [file for file in written if file.is_file() and ID in file.read_bytes()]
+
+
+def test_each_fault_in_the_set_up_is_named(cluster, data, study, tmp_path):
+    text = (data / "site1.toml").read_text()
+    (data / "fewer.csv").write_text("\n".join((data / "nodes.csv").read_text().splitlines()[:-1]))
+    (data / "moved.toml").write_text(text.replace("nodes.csv", "fewer.csv").replace("site1", "moved"))
+    (data / "faulty.toml").write_text(text.replace('"correlation"', '"sim00007"'))
+    (tmp_path / "other").write_text("a" * 64)
+    one, head = {"site1": "north"}, cluster.machines["head"].address
+    studies = [
+        study("address", one, address=f"{head}:6380"),
+        study("token", one, token=tmp_path / "other"),
+        study("node", one | {"site2": "west"}),
+        study("release", one),
+        study("files", {"absent": "north", "other": "north site1", "moved": "south", "faulty": "south"}),
+    ]
+    with cluster.python("head", "-c", OPEN, *studies, stdin=subprocess.DEVNULL) as driver:
+        try:
+            address, token, node, release, files = (json.loads(driver.stdout.readline()) for _ in studies)
+        finally:
+            driver.kill()
+    assert f"{head}:6380 cannot be reached" in address
+    assert "did not accept this machine's token" in token
+    assert re.fullmatch(r"At site 'site2': Its node 'west' is not in .*\n.*head .*north .*south .*", node)
+    assert re.match(r"At site 'site1': Its node has federated .*, and this one has 0\.0\.0", release)
+    assert re.search(r"site 'absent': Its node has no file .*absent\.toml", files)
+    assert re.search(r"site 'other': .* is the file of site 'site1'", files)
+    assert re.search(r"site 'moved': .* does not have the study's atlas", files)
+    assert re.search(r"site 'faulty': .* has a fault", files)
+    assert ID.decode() not in files
+
+
+def test_a_node_that_leaves_is_waited_for_and_a_killed_driver_leaves_no_actor(cluster, study):
+    path = study("study", {"site1": "north"})
+    with cluster.python("head", "-c", OPEN, path, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as driver:
+        try:
+            subjects = int(driver.stdout.readline())
+            started, folders = cluster.processes("north"), cluster.rays_folders()
+            assert cluster.stop("north") == ("", 0)
+            assert not psutil.wait_procs(started, timeout=30)[1]
+            assert not folders["north"].exists()
+
+            print(file=driver.stdin, flush=True)
+            assert any(
+                "Waiting for site 'site1'. Its node 'north' is not in" in line for line in driver.stderr
+            )
+            cluster.start("north")
+            assert json.loads(driver.stdout.readline()) == ["site1"]
+            assert int(driver.stdout.readline()) == subjects
+            (actor,) = cluster.actors("north")
+        finally:
+            driver.kill()
+    assert not psutil.wait_procs([actor], timeout=60)[1]
+
+
+def test_a_node_runs_nothing_that_reports_and_talks_only_to_the_cluster(cluster):
+    members = {machine.address for machine in cluster.machines.values()} | {"127.0.0.1"}
+    for name in cluster.nodes:
+        processes = cluster.processes(name)
+        commands = " ".join(part for process in processes for part in process.cmdline()[:3])
+        assert not re.search(r"dashboard\.py|monitor\.py|ray::IDLE", commands)
+        (raylet,) = (process for process in processes if process.name() == "raylet")
+        assert {("RAY_USAGE_STATS_ENABLED", "0"), ("RAY_AUTH_MODE", "token")} <= raylet.environ().items()
+        assert Path(raylet.environ()["HOME"], "ray_bootstrap_config.yaml").read_text() == "{}"
+        listing = subprocess.check_output([*cluster.machines[name].prefix, "ss", "-Htn"], text=True)
+        peers = set(re.findall(r"\d+\.\d+\.\d+\.\d+", listing))
+        assert cluster.machines["head"].address in peers
+        assert peers <= members
+    assert cluster.token.stat().st_mode & 0o077 == 0
