@@ -11,7 +11,8 @@ from benchmarks.loopback import IdleSite, consortium, site_setups
 from benchmarks.setting import Data, Setting, header, row, timed
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import PAPER_GRID, Plan
+from federated.coordinator.grids import PAPER_GRID
+from federated.coordinator.plan import Plan
 from federated.coordinator.training import convergence_problems, train
 from federated.engines.simulated import simulated_federation
 from federated.maths.model import Model

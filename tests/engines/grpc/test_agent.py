@@ -145,4 +145,4 @@ def test_a_waiting_coordinator_is_quiet_about_strangers_and_obeys_ctrl_c(one):
     with process("coordinator", 0, one.coordinator, one.sites["a"].certificate) as child:
         port = int(child.stdout.readline())
         with pytest.raises(Unreachable):
-            probe(at(port), Authority().site("a"))
+            probe(at(port), one.authority.site("a", valid=PAST))
