@@ -40,7 +40,7 @@ class Review:
                 f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
                 f"asks for {least}. `federated check` on that file shows who is out and why."
             )
-        self._screens = bool(site.data.within_sd)
+        self._data = site.data
         self._approvals = Approvals(member.folder)
 
     def describe(self) -> Iterator[str]:
@@ -48,8 +48,10 @@ class Review:
         yield "Who takes part here"
         yield (
             f"  {self._cohort.training:,} subjects for training and {self._cohort.held_out:,} held out"
-            f"{', before within_sd is applied' * self._screens}."
+            f"{', before within_sd is applied' * bool(self._data.within_sd)}."
         )
+        if self._data.covariates:
+            yield f"  A baseline model is also fitted, to {', '.join(self._data.covariates)} alone."
         yield "  Any change to their rows, their scans or [data] stops the study."
         yield from what_leaves(self._policy, len(self.proposal.roster.sites))
 
@@ -65,7 +67,7 @@ class Review:
             how = f"{added} added, {removed} removed, {changed} changed"
             yield (
                 "The cohort differs from one that was approved before "
-                f"({how if added or removed or changed else 'in its rules, its order or who is left out'}). "
+                f"({how if added or removed or changed else 'in the rules under [data], or in the table'}). "
                 "Two cohorts that differ by one person reveal that person, since the coordinator can "
                 "subtract one run's totals from the other's. If the earlier study has run, wait until many "
                 "subjects have changed."

@@ -23,7 +23,7 @@ class Snapshot(BaseModel):
     """Taken before `within_sd` is applied, since that needs the other sites."""
 
     table: str  # of the rules under [data], and of every row, in order
-    subjects: dict[str, str]  # for each usable subject's id, of its row and its features
+    subjects: dict[str, str]  # for each usable subject's id, of its diagnosis and its features
     training: int
     held_out: int
 
@@ -37,7 +37,7 @@ class Snapshot(BaseModel):
         subjects = {}
         for subject in review.included:
             features = hashlib.sha256(review.features[subject].tobytes()).hexdigest()
-            content = [subject.cells, subject.label, features]
+            content = [subject.label, features]
             subjects[digest("id", subject.key).hex()[:32]] = digest("subject", content).hex()[:32]
         held_out = sum(is_held_out(subject, files.data) for subject in review.included)
         return cls(table=table, subjects=subjects, training=len(subjects) - held_out, held_out=held_out)

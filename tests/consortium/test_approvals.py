@@ -37,9 +37,8 @@ def serving(deployment):
 
 
 def drop_last_subject(folder):
-    *kept, last = (folder / "subjects.csv").read_text().splitlines()
+    kept = (folder / "subjects.csv").read_text().splitlines()[:-1]
     (folder / "subjects.csv").write_text("\n".join(kept))
-    return last
 
 
 def change_a_scan(folder):
@@ -47,6 +46,11 @@ def change_a_scan(folder):
     matrix = np.load(path)
     matrix[0, 1] = matrix[1, 0] = matrix[0, 1] / 2
     np.save(path, matrix)
+
+
+def reorder_the_table(folder):
+    header, *rows = (folder / "subjects.csv").read_text().splitlines()
+    (folder / "subjects.csv").write_text("\n".join([header, *reversed(rows)]))
 
 
 def swap_the_classes(folder):
@@ -103,6 +107,7 @@ def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
     [
         (drop_last_subject, "0 added, 1 removed, 0 changed"),
         (change_a_scan, "0 added, 0 removed, 1 changed"),
+        (reorder_the_table, "or in the table"),
         (swap_the_classes, "0 added, 0 removed, "),
     ],
 )
@@ -124,6 +129,26 @@ def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change
     enrolled.approve("south", flags="--despite-changes")
     with serving(enrolled) as federation:
         assert open_cohorts(federation).counts.subjects == 120 - (change is drop_last_subject)
+
+
+def test_new_screening_totals_need_every_sites_approval(enrolled):
+    for name in enrolled.names:
+        header, *rows = (enrolled / name / "subjects.csv").read_text().splitlines()
+        aged = [f"{header},age", *(f"{row},{20 + i}" for i, row in enumerate(rows))]
+        (enrolled / name / "subjects.csv").write_text("\n".join(aged))
+        edit(enrolled / name / "site.toml", 'id = "id"', 'id = "id"\nwithin_sd = { age = 5 }')
+    enrolled.approve()
+    with serving(enrolled) as federation:
+        open_cohorts(federation)
+    drop_last_subject(enrolled / "south")
+    enrolled.approve("south", flags="--despite-changes")
+    with serving(enrolled) as federation, pytest.raises(SiteError, match=r"'north', 'west': The screening"):
+        open_cohorts(federation)
+    for name in ("north", "west"):
+        enrolled.run(name, f"site withdraw site.toml {enrolled.study_hash()}")
+        enrolled.approve(name)
+    with serving(enrolled) as federation:
+        assert open_cohorts(federation).counts.subjects == 119
 
 
 def test_data_may_move(enrolled):
