@@ -19,7 +19,9 @@ _ID = re.compile(r"(participant|subject|subj|sub|scandir|patient)?(id)?")
 _SITE = re.compile(r"(site|cent(re|er)|hospital|institution)(id|name)?")
 _LABEL = re.compile(r"dx(group)?|diagnosis|diag|class|label|group|status|condition")
 _CONFOUNDS = ["trans_?", "rot_?", "csf", "white_matter", "cosine*"]
+_COVARIATES = [re.compile(p) for p in ("age(atscan|years)?", "sex|gender", "(func)?(meanfd|fdmean|motion)")]
 _MOST_CLASSES = 12
+_ROWS_FOR_TANGENT = 20  # so that each of five folds hides its subjects, with some to spare
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
     site = None if stated.one_site else _column(columns, stated.site, _SITE, table)
     label = _column(columns, stated.label, _LABEL, table)
     atlas = _atlas(stated.atlas, found, files, home)
+    site_sizes = (
+        Counter(filter(None, map(code, columns[site]))) if site else Counter([""] * len(columns[found.id]))
+    )
     lines = [
         "# Drafted by `federated init`; `federated check` tests it. Paths start at this file's folder.",
         _setting("format", FORMAT),
@@ -70,12 +75,13 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
         *_file_settings(found, bool(atlas), home),
         "",
+        _covariates(columns),
         '# group = "family"  # keeps relatives, or repeat visits, in one fold',
         '# held_out = { set = "test" }  # a test set that training never sees',
         "# keep = { age = { min = 7, max = 21 } }  # `drop` is the opposite",
         '# require = ["age"]',
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
-        *([] if stated.one_site else _model_settings(bool(atlas))),
+        *([] if stated.one_site else _model_settings(found.kind, site_sizes)),
     ]
     to_do = []
     if not (label and stated.case and stated.control):
@@ -162,15 +168,32 @@ def _file_settings(found: guess.Files, has_atlas: bool, home: Path) -> Iterator[
         yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
 
 
-def _model_settings(has_atlas: bool) -> list[str]:
-    spatial = "graphnet, fused_lasso or total_variation"
+def _covariates(columns: dict[str, list[str]]) -> str:
+    found = [
+        next((name for name in columns if usual.fullmatch(column_key(name))), None) for usual in _COVARIATES
+    ]
+    names = [name for name in found if name]
+    return _setting(
+        "covariates", names or ["age", "sex", "motion"], "scored alone, as a baseline", on=bool(names)
+    )
+
+
+def _model_settings(kind: str, site_sizes: Counter[str]) -> list[str]:
+    """The choice that docs/choosing.md gives for data in one place."""
+    tangent = kind != "features" and min(site_sizes.values(), default=0) >= _ROWS_FOR_TANGENT
+    note = "" if tangent else f"for connectomes, with {_ROWS_FOR_TANGENT} or more subjects at each site"
     return [
+        "",
+        "[features]",
+        _setting("tangent", True, note, on=tangent),
         "",
         "[model]",
         _setting(
-            "penalty", "fused_lasso" if has_atlas else "elastic_net", f"elastic_net; with an atlas, {spatial}"
+            "penalty", "elastic_net", "to find edges: graphnet, fused_lasso or total_variation, with an atlas"
         ),
-        _setting("coupling", "multitask", "or separate, pooled"),
+        _setting(
+            "coupling", "shared", 'or separate, pooled; in a consortium "multitask", which reveals less'
+        ),
         "# lam = [0.03125, 0.0078125]  # a number or a list; left out, a grid",
         "# gamma = 0.001",
     ]

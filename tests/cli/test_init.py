@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from federated import run_study
 from federated.cli import main
 from federated.settings import read_settings
 from federated.settings.study import StudySettings
@@ -59,7 +60,8 @@ def test_the_drafted_file_loads_the_right_features(folder, name, kind, content):
         "DX",
         kind,
     )
-    assert (study.atlas, study.model.penalty) == ("../nodes.csv", "fused_lasso")
+    assert (study.atlas, study.model.coupling, study.data.covariates) == ("../nodes.csv", "shared", ("age",))
+    assert not study.features.tangent  # the sites are too small
     cohort = load_cohort(study.data, study_atlas(study), None, workspace=None)
     np.testing.assert_allclose(cohort.features, [pearson(series(seed)) for seed in range(6)], atol=1e-6)
     assert cohort.labels.tolist() == [1, -1] * 3
@@ -77,6 +79,15 @@ def test_fmriprep_gets_the_grid_confounds_and_one_space(folder):
     assert (study.atlas, study.data.kind, study.data.site, study.data.max_fd) == ("grid", "nifti", None, 0.5)
     assert study.data.entities == {"space": ("MNI152NLin2009cAsym",)}
     assert "[model]" not in (folder.path / "a/s.toml").read_text()
+
+
+def test_the_drafted_model_can_be_fitted_as_it_is(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["simulate", "s", "--regions=10", "--sites=2", "--subjects=120", "--effect=0.3"])
+    assert main(["init", "s/subjects.csv", "--case", "case", "--control", "control"]) == 0
+    results = run_study("study.toml", engine="local")
+    assert (results["model"]["coupling"], results["model"]["features"]) == ("shared", ["tangent"])
+    assert results["estimate"]["within_site_auc"]["low"] > 0.6
 
 
 def test_feature_tables(folder):
