@@ -36,8 +36,10 @@ class Cluster:
                 name, "-m", "federated", "cluster", "start", *where, *role, stderr=subprocess.STDOUT
             )
         for name in names:
-            line = self.nodes[name].stdout.readline()
-            assert "is running" in line or "has joined" in line, line
+            said = ""
+            while "is running" not in said and "has joined" not in said:
+                assert (line := self.nodes[name].stdout.readline()), said
+                said += line
 
     def stop(self, name):
         node = self.nodes.pop(name)

@@ -87,6 +87,8 @@ def running_node(
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
+    logging.getLogger("ray").setLevel(logging.ERROR)
+
     class QuietNode(Node):
         def start_api_server(self, **_: Any) -> None:
             """Even with the dashboard and usage statistics off, this process would send a report."""
