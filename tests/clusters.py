@@ -28,18 +28,15 @@ class Cluster:
             command, env=environment, cwd=home, text=True, stdout=subprocess.PIPE, **options
         )
 
-    def start(self, *names):
-        for name in names:
-            where = ["--name", name, "--ip", self.machines[name].address, "--token", self.token]
-            role = [] if name == "head" else ["--join", self.address]
-            self.nodes[name] = self.python(
-                name, "-m", "federated", "cluster", "start", *where, *role, stderr=subprocess.STDOUT
-            )
-        for name in names:
-            said = ""
-            while "is running" not in said and "has joined" not in said:
-                assert (line := self.nodes[name].stdout.readline()), said
-                said += line
+    def start(self, name):
+        where = ["--name", name, "--ip", self.machines[name].address, "--token", self.token]
+        role = [] if name == "head" else ["--join", self.address]
+        command = ["-m", "federated", "cluster", "start", *where, *role]
+        self.nodes[name] = node = self.python(name, *command, stderr=subprocess.STDOUT)
+        said = ""
+        while "is running" not in said and "has joined" not in said:
+            assert (line := node.stdout.readline()), said
+            said += line
 
     def stop(self, name):
         node = self.nodes.pop(name)
@@ -70,8 +67,8 @@ def running_cluster(folder, *workers):
     with network("head", *workers) as machines:
         cluster = Cluster(machines, folder)
         try:
-            cluster.start("head")
-            cluster.start(*workers)
+            for name in machines:  # one at a time, or a busy machine would miss Ray's deadline
+                cluster.start(name)
             yield cluster
         finally:
             for name in reversed(list(cluster.nodes)):

@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import math
 import os
 import re
 import socket
@@ -45,16 +46,22 @@ def run_head(host: str, port: int, name: str, token_file: Path) -> None:
 def run_worker(host: str, head: str, name: str, token_file: Path) -> None:
     """Returns only by an exception. Ray ends a node that was out of touch, so it is started again."""
     _check(host, NODE_PORTS, name)
-    token, patience = read_token(token_file), 0
+    token, deadline = read_token(token_file), -math.inf  # at first, a fault is most likely in the set-up
     quiet_ray()
     while True:
-        with using_token(token):
-            _await_head(head, host, name, patience)
-        with running_node(host, 0, head, name, token) as healthy:
-            log.info("Node %r has joined the cluster at %s.", name, head)
-            _watch(healthy)
-        log.warning("Node %r has lost the cluster, and will try for an hour to join it again.", name)
-        patience = REJOIN_SECONDS
+        try:
+            with using_token(token):
+                _check_name_is_free(head, host, name)
+            with running_node(host, 0, head, name, token) as healthy:
+                log.info("Node %r has joined the cluster at %s.", name, head)
+                _watch(healthy)
+        except (Unreachable, OSError):
+            if time.monotonic() > deadline:
+                raise
+        else:
+            log.warning("Node %r has lost the cluster, and will try for an hour to join it again.", name)
+            deadline = time.monotonic() + REJOIN_SECONDS
+        time.sleep(2)
 
 
 def _watch(healthy: Callable[[], bool]) -> None:
@@ -62,17 +69,8 @@ def _watch(healthy: Callable[[], bool]) -> None:
         time.sleep(1)
 
 
-def _await_head(head: str, host: str, name: str, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            nodes = live_nodes(head)
-            break
-        except Unreachable:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(2)
-    for node in nodes:
+def _check_name_is_free(head: str, host: str, name: str) -> None:
+    for node in live_nodes(head):
         if node.labels.get(NODE_LABEL) == name and node.node_manager_address != host:
             raise InputError(
                 f"The node at {node.node_manager_address} is named {name!r}. Give another --name."

@@ -123,7 +123,7 @@ def running_node(
             try:
                 node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
             except Exception as error:  # Ray raises plain ones
-                raise OSError(f"Ray could not start this node. Check the firewall.\n{error}") from error
+                raise OSError(f"Ray could not start. Check the firewall and the load.\n{error}") from error
         yield lambda: not node.dead_processes()
 
 

@@ -236,6 +236,13 @@ def test_a_node_that_leaves_is_waited_for_and_a_killed_driver_leaves_no_actor(cl
     assert not psutil.wait_procs([actor], timeout=60)[1]
 
 
+def test_a_node_that_ray_has_ended_joins_again(cluster):
+    (raylet,) = (process for process in cluster.processes("south") if process.name() == "raylet")
+    raylet.terminate()
+    assert "has lost the cluster" in cluster.nodes["south"].stdout.readline()
+    assert "has joined the cluster" in cluster.nodes["south"].stdout.readline()
+
+
 def test_a_node_runs_nothing_that_reports_and_talks_only_to_the_cluster(cluster):
     members = {machine.address for machine in cluster.machines.values()} | {"127.0.0.1"}
     for name in cluster.nodes:
