@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -18,6 +18,7 @@ from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, 
 
 _LONGEST_TEXT = 2_000  # of a site's cause of failure
 _LONGEST_KEY = 100  # bytes, of a key or a signature
+_MOST_GUESSES = 2  # as in one fit's round; with many fits some exponent nearly always changes
 _RELEASED_AS = {"site_scores": "scores"}  # any other release has the name of its request
 
 
@@ -33,6 +34,7 @@ class Traffic:
 @dataclass
 class _Masks:
     agreed: bool = False
+    guess: list[int] = field(default_factory=list)  # at the next sum's exponents
 
 
 class Federation:
@@ -72,8 +74,10 @@ class Federation:
         if not self._masks.agreed:
             self.begin()
         self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
+        request.guess.of_array[:] = self._masks.guess
         sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact")}
-        totals = masked_totals(sent, self._words)
+        totals, exponents = masked_totals(sent, self._masks.guess, self._words)
+        self._masks.guess = exponents if len(exponents) <= _MOST_GUESSES else []
         self._masks.agreed = True
         return totals
 

@@ -36,9 +36,14 @@ def plain_totals(sent: Mapping[str, Sequence[Array]]) -> list[np.ndarray]:
 
 
 def masked_totals(
-    sent: Mapping[str, Exact], ask_for_words: Callable[[list[int]], Iterator[tuple[str, bytes]]]
-) -> list[np.ndarray]:
-    """`ask_for_words(exponents)` is called once if there are large arrays, and otherwise not at all."""
+    sent: Mapping[str, Exact],
+    guess: list[int],
+    ask_for_words: Callable[[list[int]], Iterator[tuple[str, bytes]]],
+) -> tuple[list[np.ndarray], list[int]]:
+    """With the large arrays' exponents. `ask_for_words(exponents)` is called unless those were guessed.
+
+    A guess that is merely good enough is not used, so a total never depends on the sums before it.
+    """
     forms = _common_forms({name: exact.forms.arrays for name, exact in sent.items()})
     length, number = fixed_point.slots_length(forms), 0
     for name, exact in sent.items():
@@ -55,23 +60,25 @@ def masked_totals(
                 totals[i] = fixed_point.small_array(list(islice(slots, form.size)), form)
     except OverflowError:
         raise SiteError(dict.fromkeys(sent, _OVERFLOW)) from None
-    if exponents:
+    if needed := list(exponents.values()):
         words = Words([forms[i] for i in exponents])
-        runs = _add_words(words, ask_for_words(list(exponents.values())))
-        if runs[0][0]:
+        offered = ((name, exact.words) for name, exact in sent.items())
+        runs = (needed == guess and _add_words(words, offered)) or _add_words(words, ask_for_words(needed))
+        if runs is None:
             raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
         for (i, exponent), part in zip(exponents.items(), words.arrays(runs), strict=True):
             totals[i] = fixed_point.large_array(part, exponent, forms[i])
-    return [totals[i] for i in range(len(forms))]
+    return [totals[i] for i in range(len(forms))], needed
 
 
-def _add_words(words: Words, sent: Iterator[tuple[str, bytes]]) -> list[np.ndarray]:
+def _add_words(words: Words, sent: Iterator[tuple[str, bytes]]) -> list[np.ndarray] | None:
+    """None if the zero that comes first is lost."""
     terms = (words.runs(_of_length(data, words.length, name)) for name, data in sent)
     totals = [run.copy() for run in next(terms)]
     for runs in terms:
         for total, run in zip(totals, runs, strict=True):
             total += run
-    return totals
+    return None if totals[0][0] else totals
 
 
 def _of_length(data: bytes, length: int, name: str) -> bytes:

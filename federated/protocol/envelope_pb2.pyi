@@ -16,7 +16,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out")
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out", "guess")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class Request(_message.Message):
     MASKING_FIELD_NUMBER: _ClassVar[int]
     MASKED_FIELD_NUMBER: _ClassVar[int]
     SITS_OUT_FIELD_NUMBER: _ClassVar[int]
+    GUESS_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
     screening: _cohort_pb2.ScreeningRequest
     open: _cohort_pb2.OpenRequest
@@ -61,7 +62,8 @@ class Request(_message.Message):
     masking: _masking_pb2.MaskingRequest
     masked: bool
     sits_out: str
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: _Optional[bool] = ..., sits_out: _Optional[str] = ...) -> None: ...
+    guess: _masking_pb2.Exponents
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: _Optional[bool] = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("summands", "release", "failure", "masking")

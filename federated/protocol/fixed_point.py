@@ -22,6 +22,7 @@ SLOT_BYTES = 64
 CHECK_BYTES = 8  # the words start with a zero, as the slots do, which shows whether the masks cancelled
 _FRACTION_BITS = 272  # exact for every float32, and for a float64 from 1e-65
 _BIAS = 1 << 495  # keeps a slot positive, so that it never borrows; 65,536 terms still fit
+_SPARE_BITS = 12  # a site's largest magnitude is seldom this many doublings below the total of them
 _SUMMABLE = {np.dtype(code) for code in ("f4", "f8", "i4", "i8")}
 
 
@@ -108,6 +109,13 @@ def fits(magnitude: float, exponent: int, form: Form) -> bool:
     if exponent != 0 if form.dtype.kind == "i" else abs(exponent) > 2 * _FRACTION_BITS:
         return False
     return math.ldexp(magnitude, -exponent) + 1 < 2.0 ** (8 * form.dtype.itemsize - 1)
+
+
+def suits(magnitude: float, exponent: int, form: Form) -> bool:
+    """For an exponent that is only a guess. A far coarser sum would show how many terms are not zero."""
+    if not fits(magnitude, exponent, form):
+        return False
+    return form.dtype.kind == "i" or not magnitude or not fits(magnitude, exponent - _SPARE_BITS, form)
 
 
 class Words:

@@ -57,12 +57,14 @@ class MaskingReply(_message.Message):
     def __init__(self, key: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., agreed: _Optional[bool] = ..., exact: _Optional[_Union[Exact, _Mapping]] = ..., words: _Optional[bytes] = ...) -> None: ...
 
 class Exact(_message.Message):
-    __slots__ = ("forms", "number")
+    __slots__ = ("forms", "number", "words")
     FORMS_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
     forms: Forms
     number: bytes
-    def __init__(self, forms: _Optional[_Union[Forms, _Mapping]] = ..., number: _Optional[bytes] = ...) -> None: ...
+    words: bytes
+    def __init__(self, forms: _Optional[_Union[Forms, _Mapping]] = ..., number: _Optional[bytes] = ..., words: _Optional[bytes] = ...) -> None: ...
 
 class Forms(_message.Message):
     __slots__ = ("arrays",)

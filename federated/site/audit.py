@@ -65,7 +65,8 @@ def _kind_of(reply: Reply | bytes) -> str:
 
 
 def _append(path: Path, line: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
         is_torn = file.read(1) not in (b"", b"\n")

@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from federated.protocol.fixed_point import wrapped
 _BLOCK = 1 << 17  # bytes; the words, the zeros and a mask then stay in a core's own cache
 _ZEROS = memoryview(bytes(_BLOCK))
 _AES_BYTES = 16
+_FROM_ZERO = modes.CTR(bytes(_AES_BYTES))  # no key is used twice
 
 
 class Pair(NamedTuple):
@@ -37,31 +38,33 @@ class Masks:
         self._heard.update(len(request).to_bytes(8))
         self._heard.update(request)
 
+    def next(self) -> "Mask":
+        self._used += 1
+        occasion = self._used.to_bytes(8) + self._heard.digest()
+        keys = [(hmac.digest(pair.key, occasion, "sha256"), pair.adds) for pair in self._pairs]
+        return Mask([(Cipher(algorithms.AES(key), _FROM_ZERO).encryptor(), adds) for key, adds in keys])
+
+
+class Mask(NamedTuple):
+    """The streams of one message. Each use takes new numbers from them."""
+
+    streams: list[tuple[CipherContext, bool]]
+
     def hide_number(self, number: int, length: int) -> bytes:
         zeros = bytes(length)
-        for stream, adds in self._streams():
+        for stream, adds in self.streams:
             mask = int.from_bytes(stream.update(zeros), "little")
             number = number + mask if adds else number - mask
         return wrapped(number, length)
 
     def hide_words(self, runs: Sequence[np.ndarray]) -> None:
         """In place."""
-        streams: list[tuple[CipherContext, Callable[..., object]]] = [
-            (stream, np.add if adds else np.subtract) for stream, adds in self._streams()
-        ]
         scratch = np.empty(_BLOCK + _AES_BYTES, np.uint8)
         for run in runs:
             step = _BLOCK // run.itemsize
             for start in range(0, len(run), step):
                 block = run[start : start + step]
                 zeros, mask = _ZEROS[: block.nbytes], scratch[: block.nbytes].view(run.dtype)
-                for stream, apply in streams:
+                for stream, adds in self.streams:
                     stream.update_into(zeros, scratch.data)
-                    apply(block, mask, out=block)
-
-    def _streams(self) -> Iterator[tuple[CipherContext, bool]]:
-        self._used += 1
-        occasion = self._used.to_bytes(8) + self._heard.digest()
-        for pair in self._pairs:
-            key = hmac.digest(pair.key, occasion, "sha256")
-            yield Cipher(algorithms.AES(key), modes.CTR(bytes(_AES_BYTES))).encryptor(), pair.adds
+                    (np.add if adds else np.subtract)(block, mask, out=block)

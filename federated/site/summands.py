@@ -1,6 +1,8 @@
 """The arrays that a site adds to a sum, as they leave it."""
 
-from collections.abc import Iterable, Sequence
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +12,19 @@ from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import describe, dtype_of
 from federated.protocol.envelope_pb2 import Arrays, Reply, Request
 from federated.protocol.fixed_point import Form, Words
-from federated.protocol.masking_pb2 import MaskingReply, MaskingRequest
+from federated.protocol.masking_pb2 import Exact, MaskingReply, MaskingRequest
 from federated.site.agreement import Agreement
 from federated.site.identity import Identity
-from federated.site.masks import Masks
+from federated.site.masks import Mask, Masks
 
 _OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
 _Parts = list[bytes | memoryview]
+
+
+class _Large(NamedTuple):
+    values: np.ndarray
+    form: Form
+    magnitude: float
 
 
 class Summands:
@@ -24,12 +32,14 @@ class Summands:
         self._name, self._identity = name, identity
         self._agreement: Agreement | None = None
         self._masks: Masks | None = None
-        self._large: list[tuple[np.ndarray, float]] = []  # with their magnitudes, until the exponents come
+        self._large: list[_Large] = []  # until the exponents come
+        self._guess: Sequence[int] = ()
         self._masked = self._sits_out = False
 
     def hear(self, request: Request, message: bytes) -> None:
         """Comes before the answer to every request."""
         self._masked, self._sits_out = request.masked, request.sits_out == self._name != ""
+        self._guess = tuple(request.guess.of_array)
         if not request.masking.HasField("exponents"):
             self._large = []
         if self._masks:
@@ -70,28 +80,43 @@ class Summands:
             describe(values, reply.masking.exact.forms.arrays.add())
             if form.is_large:
                 numbers.append(fixed_point.largest_magnitude(values))
-                large.append((values, numbers[-1]))
+                large.append(_Large(values, form, numbers[-1]))
             else:
                 numbers += values.ravel().tolist()
-        number = fixed_point.to_slots(numbers)
-        reply.masking.exact.number = masks.hide_number(number, fixed_point.slots_length(forms))
+        number, mask = fixed_point.to_slots(numbers), masks.next()
+        reply.masking.exact.number = mask.hide_number(number, fixed_point.slots_length(forms))
         self._large = large
-        return reply.SerializeToString()
+        if not large or len(large) != len(self._guess):
+            return reply.SerializeToString()
+        if _all(fixed_point.suits, large, self._guess):
+            words: bytes | memoryview = _hidden_words(large, self._guess, mask)
+        else:  # sending nothing, or zeros, would single the site out or give the sum of the others
+            words = secrets.token_bytes(Words([array.form for array in large]).length)
+        # Protobuf reads joined messages as one.
+        exact = _field(MaskingReply.EXACT_FIELD_NUMBER, _field(Exact.WORDS_FIELD_NUMBER, [words]))
+        return b"".join([reply.SerializeToString(), *_field(Reply.MASKING_FIELD_NUMBER, exact)])
 
     def _words(self, masks: Masks, exponents: Sequence[int]) -> bytes:
-        large, self._large = self._large, []  # two roundings of one sum would tell more than the sum
-        forms = [Form(values.dtype, values.shape) for values, _ in large]
-        magnitudes = [magnitude for _, magnitude in large]
-        if len(exponents) != len(large) or not all(map(fixed_point.fits, magnitudes, exponents, forms)):
+        large, self._large = self._large, []  # many roundings of one sum would tell more than the sum
+        if len(exponents) != len(large) or not _all(fixed_point.fits, large, exponents):
             raise InputError("It refuses a scale at which its numbers would overflow. Run the study again.")
-        words = Words(forms)
-        buffer = np.empty(words.length, np.uint8).data
-        runs = words.runs(buffer)
-        runs[0][0] = 0
-        for (values, _), exponent, part in zip(large, exponents, words.arrays(runs), strict=True):
-            fixed_point.to_words(values, exponent, part)
-        masks.hide_words(runs)
-        return b"".join(_field(Reply.MASKING_FIELD_NUMBER, _field(MaskingReply.WORDS_FIELD_NUMBER, [buffer])))
+        words = _field(MaskingReply.WORDS_FIELD_NUMBER, [_hidden_words(large, exponents, masks.next())])
+        return b"".join(_field(Reply.MASKING_FIELD_NUMBER, words))
+
+
+def _all(test: Callable[[float, int, Form], bool], large: list[_Large], exponents: Sequence[int]) -> bool:
+    return all(test(a.magnitude, exponent, a.form) for a, exponent in zip(large, exponents, strict=True))
+
+
+def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> memoryview:
+    words = Words([array.form for array in large])
+    buffer = np.empty(words.length, np.uint8).data
+    runs = words.runs(buffer)
+    runs[0][0] = 0
+    for array, exponent, part in zip(large, exponents, words.arrays(runs), strict=True):
+        fixed_point.to_words(array.values, exponent, part)
+    mask.hide_words(runs)
+    return buffer
 
 
 def _array(values: np.ndarray) -> _Parts:

@@ -96,6 +96,18 @@ def test_only_large_arrays_take_a_second_exchange(arrays, exchanges):
     assert len(sites.traffic) == exchanges
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_a_right_guess_spares_an_exchange_and_no_guess_changes_a_total(dtype):
+    rng, sites, exchanges = np.random.default_rng(0), Adders(4), set()
+    sites.federation.begin()
+    for scale in 1e4 * 2 ** np.cumsum(rng.choice([0, 0, 0.3, -0.3, 2, -2], 30)):
+        terms = (scale * rng.normal(size=(4, LARGE + rng.integers(9))) * [[0], [1], [1], [0.1]]).astype(dtype)
+        sites.traffic.clear()
+        np.testing.assert_array_equal(sites.total(terms[:, None])[0], total_of(terms))
+        exchanges.add(len(sites.traffic))
+    assert exchanges == {1, 2}
+
+
 @pytest.mark.parametrize("masked", [True, False])
 @pytest.mark.parametrize("size", [5, LARGE])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -16,7 +16,9 @@ ZEROS = [[np.zeros(300), np.zeros(9_000), np.zeros(70_000, np.float32)]] * 3
 def masked_bytes(sites):
     """What each site sent in place of its arrays, message by message."""
     replies = [Reply.FromString(reply).masking for _, replies in sites.traffic for reply in replies]
-    return [data for reply in replies if (data := reply.words or reply.exact.number)]
+    return [
+        data for reply in replies for data in (reply.exact.number, reply.exact.words, reply.words) if data
+    ]
 
 
 def offered(sites):
@@ -67,9 +69,22 @@ def test_a_replayed_reply_is_detected(step):
         if Reply.FromString(replies[0]).masking.HasField(step):
             replies[0] = earlier
 
+    sites.total([[]] * 3)  # so that nothing is guessed
     sites.tamper = replay
     with pytest.raises(SiteError, match="did not cancel"):
         sites.total(ZEROS)
+
+
+@pytest.mark.parametrize("odd", [1e9, 1e-9])
+def test_a_guess_that_does_not_suit_one_site_gives_away_no_sum_of_the_others(odd):
+    sites = Adders()
+    sites.total([[np.ones(9_000, np.float32)]] * 3)
+    sites.traffic.clear()
+    (total,) = sites.total([[np.full(9_000, value, np.float32)] for value in (1, 1.5, odd)])
+    np.testing.assert_allclose(total, 2.5 + odd, rtol=1e-7)
+    (_, replies), _ = sites.traffic
+    offered = sum(np.frombuffer(Reply.FromString(reply).masking.exact.words, "<u4") for reply in replies)
+    assert stats.chisquare(np.bincount(offered.view(np.uint8), minlength=256)).pvalue > 1e-9
 
 
 def test_sites_that_were_asked_different_things_cannot_be_added_up(monkeypatch):

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words, large_array
 from federated.protocol.scoring_pb2 import GridRequest
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
+from federated.site.masks import Mask, Masks
 from federated.site.policy import Approved, Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
@@ -51,15 +51,16 @@ def wire_of(engine):
 def read_alone(engine):
     """Each site's large arrays, decoded from its own words as if there were no masks."""
     decoded = []
-    for (_, first), (request, second) in pairwise(engine.traffic):
-        if exponents := Request.FromString(request).masking.exponents.of_array:
-            arrays = Reply.FromString(first[0]).masking.exact.forms.arrays
-            forms = [form for a in arrays if (form := Form(dtype_of(a), tuple(a.shape))).is_large]
-            for reply in second:
-                parts = Words(forms).arrays(Words(forms).runs(Reply.FromString(reply).masking.words))
-                decoded += [
-                    large_array(*each).tobytes() for each in zip(parts, exponents, forms, strict=True)
-                ]
+    for message, replies in engine.traffic:
+        request = Request.FromString(message)
+        exponents = request.masking.exponents.of_array or request.guess.of_array
+        for reply in (Reply.FromString(reply).masking for reply in replies):
+            if reply.HasField("exact"):
+                arrays = reply.exact.forms.arrays
+                forms = [form for a in arrays if (form := Form(dtype_of(a), tuple(a.shape))).is_large]
+            if words := reply.words or reply.exact.words:
+                parts = zip(Words(forms).arrays(Words(forms).runs(words)), exponents, forms, strict=True)
+                decoded += [large_array(*part).tobytes() for part in parts]
     return b"".join(decoded)
 
 
@@ -124,7 +125,7 @@ def test_that_search_finds_unmasked_weights_and_whatever_is_planted():
 
 
 def test_it_is_the_masks_that_hide_the_weights_and_not_the_number_format(monkeypatch):
-    monkeypatch.setattr("federated.site.masks.Masks._streams", lambda self: iter(()))
+    monkeypatch.setattr(Masks, "next", lambda self: Mask([]))
     _, engine = tapped(setups(WIDE, Policy()), replace(MODEL, n_features=600), masked=True, plan=DENSE)
     assert found_in(read_alone(engine), engine, WIDE) == {"squared weights"}
 
