@@ -18,9 +18,10 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 def masked(monkeypatch):
     """Also makes sure that arrays did go as words."""
     rounded, to_words = [], fixed_point.to_words
-    monkeypatch.setattr("federated.estimators.simulated_federation", lambda *args, **_: masking(*args[:2]))
+    monkeypatch.setattr(
+        "federated.estimators.base.simulated_federation", partial(simulated_federation, masked=True)
+    )
     monkeypatch.setattr(fixed_point, "to_words", lambda *args: rounded.append(to_words(*args)))
-    masking = partial(simulated_federation, masked=True)
     yield
     assert rounded
 
