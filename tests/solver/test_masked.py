@@ -1,12 +1,9 @@
 """The rounding that masking adds leaves the certificate valid."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
-from federated.engines.simulated import simulated_federation
-from federated.maths.model import COUPLINGS
+from federated.maths.model import COUPLINGS, LOSSES
 from federated.protocol import fixed_point
 from tests.reference import PENALTIES
 from tests.solver.studies import assert_certified, changed, fit, study
@@ -15,12 +12,8 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 
 
 @pytest.fixture(autouse=True)
-def masked(monkeypatch):
-    """Also makes sure that arrays did go as words."""
+def some_go_as_words(monkeypatch):
     rounded, to_words = [], fixed_point.to_words
-    monkeypatch.setattr(
-        "federated.estimators.base.simulated_federation", partial(simulated_federation, masked=True)
-    )
     monkeypatch.setattr(fixed_point, "to_words", lambda *args: rounded.append(to_words(*args)))
     yield
     assert rounded
@@ -31,7 +24,7 @@ def masked(monkeypatch):
 )
 def test_fits_with_large_arrays_are_certified(penalty, coupling):
     data = study(regions=33, subjects=45)
-    model = fit(data, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9)
+    model = fit(data, masked=True, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9)
     assert 0 < np.count_nonzero(model.coef_) < model.coef_.size
     assert_certified(data, model)
 
@@ -45,4 +38,13 @@ def test_every_model_is_certified_when_its_edges_go_as_words(penalty, tol, units
     monkeypatch.setattr(fixed_point, "SMALL", 50)  # the study has 66 edges
     data = study()
     data = changed(data, X=data.X * np.geomspace(1 / units, units, data.X.shape[1]))
-    assert_certified(data, fit(data, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9, tol=tol))
+    assert_certified(
+        data, fit(data, masked=True, penalty=penalty, coupling=coupling, lam=2**-6, gamma=2**-9, tol=tol)
+    )
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:])
+def test_the_other_losses_are_certified_too(loss, monkeypatch):
+    monkeypatch.setattr(fixed_point, "SMALL", 50)
+    settings = {"penalty": "graphnet", "coupling": "shared", "lam": 2**-6, "gamma": 2**-9, "mu": 0.5}
+    assert_certified(study(), fit(study(), masked=True, loss=loss, **settings))
