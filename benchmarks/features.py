@@ -1,5 +1,6 @@
 """Tangent features beside nilearn's, and what adapting a model to a new site gains."""
 
+from collections import defaultdict
 from functools import partial
 from itertools import product
 
@@ -65,27 +66,36 @@ def tangent(setting: Setting) -> None:
         compare(title, partial(our_tangent, series), partial(peer.fit_transform, series), repeats=1)
 
 
-def adaptation(setting: Setting) -> None:
-    """The mean model at a site that did not train, before and after adapting it"""
-    data = Data.simulated(regions=40, sites=6, subjects=720 if setting.full else 360, effect=0.05)
-    signs, rng = np.where(data.y > 0, 1, -1), np.random.default_rng(0)
-    scores: dict[tuple[int, int], list[list[float]]] = {}
+def adapted_scores(data: Data, gamma: float) -> dict[tuple[int, int], list[list[float]]]:
+    """Accuracy and AUC, before and after, by the added offset and the number of labelled subjects."""
+    signs, rng, scores = np.where(data.y > 0, 1, -1), np.random.default_rng(0), defaultdict(list)
     for site in np.unique(data.sites):
-        if (new := data.sites == site).sum() < 60:
+        if (new := data.sites == site).sum() < 40:
             continue
         others = Data(data.X[~new], data.y[~new], data.sites[~new], data.centres)
-        model = others.search(coupling="pooled", lam=[2**-10, 2**-8], gamma=[2**-7, 2**-4], cv=3)
+        model = others.fit(coupling="pooled", lam=0, gamma=gamma)
         X, y, weights = data.X[new], signs[new], model.coef_[0]
         for offset, subjects, draw in product((0, 1), (5, 10, 20), range(DRAWS)):
             used, tested = np.split(rng.permutation(len(y)), [subjects])
             if np.ptp(y[used]) and np.ptp(y[tested]):
                 before = weights, model.intercept_[0] + offset * (-1) ** draw * (X @ weights).std()
                 decisions = [X[tested] @ w + b for w, b in (before, adapt(X[used], y[used], *before))]
-                scores.setdefault((offset, subjects), []).append(
-                    [np.mean(np.sign(d) == y[tested]) for d in decisions]
+                # At the site's own share of cases, or drawing many cases would leave few to be tested.
+                shares = [np.mean(y == sign) / np.mean(y[tested] == sign) for sign in y[tested]]
+                scores[offset, subjects].append(
+                    [np.average(np.sign(d) == y[tested], weights=shares) for d in decisions]
                     + [roc_auc_score(y[tested], d) for d in decisions]
                 )
-    columns = "added offset, in SDs", "labelled subjects", "accuracy", "adapted", "AUC", "adapted"
-    header("Each simulated site in turn as the new one", *columns)
-    for setup, found in sorted(scores.items()):
-        row(*setup, *(f"{score:.3f}" for score in np.mean(found, axis=0)))
+    return scores
+
+
+def adaptation(setting: Setting) -> None:
+    """A pooled model at a site that did not train, before and after adapting it"""
+    studies = {"simulated": (Data.simulated(regions=30, sites=6, subjects=800, effect=0.04), 2**-9)}
+    if setting.full and REAL.is_dir():
+        studies["ABIDE"] = Data.real("abide"), 2**-3
+    columns = "data", "added offset, in SDs", "labelled subjects", "accuracy", "adapted", "AUC", "adapted"
+    header("Each site of at least 40 subjects in turn as the new one", *columns)
+    for name, study in studies.items():
+        for setup, found in sorted(adapted_scores(*study).items()):
+            row(name, *setup, *(f"{score:.3f}" for score in np.mean(found, axis=0)))

@@ -14,7 +14,7 @@ from federated.errors import InputError
 from federated.maths.loss_steps import dual_step
 from federated.maths.losses import LOSSES, class_weights
 
-PULL = 3.0  # the least that did no harm on simulated sites with 5 to 20 subjects
+PULL = 10.0  # cautious: a weaker one corrects an offset sooner, but harms a model that suits the site
 _GAP = 1e-7  # for each subject
 _MOST_STEPS = 1000
 

@@ -42,7 +42,7 @@ def test_an_empty_model_stays_empty_and_one_class_is_refused():
 
 
 @pytest.mark.parametrize("subjects", [5, 20])
-@pytest.mark.parametrize(("offset", "least_gain"), [(0, -0.01), (2, 0.15)])
+@pytest.mark.parametrize(("offset", "least_gain"), [(0, -0.01), (2, 0.05)])
 def test_the_default_pull_does_no_harm_and_corrects_an_offset(subjects, offset, least_gain):
     study, rng = simulate(regions=20, sites=1, subjects=500, effect=0.06, seed=3), np.random.default_rng(0)
     rows, labels = study.features, 2 * study.labels - 1
