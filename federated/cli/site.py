@@ -106,11 +106,11 @@ def _approve(args: Namespace) -> None:
     elif risks and not args.despite_changes:
         raise InputError("Nothing was approved. If you accept the risk above, add --despite-changes.")
     else:
-        say(f"Approved. The study's weights will be in {review.approve().folder}.")
+        say(f"Approved. The site's model will be in {review.approve().folder}.")
 
 
 def _approvals(args: Namespace) -> None:
-    """List the studies that were approved, with the weights that each has left here."""
+    """List the studies that were approved, with the models that each has left here."""
     from federated.consortium.approvals import Approvals
 
     say_all(list(Approvals(_member(args).folder).describe()) or ["No study has been approved."])

@@ -81,4 +81,4 @@ class Approvals:
                 f"approved on {record.time:%Y-%m-%d %H:%M} UTC"
             )
             yield f"  Study: {approval.study_file}"
-            yield from (f"  Weights: {path}" for path in sorted(approval.folder.glob("weights-*.npz")))
+            yield from (f"  Model: {path}" for path in sorted(approval.folder.glob("*.npz")))

@@ -5,11 +5,14 @@ import json
 import re
 import shutil
 import signal
-from pathlib import Path
+
+import numpy as np
+import pytest
 
 from federated.settings.consortium import ConsortiumSettings, MembershipSettings
 from federated.settings.files import read_settings
 from federated.settings.site import SitePrivacySettings, SiteSettings
+from federated.site.weights import SiteModel
 from tests.consortium.deployment import DIGEST, HUB, NAMES, READY, ROOT, Deployment, edit, wait_for
 
 GUIDE = (ROOT / "docs/consortium.md").read_text(encoding="utf-8")
@@ -72,16 +75,15 @@ def test_the_guide_leads_from_nothing_to_predictions(tmp_path):
         printed = reader.printed[name]
         assert "The site is ready" in printed and f"weights-{reader.blanks['ID']}.npz" in printed
         assert re.search(r"solver +masked sum", printed) and "plain sum" not in printed
-        truth, found = (
-            column(deployment / name / f, c)
-            for f, c in [("subjects.csv", "diagnosis"), ("predictions.csv", "prediction")]
-        )
-        assert sum(map(str.__eq__, truth, found)) > 0.8 * len(truth)
-
-
-def column(path, name):
-    with Path(path).open(newline="", encoding="utf-8") as file:
-        return [row[name] for row in csv.DictReader(file)]
+        model = SiteModel.load(next((deployment / name).glob("state/study-1/weights-*.npz")))
+        with (deployment / name / "predictions.csv").open(newline="", encoding="utf-8") as file:
+            decisions = {row["id"]: float(row["decision"]) for row in csv.DictReader(file)}
+        edges = {
+            path.stem: np.load(path)[np.tril_indices(12, -1)] for path in (deployment / name).glob("*/*.npy")
+        }
+        assert model.weights.any()
+        expected = {subject: row @ model.weights + model.intercept for subject, row in edges.items()}
+        assert decisions == pytest.approx(expected, abs=1e-5)
 
 
 def test_every_setting_is_documented_and_the_ready_file_shows_the_defaults():
