@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from federated.maths.model import COUPLINGS, LOSSES
+from federated.maths.model import COUPLINGS
 from federated.protocol import fixed_point
 from tests.reference import PENALTIES
 from tests.solver.studies import assert_certified, changed, fit, study
@@ -43,7 +43,7 @@ def test_every_model_is_certified_when_its_edges_go_as_words(penalty, tol, units
     )
 
 
-@pytest.mark.parametrize("loss", LOSSES[1:])
+@pytest.mark.parametrize("loss", ["squared_hinge", "huberized_hinge", "logistic"])
 def test_the_other_losses_are_certified_too(loss, monkeypatch):
     monkeypatch.setattr(fixed_point, "SMALL", 50)
     settings = {"penalty": "graphnet", "coupling": "shared", "lam": 2**-6, "gamma": 2**-9, "mu": 0.5}
