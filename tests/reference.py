@@ -92,7 +92,7 @@ class Objective:
         K = len(members) if coupling == "shared" else 1
         grouped = coupling in ("multitask", "shared")
         total = lam / K**0.5 * cp.sum(cp.norm(self._w, 2, axis=0) if grouped else cp.abs(self._w))
-        if mu:
+        if coupling == "shared" and mu:
             total += mu / (2 * K) * sum(cp.sum_squares(w - cp.sum(self._w, axis=0) / K) for w in self._w)
         for k, rows in enumerate(members):
             total += gamma / K * smoothness(penalty, self._w[k], pairs)

@@ -33,7 +33,7 @@ def fit(data, **settings):
 
 
 def objective(data, model):
-    names = ("penalty", "coupling", "lam", "gamma", "fit_intercept")
+    names = ("penalty", "coupling", "lam", "gamma", "mu", "fit_intercept", "loss", "class_weight")
     settings = {name: getattr(model, name) for name in names}
     return reference.Objective(data.X, data.y, data.sites, pairs=data.pairs, **settings)
 
