@@ -35,7 +35,8 @@ class Cluster:
         self.nodes[name] = node = self.python(name, *command, stderr=subprocess.STDOUT)
         said = ""
         while "is running" not in said and "has joined" not in said:
-            assert (line := node.stdout.readline()), said
+            line = node.stdout.readline()
+            assert line, said
             said += line
 
     def stop(self, name):
