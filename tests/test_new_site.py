@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from nilearn.connectome import ConnectivityMeasure
+from scipy.stats import zscore
 
 from federated import InputError, MultisiteSVC, predict_study, run_study
 from federated.adapting import adapt_study
 from federated.cli import main
 from federated.simulation import simulate
+from tests.site_files import Folder, series
 
 STUDY = simulate(regions=10, sites=4, subjects=200, effect=0.3, seed=1)
 X, Y, SITES = STUDY.features, STUDY.labels, STUDY.sites
@@ -135,3 +138,20 @@ def test_a_multitask_model_says_what_to_use_at_a_new_site():
     for use in (predict_study, lambda *given: adapt_study(*given, "adapted.npz")):
         with pytest.raises(InputError, match='coupling = "shared" or "pooled"'):
             use("multitask", write_study("new", NEW))
+
+
+def test_time_series_are_shrunk_for_tangent_features_in_training_and_prediction_alike():
+    folder = Folder(Path())
+    folder.subjects(20)
+    Path("series.toml").write_text(
+        'engine = "local"\nvalidation.folds = 0\nfeatures.tangent = true\n'
+        "model = { lam = 0.001, gamma = 0.01 }\n"
+        '[data]\nsubjects = "subjects.csv"\nid = "id"\nlabel = "dx"\ncase = 1\ncontrol = 0\n'
+        'files = "scans/{id}.npy"\nkind = "timeseries"'
+    )
+    run_study("series.toml", "series")
+    peer = ConnectivityMeasure(kind="tangent", vectorize=True, discard_diagonal=True)
+    rows = peer.fit_transform([zscore(series(i)) for i in range(1, 21)])
+    expected = MultisiteSVC(lam=0.001, gamma=0.01).fit(rows, np.arange(20) % 2).decision_function(rows)
+    np.testing.assert_allclose(decisions("series", "series.toml"), expected, atol=0.03)
+    assert np.ptp(expected) > 1

@@ -146,8 +146,8 @@ class Preparer:
         """The last pass has done the training subjects already."""
         if self._last_pass is None or not np.array_equal(self._last_pass[0], step.whitening):
             raise RuntimeError("The reference is not the one that was last tried.")
-        features = np.empty(self._read.features.shape, dtype=np.float32)
-        edges = slice(features.shape[1])
+        features = np.empty_like(self._read.features, dtype=np.float32)
+        edges = slice(self._read.features.shape[1])
         features[self._trains], self._last_pass = self._last_pass[1][:, edges], None
         features[~self._trains] = tangent.logarithms(self._matrices[~self._trains], step.whitening).folded[
             :, edges

@@ -1,7 +1,6 @@
 """A site's saved model: a NumPy archive of plain arrays and one JSON text, never a pickle."""
 
 import json
-import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.errors import InputError
 from federated.maths.transform import Transform
+from federated.site.archive import open_archive
 from federated.storage import atomic_write
 
 FORMAT = 2
@@ -72,48 +71,26 @@ class SiteModel:
 
     @classmethod
     def load(cls, path: Path) -> "SiteModel":
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                    raise ValueError("it unpacks to over 1 GB")
-            with np.load(path, allow_pickle=False) as arrays:
-                about = json.loads(arrays["about"].item())
-                if about["format"] > FORMAT:
-                    raise InputError(
-                        f"{path} is from a newer release (format {about['format']}). Upgrade federated."
-                    )
-                found = {name: arrays[name].astype(np.float64) for name in arrays if name != "about"}
-                names = list(found)
-                weights, centres, mean = (
-                    found.pop("weights"),
-                    found.pop("centres", None),
-                    found.pop("mean", None),
-                )
-                model = cls(
-                    site=str(about["site"]),
-                    model_id=str(about["model_id"]),
-                    weights=weights,
-                    intercept=float(about["intercept"]),
-                    settings=dict(about["settings"]),
-                    measure=about["measure"],
-                    names_digest=about["names_digest"],
-                    centres=centres,
-                    transform=Transform.from_arrays(found, weights.size),
-                    mean=mean,
-                )
-            if model.weights.ndim != 1 or not np.isfinite(np.append(model.weights, model.intercept)).all():
+        with open_archive(path, FORMAT, _MAX_BYTES, "`federated fit`") as (about, stored):
+            # A damaged name in the archive's index could otherwise hide a part without a word.
+            if about["format"] > 1 and sorted(about["arrays"]) != sorted(stored):
+                raise ValueError("some of its arrays are missing")
+            arrays = {name: array.astype(np.float64) for name, array in stored.items()}
+            weights, intercept = arrays.pop("weights"), float(about["intercept"])
+            centres, mean = arrays.pop("centres", None), arrays.pop("mean", None)
+            if weights.ndim != 1 or not np.isfinite(np.append(weights, intercept)).all():
                 raise ValueError("its weights are not a row of finite numbers")
             if mean is not None and not (mean.shape == (weights.size + 1,) and np.isfinite(mean).all()):
                 raise ValueError("its mean model does not match its weights")
-            # A damaged name in the archive's index could otherwise hide a part without a word.
-            if about["format"] > 1 and sorted(about["arrays"]) != sorted(names):
-                raise ValueError("some of its arrays are missing")
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-        except Exception as error:  # zipfile and NumPy have a dozen kinds for a damaged file
-            raise InputError(
-                f"{path} is damaged or not a saved model ({error}). Give one that `federated fit` wrote."
-            ) from None
-        return model
+            return cls(
+                site=str(about["site"]),
+                model_id=str(about["model_id"]),
+                weights=weights,
+                intercept=intercept,
+                settings=dict(about["settings"]),
+                measure=about["measure"],
+                names_digest=about["names_digest"],
+                centres=centres,
+                transform=Transform.from_arrays(arrays, weights.size),
+                mean=mean,
+            )
