@@ -1,7 +1,10 @@
 """A Gaussian process in words."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from federated.gp.estimator import GPClassifier
 
 INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}
 
@@ -9,6 +12,21 @@ INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approxima
 def hyperparameter_lines(values: dict[str, float], on_bounds: dict[str, str]) -> Iterator[str]:
     for name, value in values.items():
         yield f"  {name} = {value:.3g}" + (f", on its {on_bounds[name]} bound" if name in on_bounds else "")
+
+
+def fit_lines(gp: "GPClassifier") -> Iterator[str]:
+    if gp.inference == "mcmc":
+        yield f"Sampled, and kept {len(gp.posterior_.weights):,} draws. Medians, with 5% to 95%:"
+        for name, figures in gp.diagnostics_.items():
+            value = "values, at worst" if name == "latent" else "= {median:.3g} ({low:.3g} to {high:.3g})"
+            yield (
+                f"  {name} "
+                + f"{value}: R-hat {{r_hat:.2f}}, {{effective_size:.0f}} effective draws".format(**figures)
+            )
+    else:
+        yield f"Fitted by {INFERENCES[gp.inference]}: log marginal likelihood {gp.log_marginal_likelihood_:.3f}."
+        yield from hyperparameter_lines(gp.hyperparameters_, gp.on_bounds_)
+    yield from (f"Warning: {problem}" for problem in gp.problems_)
 
 
 def study_lines(results: dict[str, Any]) -> Iterator[str]:

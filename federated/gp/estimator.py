@@ -91,7 +91,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         )
         sampling = Sampling(self.chains, self.draws, self._seed() if model.inference == "mcmc" else 0)
         steps, signs = itertools.count(), np.where(labels == self.classes_[1], 1.0, -1.0)
-        with _threads(len(rows)):
+        with blas_threads(len(rows)):
             found = fit(
                 Geometry(rows, modality_of),
                 signs,
@@ -119,7 +119,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         """The normal quantile of the probability of `classes_[1]`."""
         check_is_fitted(self)
         rows = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
-        with _threads(len(self._signs)):
+        with blas_threads(len(self._signs)):
             return self.posterior_.decisions(rows)
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -154,5 +154,5 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
 
-def _threads(subjects: int) -> AbstractContextManager[object]:
+def blas_threads(subjects: int) -> AbstractContextManager[object]:
     return blas().limit(limits=1) if subjects < _WORTH_THREADS else nullcontext()

@@ -20,6 +20,7 @@ from federated.site.evaluation import Evaluation
 from federated.site.gp_file import SavedGp
 from federated.site.preparation import Preparer
 from federated.site.setup import Files, SiteSetup
+from federated.storage import atomic_write
 
 _OUT_OF_TURN = "It refuses a Gaussian-process request that is out of turn. Run the study again."
 _RANGE = (1e-30, 1e30)  # of a hyperparameter: wider than any bounds, and safe to square
@@ -95,7 +96,7 @@ class SiteGp:
         files = setup.source if isinstance(setup.source, Files) else None
         if setup.folder:
             setup.folder.mkdir(parents=True, exist_ok=True)
-            SavedGp(
+            saved = SavedGp(
                 posterior,
                 {"inference": inference},
                 site=setup.name,
@@ -103,7 +104,9 @@ class SiteGp:
                 names_digest=self._cohort.names_digest,
                 centres=files.atlas.centres if files and files.atlas else None,
                 transform=self._preparer.transform,
-            ).write(setup.folder / SavedGp.file_name(model_id))
+            )
+            with atomic_write(setup.folder / SavedGp.file_name(model_id)) as file:
+                saved.write(file)
 
 
 def _checked(message: GpRequest.Hyperparameters, split: _Split) -> Vector:

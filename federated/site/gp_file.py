@@ -5,7 +5,7 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from federated.maths.gp.model import MAX_MODALITIES, MAX_SUBJECTS
 from federated.maths.gp.posterior import Posterior
 from federated.maths.transform import Transform
 from federated.site.archive import open_archive
-from federated.storage import atomic_write
 
 FORMAT = 1
 _MAX_BYTES = 16 << 30  # 5,000 connectomes of 1,000 regions need 10 GB
@@ -48,7 +47,7 @@ class SavedGp:
     def n_features(self) -> int:
         return self.posterior.geometry.rows.shape[1]
 
-    def write(self, path: Path) -> None:
+    def write(self, file: BinaryIO) -> None:
         geometry = self.posterior.geometry
         arrays = {name: getattr(self.posterior, name) for name in _DRAWS} | self.transform.arrays()
         arrays |= {"rows": geometry.rows, "modality_of": geometry.modality_of}
@@ -57,9 +56,8 @@ class SavedGp:
             name: getattr(self, name) for name in ("settings", "columns", "site", "measure", "names_digest")
         }
         about = {"format": FORMAT, "classifier": "gp", "arrays": sorted(arrays), **texts}
-        with atomic_write(path) as file:
-            Path(file.name).chmod(0o600)
-            np.savez(file, about=np.array(json.dumps(about)), **arrays)
+        Path(file.name).chmod(0o600)
+        np.savez(file, about=np.array(json.dumps(about)), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "SavedGp":

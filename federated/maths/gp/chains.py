@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from federated.maths.gp import laplace
+from federated.maths.gp.covariance import jittered_covariance
 from federated.maths.gp.diagnostics import effective_size, r_hat
 from federated.maths.gp.elliptical import update_latent
 from federated.maths.gp.gaussian import Vector
 from federated.maths.gp.geometry import Pairs
 from federated.maths.gp.prior import Prior
-from federated.maths.gp.surrogate import jittered_covariance, update_hyperparameters
+from federated.maths.gp.quantiles import move_at_fixed_quantiles
+from federated.maths.gp.surrogate import move_with_surrogate_data
 
 THINNING = 10
 _SCATTER = 2.0  # of the later chains' starts, in logarithms; R-hat says little of chains that start together
@@ -55,7 +57,8 @@ def sample(
         for draw in range(draws):
             latent = update_latent(latent, matrix, labels, rng)
             if len(logs):
-                logs, latent = update_hyperparameters(logs, latent, pairs, labels, prior, rng)
+                for move in (move_with_surrogate_data, move_at_fixed_quantiles):
+                    logs, latent = move(logs, latent, pairs, labels, prior, rng)
                 matrix = jittered_covariance(pairs, prior.hyperparameters(logs))
             kept_logs[chain, draw], kept_latent[chain, draw] = logs, latent
             tick()

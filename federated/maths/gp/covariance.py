@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from federated.maths.compiled import kernel
 from federated.maths.gp.geometry import Pairs
 
+JITTER = 1e-8  # the share of each variance that samplers add to it, so that K can be factorised
 _FAR = 100.0  # exp(-100) is nothing, and smaller numbers would end as slow subnormal ones
 _LOG_2 = math.log(2)
 _SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
@@ -25,6 +26,12 @@ def hyperparameter_names(modalities: Sequence[object]) -> list[str]:
 def covariance(pairs: Pairs, hyperparameters: NDArray[np.float64]) -> NDArray[np.float64]:
     matrix = np.empty_like(pairs.inner)
     _fill(pairs.inner, pairs.squares, hyperparameters, matrix)
+    return matrix
+
+
+def jittered_covariance(pairs: Pairs, hyperparameters: NDArray[np.float64]) -> NDArray[np.float64]:
+    matrix = covariance(pairs, hyperparameters)
+    matrix.reshape(-1)[:: len(matrix) + 1] *= 1 + JITTER
     return matrix
 
 

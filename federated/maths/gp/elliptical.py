@@ -9,7 +9,7 @@ from federated.maths.compiled import kernel
 from federated.maths.gp.gaussian import Matrix, Vector
 from federated.maths.gp.probit import log_cdf
 
-_JOINT_STEPS = 30
+_JOINT_STEPS = 20
 _SWEEPS = 4
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.maths.gp.chains import Chains, sample
-from federated.maths.gp.covariance import covariance, variances
+from federated.maths.gp.covariance import JITTER, covariance, variances
 from federated.maths.gp.evidence import Evidence
 from federated.maths.gp.gaussian import Gaussian, Vector
 from federated.maths.gp.geometry import Geometry, Pairs
@@ -16,7 +16,6 @@ from federated.maths.gp.model import GpModel, check_subjects
 from federated.maths.gp.optimise import Optimum, optimise
 from federated.maths.gp.posterior import Posterior
 from federated.maths.gp.prior import Prior
-from federated.maths.gp.surrogate import JITTER
 
 MAX_CHAINS = 16
 MAX_DRAWS = 20_000

@@ -40,6 +40,22 @@ def likelihood(z: NDArray[np.float64]) -> tuple[float, NDArray[np.float64], NDAr
 
 
 @kernel
+def log_quantile(value: float) -> float:
+    """The z whose log Φ is `value`, by Halley's method in the nearer tail."""
+    is_upper = value > -math.log(2.0)
+    if is_upper:
+        value = math.log(max(-math.expm1(value), 1e-17))
+    z = -math.sqrt(max(-2 * value - math.log(-2 * value) - 2 * _LOG_ROOT_2PI, 0.1))
+    for _ in range(20):
+        found, slope, curvature = derivatives(z)
+        step = (value - found) / slope
+        z += step / (1 - step * curvature / (2 * slope))
+        if abs(step) < 1e-4:  # which leaves an error of about its cube
+            break
+    return -z if is_upper else z
+
+
+@kernel
 def _tail_slope(z: float) -> float:
     """φ/Φ as a continued fraction."""
     slope = -z

@@ -12,52 +12,33 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.special import log_ndtr
 
 from federated.maths.compiled import kernel
-from federated.maths.gp.covariance import covariance
+from federated.maths.gp.covariance import jittered_covariance
 from federated.maths.gp.gaussian import Matrix, Vector
 from federated.maths.gp.geometry import Pairs
 from federated.maths.gp.prior import Prior
-from federated.maths.gp.probit import log_cdf
+from federated.maths.gp.slices import sweep
 
-JITTER = 1e-8  # of each variance is added to it, so that K can be factorised
-_WIDTH = 6.0  # of a slice's first bracket, in logarithms
-
-
-def jittered_covariance(pairs: Pairs, hyperparameters: Vector) -> Matrix:
-    matrix = covariance(pairs, hyperparameters)
-    matrix.reshape(-1)[:: len(matrix) + 1] *= 1 + JITTER
-    return matrix
+_WIDTH = 4.0
 
 
-def update_hyperparameters(
+def move_with_surrogate_data(
     logs: Vector, latent: Vector, pairs: Pairs, labels: Vector, prior: Prior, rng: np.random.Generator
 ) -> tuple[Vector, Vector]:
-    """A slice along each hyperparameter, and one along the variances together. The latent values move too."""
-    given = _condition(pairs, prior.hyperparameters(logs))
-    surrogate = (latent + np.sqrt(given.noise) * rng.standard_normal(len(latent))) / given.spread
-    residual = blas.dtrsv(given.latent_factor, latent - given.mean(surrogate)[0], lower=True)
+    """The hyperparameters' new logarithms, and the latent values that have moved with them."""
+    now = _condition(pairs, prior.hyperparameters(logs))
+    surrogate = (latent + np.sqrt(now.noise) * rng.standard_normal(len(latent))) / now.spread
+    residual = blas.dtrsv(now.latent_factor, latent - now.mean(surrogate)[0], lower=True)
 
-    def target(logs: Vector, given: _Conditional) -> tuple[float, Vector]:
+    def likelihood(hyperparameters: Vector) -> tuple[float, Vector]:
+        given = _condition(pairs, hyperparameters)
         mean, log_density = given.mean(surrogate)
         moved = mean + blas.dtrmv(given.latent_factor, residual, lower=True)
-        return log_density + _log_likelihood(moved, labels) + prior.log_density(logs)[0], moved
+        return log_density + log_ndtr(labels * moved).sum(), moved
 
-    height = target(logs, given)[0]
-    for direction in (*np.eye(len(logs), dtype=bool), prior.is_variance):
-        level = height - rng.exponential()
-        low = -_WIDTH * rng.random()
-        high = min(low + _WIDTH, (prior.high - logs)[direction].min())
-        low = max(low, (prior.low - logs)[direction].max())
-        while high - low > 1e-12:
-            step = low + (high - low) * rng.random()
-            proposal = logs + step * direction
-            value, moved = target(proposal, _condition(pairs, prior.hyperparameters(proposal)))
-            if value > level:
-                logs, latent, height = proposal, moved, value
-                break
-            low, high = (step, high) if step < 0 else (low, step)
-    return logs, latent
+    return sweep(logs, likelihood, prior, _WIDTH, rng)
 
 
 class _Conditional(NamedTuple):
@@ -109,11 +90,3 @@ def _to_latent_covariance(matrix: Matrix, noise: Vector, scales: Vector) -> None
         for j in range(len(row)):
             row[j] *= -scales[i] * others[j]
         row[0] += noise[i]
-
-
-@kernel
-def _log_likelihood(latent: Vector, labels: Vector) -> float:
-    total = 0.0
-    for i in range(len(latent)):
-        total += log_cdf(labels[i] * latent[i])
-    return total

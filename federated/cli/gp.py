@@ -1,0 +1,151 @@
+"""`federated gp`"""
+
+import csv
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from federated.cli.gp_summary import INFERENCES, fit_lines
+from federated.cli.groups import say, say_all, subcommands
+from federated.cli.predict import add_out, check_out
+from federated.errors import InputError
+from federated.storage import atomic_write
+
+if TYPE_CHECKING:
+    from federated.gp.estimator import GPClassifier
+    from federated.gp.tables import Training
+
+HELP = "Train and apply a Gaussian-process classifier on tables of features, on this machine."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = subcommands(parser)
+    fit, predict, loo = add(_fit), add(_predict), add(_loo)
+    predict.add_argument("model", type=Path, help="the file that `federated gp fit` wrote")
+    for command, out in ((fit, "gp.npz"), (predict, "probabilities.csv"), (loo, "calibration.png")):
+        command.add_argument(
+            "tables", type=Path, nargs="+", metavar="TABLE", help="features, with an Id column"
+        )
+        add_out(command, out)
+        command.set_defaults(example=out)
+    for command in (fit, loo):
+        option = command.add_argument
+        option("--labels", type=Path, required=True, metavar="TABLE", help="Id, and Class: 1 case, 0 control")
+        option("--inference", choices=INFERENCES, help="default: ep")
+        option("--modalities", action="store_true", help="a length scale for each table")
+        option("--paper", action="store_true", help="the paper's sampler, starting values and priors")
+        option("--chains", type=int, help="of the sampler (default: 4, or 1 with --paper)")
+        option("--draws", type=int, help="in each chain, before burn-in and thinning (default: 1000)")
+        option("--seed", type=int, help="of the sampler (default: 0)")
+    loo.add_argument("--exact", action="store_true", help="fit again without each subject")
+
+
+def run(args: Namespace) -> int:
+    check_out(args, args.example)
+    inputs = [*args.tables, vars(args).get("labels") or args.model]
+    if args.out.exists() and any(path.exists() and args.out.samefile(path) for path in inputs):
+        raise InputError(f"{args.out} is one of the files to read. Give another --out.")
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    args.action(args)
+    return 0
+
+
+def _fit(args: Namespace) -> None:
+    """Train on labelled tables, and save the model."""
+    from federated.cli.progress import show_progress
+    from federated.site.gp_file import SavedGp
+
+    gp, training = _prepare(args)
+    with atomic_write(
+        args.out
+    ) as file:  # opened first, so that a folder that cannot be written fails at once
+        with show_progress() as progress:
+            gp.fit_quietly(training.rows, training.is_case, progress)
+        SavedGp(gp.posterior_, {"inference": gp.inference}, tuple(training.columns)).write(file)
+    say_all(fit_lines(gp))
+    say(f"Wrote {args.out}. It holds the training subjects' features, so keep it as you keep those.")
+
+
+def _predict(args: Namespace) -> None:
+    """Write Id,Probability for every subject of the tables, which may be of any length."""
+    from scipy.special import ndtr
+
+    from federated.cli.progress import show_progress
+    from federated.gp.estimator import blas_threads
+    from federated.gp.tables import Joined, count_subjects
+    from federated.site.gp_file import SavedGp
+    from federated.tables.cells import csv_text
+
+    saved = SavedGp.load(args.model) if SavedGp.is_in(args.model) or not args.model.exists() else None
+    if not (saved and saved.columns):
+        raise InputError(
+            f"{args.model} is not a model from `federated gp fit`, or is damaged. Give the model before the "
+            "tables. A study's model is applied by `federated predict`."
+        )
+    joined, total, done = Joined(args.tables, saved.columns), count_subjects(args.tables), 0
+    with (
+        atomic_write(args.out) as file,
+        show_progress() as progress,
+        blas_threads(len(saved.posterior.geometry.rows)),
+    ):
+        _write_rows(file, [("Id", "Probability")])
+        progress("Predicting", 0, total)
+        for ids, rows in joined.blocks():
+            _write_rows(
+                file, zip(map(csv_text, ids), ndtr(saved.posterior.decisions(rows)).tolist(), strict=True)
+            )
+            for _ in ids:
+                progress("Predicting", done := done + 1, total)
+    say(f"Wrote {args.out}: {done:,} subjects.")
+
+
+def _loo(args: Namespace) -> None:
+    """Score by leave-one-out cross-validation, and draw the calibration plot."""
+    from federated.cli.progress import show_progress
+    from federated.gp.calibration import calibration_plot
+    from federated.gp.validation import leave_one_out
+
+    if (kind := args.out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
+        raise InputError(f"{args.out} is to be a picture. End its name with .png, .pdf or .svg.")
+    gp, training = _prepare(args)
+    with atomic_write(args.out) as file:
+        with show_progress() as progress:
+            result = leave_one_out(gp, training.rows, training.is_case, exact=args.exact, progress=progress)
+        calibration_plot(result).savefig(file, format=kind)
+    say(
+        f"Leave-one-out, {'exact' if args.exact else 'in closed form'}, by {INFERENCES[gp.inference]}:",
+        f"  AUC {result.auc:.3f}, log predictive density {result.log_predictive_density:.3f}.",
+        *(f"Warning: {problem}" for problem in result.problems),
+        f"Wrote {args.out}.",
+    )
+
+
+def _prepare(args: Namespace) -> tuple["GPClassifier", "Training"]:
+    from federated.gp.estimator import GPClassifier
+    from federated.gp.tables import read_training
+
+    gp = GPClassifier.paper() if args.paper else GPClassifier()
+    gp.inference = args.inference or gp.inference
+    for option, name in (("chains", "chains"), ("draws", "draws"), ("seed", "random_state")):
+        if (value := getattr(args, option)) is not None:
+            if gp.inference != "mcmc":
+                raise InputError(f"--{option} is for the sampler. Add --inference mcmc, or leave it out.")
+            setattr(gp, name, value)
+    if not 0 <= (args.seed or 0) < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}.")
+    training = read_training(args.tables, args.labels)
+    if args.modalities:
+        names = [path.stem for path in args.tables]
+        names = names if len(set(names)) == len(names) else list(map(str, args.tables))
+        gp.modalities = [names[file] for file in training.files]
+    cases, (subjects, features) = training.is_case.sum(), training.rows.shape
+    say(f"{subjects:,} subjects ({cases:,} cases), {features:,} features.")
+    return gp, training
+
+
+def _write_rows(file: BinaryIO, rows: Iterable[tuple[str, object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    file.write(text.getvalue().encode())
