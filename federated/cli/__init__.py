@@ -13,7 +13,19 @@ from federated import __version__
 from federated.cli.text import printable
 from federated.errors import InputError, SiteError
 
-COMMANDS = ("demo", "simulate", "init", "check", "fit", "predict", "adapt", "cluster", "consortium", "site")
+COMMANDS = (
+    "demo",
+    "simulate",
+    "init",
+    "check",
+    "fit",
+    "predict",
+    "adapt",
+    "gp",
+    "cluster",
+    "consortium",
+    "site",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
