@@ -26,7 +26,7 @@ from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
 from federated.maths.model import Model
 from federated.protocol.arrays import unpack
-from federated.protocol.cohort_pb2 import OpenRequest
+from federated.protocol.envelope_pb2 import Request
 from federated.simulation import simulate
 from federated.site.cohort import Cohort
 from federated.site.identity import Identity
@@ -41,8 +41,8 @@ HELLO = Hello(study=bytes(32), atlas=b"", version="")
 class IdleSite(Site):
     """Does all that a site does with a message, but no mathematics: it adds the array that it is sent."""
 
-    def _open(self, request: OpenRequest) -> np.ndarray:
-        return unpack(request.screening)
+    def _terms(self, request: Request) -> list[np.ndarray]:
+        return [unpack(request.open.screening)]
 
 
 @contextmanager

@@ -41,3 +41,8 @@ class SiteSetup:
     policy: Policy = field(default_factory=Policy)
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples
     identity: Identity | None = None  # in a consortium; the site then sends no sum unmasked
+
+    @property
+    def study(self) -> bytes:
+        """The hash of the study that it approved; empty outside a consortium."""
+        return self.identity.study if self.identity else b""

@@ -11,6 +11,7 @@ from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
 from federated.engines.local import LocalEngine
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
@@ -110,6 +111,21 @@ def test_the_baselines_model_is_fitted_only_to_the_covariates():
     assert refusal(simple) == refusal(BASELINE, begin(), simple) == refusal(BASELINE, setup()) == "penalty"
     combat = {"preparation": Preparation(combat=True)}
     assert refusal(BASELINE, {"preparation": {"means": {}}}, **combat) == "features"
+
+
+@pytest.mark.parametrize(
+    ("fields", "what"),
+    [
+        ({"inference": "laplace"}, "inference"),
+        ({"modalities": [1, 14]}, "modalities"),
+        ({"split": 4}, "folds"),
+    ],
+)
+def test_a_gaussian_process_is_held_to_its_own_terms(fields, what):
+    adherence = Adherence(Approved(plan=PLAN, gp=GpModel()), ROSTER)
+    adherence.check(Request(gp={"begin": {"inference": "ep", "split": 3}}))
+    with pytest.raises(InputError, match=f"approved: {what}"):
+        adherence.check(Request(gp={"begin": {"inference": "ep"} | fields}))
 
 
 STUDIES = {

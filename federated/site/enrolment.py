@@ -1,0 +1,112 @@
+"""The subjects with whom a site takes part: reading them once, and the counts that it gives of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from federated.errors import InputError
+from federated.protocol.arrays import pack, unpack
+from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema
+from federated.protocol.counts import CohortCounts, TallyCounts
+from federated.protocol.envelope_pb2 import Release
+from federated.protocol.scoring_pb2 import TallyRequest
+from federated.site.cohort import Cohort
+from federated.site.evaluation import Evaluation
+from federated.site.pinned import PinnedTotals
+from federated.site.setup import SiteSetup
+from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
+
+
+class Enrolment:
+    def __init__(self, setup: SiteSetup) -> None:
+        self.is_open = False  # the cohort is read, and large enough
+        self._setup = setup
+        self._screening: np.ndarray | None = None
+        self._pinned = PinnedTotals(setup.folder, setup.study)
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        source = self._setup.source
+        if isinstance(source, Cohort):
+            return source
+        from federated.site.data import load_cohort
+
+        return load_cohort(
+            source.data,
+            source.atlas,
+            self._setup.name,
+            workspace=self._setup.folder,
+            screening=self._screening,
+        )
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.cohort, self._setup.policy.min_count, self._setup.secret)
+
+    def screening_sums(self) -> np.ndarray:
+        source = self._setup.source
+        if isinstance(source, Cohort):
+            return np.zeros((0, 3))
+        from federated.site.data import screening_sums
+
+        sums = screening_sums(source.data, self._setup.name)
+        if ((sums[:, 0] > 0) & (sums[:, 0] < self._setup.policy.min_count)).any():
+            raise InputError(
+                f"Fewer than {self._setup.policy.min_count} of its subjects have a value in a column under "
+                "within_sd, so their sum would tell too much. Leave that column or the site out, or lower "
+                "min_count under [privacy]."
+            )
+        return sums
+
+    def open(self, request: OpenRequest) -> np.ndarray:
+        policy = self._setup.policy
+        if policy.approved:
+            self._pinned.check(request.screening.data)
+        if request.HasField("screening"):
+            self._screening = unpack(request.screening)
+        least = max(policy.min_count, policy.min_cohort, 1)
+        if self.evaluation.trains.sum() < least:
+            raise InputError(
+                f"It has fewer than {least} training subjects, the least that it may report on. Leave the "
+                f"site out, or lower {'min_cohort' if policy.min_cohort > policy.min_count else 'min_count'} "
+                "under [privacy]. `federated check` shows who is out and why."
+            )
+        self.is_open = True
+        return np.array(self._counts(), dtype=np.int64)
+
+    def schema(self) -> Schema:
+        cohort, source = self.cohort, self._setup.source
+        return Schema(
+            measure="" if isinstance(source, Cohort) else source.measure,
+            n_features=cohort.features.shape[1],
+            names_digest=cohort.names_digest,
+            n_covariates=0 if cohort.covariates is None else cohort.covariates.shape[1],
+        )
+
+    def census(self) -> Census:
+        policy, counts, excluded = self._setup.policy, self._counts(), self.cohort.excluded
+        if policy.small_counts:
+            return Census(counts=pack(np.array(counts, dtype=np.int64)), excluded=excluded)
+        return coarse_census(counts, excluded, max(policy.min_count, 1))
+
+    def site_scores(self, request: TallyRequest) -> Release:
+        policy, release = self._setup.policy, self.evaluation.site_scores(request)
+        return release if policy.small_counts else coarse_scores(release, self._counts(), policy.min_count)
+
+    def tally(self, request: TallyRequest) -> list[np.ndarray]:
+        """A step of the histogram that one site fills alone is not hidden by the sum."""
+        policy, (counts, histogram, curve) = self._setup.policy, self.evaluation.tally(request)
+        may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
+        return [counts, histogram * (policy.small_counts or may_show), curve]
+
+    def _counts(self) -> CohortCounts:
+        cohort, trains = self.cohort, self.evaluation.trains
+        subjects, cases = int(trains.sum()), int((cohort.labels[trains] > 0).sum())
+        return CohortCounts(
+            subjects=subjects,
+            cases=cases,
+            held_out=len(trains) - subjects,
+            excluded=sum(cohort.excluded.values()),
+            with_flat_regions=cohort.with_flat_regions,
+            one_class_sites=cases in (0, subjects),
+        )
