@@ -22,7 +22,8 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
     out = Path(out).expanduser()
     if out.suffix != ".npz":
         raise InputError(f"A weights file's name ends in .npz, and {out} does not. Give another name.")
-    mean = load_models(model)[0].mean_model()
+    first = load_models(model)[0]
+    mean = first.mean_model() if isinstance(first, SiteModel) else None
     if mean is None:
         raise InputError(f"{model} has no mean model to adapt. {NO_MEAN_MODEL}")
     if (loss := mean.settings.get("loss", "hinge")) not in tuple(LOSSES):

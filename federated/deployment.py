@@ -11,6 +11,7 @@ from federated.atlas import Atlas
 from federated.coordinator.federation import Federation
 from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
 from federated.settings.study import StudySettings
 from federated.site.policy import Policy
@@ -27,7 +28,7 @@ class Deployment:
 
 @contextmanager
 def deploy(
-    study: StudySettings, atlas: Atlas | None, model: Model, out: Path, engine: str | None
+    study: StudySettings, atlas: Atlas | None, model: Model | GpModel, out: Path, engine: str | None
 ) -> Iterator[Deployment]:
     """`engine` overrides that of a simulation."""
     if study.data:
@@ -52,11 +53,12 @@ def deploy(
 
 @contextmanager
 def _simulate(
-    study: StudySettings, atlas: Atlas | None, model: Model, out: Path, engine: str
+    study: StudySettings, atlas: Atlas | None, model: Model | GpModel, out: Path, engine: str
 ) -> Iterator[Deployment]:
     data, privacy = study.local_data(), study.privacy
     names, unused, groups = split_into_sites(data, labelled=True)
-    check_groups(model, groups)
+    if isinstance(model, Model):
+        check_groups(model, groups)
     folders = {name: results.site_folder(out, name) for name in names}
     policy = Policy(
         privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, small_counts=True

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from federated import results
 from federated.atlas import load_atlas
@@ -18,6 +18,7 @@ from federated.settings.site import read_study_or_site
 from federated.site.cohort import Cohort
 from federated.site.data import load_cohort
 from federated.site.data.subjects import read_subjects
+from federated.site.gp_file import SavedGp
 from federated.site.setup import Files
 from federated.site.simulated import split_into_sites
 from federated.site.weights import SiteModel
@@ -25,6 +26,8 @@ from federated.tables.cells import code
 
 NO_MEAN_MODEL = 'For a site that did not train, train with coupling = "shared" or "pooled".'
 _SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
+
+Saved = SiteModel | SavedGp
 
 
 class Prediction(NamedTuple):
@@ -65,16 +68,17 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     return predicted
 
 
-def load_models(model: str | Path) -> list[SiteModel]:
+def load_models(model: str | Path) -> list[Saved]:
     path = Path(model).expanduser()
     if path.suffix == ".npz":
-        return [SiteModel.load(path)]
+        return [(SavedGp if SavedGp.is_in(path) else SiteModel).load(path)]
     found, out = results.read(path), path if path.is_dir() else path.parent
-    file_name = SiteModel.file_name(found["model"]["id"])
-    return [SiteModel.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
+    kind = SavedGp if found["model"].get("classifier") == "gp" else SiteModel
+    file_name = kind.file_name(found["model"]["id"])
+    return [kind.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
 
 
-def files_for(saved: SiteModel, study: str | Path) -> Files:
+def files_for(saved: Saved, study: str | Path) -> Files:
     """The subjects of a study or site file, if its settings give the features that the model takes."""
     settings = read_study_or_site(study)
     atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
@@ -96,11 +100,12 @@ def files_for(saved: SiteModel, study: str | Path) -> Files:
     return files
 
 
-def features_for(saved: SiteModel, cohort: Cohort, site: str) -> np.ndarray:
+def features_for(saved: Saved, cohort: Cohort, site: str) -> np.ndarray:
     """What the model's weights multiply."""
-    if (n_features := cohort.features.shape[1]) != len(saved.weights):
+    width = saved.n_features if isinstance(saved, SavedGp) else len(saved.weights)
+    if (n_features := cohort.features.shape[1]) != width:
         raise InputError(
-            f"The model has {len(saved.weights):,} features, but the subjects at site {site!r} have "
+            f"The model has {width:,} features, but the subjects at site {site!r} have "
             f"{n_features:,}. Make their features as the training subjects' were made."
         )
     if saved.names_digest and cohort.names_digest not in ("", saved.names_digest):
@@ -114,12 +119,17 @@ def features_for(saved: SiteModel, cohort: Cohort, site: str) -> np.ndarray:
         raise InputError(f"At site {site!r}: {error}") from None
 
 
-def _model_for(name: str, models: list[SiteModel], files: Files) -> SiteModel:
+def _model_for(name: str, models: list[Saved], files: Files) -> Saved:
     if files.data.site is None and len(models) == 1:
         return models[0]
     if files.data.site and (own := [model for model in models if code(model.site) == code(name)]):
         return own[0]
     trained = ", ".join(repr(model.site) for model in models)
+    if isinstance(models[0], SavedGp):
+        raise InputError(
+            f"A Gaussian process predicts only at the site that trained it, here {trained}. Give subjects of "
+            "those sites, with `site` under [data]; or one site's file as the model, and no `site`."
+        )
     if mean := models[0].mean_model():
         if models[0].mean is not None or (mean.transform.estimates_site and models[0].site):
             who = f"Site {name!r} is" if files.data.site else "With no `site` column, the subjects are"
@@ -136,13 +146,14 @@ def _model_for(name: str, models: list[SiteModel], files: Files) -> SiteModel:
     )
 
 
-def _predict(saved: SiteModel, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
+def _predict(saved: Saved, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
     features = features_for(saved, cohort, site)
-    values = decisions(
-        features, saved.weights[None], np.array([saved.intercept]), np.zeros(len(features), np.intp)
-    )
+    if isinstance(saved, SavedGp):
+        values, link = saved.posterior.decisions(features), ndtr
+    else:
+        intercepts, rows = np.array([saved.intercept]), np.zeros(len(features), np.intp)
+        values = decisions(features, saved.weights[None], intercepts, rows)
+        link = expit if saved.settings.get("loss") == "logistic" else None
     for subject, value in zip(cohort.ids, values.tolist(), strict=True):
         row = Prediction(subject, site, value, "case" if value > 0 else "control")
-        yield (
-            LogisticPrediction(*row, float(expit(value))) if saved.settings.get("loss") == "logistic" else row
-        )
+        yield LogisticPrediction(*row, float(link(value))) if link else row

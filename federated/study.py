@@ -8,13 +8,16 @@ from typing import Any
 from federated import __version__, results
 from federated.atlas import Atlas, load_atlas
 from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.gp import gp_plan, train_gp
 from federated.coordinator.journal import Journal
 from federated.coordinator.plan import Plan, Progress, no_progress
 from federated.coordinator.training import train, warn_if_unconverged
 from federated.deployment import deploy
 from federated.errors import InputError
+from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
 from federated.settings.files import read_settings
+from federated.settings.gp import GpSettings
 from federated.settings.study import StudySettings
 
 
@@ -56,8 +59,11 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
             sites.check_cohorts()
             progress("Reading the sites' data", 1, 1)
             opened = time.perf_counter()
-            fitted = replace(model, n_features=cohorts.n_features)
-            outcome = train(federation, cohorts, fitted, plan, progress, journal)
+            if isinstance(model, GpModel):
+                outcome = train_gp(federation, cohorts, model, plan, progress, journal)
+            else:
+                fitted = replace(model, n_features=cohorts.n_features)
+                outcome = train(federation, cohorts, fitted, plan, progress, journal)
             seconds = {"starting": opened - started, "training": time.perf_counter() - opened}
             return {"seconds": {part: round(value, 2) for part, value in seconds.items()}, **outcome}
 
@@ -77,11 +83,14 @@ def study_atlas(study: StudySettings) -> Atlas | None:
     return None if study.atlas is None else load_atlas(study.atlas, study.folder, networks=study.networks)
 
 
-def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model, Plan]:
+def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model | GpModel, Plan]:
     """Refuses all that can be refused without data. The model's size is the atlas's, until data are read."""
     if study.data and study.data.label is None:
         raise InputError("Training needs the diagnosis. Give label, case and control under [data].")
-    chosen = study.model
+    chosen, preparation = study.model, study.features.preparation(study.data)
+    if chosen.classifier == "gp":
+        settings = study.gp or GpSettings()
+        return GpModel(**settings.model_dump()), gp_plan(study.validation.folds, preparation)
     model = Model(
         n_features=atlas.n_regions * (atlas.n_regions - 1) // 2 if atlas else 0,
         penalty=chosen.penalty,
@@ -97,7 +106,7 @@ def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model, Pl
         {"lam": chosen.lam, "gamma": chosen.gamma, "mu": chosen.mu},
         tol=chosen.tol,
         max_iter=chosen.max_iter,
-        preparation=study.features.preparation(study.data),
+        preparation=preparation,
         **study.validation.model_dump(),
     )
     return model, plan

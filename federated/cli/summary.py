@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from federated.cli import gp_summary
 from federated.cli.text import printable
 from federated.coordinator.grids import STRENGTHS
 from federated.coordinator.training import convergence_problems
@@ -58,13 +59,16 @@ def _study(results: Results) -> Iterator[str]:
         f"{cohort['subjects']:,} subjects ({cohort['cases']:,} cases) at {cohort['sites']} "
         f"site{'s' * (cohort['sites'] > 1)}{held_out}."
     )
+    if model["features"]:
+        yield f"Learnt inside each fold: {', '.join(model['features'])}."
+    if model.get("classifier") == "gp":
+        yield from gp_summary.study_lines(results)
+        return
     options = [f"{name} {_strength(model[name])}" for name in STRENGTHS if name in model]
     options += [f"{model['loss']} loss"] * (model["loss"] != "hinge") + ["balanced"] * bool(
         model["class_weight"]
     )
     yield f"Model: {model['coupling']} {model['penalty']}, {', '.join(options)}."
-    if model["features"]:
-        yield f"Learnt inside each fold: {', '.join(model['features'])}."
     yield (
         f"It selects {len(model['selected']):,} of {cohort['features']:,} features "
         f"({model['sparsity']:.2%} of all weights)."
@@ -75,7 +79,9 @@ def _headline(results: Results) -> Iterator[Text | str]:
     estimate, held_out = results["estimate"], results["held_out"]
     if estimate:
         yield from _verdict("Within-site AUC", estimate, results["cross_validation"])
-        yield f"  Both are {_METHODS[estimate['method']].format(cells=len(results['search']['cells']))}."
+        cells = len(results["search"].get("cells", ()))
+        yield f"  Both are {_METHODS[estimate['method']].format(cells=cells)}."
+        yield from gp_summary.density_lines(results["cross_validation"])
         yield from _confounds(results, "estimate", estimate)
     if test := results.get("permutation_test"):
         yield f"  Against {test['permutations']:,} shuffles of the labels within sites, p = {test['p']:.3g}."
@@ -83,6 +89,7 @@ def _headline(results: Results) -> Iterator[Text | str]:
         yield from _verdict("At a site that did not train", left_out["intervals"], left_out)
     if held_out and held_out["subjects"]:
         yield from _verdict("On the held-out set", held_out["intervals"], held_out)
+        yield from gp_summary.density_lines(held_out)
         yield from _confounds(results, "held_out", held_out["intervals"])
     elif not (estimate or left_out):
         yield "Not scored: there are no folds and no held-out subjects to score."
@@ -160,12 +167,12 @@ def _notes(results: Results) -> Iterator[str]:
     if cohort["one_class_sites"]:
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"
-        adds_nothing = model["fit_intercept"] and model["coupling"] not in ("pooled", "shared")
+        adds_nothing = model.get("fit_intercept") and model["coupling"] not in ("pooled", "shared")
         yield (
             f"Only one class at {where}. Such a site is left out of within-site AUC and balanced score"
             + (", adds nothing to the model, and always predicts its one class." if adds_nothing else ".")
         )
-    if not model["selected"]:
+    if model.get("selected") == []:
         yield "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
     for name, end in (results["search"] or {}).get("on_edge", {}).items():
         beyond = "smaller" if end == "least" else "larger"

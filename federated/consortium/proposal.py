@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from federated.atlas import Atlas
 from federated.consortium.fingerprints import atlas_digest, digest
 from federated.consortium.roster import Roster
+from federated.maths.gp.model import GpModel
 from federated.settings.study import StudySettings
 from federated.site.policy import Approved
 from federated.study import model_and_plan
@@ -25,4 +26,5 @@ class Proposal:
 
     def work(self) -> Approved:
         """Refuses settings that make no sense."""
-        return Approved(*model_and_plan(self.study, self.atlas))
+        model, plan = model_and_plan(self.study, self.atlas)
+        return Approved(plan=plan, gp=model) if isinstance(model, GpModel) else Approved(model, plan)

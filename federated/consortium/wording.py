@@ -11,6 +11,7 @@ from federated.errors import InputError
 from federated.site.policy import Policy
 
 _COUPLINGS = {
+    "gp": "Each site fits its own Gaussian process, and only a few hyperparameters are learnt together.",
     "multitask": "Each site gets weights of its own, and all select the same features.",
     "separate": "Each site trains by itself, and only the scores are combined.",
     "pooled": "All sites train one set of weights.",
@@ -24,7 +25,7 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
     yield "What is computed"
     yield f"  A classifier that tells cases from controls by {source}."
     if plan:
-        yield f"  {_COUPLINGS[study.model.coupling]}"
+        yield f"  {_COUPLINGS[proposal.work().coupling]}"
         yield from (f"  {step}" for step in _steps(plan))
     for table, values in study.terms().items():
         if isinstance(values, dict):
@@ -38,7 +39,9 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
 def _steps(plan: Plan) -> Iterator[str]:
     if plan.preparation:
         yield "First the features are transformed, by statistics of all the sites' training subjects."
-    if plan.folds:
+    if plan.folds and len(plan.cells) == 1:
+        yield f"The model is scored by {plan.folds}-fold cross-validation."
+    elif plan.folds:
         yield f"{len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
     if plan.permutations:
         yield f"That is repeated {plan.permutations:,} times, with the diagnoses shuffled within each site."
@@ -60,7 +63,11 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
 
     yield "What will leave this site"
     yield f"  Masked numbers, of which the coordinator sees only the total over all {n_sites} sites:"
-    yield "  counts of subjects, sums for screening, scores, and a number per feature in each training round."
+    is_gp = bool(policy.approved and policy.approved.gp)
+    each_round = "a likelihood with its gradient" if is_gp else "a number per feature"
+    yield f"  counts of subjects, sums for screening, scores, and {each_round} in each training round."
+    if is_gp:
+        yield "  For each fit, also the median distance between its subjects."
     yield "  The number of features, a digest of their names, and the cause of any error."
     if needs(replace(policy, plain_sums=False)):
         yield "  Plain sums of this site's data. Their totals give the sites' mean model or features, and let"
@@ -70,11 +77,13 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
     figures = "This site's own counts and scores"
     if policy.site_figures:
         yield f"  {figures}, where at least {policy.min_count} subjects are behind a figure."
-    if policy.weights:
+    if policy.weights and not is_gp:
         yield "  This site's own weights, if the coordinator asks for them."
     yield "What stays here"
     yield "  Every id, scan, diagnosis and prediction."
     if not policy.site_figures:
         yield f"  {figures}."
-    if not policy.weights:
+    if is_gp:
+        yield "  This site's model file, which holds its subjects' features."
+    elif not policy.weights:
         yield "  This site's weights file."

@@ -36,18 +36,18 @@ class Journal:
 
     def __init__(self, folder: Path | None = None, study: Any = None) -> None:
         self._study = hashlib.sha256(json.dumps(study, sort_keys=True).encode()).hexdigest()[:32]
-        self._checkpoints = Checkpoints(folder, self._study) if folder else None
+        self.checkpoints = Checkpoints(folder, self._study) if folder else None
         self.model_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self.attempts = self.fits_reused = 0
-        if self._checkpoints and (start := self._checkpoints.load("start")):
+        if self.checkpoints and (start := self.checkpoints.load("start")):
             self.attempts = start[0].item()
 
     def persist(self, federation: Federation, work: Callable[[], Outcome]) -> Outcome:
         """Do `work` until it ends without a site having restarted. The engine ends a hopeless wait."""
         while True:
             self.attempts, self.fits_reused = self.attempts + 1, 0
-            if self._checkpoints:
-                self._checkpoints.save("start", [np.array([self.attempts])])
+            if self.checkpoints:
+                self.checkpoints.save("start", [np.array([self.attempts])])
             try:
                 federation.begin()
                 return work()
@@ -58,7 +58,7 @@ class Journal:
         self, federation: Federation, stage: str, problems: Sequence[Problem], n_features: int, solve: Solver
     ) -> Iterator[Fit]:
         """Every problem's fit. `solve` is given the problems that are still to do, if there are any."""
-        if not self._checkpoints:
+        if not self.checkpoints:
             yield from solve(problems)
             return
         chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems)}
@@ -81,20 +81,20 @@ class Journal:
             finished[name][fit.problem.key] = fit
             if len(finished[name]) == len(chains[name]):
                 fits = [finished[name].pop(problem.key) for problem in chains[name]]
-                self._checkpoints.save(name, _record(attempt, fits))
+                self.checkpoints.save(name, _record(attempt, fits))
                 yield from fits
 
     def discard(self, federation: Federation) -> None:
         """Once the results are safe. A site that is gone by now keeps its checkpoints, which do no harm."""
-        if self._checkpoints:
-            self._checkpoints.discard()
+        if self.checkpoints:
+            self.checkpoints.discard()
             try:
                 federation.total(Request(forget=ForgetRequest(study=self._study)))
             except (SiteError, SitesRestarted) as error:
                 _log.warning("The results are written, but checkpoints may be left at sites. %s", error)
 
     def _load(self, name: str, chain: Sequence[Problem]) -> list[np.ndarray] | None:
-        record = self._checkpoints.load(name) if self._checkpoints else None
+        record = self.checkpoints.load(name) if self.checkpoints else None
         return record if record and np.array_equal(record[1], _settings(chain)) else None
 
 

@@ -68,7 +68,7 @@ def winner(federation: Federation, plan: Plan, outer_fold: int | None = None) ->
 
 def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search") -> Selection:
     federation, model = fitter.federation, fitter.model
-    _draw_folds(federation, plan)
+    draw_folds(federation, plan)
     if plan.relative:
         plan = plan.scaled(model, _unit(fitter))
     supports, convergence = _fit_all(fitter, plan, progress, stage)
@@ -92,9 +92,9 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
         "cell_of_fold": cell_of_fold,
         "cells": cells,
     }
-    estimate = _estimate(federation, plan, predictions, overall)
+    found = estimate(federation, plan, predictions, overall)
     test = _permutation_test(federation, plan, grid.scores[0, 0, best]) if plan.permutations else None
-    return Selection(plan, plan.cells[best], search, estimate, test, overall, sites)
+    return Selection(plan, plan.cells[best], search, found, test, overall, sites)
 
 
 def named(model: Model, cell: Cell) -> dict[str, float]:
@@ -102,7 +102,7 @@ def named(model: Model, cell: Cell) -> dict[str, float]:
     return dict(zip(STRENGTHS, cell if model.coupling == "shared" else cell[:2], strict=False))
 
 
-def _draw_folds(federation: Federation, plan: Plan) -> None:
+def draw_folds(federation: Federation, plan: Plan) -> None:
     (sites_with_auc,) = federation.total(Request(search=SearchRequest(**asdict(plan.layout))))
     if not sites_with_auc.item() and (plan.permutations or (plan.criterion == "auc" and len(plan.cells) > 1)):
         raise InputError(
@@ -169,7 +169,7 @@ def _permutation_test(federation: Federation, plan: Plan, observed: float) -> di
     }
 
 
-def _estimate(
+def estimate(
     federation: Federation, plan: Plan, predictions: Predictions, overall: Figures
 ) -> dict[str, Any]:
     if plan.layout.cells > 1 and not plan.nested:
@@ -180,6 +180,6 @@ def _estimate(
             **intervals(federation, ResampleRequest(cell_of_resample=winners)),
         }
     # No choice has seen these predictions, so they need no correction, only an interval.
-    estimate = intervals(federation, ResampleRequest(predictions=predictions))
+    ranges = intervals(federation, ResampleRequest(predictions=predictions))
     method = "nested" if plan.nested else "single_model"
-    return {"method": method, **{name: entry | {"value": overall[name]} for name, entry in estimate.items()}}
+    return {"method": method, **{name: entry | {"value": overall[name]} for name, entry in ranges.items()}}

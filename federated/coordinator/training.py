@@ -70,6 +70,9 @@ def train(
 
 
 def convergence_problems(results: dict[str, Any]) -> list[str]:
+    if results["model"].get("classifier") == "gp":
+        count = (results["search"] or {}).get("unconverged", 0) + (not results["model"]["converged"])
+        return [f"{count} of the fits did not converge. Try other starting values under [gp]."] * bool(count)
     model, search, found = results["model"], results["search"], []
     if not model["converged"]:
         found.append(

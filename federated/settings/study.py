@@ -10,6 +10,7 @@ from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, OneOrMore
 from federated.settings.features import FeatureSettings
 from federated.settings.files import Section
+from federated.settings.gp import GpSettings, check_classifier
 from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
@@ -22,6 +23,7 @@ Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_lengt
 
 
 class ModelSettings(Section):
+    classifier: Literal["linear", "gp"] = "linear"
     penalty: str = "elastic_net"
     coupling: str = "multitask"
     lam: Strengths | None = None
@@ -61,6 +63,7 @@ class StudySettings(WholeFile):
     cluster: ClusterSettings | None = None
     features: FeatureSettings = FeatureSettings()
     model: ModelSettings = ModelSettings()
+    gp: GpSettings | None = None
     validation: ValidationSettings = ValidationSettings()
     privacy: PrivacySettings = PrivacySettings()
 
@@ -78,6 +81,8 @@ class StudySettings(WholeFile):
     def _consistent(self) -> Self:
         if self.networks is not None and self.atlas is None:
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
+        tables = {"model": self.model, "validation": self.validation}
+        check_classifier(self.model.classifier, tables, self.gp is not None)
         places = [f"[{name}]" for name in _PLACES if getattr(self, name) is not None]
         if not places:
             raise ValueError("say where the subjects are, by adding [data], [consortium] or [cluster].")

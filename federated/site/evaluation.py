@@ -71,7 +71,7 @@ class Evaluation:
 
     def resample(self, request: messages.ResampleRequest) -> list[np.ndarray]:
         cells = np.array(request.cell_of_resample, dtype=np.intp)
-        predictions = self._search.grid()[0] if cells.size else self._predictions(request.predictions)
+        predictions = self._search.grid()[0] if cells.size else self.predictions(request.predictions)
         is_held_out = not (cells.size or request.predictions.cell_of_fold)
         purpose = "new site" if request.predictions.as_new_site else "held-out"
         draws = self._draws(
@@ -81,10 +81,10 @@ class Evaluation:
         return [sums[:, np.arange(len(cells)), cells, None] if cells.size else sums, weights]
 
     def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
-        return self._predictions(request.predictions).tally(self._training_share, self._min_count)
+        return self.predictions(request.predictions).tally(self._training_share, self._min_count)
 
     def site_scores(self, request: messages.TallyRequest) -> Release:
-        is_case = self._predictions(request.predictions).is_case
+        is_case = self.predictions(request.predictions).is_case
         if not is_case.size:
             return Release(withheld=f"fewer than {self._min_count} subjects to score")
         if any(0 < members.sum() < self._min_count for members in (is_case, ~is_case)):
@@ -109,7 +109,7 @@ class Evaluation:
     def _training_share(self) -> float:
         return float(self._is_case[self.trains].mean())
 
-    def _predictions(self, which: messages.Predictions) -> Predictions:
+    def predictions(self, which: messages.Predictions) -> Predictions:
         if which.cell_of_fold:
             return self._search.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
         everyone = self._as_new_site if which.as_new_site else self._final_decisions

@@ -5,6 +5,7 @@ import re
 import traceback
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -29,6 +30,9 @@ from federated.site.setup import SiteSetup
 from federated.site.solver import SiteSolver
 from federated.site.summands import Summands
 from federated.site.weights import SiteModel
+
+if TYPE_CHECKING:
+    from federated.site.gp import SiteGp
 
 
 class Site:
@@ -105,6 +109,8 @@ class Site:
                 return [self._spread(request.spread.split)]
             case "solver":
                 return self._solve(request.solver)
+            case "gp":
+                return self._gp.handle(request.gp)
             case "search":
                 return self._evaluation.start_search(request.search)
             case "grid":
@@ -157,6 +163,12 @@ class Site:
     @cached_property
     def fits(self) -> Fits:
         return Fits(self._cohort, self._evaluation, self._setup.folder, self._setup.secret)
+
+    @cached_property
+    def _gp(self) -> "SiteGp":
+        from federated.site.gp import SiteGp  # which every other study's sites can start without
+
+        return SiteGp(self._setup, self._cohort, self._evaluation, self._preparer)
 
     def _solve(self, request: SolverRequest) -> list[np.ndarray]:
         if self._solver is None:
