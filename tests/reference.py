@@ -101,6 +101,7 @@ class Objective:
             decisions = X[rows] @ self._w[k] + (self._b[k] if fit_intercept else 0)
             subjects = len(y) if coupling == "shared" else rows.sum()
             total += weights[rows] @ LOSSES[loss](cp.multiply(signs[rows], decisions)) / subjects
+        self._loss = loss
         self.problem = cp.Problem(cp.Minimize(total))
 
     def at(self, coef, intercept):
@@ -108,6 +109,7 @@ class Objective:
         return self.problem.objective.value
 
     def optimum(self):
-        value = self.problem.solve(solver="CLARABEL")
+        # Clarabel stalls on some of these unless their squares are written as cones.
+        value = self.problem.solve(solver="CLARABEL", use_quad_obj=self._loss != "squared_hinge")
         assert self.problem.status == "optimal"
         return value

@@ -44,7 +44,7 @@ def test_random_problems_are_certified(seed):
 
 
 @pytest.mark.parametrize("max_iter", [1, 3, 6])
-@pytest.mark.parametrize("coupling", COUPLINGS)
+@pytest.mark.parametrize("coupling", [*COUPLINGS, "shared"])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_an_early_stop_is_announced_and_its_gap_still_holds(penalty, coupling, max_iter):
     data = study("irregular")
@@ -88,7 +88,7 @@ def test_a_site_with_one_class(coupling, fit_intercept):
         assert model.intercept_[1] == -1
 
 
-@pytest.mark.parametrize("coupling", COUPLINGS)
+@pytest.mark.parametrize("coupling", [*COUPLINGS, "shared"])
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_strong_penalties_select_nothing(penalty, coupling):
     data = study()
@@ -103,7 +103,7 @@ def test_gamma_may_be_zero(penalty):
     assert_certified(data, fit(data, penalty=penalty, lam=2**-6, gamma=0))
 
 
-@pytest.mark.parametrize("coupling", COUPLINGS)
+@pytest.mark.parametrize("coupling", [*COUPLINGS, "shared"])
 @pytest.mark.parametrize(
     "distort",
     [

@@ -92,6 +92,14 @@ def test_the_iteration_limit_is_announced():
         assert fit(study(), solver="paper", max_iter=3).n_iter_ == 3
 
 
+@pytest.mark.parametrize(
+    "setting", [{"coupling": "shared"}, {"loss": "logistic"}, {"class_weight": "balanced"}]
+)
+def test_it_refuses_what_the_paper_does_not_have(setting):
+    with pytest.raises(InputError, match="The paper has no"):
+        fit(study(), solver="paper", **setting)
+
+
 def test_the_fft_needs_a_lattice():
     with pytest.raises(InputError, match="regular lattice"):
         fit(study("irregular"), solver="paper", penalty="graphnet")

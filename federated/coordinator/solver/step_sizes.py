@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from federated.coordinator.solver.lane import Estimate
 from federated.maths.couplings import Coupling, Shared
 from federated.maths.model import Problem
 from federated.maths.penalties import Penalty
@@ -53,13 +54,13 @@ class StepRule:
         pull = 0.0 if self._stiffness else problem.gamma * self._first_pull
         return self._for_sizes(problem, np.full(n_edges, size, real), pull)
 
-    def note_roughness(self, problem: Problem, sizes: np.ndarray, conjugate: float) -> None:
+    def note(self, problem: Problem, sizes: np.ndarray, estimate: Estimate) -> None:
         """GraphNet hardly resists weights that are nearly level, so those need longer steps.
 
         Its stiffness is taken between what the weights meet now, ‖Cw‖²/‖w‖², and the most that any can.
         """
         if self._is_graphnet and (squares := float(sizes @ sizes)):
-            met = 2 * conjugate / (problem.gamma * squares)
+            met = 2 * estimate.sums.conjugate / (problem.gamma * squares)
             self._stiffness = float(np.clip(np.sqrt(4 * _NEIGHBOURS * met), 1e-3, _NEIGHBOURS))
 
     def adapt(self, problem: Problem, steps: np.ndarray, sizes: np.ndarray, pull: float) -> np.ndarray:
@@ -106,6 +107,20 @@ class SharedStepRule(StepRule):
             self.relaxation = 1.75
         if not penalty.spatial:
             self._stiffness = 4.5
+        self._haste, self._last_bound = 1.0, np.inf
+
+    def note(self, problem: Problem, sizes: np.ndarray, estimate: Estimate) -> None:
+        """If the bound has settled while the gap is wide, the sites still disagree: shorten the steps.
+
+        That is so when a few strong patterns run through the features of all sites.
+        """
+        super().note(problem, sizes, estimate)
+        moved, gap = abs(estimate.bound - self._last_bound), estimate.objective - estimate.bound
+        self._last_bound = estimate.bound
+        if self._smooth and moved < 0.15 * gap:
+            self._haste = min(1.5 * self._haste, 7.0)
+        elif moved > 0.3 * gap:
+            self._haste = max(self._haste / 1.5, 1.0)
 
     def _prepare(self, problem: Problem, size: float) -> None:
         curvature = self._lam(problem) / size
@@ -118,6 +133,7 @@ class SharedStepRule(StepRule):
         length, unselected, selected = (
             a ** (1 - share) * b**share for a, b in zip(apart[:3], together[:3], strict=True)
         )
+        length /= self._haste**share
         self._tuning = _Tuning(length, unselected, selected, share * together.disagreement * self._n_sites)
 
     def _lam(self, problem: Problem) -> float:

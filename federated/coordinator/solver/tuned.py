@@ -64,7 +64,7 @@ class TunedLane(Lane):
             # The sites' steps are inexact, so over-relaxation is not certain to be stable.
             if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
                 self._relaxation = 1.0
-            self._rule.note_roughness(problem, self._sizes, estimate.sums.conjugate)
+            self._rule.note(problem, self._sizes, estimate)
             best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
             review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
