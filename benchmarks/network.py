@@ -30,12 +30,12 @@ ROUND_TRIP = 0.05
 def network(setting: Setting) -> None:
     """A round and a search over gRPC with masks, against in-process; with 50 ms round trips; with 50 sites"""
     logging.getLogger("federated").setLevel(logging.ERROR)  # it would name each site that is still starting
-    many, repeats = (50, 300) if setting.full else (8, 30)
+    many, replies = (50, 3000) if setting.full else (8, 200)
     title = f"One masked sum over gRPC, {EDGES:,} float32 each way and no mathematics"
     header(title, "sites", "median", "95th percentile", "CPU time, all processes")
     for sites in (7, many):
-        _round(sites, repeats)
-    coarse = PAPER_GRID[3::3]
+        _round(sites, repeats=replies // sites)
+    coarse = PAPER_GRID[4::4]
     _searches(setting.data, PAPER_GRID if setting.full else coarse, with_delay=True)
     regions = setting.data.centres
     _searches(Data.simulated(regions=regions, sites=many, subjects=25 * many), coarse)
