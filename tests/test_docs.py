@@ -22,6 +22,6 @@ def test_every_study_setting_is_documented():
     for field in StudySettings.model_fields.values():
         if isinstance(field.default, BaseModel):
             names |= set(type(field.default).model_fields)
-    pages = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("study-file.md", "consortium.md"))
-    documented = re.findall(r"^(?:\| `|### `\[)(\w+)", pages, re.MULTILINE)
+    page = (ROOT / "docs/study-file.md").read_text("utf-8")
+    documented = re.findall(r"^(?:\| `|### `\[)(\w+)", page, re.MULTILINE)
     assert names <= set(documented)

@@ -102,8 +102,8 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
             "approved this study. Both sides need the same roster, and then a new approval."
         )
     roster.check_size()
-    policy = GuardedPolicy(**vars(setup.policy) | {"approved": proposal.work()}, guard=guard)
-    policy.check_study(len(roster.keys()))
+    policy = GuardedPolicy(**vars(replace(setup.policy, approved=proposal.work())), guard=guard)
+    policy.check_study(len(roster.sites))
     return replace(
         setup,
         folder=approval.folder,

@@ -34,14 +34,11 @@ class Record(BaseModel):
         except InputError:
             raise
         except ValidationError as error:
-            cause = " ".join(
-                str(item["ctx"]["error"]) for item in error.errors()[:1] if "error" in item.get("ctx", {})
-            )
+            stated = error.errors()[0].get("ctx", {}).get("error")  # by a validator of ours
+            cause = f" {stated}" if stated else ""
         except (ValueError, KeyError, TypeError, RecursionError):
             cause = ""
-        raise InputError(
-            " ".join(filter(None, [f"{path} is damaged, or is not {cls.what}.", cause, cls.remedy]))
-        )
+        raise InputError(f"{path} is damaged, or is not {cls.what}.{cause} {cls.remedy}")
 
     def content(self) -> bytes:
         return f"{self.model_dump_json(indent=2)}\n".encode()

@@ -32,7 +32,7 @@ class Review:
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
         self._policy = replace(setup_from_settings(site).policy, approved=self.proposal.work())
-        self._policy.check_study(len(self.proposal.roster.keys()))
+        self._policy.check_study(len(self.proposal.roster.sites))
         study.features.preparation(site.data)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
