@@ -7,6 +7,7 @@ import pytest
 
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
+from federated.coordinator.gp import gp_plan, train_gp
 from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
 from federated.engines.local import LocalEngine
@@ -162,3 +163,16 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
     for figures in (lambda found: found["estimate"], lambda found: found["confounds"]["estimate"]):
         auc, expected = (figures(found)["within_site_auc"]["value"] for found in (results, simulated))
         assert auc == pytest.approx(expected, abs=0.01)
+
+
+def test_an_approved_gaussian_process_runs_whole_with_its_baseline():
+    model, plan, rng = GpModel(modalities=(5, 10)), gp_plan(2, Preparation()), np.random.default_rng(0)
+    cohorts = [replace(cohort(k, 18, 18, held_out=8), covariates=rng.normal(size=(36, 2))) for k in range(3)]
+    approved, found = Policy(approved=Approved(plan=plan, gp=model)), []
+    for sites, masked in ((with_identities(setups(cohorts, approved)), True), (setups(cohorts), False)):
+        with LocalEngine(sites) as engine:
+            federation = Federation(engine, masked)
+            results = train_gp(federation, open_cohorts(federation), model, plan)
+        baseline = results["confounds"]["estimate"]["within_site_auc"]["value"]
+        found.append([results["model"]["log_marginal_likelihood"], baseline])
+    np.testing.assert_allclose(*found, rtol=1e-3)
