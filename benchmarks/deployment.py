@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.baseline import search
-from benchmarks.setting import Data, Setting, header, row, timed
+from benchmarks.setting import REAL, Data, Setting, header, row, timed
 from federated.maths.penalties import PENALTIES
 
 COMMAND = str(Path(sys.executable).with_name("federated"))
@@ -94,3 +94,20 @@ def starting(setting: Setting) -> None:
         for engine in ("local", "ray"):
             title = f"`fit --engine {engine}`, 39 regions, 150 subjects"
             show(title, "fit", "small/study.toml", "--out", engine, "--engine", engine)
+
+
+def permutations(setting: Setting) -> None:
+    """A permutation test of one elastic-net model, against one cross-validation of it"""
+    is_real = setting.full and REAL.exists()
+    data = Data.real("adhd200") if is_real else Data.simulated(regions=30, sites=4, subjects=160)
+    count, model = 1000 if setting.full else 50, partial(data.search, lam=2**-5, gamma=2**-5)
+    once, _ = timed(model, repeats=5)
+    seconds, fitted = timed(partial(model, permutations=count))
+    header(
+        "ADHD-200" if is_real else "Simulated",
+        "one cross-validation",
+        f"{count:,} permutations",
+        "ratio",
+        "p",
+    )
+    row(f"{once:.2f} s", f"{seconds:.0f} s", f"{seconds / once:.0f}×", f"{fitted.p_value_:.2f}")
