@@ -23,5 +23,5 @@ def test_every_study_setting_is_documented():
         if isinstance(field.default, BaseModel):
             names |= set(type(field.default).model_fields)
     page = (ROOT / "docs/study-file.md").read_text("utf-8")
-    documented = re.findall(r"^(?:\| `|### `\[)(\w+)", page, re.MULTILINE)
-    assert names <= set(documented)
+    titles = re.findall(r"^(?:\||###) (`[^|\n]*)", page, re.MULTILINE)  # headings, and rows' first cells
+    assert names <= set(re.findall(r"`\[?(\w+)", " ".join(titles)))

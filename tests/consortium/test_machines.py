@@ -64,7 +64,7 @@ def test_kills_and_cuts_change_nothing(running):
 
 @pytest.mark.skipif("FEDERATED_SLOW" not in os.environ, reason="It takes minutes; set FEDERATED_SLOW=1.")
 def test_adhd200_on_six_machines(shared, tmp_path):
-    names = ("1", "3", "5", "6", "7")
+    names = ("1", "3", "4", "5", "7")
     ready = (ROOT / "sites/adhd200.toml").read_text().replace("../../shared/data", str(shared))
     data = re.search(r"\[data\].*?\n\n", ready, re.DOTALL)[0]
     with network(HUB, *names) as machines, Deployment(tmp_path, names, machines) as deployment:
