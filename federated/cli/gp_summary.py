@@ -24,7 +24,8 @@ def fit_lines(gp: "GPClassifier") -> Iterator[str]:
                 + f"{value}: R-hat {{r_hat:.2f}}, {{effective_size:.0f}} effective draws".format(**figures)
             )
     else:
-        yield f"Fitted by {INFERENCES[gp.inference]}: log marginal likelihood {gp.log_marginal_likelihood_:.3f}."
+        value = f"{gp.log_marginal_likelihood_:.3f}"
+        yield f"Fitted by {INFERENCES[gp.inference]}: log marginal likelihood {value}."
         yield from hyperparameter_lines(gp.hyperparameters_, gp.on_bounds_)
     yield from (f"Warning: {problem}" for problem in gp.problems_)
 

@@ -19,7 +19,7 @@ def summarise(chains: Chains, prior: Prior, names: list[str]) -> tuple[Diagnosti
         **dict(
             zip(
                 ("low", "median", "high"),
-                np.exp(np.quantile(chains.logs, [0.05, 0.5, 0.95], axis=(0, 1))),
+                np.exp(np.quantile(np.concatenate(chains.logs), [0.05, 0.5, 0.95], axis=0)),
                 strict=True,
             )
         ),

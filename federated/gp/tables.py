@@ -41,8 +41,8 @@ class Joined:
                     found[key] = (file, position)
         if missing := [name for name in columns or () if column_key(name) not in found]:
             raise InputError(
-                f"The model needs {len(missing):,} more columns than are in {', '.join(map(str, paths))}, such "
-                f"as '{missing[0]}'. Give a file for each that trained it."
+                f"The model needs {len(missing):,} more columns than are in {', '.join(map(str, paths))}, "
+                f"such as '{missing[0]}'. Give a file for each that trained it."
             )
         places = [found[column_key(name)] for name in columns] if columns else list(found.values())
         self.columns = [self._tables[file].columns[position] for file, position in places]

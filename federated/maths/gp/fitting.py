@@ -58,7 +58,7 @@ def fit(
     if model.inference == "mcmc":
         optimum = optimise(Evidence(pairs, labels, "laplace"), prior)
         chains = sample(pairs, labels, prior, optimum.logs, **vars(sampling), tick=tick)
-        values = prior.hyperparameters(np.median(chains.logs, axis=(0, 1)))
+        values = prior.hyperparameters(np.median(np.concatenate(chains.logs), axis=0))
         at_medians = Evidence(pairs, labels, "ep").fit(values).log_marginal_likelihood
         return Fit(
             _of_draws(geometry, pairs, prior, chains), prior, optimum, chains, values, at_medians, True
