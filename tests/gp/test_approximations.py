@@ -62,7 +62,9 @@ def test_real_data_give_gpys_answers(shared, inference):
 def test_gradients_match_finite_differences(inference, seed):
     rows, labels, modality_of = problem(seed, features=(4, 50)[seed % 2], modalities=1 + seed % 3)
     evidence = Evidence(Geometry(rows, modality_of).pairs(), labels, inference)
-    values = np.exp(np.random.default_rng(seed).normal(1, 1.5, 4 + seed % 3))
+    values = np.exp(np.random.default_rng(seed).normal(0, 1, 4 + seed % 3))
+    values[1] /= rows.shape[1]
+    values[3:] *= rows.shape[1] ** 0.5
     evidence(values[::-1].copy())  # so that the next starts from somewhere else
     value, gradient = evidence(values)
     assert value == pytest.approx(evidence.fit(values).log_marginal_likelihood, abs=1e-6)
@@ -71,7 +73,7 @@ def test_gradients_match_finite_differences(inference, seed):
         [evidence.fit(v).log_marginal_likelihood for v in s] for s in (values * steps, values / steps)
     )
     assert np.abs(gradient).max() > 0.01
-    np.testing.assert_allclose(gradient, np.subtract(above, below) / 2e-3, atol=1e-4)
+    np.testing.assert_allclose(gradient, np.subtract(above, below) / 2e-3, atol=2e-5)
 
 
 def test_laplace_is_the_gaussian_at_the_mode():

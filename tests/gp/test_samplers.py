@@ -122,14 +122,14 @@ def orthant(matrix, labels):
 
 @pytest.mark.parametrize("move", MOVES)
 def test_moves_of_the_hyperparameters_match_quadrature(move):
-    rows, labels, rng = np.array([[0.0], [0.1], [1.0]]), np.array([1.0, -1.0, 1.0]), np.random.default_rng(3)
+    rows, labels, rng = np.array([[0.0], [0.02], [1.0]]), np.array([1.0, -1.0, 1.0]), np.random.default_rng(3)
     grid = np.log(1e3) * (np.mgrid[0:120, 0:120].reshape(2, -1) + 0.5 - 60) / 60  # Matérn variance, length
     s = 5**0.5 * np.abs(rows - rows.T) / rows.std(ddof=1) / np.exp(grid[1])[:, None, None]
     prior_mass = t.pdf(np.exp(grid[1]), 4) * np.exp(grid[1])
     mass = prior_mass * orthant(np.exp(grid[0])[:, None, None] * (1 + s + s * s / 3) * np.exp(-s), labels)
     pairs, prior = pairs_of(rows), Prior(np.array([0.0, 0, 1, 1]), 1, np.ones(1))
     logs, latent, draws = np.zeros(2), labels.copy(), []
-    for _ in range(1_500):
+    for _ in range(2_000):
         latent = elliptical.update_latent(
             latent, jittered_covariance(pairs, prior.hyperparameters(logs)), labels, rng
         )
