@@ -75,5 +75,5 @@ def test_adhd200_on_six_machines(shared, tmp_path):
         deployment.enrol().approve()
         expected = deployment.model_in_process(data)
         found = Chaos(deployment, SEED).study("results")
-    print(found[0]["model"], expected[0]["model"], np.abs(found[1] - expected[1]).max())
+    print("The largest difference of a weight:", np.abs(found[1] - expected[1]).max())
     assert_same_model(found, expected, 1e-3)
