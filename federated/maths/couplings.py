@@ -28,8 +28,7 @@ class Multitask:
 
     one_model: ClassVar = False  # all sites hold copies of the same weights and intercept
     averaged: ClassVar = False  # the objective is a mean over all subjects and sites, not a sum over sites
-    n_summands: ClassVar = 1
-    answer_rows: ClassVar[tuple[int, ...]] = ()  # its shape, less the edges
+    n_summands: ClassVar = 1  # and as many rows in the answer
 
     @classmethod
     def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Multitask":
@@ -52,11 +51,11 @@ class Multitask:
         """The answer to the sites' forces, and the sizes of the weights that it gives (vsoft, line 10)."""
         force = self.size(totals)
         sizes = steps * np.maximum(force - self.lam, 0) / (self.copies + self.ridge * steps)
-        return sizes / np.maximum(force, 1e-30), sizes
+        return (sizes / np.maximum(force, 1e-30))[None], sizes
 
     def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
         """A site's v2."""
-        return force * answer
+        return force * answer[0]
 
     def centre(self, answer: np.ndarray) -> np.ndarray | None:
         """What the weights are pulled towards."""
@@ -78,17 +77,17 @@ class Pooled(Multitask):
 
     def step(self, totals: Totals, steps: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         _, sizes = super().step(totals, steps)
-        return np.copysign(sizes, totals[0]), sizes
+        return np.copysign(sizes, totals[0])[None], sizes
 
     def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
-        return answer.copy()
+        return answer[0].copy()
 
 
 class Shared(Multitask):
     """The answer has two rows: w̄ per unit of the mean force, and w̄."""
 
     averaged = True
-    n_summands, answer_rows = 2, (2,)
+    n_summands = 2
 
     @classmethod
     def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Shared":
@@ -104,8 +103,7 @@ class Shared(Multitask):
         return np.array([gains, gains * sums / self.n_sites], sums.dtype), sizes.astype(sums.dtype)
 
     def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
-        gains, mean = answer
-        return mean + (gains * force - mean) / (1 + self.mu * gains)
+        return pull.own_weights(force, answer[0], answer[1], self.mu)
 
     def centre(self, answer: np.ndarray) -> np.ndarray | None:
         return answer[1] if self.mu else None

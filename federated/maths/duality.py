@@ -7,11 +7,14 @@ penalty's conjugate is finite, with residual r = Xᵀa − Cᵀz, no weights can
 
 The last term is the elastic net's. Under other penalties every ‖r_j‖ must be at most λ instead. Shrinking
 (a, z) by a common factor keeps them feasible, so any point gives a bound.
+
+Under another loss, Σα becomes Σ share·dual(load), which is concave and zero at zero: shrinking by a factor
+leaves at least that factor of it. `pull` has the last term for the shared coupling.
 """
 
 import numpy as np
 
-ROUNDING = 1e-12  # relative; more than float64 sums of these sizes lose
+ROUNDING = 1e-12  # relative; more than float64 sums of these sizes lose, or their 64-bit masked words
 
 
 def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float, ridge: float) -> float:

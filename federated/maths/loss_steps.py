@@ -1,7 +1,5 @@
 """The compiled steps on a loss. All that they need of it is `_load`. See `losses` for the terms."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from federated.maths.compiled import kernel
@@ -9,21 +7,16 @@ from federated.maths.compiled import kernel
 _MOST_SWEEPS = 100
 _MOST_STEPS = 100
 
-
-class Form(NamedTuple):
-    """A loss, as a kernel can take it."""
-
-    width: float
-    cap: float
-    logistic: bool
+Form = tuple[float, float, bool]  # a loss as kernels take it: its width, its cap, and whether it is logistic
 
 
 @kernel
 def _load(form: Form, margin: float, load: float, give: float) -> float:
     """The load u = −loss′(m), where m = margin + give·(u − load)."""
-    if form.logistic:
+    width, cap, is_logistic = form
+    if is_logistic:
         return _logistic_load(margin, load, give)
-    return min(max(load + (1 - margin - form.width * load) / (give + form.width), 0.0), form.cap)
+    return min(max(load + (1 - margin - width * load) / (give + width), 0.0), cap)
 
 
 @kernel

@@ -6,6 +6,7 @@ dual variable. The *load* α/share is −loss′(m) at the optimum.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +26,9 @@ class Loss(ABC):
     def dual(self, loads: np.ndarray) -> np.ndarray:
         """The least of loss(m) + load·m over all margins, for loads from 0 to `cap`."""
 
-    @property
+    @cached_property
     def form(self) -> Form:
-        return Form(self.width, self.cap, isinstance(self, Logistic))
+        return self.width, self.cap, isinstance(self, Logistic)
 
     def best_intercepts(self, decisions: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """The offset with the least loss, for each row of decisions. There must be two classes."""
@@ -49,7 +50,7 @@ class Hinge(Loss):
         return loads * (shortfall - self.width * loads / 2)
 
     def dual(self, loads: np.ndarray) -> np.ndarray:
-        return loads * (1 - self.width * loads / 2)
+        return loads * (1 - self.width * loads / 2) if self.width else loads
 
     def best_intercepts(self, decisions: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
         if self.width:

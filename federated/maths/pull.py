@@ -52,6 +52,15 @@ def shrink(
     return gains, sizes
 
 
+@kernel
+def own_weights(force: np.ndarray, gains: np.ndarray, mean: np.ndarray, mu: float) -> np.ndarray:
+    """One site's entries of that w. They are w̄ to the last digit when μ is large enough."""
+    weights = np.empty_like(force)
+    for j in range(len(force)):
+        weights[j] = mean[j] + (gains[j] * force[j] - mean[j]) / (1 + mu * gains[j])
+    return weights
+
+
 def conjugate(along: np.ndarray, across: np.ndarray, lam: float, ridge: float, mu: float) -> float:
     """At least Σ h*(r), with c = `ridge`. Without a ridge, `along` must be at most λ.
 

@@ -112,7 +112,7 @@ class Part:
         """Made feasible, which they may not be just after a warm start."""
         if self.idle:
             return self.shares
-        return np.clip(self.labels * multipliers / self.shares, 0, self.loss.cap)
+        return np.minimum(np.maximum(self.labels * multipliers / self.shares, 0), self.loss.cap)
 
     def worth(self, loads: np.ndarray) -> np.ndarray:
         """What the loss adds to the dual objective, for each row."""

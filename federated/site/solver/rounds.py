@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.maths.compiled import kernel
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Step
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps
@@ -74,13 +75,13 @@ class Rounds:
         if step.HasField("working_set"):
             lane.edges = decode_edges(step.working_set, edges)
         if step.HasField("answer"):
-            answer = unpack(step.answer)
-            width = edges if isinstance(lane.edges, slice) else len(lane.edges)
-            check_size(answer.shape == (*lane.part.coupling.answer_rows, width))
-            if lane.edges is not ALL_EDGES:
-                answer, values = np.zeros((*answer.shape[:-1], edges), answer.dtype), answer
-                for row, sent in zip(np.atleast_2d(answer), np.atleast_2d(values), strict=True):
-                    row[lane.edges] = sent
+            answer, chosen = unpack(step.answer), lane.edges
+            width = edges if isinstance(chosen, slice) else len(chosen)
+            check_size(
+                answer.shape == (lane.part.coupling.n_summands, width) and answer.dtype == context.real
+            )
+            if not isinstance(chosen, slice):
+                answer = _spread(answer, chosen, edges)
             lane.updates.absorb(answer, step.intercept)
         if step.HasField("metric"):
             self._tuned(step).set_steps(
@@ -145,3 +146,13 @@ class Rounds:
         updates = self._lanes[step.lane].updates
         assert isinstance(updates, TunedUpdates), "Algorithm 1 has fixed steps and starts from zero"
         return updates
+
+
+@kernel
+def _spread(rows: np.ndarray, chosen: np.ndarray, edges: int) -> np.ndarray:
+    """From the working set to all edges."""
+    whole = np.zeros((len(rows), edges), rows.dtype)
+    for i in range(len(rows)):
+        for j in range(len(chosen)):
+            whole[i, chosen[j]] = rows[i, j]
+    return whole

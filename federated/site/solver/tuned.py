@@ -139,7 +139,7 @@ class TunedUpdates:
     def absorb(self, answer: np.ndarray, intercept: float) -> None:
         self.weights = self._part.coupling.weights(self.subgradient, answer)
         self.centre = self._part.coupling.centre(answer)
-        self.subgradient -= self.weights / self._tau
+        _release(self.weights, self._tau, self.subgradient)
         if self._part.common_intercept:
             self._offset = intercept
             self._intercept_dual = (self._intercept_t - intercept) / self._intercept_step
@@ -205,3 +205,9 @@ def _overshoot(
 ) -> None:
     for j in range(len(x)):
         s[j] += (v2[j] + relaxation * (x[j] - v2[j])) / tau[j]
+
+
+@kernel
+def _release(v2: np.ndarray, tau: np.ndarray, s: np.ndarray) -> None:
+    for j in range(len(s)):
+        s[j] -= v2[j] / tau[j]
