@@ -8,6 +8,7 @@ from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.coordinator.plan import Plan
 from federated.errors import InputError
+from federated.settings.gp import SHARED_SETTINGS
 from federated.site.policy import Policy
 
 _COUPLINGS = {
@@ -29,7 +30,8 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
         yield from (f"  {step}" for step in _steps(plan))
     for table, values in study.terms().items():
         if isinstance(values, dict):
-            given = (f"{key} = {json.dumps(value)}" for key, value in values.items() if value is not None)
+            used = SHARED_SETTINGS.get(table, values) if study.model.classifier == "gp" else values
+            given = (f"{k} = {json.dumps(v)}" for k, v in values.items() if k in used and v is not None)
             yield f"  [{table}] {', '.join(given)}"
     yield "With whom"
     yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."

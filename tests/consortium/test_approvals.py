@@ -74,6 +74,13 @@ def test_a_study_is_shown_in_words_and_approved_only_by_its_hash(enrolled):
     assert enrolled.run("north", "site approvals site.toml").count(f"{enrolled.study_hash()}  approved") == 1
 
 
+def test_a_gaussian_process_is_shown_without_the_other_classifiers_settings(enrolled):
+    study = enrolled / HUB / "study.toml"
+    study.write_text(study.read_text().split("[model]")[0] + '[model]\nclassifier = "gp"')
+    shown = enrolled.run("north", APPROVE)
+    assert "Gaussian process" in shown and "folds = 5" in shown and "penalty" not in shown
+
+
 def test_the_hash_follows_the_terms_and_the_atlas_but_not_their_spelling(enrolled):
     study, atlas = enrolled / HUB / "study.toml", enrolled / HUB / "nodes.csv"
     seen = [enrolled.study_hash()]
