@@ -23,7 +23,8 @@ def needs_mean(setup: Setup) -> bool:
 def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
     """The default solver takes the elastic net's ridge in the cross-site step."""
     ridge = 0.0 if PENALTIES[setup.penalty].spatial else problem.gamma
-    return CROSS_SITE[setup.coupling].of(setup.n_sites, problem.lam, ridge, problem.mu)
+    strengths = map(float, (problem.lam, ridge, problem.mu))  # NumPy's floats would widen float32 arrays
+    return CROSS_SITE[setup.coupling].of(setup.n_sites, *strengths)
 
 
 def as_task(problem: Problem) -> Task:
