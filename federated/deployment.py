@@ -60,9 +60,7 @@ def _simulate(
     if isinstance(model, Model):
         check_groups(model, groups)
     folders = {name: results.site_folder(out, name) for name in names}
-    policy = Policy(
-        privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, small_counts=True
-    )
+    policy = Policy(privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, simulated=True)
     setups = [
         SiteSetup(
             name=name,

@@ -1,8 +1,9 @@
 """The coordinator's only view of the sites. Whatever is wrong with a reply is raised as a SiteError."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,6 +16,9 @@ from federated.protocol.engine import Engine
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, NewKey
+from federated.protocol.wire import read_summands, read_words
+
+Content = TypeVar("Content")
 
 _LONGEST_TEXT = 2_000  # of a site's cause of failure
 _LONGEST_KEY = 100  # bytes, of a key or a signature
@@ -63,19 +67,19 @@ class Federation:
             self._masks.agreed = False
             keys = self._relay(MaskingRequest(new_key=NewKey()), "key")
             signatures = self._relay(MaskingRequest(keys=keys), "signature")
-            list(self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed"))
+            self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed")
             self._masks.agreed = True
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
         request.masked, request.sits_out = self.masked, self.sits_out
         if not self.masked:
-            return plain_totals({name: r.summands.arrays for name, r in self._ask(request, "summands")})
+            return plain_totals(self._read(request, read_summands))
         if not self._masks.agreed:
             self.begin()
         self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
         request.guess.of_array[:] = self._masks.guess
-        sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact")}
+        sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact").items()}
         totals, exponents = masked_totals(sent, self._masks.guess, self._words)
         self._masks.guess = exponents if len(exponents) <= _MOST_GUESSES else []
         self._masks.agreed = True
@@ -83,7 +87,7 @@ class Federation:
 
     def releases(self, request: Request) -> dict[str, Release]:
         """What each site is willing to say about itself alone, by name."""
-        releases = {name: reply.release for name, reply in self._ask(request, "release")}
+        releases = {name: reply.release for name, reply in self._ask(request, "release").items()}
         asked = request.WhichOneof("kind") or ""
         if wrong := [name for name, release in releases.items() if not _answers(release, asked)]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
@@ -91,40 +95,51 @@ class Federation:
 
     def _relay(self, request: MaskingRequest, expected: str) -> FromEach:
         replies = self._ask(Request(masking=request), expected)
-        sent = {name: getattr(reply.masking, expected) for name, reply in replies}
+        sent = {name: getattr(reply.masking, expected) for name, reply in replies.items()}
         if wrong := [name for name, value in sent.items() if len(value) > _LONGEST_KEY]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return FromEach(sites=sent)
 
-    def _words(self, exponents: list[int]) -> Iterator[tuple[str, bytes]]:
-        request = Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents)))
-        return ((name, reply.masking.words) for name, reply in self._ask(request, "words"))
+    def _words(self, exponents: list[int]) -> dict[str, memoryview]:
+        return self._read(
+            Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents))), read_words
+        )
 
-    def _ask(self, request: Request, expected: str) -> Iterator[tuple[str, Reply]]:
-        """One reply at a time, so that each is used while it is in the cache. Failures are raised last."""
+    def _ask(self, request: Request, expected: str) -> dict[str, Reply]:
+        def parse(answer: bytes) -> Reply:
+            reply = Reply.FromString(answer)
+            if expected not in (reply.WhichOneof("kind"), reply.masking.WhichOneof("kind")):
+                raise ValueError("Another kind of reply.")
+            return reply
+
+        return self._read(request, parse)
+
+    def _read(self, request: Request, read: Callable[[bytes], Content]) -> dict[str, Content]:
         message = request.SerializeToString()
         answers = self._engine.exchange(message)
         self.traffic.rounds += 1
-        self.traffic.bytes_down += len(message) * self.n_sites
+        self.traffic.bytes_down += len(message) * len(self.names)
         self.traffic.bytes_up += sum(map(len, answers))
-        failures = {}
+        contents, failures = {}, {}
         for name, answer in zip(self.names, answers, strict=True):
             try:
-                reply = Reply.FromString(answer)
-            except DecodeError:
-                reply = Reply(failure=Failure(cause=MALFORMED))
-            if expected in (reply.WhichOneof("kind"), reply.masking.WhichOneof("kind")):
-                yield name, reply
-            else:
-                failures[name] = reply.failure
+                contents[name] = read(answer)
+            except (DecodeError, ValueError):
+                failures[name] = _failure(answer)
         if failures:
             raise SiteError(
-                {
-                    name: failure.cause[:_LONGEST_TEXT] or "It gave the wrong kind of reply."
-                    for name, failure in failures.items()
-                },
+                {name: failure.cause[:_LONGEST_TEXT] for name, failure in failures.items()},
                 is_input_error=all(failure.is_input_error for failure in failures.values()),
             )
+        return contents
+
+
+def _failure(answer: bytes) -> Failure:
+    try:
+        failure = Reply.FromString(answer).failure
+    except DecodeError:
+        failure = Failure()
+    return failure if failure.cause else Failure(cause=MALFORMED)
 
 
 def _answers(release: Release, asked: str) -> bool:

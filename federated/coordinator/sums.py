@@ -1,7 +1,7 @@
 """Adding up what the sites sent, plain or masked. Each argument holds one part for each site, by name."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from federated.errors import SiteError
 from federated.protocol import fixed_point
 from federated.protocol.array_pb2 import Array
-from federated.protocol.arrays import dtype_of, is_finite, unpack
+from federated.protocol.arrays import dtype_of
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import Exact
+
+Data = bytes | memoryview
 
 MALFORMED = "Its reply is malformed. Install the same release of federated everywhere."
 _NOT_FINITE = "One of its numbers is not finite. Look for a missing-value code in the data, or rescale them."
@@ -19,26 +21,26 @@ _OVERFLOW = "The sum overflows. Look for a missing-value code in the data, or re
 _UNCANCELLED = "The masks did not cancel, so a message was lost, repeated or changed. Run the study again."
 
 
-def plain_totals(sent: Mapping[str, Sequence[Array]]) -> list[np.ndarray]:
-    totals = [np.zeros(0)] * len(_common_forms(sent))
-    for k, (name, arrays) in enumerate(sent.items()):
-        try:
-            terms = [unpack(array) for array in arrays]
-        except ValueError:
-            raise SiteError({name: MALFORMED}) from None
-        with np.errstate(over="ignore", invalid="ignore"):
-            for i, term in enumerate(terms):
-                totals[i] = np.add(totals[i], term, out=totals[i]) if k else term.copy()
-    if not all(np.isfinite(total).all() for total in totals):
-        guilty = [name for name, arrays in sent.items() if not all(map(is_finite, arrays))]
-        raise SiteError(dict.fromkeys(guilty or sent, _NOT_FINITE if guilty else _OVERFLOW))
+def plain_totals(sent: Mapping[str, Sequence[np.ndarray]]) -> list[np.ndarray]:
+    _check_alike({name: tuple([(a.dtype, a.shape) for a in terms]) for name, terms in sent.items()})
+    totals = []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for first, *others in zip(*sent.values(), strict=True):
+            totals.append(total := first.copy())
+            for term in others:
+                total += term
+            if not np.isfinite(total).all():
+                guilty = [
+                    name for name, terms in sent.items() if not all(np.isfinite(a).all() for a in terms)
+                ]
+                raise SiteError(dict.fromkeys(guilty or sent, _NOT_FINITE if guilty else _OVERFLOW))
     return totals
 
 
 def masked_totals(
     sent: Mapping[str, Exact],
     guess: list[int],
-    ask_for_words: Callable[[list[int]], Iterator[tuple[str, bytes]]],
+    ask_for_words: Callable[[list[int]], Mapping[str, Data]],
 ) -> tuple[list[np.ndarray], list[int]]:
     """With the large arrays' exponents. `ask_for_words(exponents)` is called unless those were guessed.
 
@@ -62,7 +64,7 @@ def masked_totals(
         raise SiteError(dict.fromkeys(sent, _OVERFLOW)) from None
     if needed := list(exponents.values()):
         words = Words([forms[i] for i in exponents])
-        offered = ((name, exact.words) for name, exact in sent.items())
+        offered = {name: exact.words for name, exact in sent.items()}
         runs = (needed == guess and _add_words(words, offered)) or _add_words(words, ask_for_words(needed))
         if runs is None:
             raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
@@ -71,9 +73,9 @@ def masked_totals(
     return [totals[i] for i in range(len(forms))], needed
 
 
-def _add_words(words: Words, sent: Iterator[tuple[str, bytes]]) -> list[np.ndarray] | None:
+def _add_words(words: Words, sent: Mapping[str, Data]) -> list[np.ndarray] | None:
     """None if the zero that comes first is lost."""
-    terms = (words.runs(_of_length(data, words.length, name)) for name, data in sent)
+    terms = (words.runs(_of_length(data, words.length, name)) for name, data in sent.items())
     totals = [run.copy() for run in next(terms)]
     for runs in terms:
         for total, run in zip(totals, runs, strict=True):
@@ -81,19 +83,22 @@ def _add_words(words: Words, sent: Iterator[tuple[str, bytes]]) -> list[np.ndarr
     return None if totals[0][0] else totals
 
 
-def _of_length(data: bytes, length: int, name: str) -> bytes:
+def _of_length(data: Data, length: int, name: str) -> Data:
     if len(data) != length:
         raise SiteError({name: MALFORMED})
     return data
 
 
 def _common_forms(sent: Mapping[str, Sequence[Array]]) -> list[Form]:
-    claimed = {name: tuple([(a.type, *a.shape) for a in arrays]) for name, arrays in sent.items()}
-    ((usual, _),) = Counter(claimed.values()).most_common(1)
-    model = next(name for name, own in claimed.items() if own == usual)
-    if odd := [name for name, own in claimed.items() if own != usual]:
-        raise SiteError(dict.fromkeys(odd, f"Its arrays do not match those of site {model!r}."))
+    _check_alike({name: tuple([(a.type, *a.shape) for a in arrays]) for name, arrays in sent.items()})
     try:
-        return [Form(dtype_of(array), tuple(array.shape)) for array in sent[model]]
+        return [Form(dtype_of(array), tuple(array.shape)) for array in next(iter(sent.values()))]
     except ValueError:
         raise SiteError(dict.fromkeys(sent, MALFORMED)) from None
+
+
+def _check_alike(forms: Mapping[str, Hashable]) -> None:
+    ((usual, _),) = Counter(forms.values()).most_common(1)
+    if odd := [name for name, own in forms.items() if own != usual]:
+        model = next(name for name, own in forms.items() if own == usual)
+        raise SiteError(dict.fromkeys(odd, f"Its arrays do not match those of site {model!r}."))

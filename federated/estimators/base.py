@@ -37,7 +37,7 @@ from federated.site.setup import ONLY_SITE, SiteSetup
 AtlasSpec = str | Path | ArrayLike | None
 
 # The caller holds every row already.
-_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, small_counts=True)
+_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
 _ROUTED = {"sites": True, "covariates": True}
 

@@ -85,19 +85,19 @@ class Enrolment:
 
     def census(self) -> Census:
         policy, counts, excluded = self._setup.policy, self._counts(), self.cohort.excluded
-        if policy.small_counts:
+        if policy.simulated:
             return Census(counts=pack(np.array(counts, dtype=np.int64)), excluded=excluded)
         return coarse_census(counts, excluded, max(policy.min_count, 1))
 
     def site_scores(self, request: TallyRequest) -> Release:
         policy, release = self._setup.policy, self.evaluation.site_scores(request)
-        return release if policy.small_counts else coarse_scores(release, self._counts(), policy.min_count)
+        return release if policy.simulated else coarse_scores(release, self._counts(), policy.min_count)
 
     def tally(self, request: TallyRequest) -> list[np.ndarray]:
         """A step of the histogram that one site fills alone is not hidden by the sum."""
         policy, (counts, histogram, curve) = self._setup.policy, self.evaluation.tally(request)
         may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
-        return [counts, histogram * (policy.small_counts or may_show), curve]
+        return [counts, histogram * (policy.simulated or may_show), curve]
 
     def _counts(self) -> CohortCounts:
         cohort, trains = self.cohort, self.evaluation.trains

@@ -84,7 +84,7 @@ class Policy:
     plain_sums: bool = False  # sums that are linear in its rows: pooled, shared and learnt features
     leave_out: bool = False  # sums over all sites but one
     min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
-    small_counts: bool = False  # in its own figures; for simulation, where one owner holds every site
+    simulated: bool = False  # one owner holds every site, so its own figures may show small counts
     approved: Approved | None = None  # None serves any study
 
     def check(self, request: Request, roster: Collection[str] | None = None) -> None:

@@ -70,7 +70,9 @@ class Site:
 
     def _admit(self, request: Request, message: bytes) -> None:
         """A request that is refused here changes nothing at the site."""
-        check_limits(request)
+        # Combing a search's rounds takes a twentieth of its time, which a simulation can save.
+        if not (self._setup.policy.simulated and request.solver.HasField("round")):
+            check_limits(request)
         self._setup.policy.check(request, self._roster)
         output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
         if self._adherence:

@@ -8,17 +8,16 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.protocol import fixed_point
-from federated.protocol.array_pb2 import Array
-from federated.protocol.arrays import describe, dtype_of
-from federated.protocol.envelope_pb2 import Arrays, Reply, Request
+from federated.protocol.arrays import describe
+from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import Exact, MaskingReply, MaskingRequest
+from federated.protocol.wire import field, write_summands, write_words
 from federated.site.agreement import Agreement
 from federated.site.identity import Identity
 from federated.site.masks import Mask, Masks
 
 _OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
-_Parts = list[bytes | memoryview]
 
 
 class _Large(NamedTuple):
@@ -68,8 +67,7 @@ class Summands:
             return self._exact(self._masks, arrays)
         if self._masked or self._identity:
             raise InputError("It sends no sum before masks have been agreed. Run the study again.")
-        parts = [part for values in arrays for part in _field(Arrays.ARRAYS_FIELD_NUMBER, _array(values))]
-        return b"".join(_field(Reply.SUMMANDS_FIELD_NUMBER, parts))
+        return write_summands(arrays)
 
     def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> bytes:
         reply, numbers, large = Reply(), list[float](), []
@@ -93,15 +91,14 @@ class Summands:
         else:  # sending nothing, or zeros, would single the site out or give the sum of the others
             words = secrets.token_bytes(Words([array.form for array in large]).length)
         # Protobuf reads joined messages as one.
-        exact = _field(MaskingReply.EXACT_FIELD_NUMBER, _field(Exact.WORDS_FIELD_NUMBER, [words]))
-        return b"".join([reply.SerializeToString(), *_field(Reply.MASKING_FIELD_NUMBER, exact)])
+        exact = field(MaskingReply.EXACT_FIELD_NUMBER, field(Exact.WORDS_FIELD_NUMBER, [words]))
+        return b"".join([reply.SerializeToString(), *field(Reply.MASKING_FIELD_NUMBER, exact)])
 
     def _words(self, masks: Masks, exponents: Sequence[int]) -> bytes:
         large, self._large = self._large, []  # many roundings of one sum would tell more than the sum
         if len(exponents) != len(large) or not _all(fixed_point.fits, large, exponents):
             raise InputError("It refuses a scale at which its numbers would overflow. Run the study again.")
-        words = _field(MaskingReply.WORDS_FIELD_NUMBER, [_hidden_words(large, exponents, masks.next())])
-        return b"".join(_field(Reply.MASKING_FIELD_NUMBER, words))
+        return write_words(_hidden_words(large, exponents, masks.next()))
 
 
 def _all(test: Callable[[float, int, Form], bool], large: list[_Large], exponents: Sequence[int]) -> bool:
@@ -117,22 +114,3 @@ def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> 
         fixed_point.to_words(array.values, exponent, part)
     mask.hide_words(runs)
     return buffer
-
-
-def _array(values: np.ndarray) -> _Parts:
-    form = Array()
-    describe(values, form)
-    data = np.ascontiguousarray(values, dtype_of(form)).reshape(-1).view(np.uint8).data
-    return [form.SerializeToString(), *_field(Array.DATA_FIELD_NUMBER, [data])]
-
-
-def _field(number: int, parts: _Parts) -> _Parts:
-    """A field as protobuf writes it: a tag, the length in groups of 7 bits, and the bytes.
-
-    The library would copy each array three times on the way; joining these parts copies it once.
-    """
-    head, length = [number << 3 | 2], sum(map(len, parts))
-    while length > 0x7F:
-        head.append(length & 0x7F | 0x80)
-        length >>= 7
-    return [bytes([*head, length]), *parts]
