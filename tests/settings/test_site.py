@@ -43,7 +43,7 @@ def test_the_secret_is_private_its_own_and_the_same_after_a_restart(tmp_path):
         (f'format = 2\nname = "x"\nnew = 1\n{DATA}', "newer release"),
         (f'name = "x"\n{DATA}weights = true', "Move it under [privacy]"),
         (f'name = "x"\n{DATA}[privacy]\nweights = "no"', "privacy.weights"),
-        (f'name = "x"\n{DATA}[privacy]\nsmall_counts = true', "not a setting"),
+        (f'name = "x"\n{DATA}[privacy]\nsimulated = true', "not a setting"),
         (f'name = "x"\n{DATA}[consortium]\ncoordinator = "https://a:1"', "not a host and a port"),
     ],
 )
