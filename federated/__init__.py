@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from federated.prediction import predict_study
     from federated.study import run_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GPClassifier",
     "InputError",
