@@ -113,3 +113,7 @@ class Objective:
         value = self.problem.solve(solver="CLARABEL", use_quad_obj=self._loss != "squared_hinge")
         assert self.problem.status == "optimal"
         return value
+
+    def best_weights(self):
+        self.optimum()
+        return self._w.value

@@ -46,6 +46,9 @@ def relative_gap(objective: float, bound: float) -> float:
 
 
 def trial_scales(tol: float) -> np.ndarray:
-    """Multiples of the weights to try. Margins just short of 1 cost more than weights just too large."""
+    """Multiples of the weights to try. Margins just short of 1 cost more than weights just too large.
+
+    Zero is among them: where the best weights are zero, an AUC would rank whatever the iteration had left.
+    """
     near = min(tol, 0.01) * np.logspace(-4, 3, 15, base=2)
-    return 1 + np.concatenate([[0], near, -near[4:13:2], np.logspace(-3, 1, 9, base=2)])
+    return 1 + np.concatenate([[0], near, -near[4:13:2], np.logspace(-3, 1, 9, base=2), [-1]])

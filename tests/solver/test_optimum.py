@@ -5,7 +5,7 @@ from sklearn.svm import SVC
 
 from federated.errors import InputError
 from tests.reference import COUPLINGS, PENALTIES
-from tests.solver.studies import assert_certified, changed, fit, study
+from tests.solver.studies import assert_certified, changed, fit, objective, study
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning"
@@ -95,6 +95,16 @@ def test_strong_penalties_select_nothing(penalty, coupling):
     model = fit(data, penalty=penalty, coupling=coupling, lam=4.0, gamma=1.0)
     assert not model.coef_.any()
     assert_certified(data, model)
+
+
+@pytest.mark.parametrize("lam", [2**-6, 2**-5])
+def test_a_site_whose_best_weights_are_zero_gets_exact_zeros(lam):
+    """An AUC has no scale, so it would rank the subjects by whatever the iteration had left."""
+    data = study()
+    model = fit(data, penalty="fused_lasso", lam=lam, gamma=2**-6, tol=1e-2)
+    np.testing.assert_array_equal(model.coef_.any(axis=1), [True, True, False])
+    assert_certified(data, model)
+    assert np.abs(objective(data, model).best_weights()[2]).max() < 1e-5
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

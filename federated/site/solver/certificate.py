@@ -50,7 +50,8 @@ class Candidate:
         objectives += scales**part.penalty.degree * penalty + scales**2 * pull
         self._best = int(objectives.argmin())
         if not part.coupling.averaged:
-            objectives = objectives[[self._best]]
+            # Zero looks good long before the dual point is feasible, and would call for certificates in vain.
+            objectives = objectives[scales > 0].min(keepdims=True)
         conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
         loads = part.loads(self._updates.multipliers)
         sums = Assessment(*self._masses(loads), float(part.worth(loads)), conjugate, pull, self._tension)
