@@ -68,7 +68,7 @@ class StepRule:
         selected, total = np.count_nonzero(sizes), float(sizes.sum())
         if not selected:
             return self._long_enough(steps / 2)
-        self._prepare(problem, float(sizes @ sizes) / total)
+        self._prepare(problem, max(float(sizes @ sizes) / total, total / selected))  # squares may underflow
         sizes = sizes + (sizes > 0) * sizes.dtype.type(self._tuning.selected * total / selected)
         return self._for_sizes(problem, sizes + self._tuning.unselected * total / len(sizes), pull)
 
