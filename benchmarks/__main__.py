@@ -1,8 +1,8 @@
-"""Print tables of speed as Markdown. Leave the machine otherwise idle."""
+"""Print tables of speed and accuracy as Markdown. Leave the machine otherwise idle."""
 
 import argparse
 
-from benchmarks import baseline, connectomes, deployment, peers, scaling
+from benchmarks import accuracy, baseline, connectomes, deployment, features, network, peers, pull, scaling
 from benchmarks.setting import Setting, warm_up
 from federated.engines.cores import available_cores
 from federated.maths.penalties import PENALTIES
@@ -21,6 +21,15 @@ PARTS = {
         scaling.sizes,
         scaling.limits,
         connectomes.reading,
+        features.tangent,
+        network.network,
+        pull.shared_fits,
+        deployment.permutations,
+        accuracy.abide,
+        accuracy.left_out_sites,
+        accuracy.shuffled_labels,
+        accuracy.planted_edges,
+        features.adaptation,
     )
 }
 
@@ -33,7 +42,7 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", help="left out, all of them")
-    parser.add_argument("--full", action="store_true", help="at the paper's size: an hour, not minutes")
+    parser.add_argument("--full", action="store_true", help="at the paper's size: hours, not minutes")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"No part is called {unknown.pop()!r}. Use any of: {', '.join(PARTS)}.")

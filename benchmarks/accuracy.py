@@ -64,6 +64,23 @@ def abide(setting: Setting) -> None:
             row(name, *(f"{v.mean():.3f} ({v.min():.3f} to {v.max():.3f})" for v in values.T))
 
 
+def left_out_sites(setting: Setting) -> None:
+    """Leave-one-site-out on ABIDE, beside age, sex and motion alone; full mode only"""
+    if not (setting.full and REAL.exists()):
+        return
+    data = Abide.load()
+    search = MultisiteSVCCV(**RECOMMENDED, leave_site_out=True)
+    results = search.fit(edges(data, shrunk=True), data.y, data.sites, covariates=data.covariates).results_
+    header("ABIDE", "scored", "accuracy", "within-site AUC")
+    for name, figures in (
+        ("at sites that trained, bias-corrected", results["estimate"]),
+        ("at a site that did not train", results["leave_site_out"]["intervals"]),
+        ("age, sex and motion alone", results["confounds"]["estimate"]),
+    ):
+        scored = (figures[score] for score in ("accuracy", "within_site_auc"))
+        row(name, *("{value:.3f} ({low:.3f} to {high:.3f})".format(**score) for score in scored))
+
+
 def shuffled_labels(setting: Setting) -> None:
     """The whole pipeline on labels that are shuffled within sites, where nothing can be found"""
     study = simulate(regions=16, sites=4, subjects=160, effect=0.3, seed=SEED)
