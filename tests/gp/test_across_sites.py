@@ -16,7 +16,6 @@ from federated.coordinator.federation import Federation
 from federated.coordinator.gp import gp_plan, train_gp
 from federated.coordinator.journal import Journal
 from federated.engines.local import LocalEngine
-from federated.engines.simulated import ENGINES
 from federated.maths.gp import model as gp_model
 from federated.maths.gp.model import GpModel
 from federated.maths.preparation import Preparation
@@ -28,6 +27,7 @@ from federated.site.policy import Approved, Policy
 from federated.site.site import Site
 from tests.cohorts import cohort, setups
 from tests.coordinator.test_journal import Killed, Unreliable
+from tests.engines.test_contract import EVERY_ENGINE
 from tests.masking import with_identities
 
 COHORTS = [cohort(0, 30, 24, held_out=14), cohort(1, 15, 25, held_out=3), cohort(2, 12, 0)]
@@ -108,9 +108,9 @@ def test_a_fold_learns_nothing_from_the_subjects_it_leaves_out(expected):
     assert found[0] == before[0] and found[1] != before[1]
 
 
-@pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.parametrize("name", EVERY_ENGINE)
 def test_every_engine_gives_the_same_results_masked_or_not(name, expected):
-    with ENGINES[name](setups(COHORTS)) as engine:
+    with EVERY_ENGINE[name](setups(COHORTS)) as engine:
         assert study(engine) == expected
         masked = study(engine, masked=True)
     assert masked["model"]["hyperparameters"] == pytest.approx(expected["model"]["hyperparameters"], rel=0.01)
