@@ -10,7 +10,7 @@ from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, OneOrMore
 from federated.settings.features import FeatureSettings
 from federated.settings.files import Section
-from federated.settings.gp import GpSettings, check_classifier
+from federated.settings.gp import SHARED_SETTINGS, GpSettings, check_classifier
 from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
@@ -75,7 +75,10 @@ class StudySettings(WholeFile):
 
     def terms(self) -> dict[str, Any]:
         """All that decides what is computed, but for the atlas and the data. It can be written as JSON."""
-        return self.model_dump(mode="json", exclude=_NOT_TERMS)
+        terms = self.model_dump(mode="json", exclude=_NOT_TERMS)
+        for table, used in SHARED_SETTINGS.items() if self.model.classifier == "gp" else ():
+            terms[table] = {name: value for name, value in terms[table].items() if name in used}
+        return terms
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from scipy.special import ndtr
-from scipy.stats import t
+from scipy.special import chdtr, ndtr
+from scipy.stats import multivariate_normal, t
 from sklearn.exceptions import ConvergenceWarning
 
 from federated import GPClassifier, leave_one_out
 from federated.gp.diagnosis import chain_problems, summarise
-from federated.maths.gp import elliptical
+from federated.maths.gp import elliptical, surrogate
 from federated.maths.gp.chains import Chains
 from federated.maths.gp.covariance import jittered_covariance
 from federated.maths.gp.diagnostics import effective_size, r_hat
@@ -16,7 +16,7 @@ from federated.maths.gp.quantiles import move_at_fixed_quantiles
 from federated.maths.gp.surrogate import move_with_surrogate_data
 from tests.gp.plain import kernel_matrix, pairs_of, problem
 
-ROWS = np.array([[0.0, 1.0], [0.4, 0.8], [1.5, -1.0], [-1.0, 0.3]])
+ROWS = np.random.default_rng(0).normal(size=(16, 2))
 SCALED = ROWS / ROWS.std(axis=0, ddof=1)
 DISTANCES = np.linalg.norm(SCALED[:, None] - SCALED, axis=2)
 MOVES = [move_with_surrogate_data, move_at_fixed_quantiles]
@@ -33,7 +33,7 @@ def matrices(logs):
     constant, linear, matern, length = np.exp(logs).T[..., None, None]
     s = 5**0.5 * DISTANCES / length
     return (constant + linear * (SCALED @ SCALED.T) + matern * (1 + s + s * s / 3) * np.exp(-s)) * (
-        1 + 1e-8 * np.eye(4)
+        1 + 1e-8 * np.eye(len(ROWS))
     )
 
 
@@ -59,7 +59,7 @@ def single(latent, matrix, labels, rng):
 @pytest.mark.parametrize("step", [joint, single])
 def test_elliptical_steps_keep_the_joint_distribution(step):
     """Geweke's test: drawing labels given f, and f given the labels, in turn, must leave f with its prior."""
-    rng, matrix = np.random.default_rng(0), kernel_matrix([0.3, 0.2, 1.0, 1.0], ROWS)
+    rng, matrix = np.random.default_rng(0), kernel_matrix([0.3, 0.2, 1.0, 1.0], ROWS[:4])
     latent, draws, margins = np.zeros(4), [], []
     for _ in range(8_000):
         step(latent, matrix, labels := labels_given(latent, rng), rng)
@@ -93,21 +93,57 @@ def test_moves_of_the_hyperparameters_keep_the_joint_distribution(move):
     rng, pairs, prior = np.random.default_rng(2), pairs_of(ROWS), Prior(np.ones(4), 2, np.array([2.0]))
 
     def statistics(logs, latent, labels):
-        white = np.linalg.solve(np.linalg.cholesky(matrices(logs)), latent)
-        size, fit = np.log(latent @ latent), ndtr(labels * latent).mean()
-        return [*logs, *logs**2, white @ white, size, size * logs[2], fit, logs[2] * labels[0] * labels[1]]
+        matrix = matrices(logs)
+        surprise = chdtr(len(latent), latent @ np.linalg.solve(matrix, latent))  # uniform
+        spread = np.sqrt(1 + matrix.diagonal())
+        correlation = (matrix + np.eye(len(latent))) / np.outer(spread, spread) + np.eye(len(latent)) / 2
+        # How well the hyperparameters explain the labels and f, which a wrong likelihood would change.
+        misfits = [
+            v @ np.linalg.solve(correlation, v) + np.linalg.slogdet(correlation)[1]
+            for v in (labels, latent / spread)
+        ]
+        return [*logs, *logs**2, surprise, np.log(latent @ latent), ndtr(labels * latent).mean(), *misfits]
 
     changes = []
-    for logs, matrix in zip(*prior_draws(400, rng), strict=True):
-        latent = np.linalg.cholesky(matrix) @ rng.standard_normal(4)
+    for logs, matrix in zip(*prior_draws(500, rng), strict=True):
+        latent = np.linalg.cholesky(matrix) @ rng.standard_normal(len(ROWS))
         before = statistics(logs, latent, labels := labels_given(latent, rng))
-        for _ in range(3):
+        for _ in range(2):
             logs, latent = move(logs, latent, pairs, labels, prior, rng)
             after, labels = statistics(logs, latent, labels), labels_given(latent, rng)
         changes.append(np.subtract(after, before))
     spread = np.std(changes, axis=0)
-    assert (spread[:4] > 1).all()
+    assert (spread[:4] > 0.5).all()
     assert (np.abs(np.mean(changes, axis=0)) < 3.5 * spread / len(changes) ** 0.5).all()
+
+
+def test_the_surrogate_datas_target_is_the_plain_formula(monkeypatch):
+    """Labels say much of what surrogate data do, so Geweke's test is slow to see a fault in their density."""
+    rng, prior = np.random.default_rng(4), Prior(np.ones(4), 2, np.array([2.0]))
+    here, there = np.log([[0.5, 0.2, 3.0, 1.0], [0.1, 2.0, 0.4, 3.0]])
+    latent = np.linalg.cholesky(matrices(here)) @ rng.standard_normal(len(ROWS))
+    labels = labels_given(latent, rng)
+    monkeypatch.setattr(surrogate, "sweep", lambda logs, likelihood, *_: likelihood)
+    likelihood = move_with_surrogate_data(
+        here, latent, pairs_of(ROWS), labels, prior, np.random.default_rng(5)
+    )
+
+    def parts(logs):
+        matrix = matrices(logs)
+        total = np.pi / 2 * (1 + matrix.diagonal())
+        noise = total - matrix.diagonal()
+        given = np.linalg.inv(np.linalg.inv(matrix) + np.diag(1 / noise))
+        return (matrix + np.diag(noise)) / np.sqrt(np.outer(total, total)), noise, np.sqrt(total), given
+
+    _, noise, spread, given = parts(here)
+    g = (latent + np.sqrt(noise) * np.random.default_rng(5).standard_normal(len(ROWS))) / spread
+    residual = np.linalg.solve(np.linalg.cholesky(given), latent - given @ (g * spread / noise))
+    of_g, noise, spread, given = parts(there)
+    moved = given @ (g * spread / noise) + np.linalg.cholesky(given) @ residual
+    expected = multivariate_normal(cov=of_g).logpdf(g) + np.log(ndtr(labels * moved)).sum()
+    value, found = likelihood(np.exp(there))
+    np.testing.assert_allclose(found, moved, atol=1e-6)
+    assert value == pytest.approx(expected + len(ROWS) * np.log(2 * np.pi) / 2)
 
 
 def orthant(matrix, labels):
