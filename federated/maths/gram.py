@@ -9,19 +9,22 @@ _DRAWS = 1024
 _DRAWS_PER_ROW = 12
 
 
-def sample_columns(
-    matrix: np.ndarray, rows: NDArray[np.intp], steps: np.ndarray
-) -> tuple[np.ndarray, NDArray[np.uint32], np.ndarray]:
-    """A block B of the matrix, its columns, and weights such that B diag(weights) Bᵀ is the estimate.
+def sampled_gram(
+    matrix: np.ndarray, rows: NDArray[np.intp], steps: np.ndarray, origin: np.ndarray | None, centred: bool
+) -> NDArray[np.float64]:
+    """Of these rows, less `origin` if there is one, and less their own mean if `centred`.
 
     Columns are drawn at even intervals along the running sum of the steps, so all with a long step are in.
     """
-    columns, draws = np.arange(len(steps), dtype=np.uint32), max(_DRAWS, _DRAWS_PER_ROW * len(rows))
+    draws = max(_DRAWS, _DRAWS_PER_ROW * len(rows))
     if len(steps) > draws:
         columns, steps = _draw(steps, float(steps.sum()) / draws, draws + 2)
+    else:
+        columns = np.arange(len(steps), dtype=np.uint32)
     block = np.empty((len(rows), len(columns)), steps.dtype)
-    _take(matrix, rows, columns, block)
-    return block, columns, steps
+    shift = np.zeros_like(steps) if origin is None else origin[columns].astype(steps.dtype)
+    _take(matrix, rows, columns, np.sqrt(steps), shift, centred, block)
+    return (block @ block.T).astype(np.float64)
 
 
 @kernel
@@ -37,8 +40,24 @@ def _draw(steps: np.ndarray, stride: float, most: int) -> tuple[NDArray[np.uint3
 
 
 @kernel
-def _take(matrix: np.ndarray, rows: NDArray[np.intp], columns: NDArray[np.uint32], block: np.ndarray) -> None:
+def _take(
+    matrix: np.ndarray,
+    rows: NDArray[np.intp],
+    columns: NDArray[np.uint32],
+    scales: np.ndarray,
+    shift: np.ndarray,
+    centred: bool,
+    block: np.ndarray,
+) -> None:
+    total = np.zeros_like(shift)
     for i in range(len(rows)):
         row = matrix[rows[i]]
         for j in range(len(columns)):
             block[i, j] = row[columns[j]]
+        for j in range(len(columns)):
+            total[j] += block[i, j]
+    if centred:
+        shift = total / shift.dtype.type(len(rows))
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            block[i, j] = (block[i, j] - shift[j]) * scales[j]

@@ -7,7 +7,7 @@ from scipy import optimize
 
 from federated.maths import products
 from federated.maths.duality import lower_bound
-from federated.maths.gram import sample_columns
+from federated.maths.gram import sampled_gram
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.pairs import Pairs
 from federated.maths.penalties import PENALTIES
@@ -70,12 +70,15 @@ def test_a_confined_flow_is_the_best_that_the_penalty_allows(penalty):
 def test_the_sampled_gram_matrix_is_near_the_whole():
     rng = np.random.default_rng(0)
     matrix, steps, rows = rng.normal(size=(12, 30_000)), rng.pareto(1.0, 30_000), np.arange(1, 11)
-    block, columns, weights = sample_columns(matrix, rows, steps)
-    assert len(columns) < 3000
-    whole = (matrix[rows] * steps) @ matrix[rows].T
-    np.testing.assert_allclose(
-        np.linalg.eigvals(np.linalg.solve(whole, (block * weights) @ block.T)), 1, atol=0.2
-    )
+    origin = rng.normal(size=30_000)
+    for given, centred, shift in (
+        (None, False, 0),
+        (origin, False, origin),
+        (None, True, matrix[rows].mean(0)),
+    ):
+        whole = ((matrix[rows] - shift) * steps) @ (matrix[rows] - shift).T
+        estimate = sampled_gram(matrix, rows, steps, given, centred)
+        np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(whole + 1, estimate + 1)), 1, atol=0.2)
 
 
 @pytest.mark.parametrize("ridge", [1e-3, 1.0, 1e3])

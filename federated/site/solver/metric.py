@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from federated.maths.gram import sample_columns
+from federated.maths.gram import sampled_gram
 from federated.site.solver.context import Context, Part
 
 _LENGTH = 4.0
@@ -52,10 +52,7 @@ def loss_metric(
     context: Context, part: Part, own: np.ndarray, shared: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """How margins move with the multipliers, X diag(σ) Xᵀ plus the intercept's step; and that step."""
-    block, columns, weights = sample_columns(context.features.matrix(context.real), part.rows, own)
-    block = part.centre(block) if part.mean is None else block - part.mean[columns]
-    block *= np.sqrt(weights)
-    gram = (block @ block.T).astype(np.float64)
+    gram = sampled_gram(context.features.matrix(context.real), part.rows, own, part.mean, part.own_intercept)
     typical = float(shared.sum()) * part.mean_square  # the same at every site
     intercept_step = 0.0
     if part.common_intercept:
