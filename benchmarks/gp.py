@@ -26,6 +26,7 @@ from federated.site.gp_file import SavedGp
 FIXED = (1.0, 0.01, 2.0, 25.0)
 FEATURES = 410
 TEST_ROWS = 119_748
+GPY_ROWS = 3_000  # all would take it many minutes, and each block of rows costs the same
 
 
 def gaussian_process(setting: Setting) -> None:
@@ -127,14 +128,21 @@ def predictions(X: np.ndarray, y: np.ndarray, subjects: int, draws: int) -> None
     gp, scale = GPClassifier("mcmc", chains=1, draws=draws).fit_quietly(X, y), X.std(axis=0, ddof=1)
     new = np.random.default_rng(SEED).normal(X.mean(axis=0), scale, (subjects, X.shape[1]))
     ours, found = cpu_time(partial(gp.predict_proba, new))
-    theirs, expected = cpu_time(partial(gpy_probabilities, gp.posterior_, X / scale, new / scale))
+    theirs, expected = gpy_probabilities(gp.posterior_, X / scale, new[:GPY_ROWS] / scale)
+    theirs *= subjects / GPY_ROWS
     title = f"Predicting {subjects:,} generated rows from {len(gp.posterior_.weights)} draws"
-    header(title, "ours", "GPy, once per draw", "ratio", "difference in probability")
+    header(
+        title,
+        "ours",
+        f"GPy, once per draw, scaled from {GPY_ROWS:,} rows",
+        "ratio",
+        "difference in probability",
+    )
     row(
         f"{ours:.1f} s",
         f"{theirs:.1f} s",
         f"{theirs / ours:.1f}×",
-        f"{np.abs(found[:, 1] - expected).max():.0e}",
+        f"{np.abs(found[:GPY_ROWS, 1] - expected).max():.0e}",
     )
     header("The same in a process of its own", "from", "wall time", "peak memory")
     with tempfile.TemporaryDirectory() as folder:

@@ -18,6 +18,8 @@ from federated.maths.gp.optimise import optimise
 from federated.maths.gp.posterior import Posterior
 from federated.maths.gp.prior import Prior
 
+BLOCK = 100  # GPy's distances take rows × subjects × features of memory, so it gets few rows at a time
+
 
 def gpy_kernel(width: int, values: Sequence[float]) -> GPy.kern.Kern:
     constant, linear, matern, length = values
@@ -53,17 +55,20 @@ def gpy_fit(
     return model
 
 
-def gpy_probabilities(posterior: Posterior, rows: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Each draw is a regression on its latent values, with next to no noise."""
-    total = np.zeros(len(new))
+def gpy_probabilities(posterior: Posterior, rows: np.ndarray, new: np.ndarray) -> tuple[float, np.ndarray]:
+    """And first the CPU seconds of predicting. A draw is a regression on its latent values, without noise."""
+    seconds, total = 0.0, np.zeros(len(new))
     for values, weights in zip(posterior.hyperparameters, posterior.weights, strict=True):
         kernel = gpy_kernel(rows.shape[1], values)
         noise = JITTER * kernel.Kdiag(rows).mean()
         latent = kernel.K(rows) @ weights + noise * weights
         model = GPy.models.GPRegression(rows, latent[:, None], kernel, noise_var=noise)
-        means, variances = model.predict_noiseless(new)
-        total += ndtr(means / np.sqrt(1 + variances))[:, 0]
-    return total / len(posterior.weights)
+        started = time.process_time()
+        for start in range(0, len(new), BLOCK):
+            means, variances = model.predict_noiseless(new[start : start + BLOCK])
+            total[start : start + BLOCK] += ndtr(means / np.sqrt(1 + variances))[:, 0]
+        seconds += time.process_time() - started
+    return seconds, total / len(posterior.weights)
 
 
 def pymc_draws(
