@@ -2,7 +2,18 @@
 
 import argparse
 
-from benchmarks import accuracy, baseline, connectomes, deployment, features, network, peers, pull, scaling
+from benchmarks import (
+    accuracy,
+    baseline,
+    connectomes,
+    deployment,
+    features,
+    gp,
+    network,
+    peers,
+    pull,
+    scaling,
+)
 from benchmarks.setting import Setting, warm_up
 from federated.engines.cores import available_cores
 from federated.maths.penalties import PENALTIES
@@ -23,6 +34,7 @@ PARTS = {
         connectomes.reading,
         features.tangent,
         network.network,
+        gp.gaussian_process,
         pull.shared_fits,
         deployment.permutations,
         accuracy.abide,
