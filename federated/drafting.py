@@ -86,7 +86,10 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
     to_do = []
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {_counts(columns, label)}." if label else ""
-        to_do.append(f"Fill in {'' if label else 'label, '}case and control, which are never guessed.{known}")
+        to_do.append(
+            f"Fill in {'' if label else 'label, '}case and control, which training needs and are never "
+            f"guessed.{known}"
+        )
     if found.kind == "features" and not found.patterns:
         to_do.append(
             "No file's name holds an id. Set files and kind, or name the table's own feature columns."

@@ -24,7 +24,7 @@ from federated.site.simulated import split_into_sites
 from federated.site.weights import SiteModel
 from federated.tables.cells import code
 
-NO_MEAN_MODEL = 'For a site that did not train, train with coupling = "shared" or "pooled".'
+NO_MEAN_MODEL = 'For a site that did not train, train a linear model with coupling = "shared" or "pooled".'
 _SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
 
 Saved = SiteModel | SavedGp
@@ -62,6 +62,12 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
         cohort = load_cohort(files.data, files.atlas, name, workspace=None, labelled=False)
+        if saved.transform.estimates_site:
+            logging.getLogger("federated").warning(
+                "ComBat is estimated from these %d scans. Unless they are a typical mix of cases and "
+                "controls, it removes the diagnosis too: use `federated adapt` on such a mix first.",
+                len(cohort.ids),
+            )
         predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site or name))
         predicted.excluded.update(cohort.excluded)
         progress("Predicting, site by site", done, len(chosen))

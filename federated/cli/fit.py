@@ -1,5 +1,6 @@
 """`federated fit`"""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,12 @@ def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, A
     from federated.cli.summary import print_summary
     from federated.study import fit_study
 
-    with show_progress() as progress:
-        results = fit_study(study, out, engine, progress)
+    try:
+        with show_progress() as progress:
+            results = fit_study(study, out, engine, progress)
+    except KeyboardInterrupt:
+        if (out / "checkpoints").is_dir():
+            print("Run the same command again to go on from the finished fits.", file=sys.stderr)
+        raise
     print_summary(results)
     return results

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from federated.gp.tables import Training
 
 HELP = "Train and apply a Gaussian-process classifier on tables of features, on this machine."
+_UNINFORMATIVE = (
+    "  That is no better than knowing the share of cases. Leaving a subject out then moves that share the "
+    "wrong way, so the AUC can be near 0 without the labels being reversed."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -115,8 +119,10 @@ def _loo(args: Namespace) -> None:
             result = leave_one_out(gp, training.rows, training.is_case, exact=args.exact, progress=progress)
         calibration_plot(result).savefig(file, format=kind)
     say(
-        f"Leave-one-out, {'exact' if args.exact else 'in closed form'}, by {INFERENCES[gp.inference]}:",
+        f"Leave-one-out, {result.method}, by {INFERENCES[gp.inference]}:",
         f"  AUC {result.auc:.3f}, log predictive density {result.log_predictive_density:.3f}.",
+        *["  The closed form is optimistic. Quote the figures of --exact."] * (not args.exact),
+        *[_UNINFORMATIVE] * (not result.is_informative),
         *(f"Warning: {problem}" for problem in result.problems),
         f"Wrote {args.out}.",
     )

@@ -16,7 +16,7 @@ def hyperparameter_lines(values: dict[str, float], on_bounds: dict[str, str]) ->
 
 def fit_lines(gp: "GPClassifier") -> Iterator[str]:
     if gp.inference == "mcmc":
-        yield f"Sampled, and kept {len(gp.posterior_.weights):,} draws. Medians, with 5% to 95%:"
+        yield f"Sampled, and kept {len(gp.posterior_.weights):,} draws. Before thinning (5% to 95%):"
         for name, figures in gp.diagnostics_.items():
             value = "values, at worst" if name == "latent" else "= {median:.3g} ({low:.3g} to {high:.3g})"
             yield (

@@ -84,7 +84,8 @@ def _headline(results: Results) -> Iterator[Text | str]:
         yield from gp_summary.density_lines(results["cross_validation"])
         yield from _confounds(results, "estimate", estimate)
     if test := results.get("permutation_test"):
-        yield f"  Against {test['permutations']:,} shuffles of the labels within sites, p = {test['p']:.3g}."
+        least = ", the least that so many can give" * (test["p"] == 1 / (1 + test["permutations"]))
+        yield f"  Against {test['permutations']:,} shuffles within sites, p = {test['p']:.3g}{least}."
     if left_out := results.get("leave_site_out"):
         yield from _verdict("At a site that did not train", left_out["intervals"], left_out)
     if held_out and held_out["subjects"]:
@@ -204,6 +205,8 @@ def _number(value: float | None) -> str:
 
 
 def _with_interval(entry: Results) -> str:
+    if entry["low"] == entry["high"] == 1:
+        return f"{_number(entry['value'])} (no interval: nearly every resample is perfect)"
     return f"{_number(entry['value'])} (95% interval {_number(entry['low'])} to {_number(entry['high'])})"
 
 

@@ -36,6 +36,9 @@ def open_cohorts(federation: Federation) -> Cohorts:
         if len(values := sites_by({name: getattr(schema, field) for name, schema in schemas.items()})) > 1:
             found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
+    places = {(name, place) for schema in schemas.values() for place, name in enumerate(schema.covariates)}
+    if len(places) > len({name for name, _ in places}):
+        raise InputError("The sites list their covariates in different orders. Use one order under [data].")
     if counts.cases in (0, counts.subjects):
         raise InputError(
             f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "

@@ -53,7 +53,8 @@ class Plan:
         }
         grid = default_grid(model)
         relative = tuple(name for name in STRENGTHS if name not in given and any(grid[name]))
-        plan = cls(**(others | grid | given), relative=relative)
+        others.update(grid | given)
+        plan = cls(**others, relative=relative)
         plan.check(model)
         return plan
 

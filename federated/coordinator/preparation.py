@@ -42,7 +42,7 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
     if preparation.tangent:
         teach(Tangent(_whitening(federation)))
     if preparation.remove_covariates:
-        teach(Regression(*_covariate_means(federation), _slopes(federation)))
+        teach(_regression(federation))
     if preparation.combat:
         teach(Combat(*_moments(federation, within_sites=True)))
     if preparation.standardize:
@@ -77,8 +77,7 @@ def _whitening(federation: Federation) -> np.ndarray:
     )
 
 
-def _covariate_means(federation: Federation) -> tuple[np.ndarray, np.ndarray]:
-    """With the ways in which each covariate is written."""
+def _regression(federation: Federation) -> Regression:
     known, totals, codings = _ask(federation, covariates={})
     if problem := covariates.clash(codings):
         raise InputError(f"{problem} Write it in one way everywhere, and list the covariates in one order.")
@@ -86,17 +85,14 @@ def _covariate_means(federation: Federation) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(
             f"Covariate {known.argmin() + 1} has too few values at every site. Remove it from covariates."
         )
-    return totals / known, codings.clip(max=1)
-
-
-def _slopes(federation: Federation) -> np.ndarray:
     withheld, gram, *products = _ask(federation, products={})
     if (lost := (withheld > 0) & (gram.diagonal() == 0)).any():
         raise InputError(
             f"Covariate {lost.argmax() + 1} sets apart too few subjects at every site for its effect to be "
             "removed without exposing them. Remove it from covariates, or lower min_count under [privacy]."
         )
-    return covariates.slopes(gram, np.array(products))
+    slopes, deviations = covariates.slopes(gram, np.array(products)), np.sqrt(gram.diagonal() / known)
+    return Regression(totals / known, codings.clip(max=1), slopes, deviations)
 
 
 def _moments(federation: Federation, *, within_sites: bool) -> tuple[np.ndarray, np.ndarray]:

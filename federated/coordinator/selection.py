@@ -88,7 +88,7 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
     search = {"folds": plan.folds, "criterion": plan.criterion, "nested": plan.nested, **convergence}
     search |= {
         "best_cell": best,
-        "on_edge": _on_edge(plan, best),
+        "on_edge": _on_edge(plan, best, grid.scores[CRITERIA.index(plan.criterion), 0]),
         "cell_of_fold": cell_of_fold,
         "cells": cells,
     }
@@ -146,12 +146,13 @@ def _fit_all(
     }
 
 
-def _on_edge(plan: Plan, best: int) -> dict[str, str]:
+def _on_edge(plan: Plan, best: int, scores: NDArray[np.float64]) -> dict[str, str]:
     """The strengths whose best value may lie beyond the grid. Of two values, either is at its edge."""
     edges = {}
-    for name, value in zip(STRENGTHS, plan.cells[best], strict=True):
+    as_good = np.array(plan.cells)[scores >= scores[best] - 1e-12]
+    for name, value, others in zip(STRENGTHS, plan.cells[best], as_good.T, strict=True):
         tried = getattr(plan, name)
-        if len(tried) > 2 and value and value in (min(tried), max(tried)):
+        if len(tried) > 2 and value and value in (min(tried), max(tried)) and (others == value).all():
             edges[name] = "least" if value == min(tried) else "greatest"
     return edges
 

@@ -272,6 +272,10 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
                 f"The model has no weights for site {unknown[0]!r}; it was trained at "
                 f'{", ".join(map(repr, known))}. To predict at a new site, use coupling="shared" or "pooled".'
             )
+        spellings = {str(name).strip().casefold(): name for name in known}
+        for name in names.tolist():
+            if name not in known and (meant := spellings.get(str(name).strip().casefold())) is not None:
+                raise InputError(f"Site {name!r} did not train, but {meant!r} did. Write it in the same way.")
         return site_of, np.array([known.get(name, -1) for name in names.tolist()], dtype=np.intp)
 
 

@@ -53,7 +53,7 @@ def calibration_plot(result: LeaveOneOut) -> Figure:
         ylim=(-0.06, 1.06),
         xlabel="Predicted probability of being a case",
         ylabel="Share who are cases",
-        title=f"Leave-one-out, {len(heights):,} subjects\n"
+        title=f"Leave-one-out, {result.method}, {len(heights):,} subjects\n"
         f"AUC {result.auc:.3f}, log predictive density {result.log_predictive_density:.3f}",
     )
     axes.spines[["top", "right"]].set_visible(False)

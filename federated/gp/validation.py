@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_ndtr, ndtr
+from scipy.stats import entropy
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_X_y
@@ -22,6 +23,7 @@ class LeaveOneOut:
     is_case: NDArray[np.bool_]
     decisions: NDArray[np.float64]
     problems: list[str]  # with the fits
+    exact: bool
 
     @property
     def probabilities(self) -> NDArray[np.float64]:
@@ -37,6 +39,15 @@ class LeaveOneOut:
         """The mean logarithm of the probability given to the true class. A coin gets -0.693."""
         return float(log_ndtr(np.where(self.is_case, self.decisions, -self.decisions)).mean())
 
+    @property
+    def method(self) -> str:
+        return "exact" if self.exact else "in closed form"
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether it beats giving everybody the share of cases. If not, the AUC can be anything."""
+        return self.log_predictive_density > -float(entropy(np.bincount(self.is_case)))
+
 
 def leave_one_out(
     gp: GPClassifier, X: ArrayLike, y: ArrayLike, *, exact: bool = False, progress: Progress = no_progress
@@ -46,7 +57,7 @@ def leave_one_out(
     is_case, gp = labels == two_classes(labels)[1], clone(gp)
     if not exact:
         gp.fit_quietly(rows, is_case, progress)
-        return LeaveOneOut(is_case, gp.posterior_.left_out_decisions(2.0 * is_case - 1), gp.problems_)
+        return LeaveOneOut(is_case, gp.posterior_.left_out_decisions(2.0 * is_case - 1), gp.problems_, exact)
     if min(is_case.sum(), (~is_case).sum()) < 2:
         raise InputError("Exact leave-one-out needs at least two cases and two controls.")
     decisions, troubled = np.empty(len(rows)), []
@@ -61,4 +72,4 @@ def leave_one_out(
         if troubled
         else []
     )
-    return LeaveOneOut(is_case, decisions, problems)
+    return LeaveOneOut(is_case, decisions, problems, exact)

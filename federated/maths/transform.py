@@ -12,6 +12,7 @@ from federated.maths.covariates import CODINGS, clash, codings
 from federated.maths.edges import regions_of
 
 LEAST_AT_NEW_SITE = 10  # subjects from whom ComBat may estimate a site's location and scale
+_FAR = 25  # standard deviations; age in months, or in the place of motion, is further
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -45,22 +46,39 @@ class Regression:
     means: np.ndarray
     codings: np.ndarray
     slopes: np.ndarray
+    deviations: np.ndarray  # within sites
 
     def shapes(self, width: int) -> Shapes:
         count = self.means.size
-        return {"means": (count,), "codings": (count, len(CODINGS)), "slopes": (count, width)}
+        return {
+            "means": (count,),
+            "deviations": (count,),
+            "codings": (count, len(CODINGS)),
+            "slopes": (count, width),
+        }
 
     def apply(self, rows: Rows) -> np.ndarray:
         given = 0 if rows.covariates is None else rows.covariates.shape[1]
         if rows.covariates is None or given != len(self.means):
             raise InputError(
                 f"The model needs {len(self.means)} covariates, but {given} are given. Give those that it "
-                "was trained with, in the same order."
+                f"was trained with, in the same order. Their means were {self._listing()}."
             )
         if problem := clash(self.codings + codings(rows.covariates, rows.covariates_in_words)):
             raise InputError(f"{problem} Write it as the sites that trained the model did.")
-        effects = np.nan_to_num(rows.covariates - self.means) @ self.slopes
-        return rows.features - effects.astype(_precision(rows))
+        offsets = np.nan_to_num(rows.covariates - self.means)
+        if (
+            far := (self.deviations > 0) & (np.median(np.abs(offsets), axis=0) > _FAR * self.deviations)
+        ).any():
+            raise InputError(
+                f"Covariate {far.argmax() + 1} is over {_FAR} standard deviations from the study's mean, too "
+                "far for its effect to be removed. Check the covariates' order and units: in the study their "
+                f"means are {self._listing()}."
+            )
+        return rows.features - (offsets @ self.slopes).astype(_precision(rows))
+
+    def _listing(self) -> str:
+        return ", ".join(f"{mean:.3g}" for mean in self.means)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ from federated.protocol import array_pb2 as _array_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
@@ -22,16 +22,18 @@ class SchemaRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("n_features", "names_digest", "n_covariates", "measure")
+    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "measure")
     N_FEATURES_FIELD_NUMBER: _ClassVar[int]
     NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
     N_COVARIATES_FIELD_NUMBER: _ClassVar[int]
+    COVARIATES_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
     n_features: int
     names_digest: str
     n_covariates: int
+    covariates: _containers.RepeatedScalarFieldContainer[str]
     measure: str
-    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., measure: _Optional[str] = ...) -> None: ...
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., measure: _Optional[str] = ...) -> None: ...
 
 class CensusRequest(_message.Message):
     __slots__ = ()

@@ -15,6 +15,7 @@ from federated.site.evaluation import Evaluation
 from federated.site.pinned import PinnedTotals
 from federated.site.setup import SiteSetup
 from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
+from federated.tables.table import column_key
 
 
 class Enrolment:
@@ -78,6 +79,7 @@ class Enrolment:
         cohort, source = self.cohort, self._setup.source
         return Schema(
             measure="" if isinstance(source, Cohort) else source.measure,
+            covariates=() if isinstance(source, Cohort) else map(column_key, source.data.covariates),
             n_features=cohort.features.shape[1],
             names_digest=cohort.names_digest,
             n_covariates=0 if cohort.covariates is None else cohort.covariates.shape[1],

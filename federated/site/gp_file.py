@@ -57,7 +57,7 @@ class SavedGp:
         }
         about = {"format": FORMAT, "classifier": "gp", "arrays": sorted(arrays), **texts}
         Path(file.name).chmod(0o600)
-        np.savez(file, about=np.array(json.dumps(about)), **arrays)
+        np.savez(file, allow_pickle=False, about=np.array(json.dumps(about)), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "SavedGp":

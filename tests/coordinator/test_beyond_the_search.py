@@ -119,6 +119,19 @@ def test_a_confound_shows_in_the_baseline_and_goes_when_it_is_removed(coupling):
     assert search.set_params(remove_covariates=False).fit(X, y, sites).results_["confounds"] is None
 
 
+def test_covariates_in_another_order_or_unit_and_misspelt_sites_are_refused():
+    X, y, sites = rows()
+    sites = np.array(["north", "south", "west"])[sites]
+    covariates = np.random.default_rng(0).normal([30, 0.2], [6, 0.05], (len(y), 2))
+    model = MultisiteSVC(**SHARED, remove_covariates=True).fit(X, y, sites, covariates)
+    assert model.score(X, y, sites=sites, covariates=covariates + np.array([20, 0.2])) > 0.6
+    for wrong, which in ((covariates[:, ::-1], 2), (covariates * [12, 1], 1)):
+        with pytest.raises(InputError, match=f"Covariate {which} .* order and units"):
+            model.predict(X, sites, wrong)
+    with pytest.raises(InputError, match="'NORTH' did not train, but 'north' did"):
+        model.predict(X, np.char.upper(sites), covariates)
+
+
 def test_the_baseline_is_scored_on_the_held_out_set_too():
     cohorts = [cohort(k, 30, 30, held_out=20) for k in range(2)]
     cohorts = [replace(c, covariates=c.labels[:, None] + 0.1 * c.features[:, 5:6]) for c in cohorts]

@@ -63,6 +63,13 @@ def test_columns_are_found_by_name():
     assert Path("probabilities.csv").read_text() == Path("expected.csv").read_text()
 
 
+def test_leave_one_out_says_when_its_auc_means_nothing():
+    constant_only = GPClassifier(linear=0, matern=0, optimize=False)
+    result = leave_one_out(constant_only, ROWS, LABELS, exact=True)
+    assert result.auc == 0 and not result.is_informative
+    assert leave_one_out(GPClassifier(), ROWS, ROWS[:, 0] > np.median(ROWS[:, 0])).is_informative
+
+
 def test_leave_one_out_prints_its_scores_and_draws(capsys):
     assert gp(f"loo {TRAIN}") == 0
     assert f"AUC {leave_one_out(GPClassifier(), ROWS[:30], LABELS[:30]).auc:.3f}" in capsys.readouterr().out
