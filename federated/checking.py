@@ -129,6 +129,8 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
             yield (
                 f"Site {name} has {size} training subjects; the folds and min_count need {least}. "
                 "Leave the site out with `drop`."
+                if study.local_data().site
+                else f"There are {size} training subjects; the folds and [privacy] need {least}."
             )
         elif any(study.features.model_dump().values()) and (folds := study.validation.folds):
             smallest = (size * (folds - 1) // folds if study.validation.nested else size) // folds

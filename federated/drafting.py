@@ -20,6 +20,11 @@ _SITE = re.compile(r"(site|cent(re|er)|hospital|institution)(id|name)?")
 _LABEL = re.compile(r"dx(group)?|diagnosis|diag|class|label|group|status|condition")
 _CONFOUNDS = ["trans_?", "rot_?", "csf", "white_matter", "cosine*"]
 _COVARIATES = [re.compile(p) for p in ("age(atscan|years)?", "sex|gender", "(func)?(meanfd|fdmean|motion)")]
+_OWN_SETTINGS = [
+    "",
+    "# [consortium]  # for a consortium; docs/consortium.md also has [privacy]",
+    '# coordinator = "coordinator.example.org:7443"',
+]
 _MOST_CLASSES = 12
 _ROWS_FOR_TANGENT = 20  # so that each of five folds hides its subjects, with some to spare
 
@@ -58,6 +63,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
     lines = [
         "# Drafted by `federated init`; `federated check` tests it. Paths start at this file's folder.",
         _setting("format", FORMAT),
+        *[_setting("name", "north", "in a cluster or consortium", on=False)] * stated.one_site,
         _setting(
             "atlas", atlas or "nodes.csv", f"centres, a label image, or {', '.join(BUILT_IN)}", on=bool(atlas)
         ),
@@ -75,15 +81,15 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
         *_file_settings(found, bool(atlas), home),
         "",
-        _covariates(columns),
+        _covariates(columns, stated.one_site),
         '# group = "family"  # keeps relatives, or repeat visits, in one fold',
         '# held_out = { set = "test" }  # a test set that training never sees',
         "# keep = { age = { min = 7, max = 21 } }  # `drop` is the opposite",
         '# require = ["age"]',
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
-        *([] if stated.one_site else _model_settings(found.kind, site_sizes)),
+        *(_OWN_SETTINGS if stated.one_site else _model_settings(found.kind, site_sizes)),
     ]
-    to_do = []
+    to_do = ["To join a cluster or consortium, fill in name and the study's atlas."] * stated.one_site
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {_counts(columns, label)}." if label else ""
         to_do.append(
@@ -171,14 +177,13 @@ def _file_settings(found: guess.Files, has_atlas: bool, home: Path) -> Iterator[
         yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
 
 
-def _covariates(columns: dict[str, list[str]]) -> str:
+def _covariates(columns: dict[str, list[str]], one_site: bool) -> str:
     found = [
         next((name for name in columns if usual.fullmatch(column_key(name))), None) for usual in _COVARIATES
     ]
     names = [name for name in found if name]
-    return _setting(
-        "covariates", names or ["age", "sex", "motion"], "scored alone, as a baseline", on=bool(names)
-    )
+    note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
+    return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
 
 def _model_settings(kind: str, site_sizes: Counter[str]) -> list[str]:

@@ -81,6 +81,11 @@ def load_models(model: str | Path) -> list[Saved]:
     found, out = results.read(path), path if path.is_dir() else path.parent
     kind = SavedGp if found["model"].get("classifier") == "gp" else SiteModel
     file_name = kind.file_name(found["model"]["id"])
+    if found.get("seed") is None:
+        raise InputError(
+            f"{path} is from real sites, whose models stay with them. Run this at a site, and give the "
+            f"{file_name} in its folder."
+        )
     return [kind.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
 
 

@@ -52,19 +52,20 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
         # Without the defaults, so that a release with more settings finds the same checkpoints.
         terms = study.model_dump(mode="json", include=set(study.terms()), exclude_defaults=True)
         journal = Journal(out, [terms, centres, federation.names])
+        opened: list[float] = []  # when, in each attempt
 
         def attempt() -> dict[str, Any]:
             progress("Reading the sites' data", 0, 1)
             cohorts = open_cohorts(federation)
             sites.check_cohorts()
             progress("Reading the sites' data", 1, 1)
-            opened = time.perf_counter()
+            opened.append(time.perf_counter())
             if isinstance(model, GpModel):
                 outcome = train_gp(federation, cohorts, model, plan, progress, journal)
             else:
                 fitted = replace(model, n_features=cohorts.n_features)
                 outcome = train(federation, cohorts, fitted, plan, progress, journal)
-            seconds = {"starting": opened - started, "training": time.perf_counter() - opened}
+            seconds = {"starting": opened[0] - started, "training": time.perf_counter() - opened[0]}
             return {"seconds": {part: round(value, 2) for part, value in seconds.items()}, **outcome}
 
         outcome = journal.persist(federation, attempt)

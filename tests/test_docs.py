@@ -25,3 +25,15 @@ def test_every_study_setting_is_documented():
     page = (ROOT / "docs/study-file.md").read_text("utf-8")
     titles = re.findall(r"^(?:\||###) (`[^|\n]*)", page, re.MULTILINE)  # headings, and rows' first cells
     assert names <= set(re.findall(r"`\[?(\w+)", " ".join(titles)))
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("sites/**/*.md")):
+        for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            if not path.exists() or (anchor and anchor not in anchors):
+                broken.append((page.name, target, anchor))
+    assert not broken

@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _fail(f"error: {error}", 2)
     except (SiteError, OSError) as error:
-        return _fail(f"error: {error}", 1)
+        return _fail(f"error: {error}", 2 if getattr(error, "is_input_error", False) else 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
 

@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     revoke.add_argument("site", help="its name on the roster")
     for each in map(command, (_propose, _listen)):
         each.add_argument("study", type=Path, help="a study file with a [consortium] table")
+    renew.add_argument("--replace", action="store_true", help="keep only the names given with --host")
 
 
 def run(args: Namespace) -> int:
@@ -62,7 +63,7 @@ def _renew(args: Namespace) -> None:
     """Give sites, or the coordinator, a new certificate for the same key."""
     authority = _authority(args)
     if args.host or not args.sites:
-        authority.renew_coordinator(args.host)
+        authority.renew_coordinator(args.host, replace=args.replace)
         say(_own_certificate(authority))
     if args.sites:
         authority.renew(args.sites)

@@ -60,7 +60,7 @@ def _accept(args: Namespace) -> None:
     say_all(roster.describe())
     before = member.accepted()
     if changed := before and changes(before.keys(), roster.keys()):
-        say(f"Since the last one: {changed}. Studies must be approved again.")
+        say(f"Since the last one: {changed}. Studies must be approved for this roster.")
     if args.fingerprint is None and before == roster:
         say("This roster is accepted already.")
         return

@@ -94,7 +94,10 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         )
     with kept_at_site(_OWN_FAULT):
         proposal = Proposal(read_settings(approval.study_file, StudySettings), atlas, roster)
-        setup, key = setup_from_settings(member.settings), member.key(roster)
+        # Consent that is given for a later study must not widen this one.
+        privacy = member.settings.privacy.and_also(approval.record().privacy)
+        setup = setup_from_settings(member.settings.model_copy(update={"privacy": privacy}))
+        key = member.key(roster)
         guard = Guard(approval, Files(member.settings.data, atlas), member.name)
     if proposal.hash() != hello.study:
         raise InputError(

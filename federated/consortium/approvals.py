@@ -11,6 +11,7 @@ from federated.consortium.proposal import Proposal
 from federated.consortium.records import Record
 from federated.consortium.snapshot import Snapshot
 from federated.kept_files import Versions, write_new
+from federated.settings.site import SitePrivacySettings
 
 
 class ApprovalRecord(Record):
@@ -22,6 +23,7 @@ class ApprovalRecord(Record):
     time: datetime
     roster: dict[str, bytes]  # each site's public key
     cohort: Snapshot
+    privacy: SitePrivacySettings  # as the administrator was shown it
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,19 @@ class Approvals:
         wanted = study_hash.hex()
         return next((each for each in self if not each.is_withdrawn() and each.record().hash == wanted), None)
 
-    def add(self, proposal: Proposal, study_text: bytes, cohort: Snapshot) -> Approval:
+    def add(
+        self, proposal: Proposal, study_text: bytes, cohort: Snapshot, privacy: SitePrivacySettings
+    ) -> Approval:
         """Takes the place of an earlier approval of the same study, whose checkpoints are then not used."""
         if earlier := self.in_force(proposal.hash()):
             earlier.withdraw()
         approval = Approval(self._folders.next())
         record = ApprovalRecord(
-            hash=proposal.hash().hex(), time=datetime.now(UTC), roster=proposal.roster.keys(), cohort=cohort
+            hash=proposal.hash().hex(),
+            time=datetime.now(UTC),
+            roster=proposal.roster.keys(),
+            cohort=cohort,
+            privacy=privacy,
         )
         write_new(approval.study_file, study_text)
         write_new(approval.record_file, record.content(), private=True)

@@ -74,9 +74,10 @@ class Authority:
         }
         self._publish(roster, roster.sites | renewed)
 
-    def renew_coordinator(self, hosts: Sequence[str]) -> None:
-        """Without `hosts`, it keeps those that it has."""
-        roster, hosts = self.roster(), hosts or certificates.hosts_of(self.certificate())
+    def renew_coordinator(self, hosts: Sequence[str], *, replace: bool = False) -> None:
+        """Unless told to `replace` them, it keeps the names that sites may be dialling."""
+        kept = () if replace and hosts else certificates.hosts_of(self.certificate())
+        roster, hosts = self.roster(), list(dict.fromkeys([*kept, *hosts]))
         self._certificates.add(
             certificates.coordinator_certificate(hosts, self.key(), roster.authority, self._signer(roster))
         )

@@ -40,7 +40,7 @@ class Review:
                 f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
                 f"asks for {least}. `federated check` on that file shows who is out and why."
             )
-        self._data = site.data
+        self._data, self._privacy = site.data, site.privacy
         self._approvals = Approvals(member.folder)
 
     def describe(self) -> Iterator[str]:
@@ -53,6 +53,9 @@ class Review:
         if self._data.covariates:
             yield f"  A baseline model is also fitted, to {', '.join(self._data.covariates)} alone."
         yield "  Any change to their rows, their scans or [data] stops the study."
+        if not any(self._approvals):
+            yield "  If the other sites have run a study without this one, subtracting its totals reveals"
+            yield "  this site's counts and sums. Ask them."
         yield from what_leaves(self._policy, len(self.proposal.roster.sites))
 
     def risks(self) -> Iterator[str]:
@@ -81,7 +84,10 @@ class Review:
 
     def existing(self) -> Approval | None:
         approval = self._approvals.in_force(self.proposal.hash())
-        return approval if approval and approval.record().cohort == self._cohort else None
+        record = approval and approval.record()
+        return (
+            approval if record and (record.cohort, record.privacy) == (self._cohort, self._privacy) else None
+        )
 
     def approve(self) -> Approval:
-        return self._approvals.add(self.proposal, self._text, self._cohort)
+        return self._approvals.add(self.proposal, self._text, self._cohort, self._privacy)

@@ -72,10 +72,11 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
         yield "  For each fit, also the median distance between its subjects."
     yield "  The number of features, a digest of their names, and the cause of any error."
     if needs(replace(policy, plain_sums=False)):
-        yield "  Plain sums of this site's data. Their totals give the sites' mean model or features, and let"
-        yield "  whoever has a person's scan test whether it took part."
-    if needs(replace(policy, leave_out=False)):
-        yield "  Totals over all sites but one, from which a single site's share can be worked out."
+        yield "  Plain (not squared) sums of this site's data, also masked. Their totals give the sites' mean"
+        yield "  model or features, and let whoever has a person's scan test whether it took part."
+    if leaves_out := needs(replace(policy, leave_out=False)):
+        yield "  Totals over all sites but one, from which a single site's share can be worked out:"
+        yield "  its counts, its scores and the sums of its features."
     figures = "This site's own counts and scores"
     if policy.site_figures:
         yield f"  {figures}, where at least {policy.min_count} subjects are behind a figure."
@@ -83,7 +84,7 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
         yield "  This site's own weights, if the coordinator asks for them."
     yield "What stays here"
     yield "  Every id, scan, diagnosis and prediction."
-    if not policy.site_figures:
+    if not (policy.site_figures or leaves_out):
         yield f"  {figures}."
     if is_gp:
         yield "  This site's model file, which holds its subjects' features."

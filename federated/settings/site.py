@@ -1,7 +1,7 @@
 """A real site's own file. docs/consortium.md describes every setting."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, Strict
 
@@ -22,6 +22,13 @@ class SitePrivacySettings(Section):
     weights: Consent = False
     plain_sums: Consent = False
     leave_out: Consent = False
+
+    def and_also(self, other: Self) -> Self:
+        """The stricter of each setting."""
+        theirs = other.model_dump()
+        return self.model_copy(
+            update={name: (min if isinstance(own, bool) else max)(own, theirs[name]) for name, own in self}
+        )
 
 
 class SiteSettings(WholeFile):

@@ -60,10 +60,9 @@ def test_a_site_cannot_pose_as_the_coordinator_nor_the_reverse(enrolled):
 def test_membership_changes_without_touching_any_file(enrolled):
     before, study = contents(enrolled.root), enrolled.study_hash()
     enrolled.run(HUB, "consortium renew consortium north")
-    assert "example.org, ::1, until" in enrolled.run(
-        HUB, "consortium renew consortium --host Example.org --host ::1"
-    )
-    assert "example.org, ::1, until" in enrolled.run(HUB, "consortium renew consortium")
+    enrolled.run(HUB, "consortium renew consortium --host Example.org --replace")
+    enrolled.run(HUB, "consortium renew consortium --host ::1")
+    assert "is for example.org, ::1, until" in enrolled.run(HUB, "consortium renew consortium")
     north, south = enrolled.accept("north", "south")
     assert "Restart" in north and "Restart" not in south
     assert enrolled.study_hash() == study

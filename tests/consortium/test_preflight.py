@@ -51,7 +51,7 @@ def test_no_coordinator(enrolled):
 
 
 def test_a_wrong_name(enrolled):
-    enrolled.run(HUB, "consortium renew consortium --host coordinator.example.org")
+    enrolled.run(HUB, "consortium renew consortium --host coordinator.example.org --replace")
     assert "is not for that name" in fault(enrolled)
 
 
