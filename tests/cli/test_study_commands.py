@@ -118,7 +118,7 @@ def test_a_failed_fit_shows_its_owner_the_detail_and_changes_no_result(federated
         ('"graphnet"', '"graph_net"', "Use one of: elastic_net"),
         ("gamma = 0.01", "gamma = true", "model.gamma"),
         ("gamma = 0.01", "gamma = []", "model.gamma"),
-        ("gamma = 0.01", f"gamma = {list(range(1, 2000))}", "3,998 pairs"),
+        ("gamma = 0.01", f"gamma = {list(range(1, 2000))}", "3,998 cells"),
         ('atlas = "nodes.csv"', "", "Give an atlas"),
         ("format = 1", "format = 2\nnew_setting = 1", "newer release"),
         ("[model]", "[validation]\nfolds = 1\n[model]", "folds must be from 2"),
