@@ -21,7 +21,15 @@ from federated.coordinator.plan import Plan
 from federated.coordinator.training import train, warn_if_unconverged
 from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError, SiteError
-from federated.estimators.inputs import codes, covariate_table, signs_or_unknown, strengths, take, two_classes
+from federated.estimators.inputs import (
+    codes,
+    covariate_table,
+    signs_or_unknown,
+    strengths,
+    take,
+    two_classes,
+    weight_of_classes,
+)
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
@@ -56,7 +64,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     gamma: Any
     mu: Any
     loss: str
-    class_weight: str | None
+    class_weight: str | dict[Any, float] | None
     atlas: AtlasSpec
     fit_intercept: bool
     tol: float
@@ -145,7 +153,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             self.mean_coef_,
             self.mean_intercept_,
             loss=self.loss,
-            class_weight=self.class_weight,
+            class_weight=weight_of_classes(self.class_weight, self.classes_),
             pull=pull,
         )
         adapted, place = copy(self), int(places[-1])
@@ -176,7 +184,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         for name in ("coef_", "mean_coef_", "mean_intercept_"):
             self.__dict__.pop(name, None)  # a fit that fails must not leave an older model looking current
         features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
-        classes, model, preparation = two_classes(labels), self._model(features.shape[1]), self._preparation()
+        classes = two_classes(labels)
+        model, preparation = self._model(features.shape[1], classes), self._preparation()
         plan = Plan.for_model(
             model,
             self._strengths(),
@@ -242,7 +251,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     def _preparation(self) -> Preparation:
         return Preparation(**{step: bool(getattr(self, step)) for step in _STEPS})
 
-    def _model(self, n_features: int) -> Model:
+    def _model(self, n_features: int, classes: np.ndarray) -> Model:
         for name in ("fit_intercept", "masked", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
@@ -252,7 +261,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
 
             centres = load_atlas(self.atlas).centres
         settings = (self.penalty, self.coupling, bool(self.fit_intercept), self.solver)
-        return Model(n_features, *settings, centres, self.loss, self.class_weight)
+        return Model(n_features, *settings, centres, self.loss, weight_of_classes(self.class_weight, classes))
 
     def _locate(self, sites: ArrayLike | None, subjects: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Each subject's site, and each such site's row of `coef_`, or -1 if it did not train."""

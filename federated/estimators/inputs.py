@@ -1,12 +1,14 @@
 """What callers hand to an estimator, checked."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from federated.errors import InputError
+from federated.maths.losses import ClassWeight
 
 
 def strengths(values: float | Sequence[float], name: str) -> tuple[float, ...]:
@@ -27,6 +29,21 @@ def two_classes(labels: np.ndarray) -> np.ndarray:
             "recode it as case or control."
         )
     return classes
+
+
+def weight_of_classes(given: object, classes: np.ndarray) -> ClassWeight:
+    if given is None or isinstance(given, str):
+        return given
+    known = classes.tolist()
+    if isinstance(given, dict) and all(
+        label in known and isinstance(weight, Real) and 1e-6 <= float(weight) <= 1e6
+        for label, weight in given.items()
+    ):
+        return tuple(float(given.get(label, 1)) for label in known)
+    raise InputError(
+        f'class_weight is "balanced", or gives weights from 1e-6 to 1e6 for the classes {known}; '
+        f"got {given!r}."
+    )
 
 
 def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDArray[np.intp]]:

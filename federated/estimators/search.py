@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,7 +64,7 @@ class MultisiteSVCCV(MultisiteClassifier):
         leave_site_out: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         loss: str = "hinge",
-        class_weight: str | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         tangent: bool = False,
         remove_covariates: bool = False,
         combat: bool = False,

@@ -1,6 +1,6 @@
 """One fit."""
 
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -23,7 +23,7 @@ class MultisiteSVC(MultisiteClassifier):
         The strength of the pull, which only "shared" has.
     loss : "hinge", "squared_hinge", "huberized_hinge" or "logistic"
         The last gives `predict_proba`.
-    class_weight : None or "balanced"
+    class_weight : None, "balanced" or a dict from class to weight
         "balanced" gives a site's two classes the same weight.
     tangent, remove_covariates, combat, standardize : bool
         Steps that are learnt from the training rows and applied to the features, in this order.
@@ -57,7 +57,7 @@ class MultisiteSVC(MultisiteClassifier):
         gamma: float = 2**-10,
         mu: float = 1.0,
         loss: str = "hinge",
-        class_weight: str | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         tangent: bool = False,
         remove_covariates: bool = False,
         combat: bool = False,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths.loss_steps import dual_step
-from federated.maths.losses import LOSSES, class_weights
+from federated.maths.losses import LOSSES, ClassWeight, class_weights
 
 PULL = 10.0  # cautious: a weaker one corrects an offset sooner, but harms a model that suits the site
 _GAP = 1e-7  # for each subject
@@ -26,7 +26,7 @@ def adapt(
     intercept: float,
     *,
     loss: str = "hinge",
-    class_weight: str | None = None,
+    class_weight: ClassWeight = None,
     pull: float = PULL,
 ) -> tuple[NDArray[np.float64], float]:
     """The new weights and intercept. `labels` are +1 and -1."""
@@ -45,7 +45,7 @@ def adapt(
     reach = np.vdot(rows, rows) / len(rows)
     give = before.var() / reach / pull if reach else 0.0
     offset_give = np.mean(before**2) / pull
-    shares = class_weights(signs) if class_weight else np.ones(len(signs))
+    shares = class_weights(signs, class_weight)
     multipliers = _multipliers(give * rows @ rows.T + offset_give, before, signs, shares, loss)
     adapted, change = weights.copy(), give * multipliers @ rows
     adapted[support] += change

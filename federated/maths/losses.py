@@ -79,8 +79,13 @@ LOSSES: dict[str, Loss] = {
 }
 
 
-def class_weights(labels: np.ndarray) -> np.ndarray:
-    """Weights with a mean of 1, under which the classes that are present weigh the same."""
+ClassWeight = str | tuple[float, ...] | None  # "balanced", or the weights of a control and of a case
+
+
+def class_weights(labels: np.ndarray, rule: ClassWeight) -> np.ndarray:
+    """For each subject. Balanced weights have a mean of 1, and give the classes present the same total."""
+    if rule != "balanced":
+        return np.array(rule or (1, 1), dtype=np.float64)[(labels > 0).astype(np.intp)]
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return len(labels) / (len(counts) * counts[classes])
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
-from federated.maths.losses import LOSSES
+from federated.maths.losses import LOSSES, ClassWeight
 from federated.maths.neighbours import Neighbourhood
 from federated.maths.penalties import PENALTIES
 
@@ -41,14 +41,14 @@ class Model:
     solver: str = "auto"
     centres: NDArray[np.float64] | None = None
     loss: str = "hinge"
-    class_weight: str | None = None
+    class_weight: ClassWeight = None
 
     def __post_init__(self) -> None:
         choices = {"penalty": PENALTIES, "coupling": COUPLINGS, "solver": SOLVERS, "loss": LOSSES}
         for name, known in choices.items():
             if getattr(self, name) not in tuple(known):
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
-        if self.class_weight not in (None, "balanced"):
+        if not isinstance(self.class_weight, tuple) and self.class_weight not in (None, "balanced"):
             raise InputError(f'Unknown class_weight {self.class_weight!r}. Use "balanced", or leave it out.')
         if self.solver == "paper":
             self._check_paper()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from federated.maths.couplings import CROSS_SITE, Coupling
+from federated.maths.losses import ClassWeight
 from federated.maths.model import Problem
 from federated.maths.penalties import PENALTIES
 from federated.protocol.solver_pb2 import Setup, Task
@@ -29,3 +30,7 @@ def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
 
 def as_task(problem: Problem) -> Task:
     return Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split, mu=problem.mu)
+
+
+def class_weight(setup: Setup) -> ClassWeight:
+    return "balanced" if setup.balanced else tuple(setup.class_weights) or None

@@ -18,6 +18,7 @@ from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
 from federated.protocol.scoring_pb2 import SearchRequest
 from federated.protocol.solver_pb2 import Setup, Task
+from federated.protocol.solver_setup import class_weight
 from federated.site.policy import Approved
 
 Terms = Iterator[tuple[str, bool]]  # what is compared, and whether it is as approved
@@ -130,7 +131,7 @@ def _search_terms(request: SearchRequest, plan: Plan) -> Terms:
 def _setup_terms(setup: Setup, model: Model, plan: Plan) -> Terms:
     for name in ("penalty", "coupling", "solver", "loss", "fit_intercept"):
         yield name, getattr(setup, name) == getattr(model, name)
-    yield "class_weight", setup.balanced == (model.class_weight == "balanced")
+    yield "class_weight", class_weight(setup) == model.class_weight
     if model.is_spatial:
         # Centres that two machines work out from one image can differ in their last digits.
         centres, own = setup.HasField("centres") and unpack(setup.centres), np.asarray(model.centres)

@@ -149,3 +149,11 @@ def test_features_of_absurd_size_are_refused(scale):
 def test_weights_that_nothing_penalises_are_refused():
     with pytest.raises(InputError, match="small positive lam"):
         fit(study(), penalty="graphnet", lam=0)
+
+
+@pytest.mark.parametrize("coupling", ["multitask", "pooled"])
+def test_class_weights_that_are_given(coupling):
+    data = study()
+    model = fit(data, coupling=coupling, lam=0.03, gamma=0.1, class_weight={0: 0.5, 1: 3})
+    assert model.coef_.any()
+    assert_certified(data, model)

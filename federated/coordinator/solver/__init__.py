@@ -42,6 +42,7 @@ def solve(
         solver=model.solver,
         loss=model.loss,
         balanced=model.class_weight == "balanced",
+        class_weights=model.class_weight if isinstance(model.class_weight, tuple) else (),
         fit_intercept=model.fit_intercept,
         centres=pack(np.asarray(model.centres, dtype=np.float64)) if model.is_spatial else None,
         n_sites=federation.n_sites,

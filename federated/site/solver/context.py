@@ -18,7 +18,7 @@ from federated.maths.pairs import Pairs
 from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Setup, Start
-from federated.protocol.solver_setup import coupling_of, precision
+from federated.protocol.solver_setup import class_weight, coupling_of, precision
 from federated.site.solver.features import Features
 
 _ONE_AT_A_TIME = Lock()
@@ -65,7 +65,7 @@ class Context:
         own_intercept = self.setup.fit_intercept and not pooled
         # An intercept of its own fits a single class at no cost, whatever the weights.
         idle = own_intercept and abs(labels.sum()) == len(labels)
-        shares = class_weights(labels) if self.setup.balanced else np.ones(len(rows))
+        shares = class_weights(labels, class_weight(self.setup))
         shares *= 0.0 if idle else 1 / (start.subjects if coupling.averaged else len(rows))
         return Part(
             rows=rows,
