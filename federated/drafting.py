@@ -196,9 +196,7 @@ def _model_settings(kind: str, site_sizes: Counter[str]) -> list[str]:
         _setting("tangent", True, note, on=tangent),
         "",
         "[model]",
-        _setting(
-            "penalty", "elastic_net", "to find edges: graphnet, fused_lasso or total_variation, with an atlas"
-        ),
+        _setting("penalty", "elastic_net", "or graphnet, fused_lasso or total_variation, with an atlas"),
         _setting(
             "coupling", "shared", 'or separate, pooled; in a consortium "multitask", which reveals less'
         ),
