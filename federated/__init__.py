@@ -4,12 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from federated.adapting import adapt_study
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
     from federated.gp.estimator import GPClassifier
     from federated.gp.validation import leave_one_out
-    from federated.prediction import predict_study
+    from federated.prediction import adapt_study, predict_study
     from federated.study import run_study
 
 __version__ = "0.2.0"
@@ -32,7 +31,7 @@ _HOMES = {
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
-    "adapt_study": "adapting",
+    "adapt_study": "prediction",
     "leave_one_out": "gp.validation",
     "predict_study": "prediction",
     "run_study": "study",

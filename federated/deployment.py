@@ -40,7 +40,7 @@ def deploy(
     if study.consortium:
         from federated.consortium.coordinator import consortium_federation as connect
     else:
-        from federated.engines.cluster import cluster_federation as connect
+        from federated.engines.ray.cluster import cluster_federation as connect
     results.prepare(out)
     with connect(study, atlas) as federation:
         description: dict[str, Any] = {

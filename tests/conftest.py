@@ -17,7 +17,7 @@ def shared() -> Path:
 @pytest.fixture(scope="module")
 def running_ray() -> Iterator[None]:
     """One quietly started Ray for a module's tests, since each start takes seconds."""
-    from federated.engines.ray_session import ray_session
+    from federated.engines.ray.session import ray_session
 
     with ray_session():
         yield

@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
 
 def _start(args: Namespace) -> None:
     """Run the cluster's head, or with --join a node that has a site's files, until Ctrl-C or SIGTERM."""
-    from federated.engines.node import run_head, run_worker
+    from federated.engines.ray.node import run_head, run_worker
     from federated.settings.cluster import checked_address
 
     try:

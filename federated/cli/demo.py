@@ -19,8 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from federated.simulated_files import write_study
     from federated.simulation import simulate
+    from federated.simulation.files import write_study
 
     print("These data are simulated: the scores below say nothing about any disease.", flush=True)
     study = simulate(regions=80, sites=4, subjects=400, effect=0.04, seed=1)

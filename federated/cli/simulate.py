@@ -30,8 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from federated.cli.progress import show_progress
     from federated.protocol.limits import MAX_REGIONS
-    from federated.simulated_files import require_empty, write_study
     from federated.simulation import simulate
+    from federated.simulation.files import require_empty, write_study
 
     if args.regions > MAX_REGIONS or args.subjects * max(args.regions**2 / 2, 2_000) > _MAX_VALUES:
         raise InputError(

@@ -141,7 +141,7 @@ def _preflight(args: Namespace) -> None:
 def _run(args: Namespace) -> None:
     """Serve approved studies, one after another, until stopped."""
     from federated.consortium.agent import run_agent
-    from federated.engines.ray_session import ray_session
+    from federated.engines.ray.session import ray_session
 
     member = _member(args)
     # Ray starts first: it sets its own signal handlers, and a process must not fork once it uses gRPC.

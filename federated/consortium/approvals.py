@@ -10,8 +10,8 @@ from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.consortium.records import Record
 from federated.consortium.snapshot import Snapshot
-from federated.kept_files import Versions, write_new
 from federated.settings.site import SitePrivacySettings
+from federated.storage.kept import Versions, write_new
 
 
 class ApprovalRecord(Record):

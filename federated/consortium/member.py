@@ -6,9 +6,9 @@ from federated.consortium import certificates
 from federated.consortium.certificates import public_key
 from federated.consortium.roster import Roster
 from federated.errors import InputError
-from federated.kept_files import Versions, read_small, write_new
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
+from federated.storage.kept import Versions, read_small, write_new
 
 
 class Member:

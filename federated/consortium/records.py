@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from federated.errors import InputError
-from federated.kept_files import read_small
+from federated.storage.kept import read_small
 
 FORMAT = 1
 

@@ -11,11 +11,11 @@ from federated.consortium.roster import changes
 from federated.consortium.snapshot import Snapshot
 from federated.consortium.wording import what_is_computed, what_leaves
 from federated.errors import InputError
-from federated.kept_files import read_small
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
 from federated.site.setup import Files
+from federated.storage.kept import read_small
 
 
 class Review:

@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from federated.checkpoints import Checkpoints
 from federated.coordinator.federation import Federation
 from federated.coordinator.solver.fit import Fit
 from federated.coordinator.solver.schedule import in_working_order
@@ -24,6 +23,7 @@ from federated.errors import SiteError, SitesRestarted
 from federated.maths.model import Problem
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.recovery_pb2 import ForgetRequest, RecallRequest
+from federated.storage.checkpoints import Checkpoints
 
 Outcome = TypeVar("Outcome")
 Solver = Callable[[Sequence[Problem]], Iterator[Fit]]

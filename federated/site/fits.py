@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from federated.checkpoints import Checkpoints
 from federated.errors import InputError
 from federated.protocol.layout import FINAL
 from federated.protocol.recovery_pb2 import RecallRequest
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
 from federated.site.solver import Solution
+from federated.storage.checkpoints import Checkpoints
 
 
 class Fits:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError
-from federated.kept_files import read_small, write_new
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
+from federated.storage.kept import read_small, write_new
 
 _SECRET_BYTES = 32
 

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.kept_files import write_new
+from federated.storage.kept import write_new
 
 FORMAT = 1
 

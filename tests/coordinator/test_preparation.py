@@ -19,7 +19,7 @@ from federated.maths.tangent import TOLERANCE
 from federated.maths.transform import Transform
 from federated.site.policy import Policy
 from tests.cohorts import setups
-from tests.preparers import Preparers, training_rows, unlabelled
+from tests.coordinator.preparers import Preparers, training_rows, unlabelled
 from tests.site_files import edges, pearson
 
 SIZES = (24, 16, 33)

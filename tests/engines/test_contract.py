@@ -24,8 +24,8 @@ from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.site.weights import SiteModel
 from tests.cohorts import FEATURES, cohort, setups
-from tests.engines.test_ray import process_of
-from tests.network import Members, connected
+from tests.engines.grpc.network import Members, connected
+from tests.engines.ray.test_engine import process_of
 
 COHORTS = [cohort(0, 30, 20, held_out=12), cohort(1, 15, 25), cohort(2, 12, 0)]
 MODEL = Model(FEATURES, "fused_lasso", "multitask", centres=lattice(6))

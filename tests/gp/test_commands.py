@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from federated import GPClassifier, leave_one_out
 from federated.cli import main
 from federated.gp import tables
-from tests.gp.plain import problem
+from tests.maths.gp.plain import problem
 
 ROWS, LABELS, _ = problem(0, 60, 5)
 TRAIN = "train_FNC.csv train_SBM.csv --labels train_labels.csv"

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from federated import GPClassifier, InputError, leave_one_out
 from federated.gp.calibration import calibration_bins
 from federated.maths.gp import posterior
-from tests.gp.plain import problem
+from tests.maths.gp.plain import problem
 
 
 @pytest.mark.filterwarnings("ignore")

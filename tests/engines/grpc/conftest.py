@@ -1,7 +1,7 @@
 import pytest
 
 from federated.engines.grpc import agent, engine
-from tests.network import Members
+from tests.engines.grpc.network import Members
 
 
 @pytest.fixture(autouse=True)

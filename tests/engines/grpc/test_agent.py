@@ -17,7 +17,7 @@ from federated.engines.grpc import Unreachable, probe
 from federated.engines.grpc.connection import SERVICE
 from federated.engines.grpc.frames import MAX_FRAME, Ticket, split
 from federated.engines.grpc.handshake import greeting
-from tests.network import HELLO, PAST, Authority, Echo, agent, at, eventually
+from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, eventually
 
 GREETING = greeting(bytes(16), HELLO)
 IMPOSTORS = {

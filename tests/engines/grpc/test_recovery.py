@@ -11,7 +11,7 @@ import pytest
 
 from federated.engines.grpc import connection
 from federated.errors import InputError, SiteError, SitesRestarted, SubjectError
-from tests.network import HELLO, Echo, Relay, agent, connected, eventually
+from tests.engines.grpc.network import HELLO, Echo, Relay, agent, connected, eventually
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from federated.engines.grpc.frames import PIECE, Ticket, gather, split
 from federated.engines.grpc.handshake import MAX_REFUSALS
 from federated.errors import InputError, SitesRestarted
 from federated.protocol.transport_pb2 import Join
-from tests.network import HELLO, PAST, Authority, Echo, agent, at, connected, eventually
+from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, connected, eventually
 
 JOIN = Join(memory=bytes(16)).SerializeToString()
 

@@ -10,7 +10,7 @@ import psutil
 
 from tests.namespaces import network
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[3]
 
 
 class Cluster:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from federated.engines.ray_session import quiet_ray
+from federated.engines.ray.session import quiet_ray
 from federated.errors import InputError
 from federated.settings.cluster import split_address
 

@@ -12,7 +12,7 @@ from federated.maths.gp import probit
 from federated.maths.gp.covariance import covariance, variances
 from federated.maths.gp.evidence import APPROXIMATIONS, Evidence
 from federated.maths.gp.geometry import Geometry
-from tests.gp.plain import by_quadrature, kernel_matrix, pairs_of, problem
+from tests.maths.gp.plain import by_quadrature, kernel_matrix, pairs_of, problem
 
 VALUES = np.array([0.7, 0.2, 2.0, 1.5])
 

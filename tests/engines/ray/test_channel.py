@@ -6,8 +6,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from federated.engines import channel
-from federated.engines.channel import Channel, listen
+from federated.engines.ray import channel
+from federated.engines.ray.channel import Channel, listen
 
 SECRET = bytes(range(32))
 

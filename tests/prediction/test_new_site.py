@@ -11,8 +11,8 @@ from nilearn.connectome import ConnectivityMeasure
 from scipy.stats import zscore
 
 from federated import InputError, MultisiteSVC, predict_study, run_study
-from federated.adapting import adapt_study
 from federated.cli import main
+from federated.prediction import adapt_study
 from federated.simulation import simulate
 from tests.site_files import Folder, series
 

@@ -14,7 +14,7 @@ from federated.maths.gp.diagnostics import effective_size, r_hat
 from federated.maths.gp.prior import Prior
 from federated.maths.gp.quantiles import move_at_fixed_quantiles
 from federated.maths.gp.surrogate import move_with_surrogate_data
-from tests.gp.plain import kernel_matrix, pairs_of, problem
+from tests.maths.gp.plain import kernel_matrix, pairs_of, problem
 
 ROWS = np.random.default_rng(0).normal(size=(16, 2))
 SCALED = ROWS / ROWS.std(axis=0, ddof=1)

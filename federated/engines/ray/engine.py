@@ -7,10 +7,10 @@ from typing import Self
 
 import psutil
 
-from federated.engines.actors import running_actors
 from federated.engines.cores import LOOPBACK, this_machine
-from federated.engines.link import Place
-from federated.engines.ray_session import ray_session
+from federated.engines.ray.actors import running_actors
+from federated.engines.ray.link import Place
+from federated.engines.ray.session import ray_session
 from federated.errors import InputError
 from federated.site.setup import SiteSetup
 

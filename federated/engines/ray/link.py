@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from federated import __version__
-from federated.engines.actor import SiteActor
-from federated.engines.channel import TICK, Channel
 from federated.engines.cores import Machine
+from federated.engines.ray.actor import SiteActor
+from federated.engines.ray.channel import TICK, Channel
 from federated.errors import SiteError
 from federated.site.setup import SiteSetup
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
-from federated.simulation import SimulatedStudy
+from federated.simulation.connectomes import SimulatedStudy
 
 _STUDY = """\
 # Simulated data, written by `federated simulate`. No real person is in it.

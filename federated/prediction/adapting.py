@@ -8,7 +8,7 @@ import numpy as np
 from federated.errors import InputError
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.losses import LOSSES
-from federated.prediction import NO_MEAN_MODEL, features_for, files_for, load_models
+from federated.prediction.saved import NO_MEAN_MODEL, features_for, files_for, load_models
 from federated.site.data import load_cohort, site_names
 from federated.site.setup import ONLY_SITE, Files
 from federated.site.weights import SiteModel

@@ -11,7 +11,7 @@ import numpy as np
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Arrays
-from federated.storage import atomic_write
+from federated.storage.atomic import atomic_write
 
 FORMAT = 1
 _HEADER = struct.Struct("<II")  # a checksum of all that follows it, and the format

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from federated.engines.cores import blas, threads_per_site
-from federated.engines.link import Link, Place
+from federated.engines.ray.link import Link, Place
 from federated.engines.turns import Turns
 from federated.errors import SiteError, SitesRestarted
 

@@ -12,14 +12,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from federated.engines import actors, link
-from federated.engines.ray import RayEngine
+from federated.engines.ray import RayEngine, actors, link
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Reply, Request
 from tests.cohorts import cohort, setups
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 DRIVER = """
 import os, signal, sys
 if sys.argv[1] == "success":

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from federated.engines.head import Unreachable, live_nodes, make_token, read_token
-from federated.engines.ray_session import (
+from federated.engines.ray.head import Unreachable, live_nodes, make_token, read_token
+from federated.engines.ray.session import (
     NODE_LABEL,
     NODE_PORTS,
     WORKER_PORTS,

@@ -12,12 +12,12 @@ import pytest
 
 from federated import run_study
 from federated.engines.simulated import simulated_secret
-from federated.simulated_files import write_study
 from federated.simulation import simulate
+from federated.simulation.files import write_study
 from federated.site.data import load_cohort
 from federated.site.from_file import setup_from_file
 from federated.site.weights import SiteModel
-from tests.clusters import running_cluster
+from tests.engines.ray.clusters import running_cluster
 
 MODEL = """
 [model]
@@ -52,8 +52,8 @@ print(json.dumps(sorted(opened)))
 OPEN = """
 import json, sys
 from federated.coordinator.cohorts import open_cohorts
-from federated.engines import link
-from federated.engines.cluster import cluster_federation
+from federated.engines.ray import link
+from federated.engines.ray.cluster import cluster_federation
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from federated import checkpoints
-from federated.checkpoints import Checkpoints
 from federated.errors import InputError
+from federated.storage import checkpoints
+from federated.storage.checkpoints import Checkpoints
 
 ARRAYS = [np.array([7]), np.array([[0.5, -2.0]])]
 

@@ -1,0 +1,76 @@
+"""Open a saved model, and check that other subjects have the features that it takes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from federated import results
+from federated.atlas import load_atlas
+from federated.errors import InputError
+from federated.settings.site import read_study_or_site
+from federated.site.cohort import Cohort
+from federated.site.data.subjects import read_subjects
+from federated.site.gp_file import SavedGp
+from federated.site.setup import Files
+from federated.site.weights import SiteModel
+
+NO_MEAN_MODEL = 'For a site that did not train, train a linear model with coupling = "shared" or "pooled".'
+_SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
+
+Saved = SiteModel | SavedGp
+
+
+def load_models(model: str | Path) -> list[Saved]:
+    path = Path(model).expanduser()
+    if path.suffix == ".npz":
+        return [(SavedGp if SavedGp.is_in(path) else SiteModel).load(path)]
+    found, out = results.read(path), path if path.is_dir() else path.parent
+    kind = SavedGp if found["model"].get("classifier") == "gp" else SiteModel
+    file_name = kind.file_name(found["model"]["id"])
+    if found.get("seed") is None:
+        raise InputError(
+            f"{path} is from real sites, whose models stay with them. Run this at a site, and give the "
+            f"{file_name} in its folder."
+        )
+    return [kind.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
+
+
+def files_for(saved: Saved, study: str | Path) -> Files:
+    """The subjects of a study or site file, if its settings give the features that the model takes."""
+    settings = read_study_or_site(study)
+    atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
+    files = Files(settings.local_data(), atlas)
+    if saved.measure not in (None, files.measure):
+        raise InputError(
+            f"The model was trained on {saved.measure}, but {study} gives {files.measure}. "
+            "Use the kind and connectivity of the study that trained it."
+        )
+    if saved.centres is not None:
+        centres = files.atlas.centres if files.atlas else np.zeros(0)
+        if centres.shape != saved.centres.shape or np.abs(centres - saved.centres).max() > _SAME_CENTRE:
+            raise InputError(
+                f"{study} does not give the atlas that the model was trained with. Give that atlas, with "
+                f"its {len(saved.centres)} regions in the same order."
+            )
+    if saved.transform.needs_covariates:
+        read_subjects(files.data, list(files.data.covariates), [])  # which refuses a table that lacks one
+    return files
+
+
+def features_for(saved: Saved, cohort: Cohort, site: str) -> np.ndarray:
+    """What the model's weights multiply."""
+    width = saved.n_features if isinstance(saved, SavedGp) else len(saved.weights)
+    if (n_features := cohort.features.shape[1]) != width:
+        raise InputError(
+            f"The model has {width:,} features, but the subjects at site {site!r} have "
+            f"{n_features:,}. Make their features as the training subjects' were made."
+        )
+    if saved.names_digest and cohort.names_digest not in ("", saved.names_digest):
+        raise InputError(
+            f"The files at site {site!r} name or order their regions differently from those that trained the "
+            "model. Write them in the same order."
+        )
+    try:
+        return saved.transform.apply(cohort.rows)
+    except InputError as error:
+        raise InputError(f"At site {site!r}: {error}") from None

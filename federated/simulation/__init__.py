@@ -1,0 +1,5 @@
+"""Simulated studies, as arrays or as files."""
+
+from federated.simulation.connectomes import SimulatedStudy, lattice, simulate
+
+__all__ = ["SimulatedStudy", "lattice", "simulate"]
