@@ -1,4 +1,12 @@
-"""Compile every .proto file here into federated/protocol/, or check that this has been done."""
+# /// script
+# requires-python = ">=3.11,<3.13"
+# dependencies = ["grpcio-tools==1.62.3"]
+# ///
+"""Compile every .proto file here into federated/protocol/, or check that this has been done.
+
+Run it with `uv run protos/generate.py`, which gives it an environment of its own. Generated code needs a
+protobuf at least as new as its compiler, so the compiler is an old one, which would hold protobuf back.
+"""
 
 import argparse
 import sys
@@ -31,7 +39,7 @@ def main() -> None:
     wanted, present = compiled(), generated(ROOT)
     stale = sorted(path for path in wanted.keys() | present.keys() if wanted.get(path) != present.get(path))
     if check and stale:
-        sys.exit(f"Stale: {', '.join(map(str, stale))}. Run: python protos/generate.py")
+        sys.exit(f"Stale: {', '.join(map(str, stale))}. Run: uv run protos/generate.py")
     for path in stale:
         if path in wanted:
             (ROOT / path).write_bytes(wanted[path])

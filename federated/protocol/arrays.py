@@ -1,7 +1,7 @@
 """NumPy arrays as messages."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -74,7 +74,12 @@ def _test_for(field: FieldDescriptor) -> Callable[[Any], bool] | None:
         return (lambda entries: all(map(of_value, entries.values()))) if of_value else None
     else:
         test = is_finite if field.message_type is Array.DESCRIPTOR else is_sound
-    return (lambda values: all(map(test, values))) if field.is_repeated else test
+    return lambda value: all(map(test, _items(value)))
+
+
+def _items(value: Any) -> Iterable[Any]:
+    """Releases of protobuf have no common way to ask whether a field is repeated, but its value tells."""
+    return (value,) if isinstance(value, float | Message) else value
 
 
 def is_finite(message: Array) -> bool:

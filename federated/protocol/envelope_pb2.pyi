@@ -10,8 +10,7 @@ from federated.protocol import weights_pb2 as _weights_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -63,7 +62,7 @@ class Request(_message.Message):
     masked: bool
     sits_out: str
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: _Optional[bool] = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("summands", "release", "failure", "masking")
@@ -112,4 +111,4 @@ class Failure(_message.Message):
     IS_INPUT_ERROR_FIELD_NUMBER: _ClassVar[int]
     cause: str
     is_input_error: bool
-    def __init__(self, cause: _Optional[str] = ..., is_input_error: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cause: _Optional[str] = ..., is_input_error: bool = ...) -> None: ...

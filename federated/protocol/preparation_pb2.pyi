@@ -2,8 +2,7 @@ from federated.protocol import array_pb2 as _array_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -21,7 +20,7 @@ class PreparationRequest(_message.Message):
         tangent: bool
         covariates: bool
         covariates_only: bool
-        def __init__(self, split: _Optional[int] = ..., sites: _Optional[int] = ..., tangent: _Optional[bool] = ..., covariates: _Optional[bool] = ..., covariates_only: _Optional[bool] = ...) -> None: ...
+        def __init__(self, split: _Optional[int] = ..., sites: _Optional[int] = ..., tangent: bool = ..., covariates: bool = ..., covariates_only: bool = ...) -> None: ...
     class Matrices(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
@@ -31,7 +30,7 @@ class PreparationRequest(_message.Message):
         CURVATURE_FIELD_NUMBER: _ClassVar[int]
         whitening: _array_pb2.Array
         curvature: bool
-        def __init__(self, whitening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., curvature: _Optional[bool] = ...) -> None: ...
+        def __init__(self, whitening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., curvature: bool = ...) -> None: ...
     class Covariates(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...

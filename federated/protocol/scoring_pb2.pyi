@@ -2,8 +2,7 @@ from federated.protocol import array_pb2 as _array_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -17,7 +16,7 @@ class SearchRequest(_message.Message):
     cells: int
     nested: bool
     permutations: int
-    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: _Optional[bool] = ..., permutations: _Optional[int] = ...) -> None: ...
+    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: bool = ..., permutations: _Optional[int] = ...) -> None: ...
 
 class SpreadRequest(_message.Message):
     __slots__ = ("split",)
@@ -33,7 +32,7 @@ class GridRequest(_message.Message):
     outer_fold: int
     resamples: int
     permuted: bool
-    def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ..., permuted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ..., permuted: bool = ...) -> None: ...
 
 class Predictions(_message.Message):
     __slots__ = ("cell_of_fold", "as_new_site")
@@ -41,7 +40,7 @@ class Predictions(_message.Message):
     AS_NEW_SITE_FIELD_NUMBER: _ClassVar[int]
     cell_of_fold: _containers.RepeatedScalarFieldContainer[int]
     as_new_site: bool
-    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: bool = ...) -> None: ...
 
 class MeanRequest(_message.Message):
     __slots__ = ()

@@ -2,8 +2,7 @@ from federated.protocol import array_pb2 as _array_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -47,7 +46,7 @@ class Setup(_message.Message):
     loss: str
     balanced: bool
     class_weights: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: _Optional[bool] = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: _Optional[bool] = ..., class_weights: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("key", "lam", "gamma", "split", "mu")
@@ -97,7 +96,7 @@ class Step(_message.Message):
     assess: bool
     iterate: Iterate
     certify: Certify
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., assess: _Optional[bool] = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("task", "growth", "subjects", "mean_square", "mean")
@@ -129,7 +128,7 @@ class Iterate(_message.Message):
     REPEATS_FIELD_NUMBER: _ClassVar[int]
     all_edges: bool
     repeats: int
-    def __init__(self, all_edges: _Optional[bool] = ..., repeats: _Optional[int] = ...) -> None: ...
+    def __init__(self, all_edges: bool = ..., repeats: _Optional[int] = ...) -> None: ...
 
 class Certify(_message.Message):
     __slots__ = ("scale", "case_share", "control_share", "multiples", "slack")

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from federated.protocol.array_pb2 import Array
-from federated.protocol.arrays import pack, unpack
+from federated.protocol.arrays import is_sound, pack, unpack
+from federated.protocol.envelope_pb2 import Arrays, Request
+from federated.protocol.solver_pb2 import SolverRequest
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "i8", "u1", ">f8"])
@@ -27,3 +29,13 @@ def test_only_numbers_can_be_sent(values):
 def test_malformed_arrays_are_refused(message):
     with pytest.raises(ValueError, match="Malformed"):
         unpack(message)
+
+
+@pytest.mark.parametrize("number", [0.5, np.nan, np.inf])
+def test_a_number_that_is_not_finite_is_found_in_single_and_repeated_fields(number):
+    messages = [
+        Arrays(arrays=[pack(np.ones(2)), pack(np.array([1, number]))]),
+        Request(solver=SolverRequest(setup={"class_weights": [1, number]})),
+        Request(solver=SolverRequest(setup={"tol": number})),
+    ]
+    assert [is_sound(message) for message in messages] == [number == 0.5] * 3
