@@ -3,17 +3,21 @@
 import hashlib
 import json
 import math
+import platform
 import re
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from federated.atlas import Atlas
 from federated.errors import InputError
 from federated.storage import atomic_write
 
 FORMAT = 1
 FILE = "results.json"
 _MAX_BYTES = 1 << 28
+_LIBRARIES = ("NumPy", "SciPy", "Numba")
 
 
 def site_folder(out: Path, site: str) -> Path:
@@ -39,7 +43,7 @@ def prepare(out: Path) -> None:
 
 def write(results: dict[str, Any], out: Path) -> dict[str, Any]:
     """Return what was written. Earlier results are kept under another name, and their weights stay usable."""
-    written: dict[str, Any] = _finite({"format": FORMAT, **results})
+    written: dict[str, Any] = _finite({"format": FORMAT, **results, "libraries": _libraries()})
     text = json.dumps(written, indent=2, allow_nan=False)
     text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
     path = out / FILE
@@ -79,6 +83,19 @@ def read(path: Path) -> dict[str, Any]:
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged or is not a results file ({error}). {remedy}") from None
     return results
+
+
+def atlas_fields(atlas: Atlas | None) -> dict[str, Any] | None:
+    """All of an atlas that a report needs."""
+    if atlas is None:
+        return None
+    known = {name: getattr(atlas, name) for name in ("names", "labels", "networks")}
+    return {"centres": atlas.centres.round(3).tolist(), **known}
+
+
+def _libraries() -> dict[str, str]:
+    """On this machine. A real site may have others."""
+    return {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
 def _finite(value: Any) -> Any:

@@ -73,9 +73,10 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
             "version": __version__,
             **sites.description,
             "traffic": asdict(federation.traffic),
+            "sent": federation.sent,
             "resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused},
         }
-        written = results.write(run | outcome, out)
+        written = results.write(run | outcome | {"atlas": results.atlas_fields(atlas)}, out)
         journal.discard(federation)
         return written
 

@@ -18,6 +18,13 @@ class Cohorts:
     counts: CohortCounts
     sites: dict[str, dict[str, Any]]  # what each released
     n_covariates: int = 0
+    covariates: tuple[str, ...] = ()  # their names, if they come from a table
+    measure: str = ""
+
+    def overall(self) -> dict[str, Any]:
+        """As results give it."""
+        about = {"features": self.n_features, "measure": self.measure, "covariates": list(self.covariates)}
+        return {"sites": len(self.sites), **about, **self.counts._asdict()}
 
 
 def open_cohorts(federation: Federation) -> Cohorts:
@@ -46,7 +53,10 @@ def open_cohorts(federation: Federation) -> Cohorts:
         )
     censuses = federation.releases(Request(census=CensusRequest()))
     sites = {name: _census(release) for name, release in censuses.items()}
-    return Cohorts(max(sizes.values()), counts, sites, schemas[federation.names[0]].n_covariates)
+    first = schemas[federation.names[0]]
+    return Cohorts(
+        first.n_features, counts, sites, first.n_covariates, tuple(first.covariates), first.measure
+    )
 
 
 def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -47,6 +48,7 @@ class Federation:
         self.names = tuple(engine.names)
         self.n_sites = len(self.names)
         self.traffic = Traffic()
+        self.sent: dict[str, dict[str, list[int]]] = {name: {} for name in self.names}  # messages and bytes
         self.sits_out = ""
         self._masks = _Masks()
         if masked and self.n_sites < FEWEST_SITES:
@@ -80,7 +82,7 @@ class Federation:
         self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
         request.guess.of_array[:] = self._masks.guess
         sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact").items()}
-        totals, exponents = masked_totals(sent, self._masks.guess, self._words)
+        totals, exponents = masked_totals(sent, self._masks.guess, partial(self._words, request))
         self._masks.guess = exponents if len(exponents) <= _MOST_GUESSES else []
         self._masks.agreed = True
         return totals
@@ -100,10 +102,9 @@ class Federation:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return FromEach(sites=sent)
 
-    def _words(self, exponents: list[int]) -> dict[str, memoryview]:
-        return self._read(
-            Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents))), read_words
-        )
+    def _words(self, asked: Request, exponents: list[int]) -> dict[str, memoryview]:
+        request = Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents)))
+        return self._read(request, read_words, part_of=asked)
 
     def _ask(self, request: Request, expected: str) -> dict[str, Reply]:
         def parse(answer: bytes) -> Reply:
@@ -114,14 +115,18 @@ class Federation:
 
         return self._read(request, parse)
 
-    def _read(self, request: Request, read: Callable[[bytes], Content]) -> dict[str, Content]:
+    def _read(
+        self, request: Request, read: Callable[[bytes], Content], part_of: Request | None = None
+    ) -> dict[str, Content]:
         message = request.SerializeToString()
         answers = self._engine.exchange(message)
         self.traffic.rounds += 1
         self.traffic.bytes_down += len(message) * len(self.names)
         self.traffic.bytes_up += sum(map(len, answers))
-        contents, failures = {}, {}
+        contents, failures, kind = {}, {}, (part_of or request).WhichOneof("kind") or ""
         for name, answer in zip(self.names, answers, strict=True):
+            messages, size = self.sent[name].get(kind, (0, 0))
+            self.sent[name][kind] = [messages + 1, size + len(answer)]
             try:
                 contents[name] = read(answer)
             except (DecodeError, ValueError):

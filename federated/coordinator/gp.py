@@ -44,7 +44,7 @@ def train_gp(
     held_out, held_out_sites = _test(federation) if has_held_out else (None, {})
     progress("Fitting the final model", 1, 1)
     return {
-        "cohort": {"sites": federation.n_sites, "features": cohorts.n_features, **cohorts.counts._asdict()},
+        "cohort": cohorts.overall(),
         **{part: validated.get(part) for part in ("estimate", "cross_validation", "search")},
         "confounds": confounds,
         "held_out": held_out,

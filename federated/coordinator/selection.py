@@ -34,6 +34,7 @@ class Selection:
     permutation_test: dict[str, Any] | None
     overall: Figures
     sites: dict[str, Figures]
+    fold_counts: NDArray[np.intp]  # for each feature, the folds whose fit of this cell selects it
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
     }
     found = estimate(federation, plan, predictions, overall)
     test = _permutation_test(federation, plan, grid.scores[0, 0, best]) if plan.permutations else None
-    return Selection(plan, plan.cells[best], search, found, test, overall, sites)
+    fold_counts = np.unpackbits(supports[:, best], axis=1, count=model.n_features).sum(axis=0, dtype=np.intp)
+    return Selection(plan, plan.cells[best], search, found, test, overall, sites, fold_counts)
 
 
 def named(model: Model, cell: Cell) -> dict[str, float]:

@@ -46,7 +46,7 @@ def train(
     held_out, held_out_sites = score_with_intervals(federation, Predictions()) if has_held_out else (None, {})
     progress("Fitting the final model", 1, 1)
     return {
-        "cohort": {"sites": federation.n_sites, "features": cohorts.n_features, **cohorts.counts._asdict()},
+        "cohort": cohorts.overall(),
         "estimate": chosen and chosen.estimate,
         "confounds": confounds,
         "permutation_test": chosen and chosen.permutation_test,
@@ -64,7 +64,7 @@ def train(
             for name in federation.names
         ],
         "search": chosen and chosen.search,
-        "model": final,
+        "model": final | {"fold_counts": chosen and chosen.fold_counts[final["selected"]].tolist()},
         "selection_frequency": frequency,
     }
 
@@ -143,6 +143,7 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "tol": plan.tol,
         "rounds": int(fit.rounds),
         "converged": bool(fit.converged),
+        "trace": [[int(at), *(float(f"{value:.6g}") for value in values)] for at, *values in fit.trace],
         "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
         "selected": np.flatnonzero(fit.support).tolist(),
     }

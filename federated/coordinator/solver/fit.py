@@ -1,6 +1,6 @@
 """What the coordinator learns of one fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ class Fit:
     rounds: int
     converged: bool
     support: NDArray[np.bool_]  # the edges that any site selected
+    trace: Sequence[Sequence[float]] = ()  # at each review: the round, and the estimated objective and bound
 
     @property
     def gap(self) -> float:

@@ -35,6 +35,7 @@ class TunedLane(Lane):
         step = self._begin(problem)
         smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
         review, bound, best = 3 if step.start.growth else 1, 0.0, np.inf
+        trace = []
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
             # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
@@ -50,6 +51,7 @@ class TunedLane(Lane):
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
             estimate = Estimate.read(scalars)
+            trace.append((rounds, estimate.objective, estimate.bound))
             if not np.isfinite(estimate.objective):
                 raise FloatingPointError(
                     f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "
@@ -59,7 +61,8 @@ class TunedLane(Lane):
                 problems = [problem, *multiples]
                 fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)
                 if fit.converged:
-                    return [fit, *(replace(other, rounds=0) for other in others if other.converged)]
+                    others = [replace(other, rounds=0) for other in others if other.converged]
+                    return [replace(fit, trace=trace), *others]
                 step, bound = Step(), fit.bound
             # The sites' steps are inexact, so over-relaxation is not certain to be stable.
             if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
@@ -68,7 +71,8 @@ class TunedLane(Lane):
             best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
             review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
-        return (yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound))
+        (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
+        return [replace(fit, trace=trace)]
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
