@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.predict import add_out, check_out
-from federated.cli.text import printable
+from federated.cli.out_file import add_out, check_out
+from federated.cli.text import say
 
 HELP = "Adapt a saved model to a new site's few labelled subjects, without the other sites."
 
@@ -19,14 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    check_out(args, "adapted.npz")
+    check_out(args)
     from federated.maths.adaptation import PULL
     from federated.prediction import adapt_study
 
     adapted = adapt_study(args.model, args.study, args.out, pull=PULL if args.pull is None else args.pull)
     used = adapted.settings["adapted"]
-    print(
-        f"Wrote {printable(str(args.out))}, adapted to {used['cases']:,} cases and {used['controls']:,} "
+    say(
+        f"Wrote {args.out}, adapted to {used['cases']:,} cases and {used['controls']:,} "
         "controls. Give it to `federated predict`, and judge it on other subjects than these."
     )
     return 0

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.text import printable
+from federated.cli.text import say_all
+from federated.text import printable
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -46,7 +47,7 @@ def run(args: Namespace) -> int:
         included = sum(not subject.reason for subject in check.subjects)
         n_features = max(site.n_features for site in check.sites.values())
         lines.append(f"No problems: {included:,} subjects with {n_features:,} features each.")
-    print("\n".join(map(printable, lines)))
+    say_all(lines)
     return 2 if check.problems else 0
 
 

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.groups import run_until_stopped, say, say_all, subcommands
+from federated.cli.groups import run_until_stopped, subcommands
+from federated.cli.text import say, say_all
 
 if TYPE_CHECKING:
     from federated.consortium.authority import Authority

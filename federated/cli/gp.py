@@ -1,17 +1,14 @@
 """`federated gp`"""
 
-import csv
-import io
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from federated.cli.gp_summary import INFERENCES, fit_lines
-from federated.cli.groups import say, say_all, subcommands
-from federated.cli.predict import add_out, check_out
+from federated.cli.groups import subcommands
+from federated.cli.out_file import add_out, check_out, open_out, write_rows
+from federated.cli.text import say, say_all
 from federated.errors import InputError
-from federated.storage import atomic_write
 
 if TYPE_CHECKING:
     from federated.gp.estimator import GPClassifier
@@ -33,7 +30,6 @@ def add_arguments(parser: ArgumentParser) -> None:
             "tables", type=Path, nargs="+", metavar="TABLE", help="features, with an Id column"
         )
         add_out(command, out)
-        command.set_defaults(example=out)
     for command in (fit, loo):
         option = command.add_argument
         option("--labels", type=Path, required=True, metavar="TABLE", help="Id, and Class: 1 case, 0 control")
@@ -47,11 +43,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    check_out(args, args.example)
+    check_out(args)
     inputs = [*args.tables, vars(args).get("labels") or args.model]
     if args.out.exists() and any(path.exists() and args.out.samefile(path) for path in inputs):
         raise InputError(f"{args.out} is one of the files to read. Give another --out.")
-    args.out.parent.mkdir(parents=True, exist_ok=True)
     args.action(args)
     return 0
 
@@ -62,11 +57,8 @@ def _fit(args: Namespace) -> None:
     from federated.site.gp_file import SavedGp
 
     gp, training = _prepare(args)
-    with atomic_write(
-        args.out
-    ) as file:  # opened first, so that a folder that cannot be written fails at once
-        with show_progress() as progress:
-            gp.fit_quietly(training.rows, training.is_case, progress)
+    with open_out(args) as file, show_progress() as progress:
+        gp.fit_quietly(training.rows, training.is_case, progress)
         SavedGp(gp.posterior_, {"inference": gp.inference}, tuple(training.columns)).write(file)
     say_all(fit_lines(gp))
     say(f"Wrote {args.out}. It holds the training subjects' features, so keep it as you keep those.")
@@ -89,17 +81,13 @@ def _predict(args: Namespace) -> None:
             "tables. A study's model is applied by `federated predict`."
         )
     joined, total, done = Joined(args.tables, saved.columns), count_subjects(args.tables), 0
-    with (
-        atomic_write(args.out) as file,
-        show_progress() as progress,
-        blas_threads(len(saved.posterior.geometry.rows)),
-    ):
-        _write_rows(file, [("Id", "Probability")])
+    threads = blas_threads(len(saved.posterior.geometry.rows))
+    with threads, open_out(args) as file, show_progress() as progress:
+        write_rows(file, [("Id", "Probability")], "\n")
         progress("Predicting", 0, total)
         for ids, rows in joined.blocks():
-            _write_rows(
-                file, zip(map(csv_text, ids), ndtr(saved.posterior.decisions(rows)).tolist(), strict=True)
-            )
+            probabilities = ndtr(saved.posterior.decisions(rows)).tolist()
+            write_rows(file, zip(map(csv_text, ids), probabilities, strict=True), "\n")
             for _ in ids:
                 progress("Predicting", done := done + 1, total)
     say(f"Wrote {args.out}: {done:,} subjects.")
@@ -114,7 +102,7 @@ def _loo(args: Namespace) -> None:
     if (kind := args.out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise InputError(f"{args.out} is to be a picture. End its name with .png, .pdf or .svg.")
     gp, training = _prepare(args)
-    with atomic_write(args.out) as file:
+    with open_out(args) as file:
         with show_progress() as progress:
             result = leave_one_out(gp, training.rows, training.is_case, exact=args.exact, progress=progress)
         calibration_plot(result).savefig(file, format=kind)
@@ -149,9 +137,3 @@ def _prepare(args: Namespace) -> tuple["GPClassifier", "Training"]:
     cases, (subjects, features) = training.is_case.sum(), training.rows.shape
     say(f"{subjects:,} subjects ({cases:,} cases), {features:,} features.")
     return gp, training
-
-
-def _write_rows(file: BinaryIO, rows: Iterable[tuple[str, object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    file.write(text.getvalue().encode())

@@ -4,9 +4,9 @@ import logging
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from federated.cli.text import printable
+from federated.text import printable_lines
 
 Action = Callable[[Namespace], None]
 
@@ -24,15 +24,6 @@ def subcommands(parser: ArgumentParser) -> Callable[[Action], ArgumentParser]:
     return add
 
 
-def say(*lines: str) -> None:
-    say_all(lines)
-
-
-def say_all(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(printable(line), flush=True)
-
-
 def run_until_stopped() -> None:
     """For commands that stay: a timed log on stderr, and an orderly end when a service manager asks."""
     handler = logging.StreamHandler()
@@ -45,4 +36,4 @@ def run_until_stopped() -> None:
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(map(printable, super().format(record).split("\n")))
+        return printable_lines(super().format(record))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.text import printable
+from federated.cli.text import say
 from federated.errors import InputError
 
 HELP = "Write a commented study or site file from a look at your subject table and folder."
@@ -41,5 +41,5 @@ def run(args: Namespace) -> int:
     with out.open("x", encoding="utf-8", errors="replace") as file:
         file.write(drafted.text)
     steps = [*drafted.to_do, f"Run: federated check {out}"]
-    print("\n".join(map(printable, [f"Wrote {out}. Next:", *(f"- {step}" for step in steps)])))
+    say(f"Wrote {out}. Next:", *(f"- {step}" for step in steps))
     return 0

@@ -1,13 +1,10 @@
 """`federated predict`"""
 
-import csv
-import io
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.text import printable
-from federated.errors import InputError
-from federated.storage import atomic_write
+from federated.cli.out_file import add_out, check_out, open_out, write_rows
+from federated.cli.text import say, say_all
 
 HELP = "Apply a saved model to the subjects of a study file."
 
@@ -20,39 +17,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_out(parser, "predictions.csv")
 
 
-def add_out(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument("--out", type=Path, default=Path(default), metavar="FILE", help=f"default: {default}")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
-
-
-def check_out(args: Namespace, example: str) -> None:
-    if args.out.is_dir():
-        raise InputError(f"{args.out} is a folder. Give --out a file name, such as {args.out / example}.")
-    if args.out.exists() and not args.overwrite:
-        raise InputError(f"{args.out} exists already. Give another --out, or replace it with --overwrite.")
-
-
 def run(args: Namespace) -> int:
-    check_out(args, "predictions.csv")
-    out: Path = args.out
+    check_out(args)
     from federated.cli.progress import show_progress
     from federated.prediction import predict_study
     from federated.tables.cells import csv_text
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(out) as file:  # opened first, so that a folder that cannot be written fails at once
-        with show_progress() as progress:
-            rows, excluded = predict_study(args.model, args.study, progress=progress)
-        text = io.StringIO()
-        csv.writer(text).writerows(
-            [
-                rows[0]._fields,
-                *(row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows),
-            ]
-        )
-        file.write(text.getvalue().encode())
+    with open_out(args) as file, show_progress() as progress:
+        rows, excluded = predict_study(args.model, args.study, progress=progress)
+        write_rows(file, [rows[0]._fields])
+        write_rows(file, (row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows))
     cases = sum(row.prediction == "case" for row in rows)
-    print(f"Wrote {printable(str(out))}: {len(rows):,} subjects, {cases:,} predicted to be cases.")
-    for reason, count in excluded.items():
-        print(f"Not predicted: {printable(reason)} ({count:,}).")
+    say(f"Wrote {args.out}: {len(rows):,} subjects, {cases:,} predicted to be cases.")
+    say_all(f"Not predicted: {reason} ({count:,})." for reason, count in excluded.items())
     return 0

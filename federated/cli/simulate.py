@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.text import printable
+from federated.cli.text import say
 from federated.errors import InputError
 
 HELP = "Write a simulated multisite study with a known answer, ready to fit."
@@ -48,6 +48,6 @@ def run(args: Namespace) -> int:
         )
         progress("Simulating", 1, 2)
         path = write_study(study, args.folder)
-    print(f"Simulated {args.subjects:,} subjects at {args.sites} sites, with {args.regions} regions.")
-    print(f"Next: federated fit {printable(shlex.quote(str(path)))}")
+    say(f"Simulated {args.subjects:,} subjects at {args.sites} sites, with {args.regions} regions.")
+    say(f"Next: federated fit {shlex.quote(str(path))}")
     return 0

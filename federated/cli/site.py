@@ -6,7 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.groups import run_until_stopped, say, say_all, subcommands
+from federated.cli.groups import run_until_stopped, subcommands
+from federated.cli.text import say, say_all
 from federated.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,6 +1,14 @@
-"""Users' own text, made safe to show."""
+"""Printing lines that may hold users' own text."""
+
+from collections.abc import Iterable
+
+from federated.text import printable
 
 
-def printable(text: str) -> str:
-    """Control characters, which a terminal would obey, become escapes."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+def say(*lines: str) -> None:
+    say_all(lines)
+
+
+def say_all(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), flush=True)

@@ -1,0 +1,38 @@
+"""For commands that write one file: its options, and writing it."""
+
+import csv
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO
+
+from federated.errors import InputError
+from federated.storage import atomic_write
+
+
+def add_out(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--out", type=Path, default=Path(default), metavar="FILE", help=f"default: {default}")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    parser.set_defaults(usual_out=default)
+
+
+def check_out(args: Namespace) -> None:
+    out = args.out
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out a file name, such as {out / args.usual_out}.")
+    if out.exists() and not args.overwrite:
+        raise InputError(f"{out} exists already. Give another --out, or replace it with --overwrite.")
+
+
+def open_out(args: Namespace) -> AbstractContextManager[BinaryIO]:
+    """Open it before the work, so that a folder that cannot be written fails at once."""
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    return atomic_write(args.out)
+
+
+def write_rows(file: BinaryIO, rows: Iterable[Iterable[object]], line_end: str = "\r\n") -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator=line_end).writerows(rows)
+    file.write(text.getvalue().encode())
