@@ -9,7 +9,7 @@ from federated.engines.turns import Turns
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 
-_WORTH_THREADS = 100_000  # numbers at a site; with fewer, handing over the GIL costs more than it gains
+_NUMBERS_WORTH_THREADS = 100_000  # at a site; with fewer, handing over the GIL costs more than it gains
 
 
 class LocalEngine:
@@ -30,5 +30,5 @@ class LocalEngine:
         self._cleanup.close()
 
     def exchange(self, request: bytes) -> list[bytes]:
-        in_threads = len(self.sites) > 1 and any(site.size() > _WORTH_THREADS for site in self.sites)
+        in_threads = len(self.sites) > 1 and any(site.size() > _NUMBERS_WORTH_THREADS for site in self.sites)
         return self._turns.run(lambda k: self.sites[k].answer(request), in_threads)

@@ -23,7 +23,7 @@ from federated.maths.gp.fitting import Sampling, fit
 from federated.maths.gp.geometry import Geometry
 from federated.maths.gp.model import PAPER, GpModel, Lengths
 
-_WORTH_THREADS = 1_500  # subjects; with fewer, NumPy's and SciPy's threads only get in each other's way
+_SUBJECTS_WORTH_THREADS = 1_500  # with fewer, NumPy's and SciPy's threads only get in each other's way
 
 
 class GPClassifier(ClassifierMixin, BaseEstimator):
@@ -155,4 +155,4 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
 
 
 def blas_threads(subjects: int) -> AbstractContextManager[object]:
-    return blas().limit(limits=1) if subjects < _WORTH_THREADS else nullcontext()
+    return blas().limit(limits=1) if subjects < _SUBJECTS_WORTH_THREADS else nullcontext()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from federated.cli import main
-from federated.engines.ray.head import read_token
+from federated.engines.ray.tokens import read_token
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings

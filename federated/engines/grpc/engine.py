@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -14,6 +13,7 @@ from federated.engines.grpc.frames import MAX_MESSAGE
 from federated.engines.grpc.handshake import Hello
 from federated.engines.grpc.seats import WORKING, Seats
 from federated.engines.grpc.service import Service
+from federated.engines.restarts import Restarts
 from federated.errors import InputError, SiteError, SitesRestarted, sites_by
 
 log = logging.getLogger("federated")
@@ -24,6 +24,7 @@ REMIND_SECONDS = 300.0
 MAX_RESTARTS = 20  # of one site at one step
 _SPARE_CALLS = 32  # at a time, for probes and for those who are turned away
 FAREWELL_SECONDS = 1.0
+_REMEDY = "Its own log may say why; it may be running out of memory."
 
 
 class GrpcEngine:
@@ -46,8 +47,7 @@ class GrpcEngine:
         self._patience = patience
         self._seats = Seats(self.names)
         self._service = Service(roster, hello, self._seats)
-        self._step = 0  # exchanges since the last restart
-        self._restarts = Counter[tuple[str, int]]()
+        self._restarts = Restarts(_REMEDY, at_one_point=MAX_RESTARTS)
 
     def __enter__(self) -> Self:
         calls, own = len(self.names) + _SPARE_CALLS, self._credentials
@@ -82,25 +82,14 @@ class GrpcEngine:
                 f"The study needs a message of {len(request):,} bytes, and the limit is {MAX_MESSAGE:,}. "
                 "Use an atlas with fewer regions."
             )
-        self._step += 1
+        self._restarts.note_exchange()
         try:
             self._seats.post(request)
             self._wait()
             return self._seats.collect()
         except SitesRestarted as restarted:
-            self._count_restarts(restarted.names)
+            self._restarts.note_lost(restarted.names)
             raise
-
-    def _count_restarts(self, names: Sequence[str]) -> None:
-        """A site that dies of the same request each time would have the study start again for ever."""
-        step, self._step = self._step, 0
-        self._restarts.update((name, step) for name in names)
-        if hopeless := [name for name in names if self._restarts[name, step] >= MAX_RESTARTS]:
-            cause = (
-                f"It restarted {MAX_RESTARTS} times at the same step. Its own log may say why; "
-                "it may be running out of memory."
-            )
-            raise SiteError(dict.fromkeys(hopeless, cause)) from None
 
     def _wait(self) -> None:
         start, told_at = time.monotonic(), 0.0

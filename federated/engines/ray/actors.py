@@ -13,11 +13,11 @@ from functools import partial
 
 from federated.engines.cores import blas, threads_per_site
 from federated.engines.ray.link import Link, Place
+from federated.engines.restarts import Restarts
 from federated.engines.turns import Turns
 from federated.errors import SiteError, SitesRestarted
 
-SAME_POINT = 4  # losses of one site at the same round, among its last ten, that end a study
-MOST_LOSSES = 200  # of one site, wherever they fall
+SAME_POINT = 4  # losses of one site at the same round that end a study
 
 
 class Actors:
@@ -26,33 +26,18 @@ class Actors:
     def __init__(self, links: Sequence[Link], turns: Turns, remedy: str) -> None:
         self.links = links
         self.names = tuple(link.place.name for link in links)
-        self._turns, self._remedy = turns, remedy
-        self._round = 0  # since the last restart, after which a study repeats its requests
-        self._losses: dict[str, list[int]] = {name: [] for name in self.names}  # the round of each
+        self._turns = turns
+        self._restarts = Restarts(remedy, at_one_point=SAME_POINT, among_last=10, in_all=200)
 
     def exchange(self, request: bytes) -> list[bytes]:
-        self._round += 1
+        self._restarts.note_exchange()
         # A site works only while one of these threads waits for it.
         replies = self._turns.run(lambda k: self.links[k].ask(request))
         if lost := [link.place.name for link in self.links if link.lost]:
-            self._give_up_if_hopeless(lost)
+            self._restarts.note_lost(lost)
             _at_each(self.links, self._turns, partial(Link.restart, since=time.monotonic()))
             raise SitesRestarted(lost)
         return [reply or b"" for reply in replies]
-
-    def _give_up_if_hopeless(self, lost: Sequence[str]) -> None:
-        point, self._round, causes = self._round, 0, {}
-        for name in lost:
-            rounds = self._losses[name]
-            rounds.append(point)
-            if rounds[-10:].count(point) >= SAME_POINT:
-                causes[name] = f"It was lost {SAME_POINT} times at the same point. {self._remedy}"
-            elif len(rounds) >= MOST_LOSSES:
-                causes[name] = f"It was lost {MOST_LOSSES} times. {self._remedy}"
-        if causes:
-            for name in causes:
-                self._losses[name].clear()  # a consortium's agent lives on, to serve the next study
-            raise SiteError(causes)
 
 
 @contextmanager

@@ -14,9 +14,10 @@ from federated.consortium.fingerprints import atlas_digest
 from federated.coordinator.federation import Federation
 from federated.engines.cores import Machine
 from federated.engines.ray.actors import running_actors
-from federated.engines.ray.head import live_nodes, read_token
+from federated.engines.ray.head import live_nodes
 from federated.engines.ray.link import Lost, Place
 from federated.engines.ray.session import NODE_LABEL, WORKER_PORTS, joined_session, quiet_ray, using_token
+from federated.engines.ray.tokens import read_token
 from federated.errors import InputError, SiteError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.files import read_settings

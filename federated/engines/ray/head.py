@@ -1,11 +1,8 @@
 """Reaching a cluster's head. Ray itself would try for minutes, and then give no cause."""
 
-import re
-import secrets
 import socket
 import threading
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 from federated.engines.ray.session import quiet_ray
@@ -13,32 +10,10 @@ from federated.errors import InputError
 from federated.settings.cluster import split_address
 
 _SECONDS = 5
-_LONGEST_TOKEN = 4096
 
 
 class Unreachable(InputError):
     """The head may answer later."""
-
-
-def make_token(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    path.touch(mode=0o600, exist_ok=False)
-    path.write_text(secrets.token_hex())
-
-
-def read_token(path: Path) -> str:
-    remedy = "Copy the token file from the cluster's head."
-    try:
-        with path.open("rb") as file:
-            content = file.read(2 * _LONGEST_TOKEN)
-    except OSError as error:
-        raise InputError(f"The cluster's token {path} cannot be read: {error.strerror}. {remedy}") from None
-    token = content.decode("utf-8-sig", errors="replace").strip()
-    if not re.fullmatch(f"[!-~]{{16,{_LONGEST_TOKEN}}}", token):
-        raise InputError(
-            f"{path} does not hold a token, which is one word of 16 or more characters. {remedy}"
-        )
-    return token
 
 
 def live_nodes(head: str) -> list[Any]:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from federated.engines.ray.head import Unreachable, live_nodes, make_token, read_token
+from federated.engines.ray.head import Unreachable, live_nodes
 from federated.engines.ray.session import (
     NODE_LABEL,
     NODE_PORTS,
@@ -19,6 +19,7 @@ from federated.engines.ray.session import (
     running_node,
     using_token,
 )
+from federated.engines.ray.tokens import make_token, read_token
 from federated.errors import InputError
 
 REJOIN_SECONDS = 3600

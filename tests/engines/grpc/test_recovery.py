@@ -129,7 +129,10 @@ def test_a_site_that_fails_is_opened_afresh(two, error):
 
 def test_a_site_that_always_fails_at_the_same_step_ends_the_study(one):
     site = Echo("a", lambda request: 1 / len(request))
-    with connected(one, {"a": site}) as engine, pytest.raises(SiteError, match="restarted 20 times"):
+    with (
+        connected(one, {"a": site}) as engine,
+        pytest.raises(SiteError, match="lost 20 times at the same point"),
+    ):
         for _ in range(21):
             with suppress(SitesRestarted):
                 engine.exchange(b"1")

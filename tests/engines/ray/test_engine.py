@@ -140,13 +140,10 @@ def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
             engine.exchange(request)
         assert "Waiting for site 'site1'. Its process ended." in caplog.text
 
-        process_of(engine, 1).kill()
+        assert engine.exchange(request) == expected
+        process_of(engine, 1).kill()  # at the point where it hung
         with pytest.raises(SiteError, match=r"site 'site1': It was lost 2 times at the same point.*memory"):
             engine.exchange(request)
-
-        with pytest.raises(SitesRestarted):  # as when a consortium's agent begins another study
-            engine.exchange(request)
-        assert engine.exchange(request) == expected
         assert process_of(engine, 0) == bystander
         assert not psutil.wait_procs([hung], timeout=60)[1]
     assert "site0" not in caplog.text
