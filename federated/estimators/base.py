@@ -1,7 +1,6 @@
-"""What both estimators do: run a study of the caller's rows, and predict from its weights."""
+"""What both estimators have in common."""
 
 from copy import copy
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,12 +13,9 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from federated.coordinator.cohorts import open_cohorts
-from federated.coordinator.journal import Journal
-from federated.coordinator.new_sites import mean_model
 from federated.coordinator.plan import Plan
-from federated.coordinator.training import train, warn_if_unconverged
-from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
+from federated.coordinator.training import warn_if_unconverged
+from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.inputs import (
     codes,
@@ -30,22 +26,17 @@ from federated.estimators.inputs import (
     two_classes,
     weight_of_classes,
 )
+from federated.estimators.sites import NEW_SITE, locate
+from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
 from federated.maths.preparation import Preparation
-from federated.maths.transform import Rows, Transform
-from federated.protocol.arrays import unpack
-from federated.protocol.envelope_pb2 import Request
-from federated.protocol.weights_pb2 import WeightsRequest
-from federated.site.cohort import Cohort
-from federated.site.policy import Policy
-from federated.site.setup import ONLY_SITE, SiteSetup
+from federated.maths.transform import Rows
+from federated.site.setup import ONLY_SITE
 
 AtlasSpec = str | Path | ArrayLike | None
 
-# The caller holds every row already.
-_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
 _ROUTED = {"sites": True, "covariates": True}
 
@@ -79,22 +70,15 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         """Above 0 means `classes_[1]`."""
         check_is_fitted(self)
         features = validate_data(self, X, reset=False, ensure_all_finite=False)
-        site_of, row_of_site = self._locate(sites, len(features))
+        site_of, row_of_site = locate(sites, len(features), self.sites_, has_mean=hasattr(self, "mean_coef_"))
         if self._transforms[0].steps:
-            assert_all_finite(features, input_name="X")
-            given = Rows(features, covariate_table(covariates, len(features)))
-            features = np.empty(features.shape, dtype=np.float32)
-            for site, row in enumerate(row_of_site):
-                (rows,) = np.nonzero(site_of == site)
-                transform = self._transforms[0].for_new_site() if row < 0 else self._transforms[row]
-                features[rows] = transform.apply(_rows_of(given, rows))
+            features = self._transformed(features, covariates, site_of, row_of_site)
         weights, intercepts = self.coef_, self.intercept_
-        if (row_of_site < 0).any():
-            weights, intercepts = (
-                np.vstack([weights, self.mean_coef_]),
-                np.append(intercepts, self.mean_intercept_),
-            )
-        values = decisions(features, weights, intercepts, (row_of_site % len(weights))[site_of])
+        if NEW_SITE in row_of_site:
+            row_of_site[row_of_site == NEW_SITE] = len(weights)
+            weights = np.vstack([weights, self.mean_coef_])
+            intercepts = np.append(intercepts, self.mean_intercept_)
+        values = decisions(features, weights, intercepts, row_of_site[site_of])
         # A NaN in a row shows in its decision, which saves a pass over X.
         assert_all_finite(features[~np.isfinite(values)], input_name="X")
         return values
@@ -143,10 +127,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Site {site!r} has its own weights already. Give the new site another name.")
         features = validate_data(self, X, reset=False)
         signs = signs_or_unknown(y, self.classes_, len(features))
-        given, shared = (
-            Rows(features, covariate_table(covariates, len(features))),
-            self._transforms[0].for_new_site(),
-        )
+        given = Rows(features, covariate_table(covariates, len(features)))
+        shared = self._transforms[0].for_new_site()
         weights, intercept = adapt(
             shared.apply(given)[signs != 0],
             signs[signs != 0],
@@ -170,6 +152,22 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _transformed(
+        self,
+        features: np.ndarray,
+        covariates: ArrayLike | None,
+        site_of: NDArray[np.intp],
+        row_of_site: NDArray[np.intp],
+    ) -> NDArray[np.float32]:
+        assert_all_finite(features, input_name="X")
+        given = Rows(features, covariate_table(covariates, len(features)))
+        transformed = np.empty(features.shape, dtype=np.float32)
+        for site, row in enumerate(row_of_site):
+            (rows,) = np.nonzero(site_of == site)
+            transform = self._transforms[0].for_new_site() if row == NEW_SITE else self._transforms[row]
+            transformed[rows] = transform.apply(take(given, rows))
+        return transformed
 
     def _train(
         self,
@@ -200,49 +198,33 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             check_groups(model, zip(group_of.tolist(), site_of.tolist(), strict=True))
         given = Rows(features, covariate_table(covariates, len(labels)))
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
-        setups = [
-            SiteSetup(
-                name=str(name),
-                source=_cohort(given, signs, group_of, np.flatnonzero(site_of == k)),
-                policy=_OPEN_POLICY,
-                secret=simulated_secret(seed, str(name)),
-            )
+        cohorts = {
+            str(name): cohort_of(np.flatnonzero(site_of == k), given, signs, group_of)
             for k, name in enumerate(names)
-        ]
+        }
         if preparation:
             assert_all_finite(features, input_name="X")
         try:
-            results = self._run(setups, model, plan)
+            trained = train_sites(cohorts, model, plan, seed=seed, engine=self.engine, masked=self.masked)
         except (InputError, SiteError):
             # The solver stops at a value that is not finite, so a sound fit is spared a pass over X.
             assert_all_finite(features, input_name="X")
             raise
         self.classes_, self.sites_ = classes, names
-        self.objective_, self.gap_, self.n_iter_ = (
-            results["model"][key] for key in ("objective", "gap", "rounds")
+        self._keep(trained)
+        warn_if_unconverged(trained.results)
+        return trained.results
+
+    def _keep(self, trained: Trained) -> None:
+        self.coef_, self.intercept_, self._transforms = (
+            trained.weights,
+            trained.intercepts,
+            trained.transforms,
         )
-        warn_if_unconverged(results)
-        return results
-
-    def _run(self, setups: list[SiteSetup], model: Model, plan: Plan) -> dict[str, Any]:
-        with simulated_federation(setups, self.engine, self.masked) as federation:
-
-            def attempt() -> dict[str, Any]:
-                results = train(federation, open_cohorts(federation), model, plan)
-                releases = federation.releases(Request(weights=WeightsRequest())).values()
-                if model.has_mean:
-                    mean = mean_model(federation)
-                    self.mean_coef_, self.mean_intercept_ = mean[:-1], float(mean[-1])
-                self._transforms = [
-                    Transform.from_arrays({n: unpack(a) for n, a in r.transform.items()}, model.n_features)
-                    for r in releases
-                ]
-                released = [unpack(release.weights) for release in releases]
-                self.intercept_ = np.array([row[-1] for row in released])
-                self.coef_ = np.stack([row[:-1] for row in released])
-                return results
-
-            return Journal().persist(federation, attempt) | {"traffic": asdict(federation.traffic)}
+        if trained.mean is not None:
+            self.mean_coef_, self.mean_intercept_ = trained.mean[:-1], float(trained.mean[-1])
+        final = trained.results["model"]
+        self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
     def _strengths(self) -> dict[str, tuple[float, ...] | None]:
         names = ("lam", "gamma", "mu") if self.coupling == "shared" else ("lam", "gamma")
@@ -262,41 +244,3 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             centres = load_atlas(self.atlas).centres
         settings = (self.penalty, self.coupling, bool(self.fit_intercept), self.solver)
         return Model(n_features, *settings, centres, self.loss, weight_of_classes(self.class_weight, classes))
-
-    def _locate(self, sites: ArrayLike | None, subjects: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Each subject's site, and each such site's row of `coef_`, or -1 if it did not train."""
-        has_mean = hasattr(self, "mean_coef_")
-        if sites is None:
-            if len(self.sites_) > 1 and not has_mean:
-                raise InputError(
-                    "Each site has its own weights, so pass sites=, with the site of every row. Inside "
-                    "GridSearchCV or cross_val_score, call sklearn.set_config(enable_metadata_routing=True) "
-                    "first, and leave `scoring` unset."
-                )
-            return np.zeros(subjects, dtype=np.intp), np.array([0 if len(self.sites_) == 1 else -1])
-        names, site_of = codes(sites, "sites", subjects)
-        known = {name: row for row, name in enumerate(self.sites_.tolist())}
-        if not has_mean and (unknown := [name for name in names.tolist() if name not in known]):
-            raise InputError(
-                f"The model has no weights for site {unknown[0]!r}; it was trained at "
-                f'{", ".join(map(repr, known))}. To predict at a new site, use coupling="shared" or "pooled".'
-            )
-        spellings = {str(name).strip().casefold(): name for name in known}
-        for name in names.tolist():
-            if name not in known and (meant := spellings.get(str(name).strip().casefold())) is not None:
-                raise InputError(f"Site {name!r} did not train, but {meant!r} did. Write it in the same way.")
-        return site_of, np.array([known.get(name, -1) for name in names.tolist()], dtype=np.intp)
-
-
-def _rows_of(given: Rows, rows: NDArray[np.intp]) -> Rows:
-    covariates = None if given.covariates is None else given.covariates[rows]
-    return replace(given, features=take(given.features, rows), covariates=covariates)
-
-
-def _cohort(
-    given: Rows, signs: NDArray[np.int8], groups: NDArray[np.intp] | None, rows: NDArray[np.intp]
-) -> Cohort:
-    own, ids = _rows_of(given, rows), tuple(map(str, rows.tolist()))
-    return Cohort(
-        ids, own.features, signs[rows], None if groups is None else groups[rows], covariates=own.covariates
-    )

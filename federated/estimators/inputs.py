@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from federated.errors import InputError
 from federated.maths.losses import ClassWeight
+from federated.maths.transform import Rows
 
 
 def strengths(values: float | Sequence[float], name: str) -> tuple[float, ...]:
@@ -82,10 +83,11 @@ def covariate_table(values: ArrayLike | None, subjects: int) -> NDArray[np.float
     return table.reshape(subjects, -1)
 
 
-def take(table: np.ndarray, rows: NDArray[np.intp]) -> np.ndarray:
-    """The rows are sorted. If they are all one run, a view will do."""
+def take(given: Rows, rows: NDArray[np.intp]) -> Rows:
+    """The rows are sorted. If they are all one run, a view of the features will do."""
     is_one_run = rows[-1] - rows[0] + 1 == len(rows)
-    return np.ascontiguousarray(table[rows[0] : rows[-1] + 1] if is_one_run else table[rows])
+    features = given.features[rows[0] : rows[-1] + 1] if is_one_run else given.features[rows]
+    return Rows(np.ascontiguousarray(features), None if given.covariates is None else given.covariates[rows])
 
 
 def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.int8]:

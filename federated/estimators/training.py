@@ -1,0 +1,70 @@
+"""A study of the caller's rows, with a simulated site for each of its sites."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.federation import Federation
+from federated.coordinator.journal import Journal
+from federated.coordinator.new_sites import mean_model
+from federated.coordinator.plan import Plan
+from federated.coordinator.training import train
+from federated.engines.simulated import simulated_federation, simulated_secret
+from federated.estimators.inputs import take
+from federated.maths.model import Model
+from federated.maths.transform import Rows, Transform
+from federated.protocol.arrays import unpack
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.weights_pb2 import WeightsRequest
+from federated.site.cohort import Cohort
+from federated.site.policy import Policy
+from federated.site.setup import SiteSetup
+
+# The caller holds every row already.
+_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
+
+
+class Trained(NamedTuple):
+    results: dict[str, Any]
+    weights: NDArray[np.float64]  # sites × features
+    intercepts: NDArray[np.float64]
+    transforms: list[Transform]
+    mean: NDArray[np.float64] | None  # the mean model's weights, and then its intercept
+
+
+def cohort_of(
+    rows: NDArray[np.intp], given: Rows, signs: NDArray[np.int8], groups: NDArray[np.intp] | None
+) -> Cohort:
+    own, ids = take(given, rows), tuple(map(str, rows.tolist()))
+    own_groups = None if groups is None else groups[rows]
+    return Cohort(ids, own.features, signs[rows], own_groups, covariates=own.covariates)
+
+
+def train_sites(
+    cohorts: Mapping[str, Cohort], model: Model, plan: Plan, *, seed: int, engine: str, masked: bool
+) -> Trained:
+    setups = [
+        SiteSetup(name, cohort, policy=_OPEN_POLICY, secret=simulated_secret(seed, name))
+        for name, cohort in cohorts.items()
+    ]
+    with simulated_federation(setups, engine, masked) as federation:
+        return Journal().persist(federation, lambda: _attempt(federation, model, plan))
+
+
+def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:
+    results = train(federation, open_cohorts(federation), model, plan)
+    releases = federation.releases(Request(weights=WeightsRequest())).values()
+    mean = mean_model(federation) if model.has_mean else None
+    released = [unpack(release.weights) for release in releases]
+    learnt = [{name: unpack(array) for name, array in release.transform.items()} for release in releases]
+    return Trained(
+        results | {"traffic": asdict(federation.traffic)},
+        np.stack([row[:-1] for row in released]),
+        np.array([row[-1] for row in released]),
+        [Transform.from_arrays(arrays, model.n_features) for arrays in learnt],
+        mean,
+    )
