@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from federated.comparison.running import compare_study
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
     from federated.gp.estimator import GPClassifier
@@ -19,6 +20,7 @@ __all__ = [
     "MultisiteSVCCV",
     "SiteError",
     "adapt_study",
+    "compare_study",
     "leave_one_out",
     "predict_study",
     "run_study",
@@ -32,6 +34,7 @@ _HOMES = {
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
     "adapt_study": "prediction",
+    "compare_study": "comparison.running",
     "leave_one_out": "gp.validation",
     "predict_study": "prediction",
     "run_study": "study",

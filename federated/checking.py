@@ -12,6 +12,7 @@ from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.maths.covariates import clash, codings
 from federated.maths.preparation import least_left_out
+from federated.planning import model_and_plan, study_atlas
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.data import covariates, unmatched
@@ -21,7 +22,6 @@ from federated.site.data.roster import Roster, draw_up, nobody_left
 from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
 from federated.site.setup import ONLY_SITE
-from federated.study import model_and_plan, study_atlas
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
 """Where a study's sites run: simulated on this machine, on a Ray cluster, or in a consortium."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from federated import results
+from federated import __version__, results
 from federated.atlas import Atlas
+from federated.coordinator.cohorts import Cohorts, open_cohorts
 from federated.coordinator.federation import Federation
+from federated.coordinator.plan import Progress
 from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.maths.gp.model import GpModel
@@ -19,20 +23,52 @@ from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 
 
-@dataclass(frozen=True)
+@dataclass
 class Deployment:
+    """Sites that have started. `groups` and `folders` are known only to the owner of all of them."""
+
     federation: Federation
+    atlas: Atlas | None
     description: dict[str, Any]  # for results.json
-    check_cohorts: Callable[[], None] = lambda: None  # once they are read; needs the owner of all sites
+    groups: Sequence[tuple[str, str]] = ()  # each subject's group and site
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    _opened: float | None = None  # when the data had first been read
+
+    def check_model(self, model: Model | GpModel) -> None:
+        if isinstance(model, Model):
+            check_groups(model, self.groups)
+
+    def open(self, progress: Progress) -> Cohorts:
+        progress("Reading the sites' data", 0, 1)
+        cohorts = open_cohorts(self.federation)
+        check_no_scan_is_shared(self.folders)
+        progress("Reading the sites' data", 1, 1)
+        self._opened = self._opened or time.perf_counter()
+        return cohorts
+
+    def usage(self) -> dict[str, Any]:
+        """What has been sent so far."""
+        return {"traffic": asdict(self.federation.traffic), "sent": deepcopy(self.federation.sent)}
+
+    def record(self, started: float, outcome: dict[str, Any]) -> dict[str, Any]:
+        """`outcome` as it is stored, with how it was run. `started` is a `time.perf_counter`."""
+        opened = max(self._opened or started, started)
+        seconds = {"starting": opened - started, "training": time.perf_counter() - opened}
+        return {
+            "version": __version__,
+            **self.description,
+            **self.usage(),
+            "seconds": {part: round(value, 2) for part, value in seconds.items()},
+            **outcome,
+            "atlas": results.atlas_fields(self.atlas),
+        }
 
 
 @contextmanager
-def deploy(
-    study: StudySettings, atlas: Atlas | None, model: Model | GpModel, out: Path, engine: str | None
-) -> Iterator[Deployment]:
+def deploy(study: StudySettings, atlas: Atlas | None, out: Path, engine: str | None) -> Iterator[Deployment]:
     """`engine` overrides that of a simulation."""
     if study.data:
-        with _simulate(study, atlas, model, out, engine or study.engine) as deployment:
+        with _simulate(study, atlas, out, engine or study.engine) as deployment:
             yield deployment
         return
     if engine:
@@ -48,17 +84,13 @@ def deploy(
             "seed": None,
             "unused_sites": {},
         }
-        yield Deployment(federation, description | {"privacy": {"masked": federation.masked}})
+        yield Deployment(federation, atlas, description | {"privacy": {"masked": federation.masked}})
 
 
 @contextmanager
-def _simulate(
-    study: StudySettings, atlas: Atlas | None, model: Model | GpModel, out: Path, engine: str
-) -> Iterator[Deployment]:
+def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str) -> Iterator[Deployment]:
     data, privacy = study.local_data(), study.privacy
     names, unused, groups = split_into_sites(data, labelled=True)
-    if isinstance(model, Model):
-        check_groups(model, groups)
     folders = {name: results.site_folder(out, name) for name in names}
     policy = Policy(privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, simulated=True)
     setups = [
@@ -80,4 +112,4 @@ def _simulate(
         "privacy": privacy.model_dump(),
     }
     with simulated_federation(setups, engine, privacy.masked) as federation:
-        yield Deployment(federation, description, lambda: check_no_scan_is_shared(folders))
+        yield Deployment(federation, atlas, description, groups, folders)

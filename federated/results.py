@@ -41,12 +41,10 @@ def prepare(out: Path) -> None:
         ) from None
 
 
-def write(results: dict[str, Any], out: Path) -> dict[str, Any]:
+def write(results: dict[str, Any], out: Path, file_name: str = FILE) -> dict[str, Any]:
     """Return what was written. Earlier results are kept under another name, and their weights stay usable."""
     written: dict[str, Any] = _finite({"format": FORMAT, **results, "libraries": _libraries()})
-    text = json.dumps(written, indent=2, allow_nan=False)
-    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
-    path = out / FILE
+    path = out / file_name
     if path.exists():
         earlier = path.read_bytes()
         try:
@@ -56,8 +54,15 @@ def write(results: dict[str, Any], out: Path) -> dict[str, Any]:
         with atomic_write(out / f"results-{name}.json") as file:
             file.write(earlier)
     with atomic_write(path) as file:
-        file.write(f"{text}\n".encode())
+        file.write(as_json(written))
     return written
+
+
+def as_json(content: dict[str, Any]) -> bytes:
+    """Indented, but with each list of numbers on one line."""
+    text = json.dumps(content, indent=2, allow_nan=False)
+    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
+    return f"{text}\n".encode()
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -19,6 +19,7 @@ COMMANDS = (
     "init",
     "check",
     "fit",
+    "compare",
     "predict",
     "adapt",
     "gp",

@@ -6,9 +6,9 @@ from federated.atlas import Atlas
 from federated.consortium.fingerprints import atlas_digest, digest
 from federated.consortium.roster import Roster
 from federated.maths.gp.model import GpModel
+from federated.planning import model_and_plan
 from federated.settings.study import StudySettings
 from federated.site.policy import Approved
-from federated.study import model_and_plan
 
 
 @dataclass(frozen=True)

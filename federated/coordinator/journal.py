@@ -19,7 +19,7 @@ import numpy as np
 from federated.coordinator.federation import Federation
 from federated.coordinator.solver.fit import Fit
 from federated.coordinator.solver.schedule import in_working_order
-from federated.errors import SiteError, SitesRestarted
+from federated.errors import SitesRestarted
 from federated.maths.model import Problem
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.recovery_pb2 import ForgetRequest, RecallRequest
@@ -35,8 +35,8 @@ class Journal:
     """`study` is all that decides the fits, but for the sites' data. With no folder, nothing is kept."""
 
     def __init__(self, folder: Path | None = None, study: Any = None) -> None:
-        self._study = hashlib.sha256(json.dumps(study, sort_keys=True).encode()).hexdigest()[:32]
-        self.checkpoints = Checkpoints(folder, self._study) if folder else None
+        self.study = hashlib.sha256(json.dumps(study, sort_keys=True).encode()).hexdigest()[:32]
+        self.checkpoints = Checkpoints(folder, self.study) if folder else None
         self.model_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self.attempts = self.fits_reused = 0
         if self.checkpoints and (start := self.checkpoints.load("start")):
@@ -45,14 +45,17 @@ class Journal:
     def persist(self, federation: Federation, work: Callable[[], Outcome]) -> Outcome:
         """Do `work` until it ends without a site having restarted. The engine ends a hopeless wait."""
         while True:
-            self.attempts, self.fits_reused = self.attempts + 1, 0
-            if self.checkpoints:
-                self.checkpoints.save("start", [np.array([self.attempts])])
+            self.count_attempt()
             try:
                 federation.begin()
                 return work()
             except SitesRestarted as restarted:
                 _log.warning("Restarted: %s. Going on from the finished fits.", restarted)
+
+    def count_attempt(self) -> None:
+        self.attempts, self.fits_reused = self.attempts + 1, 0
+        if self.checkpoints:
+            self.checkpoints.save("start", [np.array([self.attempts])])
 
     def fits(
         self, federation: Federation, stage: str, problems: Sequence[Problem], n_features: int, solve: Solver
@@ -64,7 +67,7 @@ class Journal:
         chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems)}
         records = {name: record for name, chain in chains.items() if (record := self._load(name, chain))}
         attempt = secrets.randbits(63)
-        request = RecallRequest(study=self._study, stage=stage, attempt=attempt)
+        request = RecallRequest(study=self.study, stage=stage, attempt=attempt)
         for name, record in records.items():
             request.keys.extend(problem.key for problem in chains[name])
             request.attempts.extend([record[0].item()] * len(chains[name]))
@@ -88,10 +91,7 @@ class Journal:
         """Once the results are safe. A site that is gone by now keeps its checkpoints, which do no harm."""
         if self.checkpoints:
             self.checkpoints.discard()
-            try:
-                federation.total(Request(forget=ForgetRequest(study=self._study)))
-            except (SiteError, SitesRestarted) as error:
-                _log.warning("The results are written, but checkpoints may be left at sites. %s", error)
+            federation.total(Request(forget=ForgetRequest(study=self.study)))
 
     def _load(self, name: str, chain: Sequence[Problem]) -> list[np.ndarray] | None:
         record = self.checkpoints.load(name) if self.checkpoints else None

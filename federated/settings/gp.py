@@ -29,7 +29,9 @@ def check_classifier(classifier: str, tables: dict[str, Section], has_gp_table: 
     """A setting of the other classifier would be ignored without a word."""
     if classifier != "gp":
         if has_gp_table:
-            raise ValueError('[gp] has no effect. Add classifier = "gp" under [model], or remove [gp].')
+            raise ValueError(
+                '[gp] has no effect. Add classifier = "gp" under [model], or add [compare], or remove [gp].'
+            )
         return
     for name, table in tables.items():
         if unused := sorted(set(table.model_dump(exclude_defaults=True)) - SHARED_SETTINGS[name]):

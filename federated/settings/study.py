@@ -1,11 +1,13 @@
 """The study file as a whole. docs/study-file.md describes every setting."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, Strict, model_validator
 
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
+from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, OneOrMore
 from federated.settings.features import FeatureSettings
@@ -65,6 +67,7 @@ class StudySettings(WholeFile):
     model: ModelSettings = ModelSettings()
     gp: GpSettings | None = None
     validation: ValidationSettings = ValidationSettings()
+    compare: CompareSettings | None = None
     privacy: PrivacySettings = PrivacySettings()
 
     def local_data(self) -> DataSettings:
@@ -76,16 +79,44 @@ class StudySettings(WholeFile):
     def terms(self) -> dict[str, Any]:
         """All that decides what is computed, but for the atlas and the data. It can be written as JSON."""
         terms = self.model_dump(mode="json", exclude=_NOT_TERMS)
+        if self.compare is not None:
+            return terms | {"compare": {"models": self.compared()}}
+        del terms["compare"]
         for table, used in SHARED_SETTINGS.items() if self.model.classifier == "gp" else ():
             terms[table] = {name: value for name, value in terms[table].items() if name in used}
         return terms
+
+    def compared(self, choices: Iterable[str] | None = None) -> list[str]:
+        """The names of the models that `federated compare` runs. `choices` overrides those of [compare]."""
+        shared = f"shared-{self.model.penalty if self.model.coupling == 'shared' else 'elastic_net'}"
+        usual = [name for name, (coupling, _) in LINEAR.items() if coupling in PAPER_COUPLINGS]
+        if choices is None and self.compare:
+            choices = self.compare.models
+        return chosen_names(choices, [*usual, shared, GP])
+
+    def for_model(self, name: str) -> Self:
+        """The study that fits one of the compared models, with only the settings that it can use."""
+        changes: dict[str, Any] = {"compare": None}
+        if name == GP:
+            folds = ValidationSettings(folds=self.validation.folds)
+            return self.model_copy(
+                update=changes | {"model": ModelSettings(classifier="gp"), "validation": folds}
+            )
+        coupling, penalty = LINEAR[name]
+        model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
+        if (coupling == "shared") != (self.model.coupling == "shared"):  # whose strengths have another scale
+            model |= dict.fromkeys(("lam", "gamma", "mu"))
+        if coupling not in ("pooled", "shared"):
+            changes["validation"] = self.validation.model_copy(update={"leave_site_out": False})
+        return self.model_copy(update=changes | {"model": self.model.model_copy(update=model), "gp": None})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.networks is not None and self.atlas is None:
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
         tables = {"model": self.model, "validation": self.validation}
-        check_classifier(self.model.classifier, tables, self.gp is not None)
+        if self.compare is None:  # a comparison has use for the settings of both classifiers
+            check_classifier(self.model.classifier, tables, self.gp is not None)
         places = [f"[{name}]" for name in _PLACES if getattr(self, name) is not None]
         if not places:
             raise ValueError("say where the subjects are, by adding [data], [consortium] or [cluster].")

@@ -71,10 +71,10 @@ class Fits:
     def _open(self, study: str) -> Checkpoints | None:
         if self._folder is None:
             return None
-        return Checkpoints(self._folder, hashlib.sha256(self._basis + study.encode()).hexdigest()[:32])
+        return Checkpoints(self._folder, hashlib.sha256(self.basis + study.encode()).hexdigest()[:32])
 
     @cached_property
-    def _basis(self) -> bytes:
+    def basis(self) -> bytes:
         """All that a fit depends on here, so that none outlives a change of the data or of the folds."""
         digest = hashlib.sha256(self._secret)
         for name, values in vars(self._cohort).items():

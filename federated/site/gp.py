@@ -1,6 +1,5 @@
 """A site's answers to the requests in gp.proto. Its covariances and latent values never leave this class."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from federated.site.evaluation import Evaluation
 from federated.site.gp_file import SavedGp
 from federated.site.preparation import Preparer
 from federated.site.setup import Files, SiteSetup
+from federated.site.weights import check_model_id
 from federated.storage import atomic_write
 
 _OUT_OF_TURN = "It refuses a Gaussian-process request that is out of turn. Run the study again."
@@ -90,8 +90,7 @@ class SiteGp:
         return np.array([len(is_case), by_model, np.log(np.where(is_case, share, 1 - share)).sum()])
 
     def _save(self, model_id: str, inference: str, posterior: Posterior) -> None:
-        if not re.fullmatch(r"[a-z0-9-]{1,64}", model_id):
-            raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
+        check_model_id(model_id)
         setup = self._setup
         files = setup.source if isinstance(setup.source, Files) else None
         if setup.folder:

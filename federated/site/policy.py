@@ -1,8 +1,8 @@
 """What a site lets out, and which requests it serves. docs/privacy.md shows the same table."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from federated.coordinator.plan import Plan
 from federated.errors import InputError
@@ -31,7 +31,7 @@ def _all(need: str) -> tuple[str, ...]:
 SUMS_WITHOUT_A_SITE = Output("Sums over all sites but one", (), _all("leave_out"))
 OUTPUTS = (
     Output("Keys for masking", ("masking",), _all(ALWAYS), before_open=True),
-    Output("Which fits it has kept", ("recall", "forget"), _all(ALWAYS)),
+    Output("Which fits it has kept", ("recall", "forget", "comparison"), _all(ALWAYS)),
     Output("Sums that describe the cohort", ("screening", "open"), _all(ALWAYS), before_open=True),
     Output(
         "The solver's sums", ("solver", "spread", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)
@@ -86,6 +86,7 @@ class Policy:
     min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
     simulated: bool = False  # one owner holds every site, so its own figures may show small counts
     approved: Approved | None = None  # None serves any study
+    compared: Mapping[str, Approved] = field(default_factory=dict)  # the models of an approved comparison
 
     def check(self, request: Request, roster: Collection[str] | None = None) -> None:
         """Raises an InputError, or Withheld, unless the table allows what this request asks for."""
@@ -106,6 +107,19 @@ class Policy:
                 _check_enough_remain(len(roster))
                 if request.sits_out not in roster:
                     raise InputError("It refuses to leave out a site that is not on its roster.")
+
+    def for_model(self, name: str, roster: Collection[str] | None) -> Self:
+        """The policy while one model of a comparison runs. Raises an InputError if the site refuses it."""
+        if self.approved is None:
+            return self
+        if name not in self.compared:
+            raise InputError(
+                "It refuses a model that is no part of the study that it approved. Have the site approve a "
+                "study that names it under [compare]."
+            )
+        policy = replace(self, approved=self.compared[name])
+        policy.check_study(None if roster is None else len(roster))
+        return policy
 
     def check_study(self, n_sites: int | None = None) -> None:
         """Raises an InputError if the site would refuse some sum of the study that it approved."""

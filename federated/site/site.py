@@ -1,7 +1,6 @@
 """One site. Every byte that leaves it is returned by `Site.answer`."""
 
 import json
-import re
 import traceback
 from contextlib import suppress
 from functools import cached_property
@@ -14,12 +13,14 @@ from federated.errors import InputError, SubjectError
 from federated.maths.products import scatter
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
+from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.protocol.scoring_pb2 import AsNewSiteRequest
 from federated.protocol.solver_pb2 import SolverRequest
 from federated.protocol.weights_pb2 import SaveRequest
 from federated.site.adherence import Adherence
 from federated.site.audit import Audit
 from federated.site.cohort import Cohort
+from federated.site.comparison import FinishedModels
 from federated.site.enrolment import Enrolment
 from federated.site.evaluation import Evaluation
 from federated.site.fits import Fits
@@ -29,7 +30,7 @@ from federated.site.preparation import Preparer
 from federated.site.setup import SiteSetup
 from federated.site.solver import SiteSolver
 from federated.site.summands import Summands
-from federated.site.weights import SiteModel
+from federated.site.weights import SiteModel, check_model_id
 
 if TYPE_CHECKING:
     from federated.site.gp import SiteGp
@@ -39,6 +40,7 @@ class Site:
     def __init__(self, setup: SiteSetup, threads: int = 1) -> None:
         self.name = setup.name
         self._setup = setup
+        self._policy = setup.policy  # in a comparison, with the model in hand as the approved one
         self._threads = threads
         self._summands = Summands(setup.name, setup.identity)
         self._enrolment = Enrolment(setup)
@@ -73,7 +75,7 @@ class Site:
         # Combing a search's rounds takes a twentieth of its time, which a simulation can save.
         if not (self._setup.policy.simulated and request.solver.HasField("round")):
             check_limits(request)
-        self._setup.policy.check(request, self._roster)
+        self._policy.check(request, self._roster)
         output = OUTPUT_OF.get(request.WhichOneof("kind") or "")
         if self._adherence:
             if not (self._enrolment.is_open or (output and output.before_open)):
@@ -133,6 +135,11 @@ class Site:
             case "forget":
                 self.fits.forget(request.forget.study)
                 return []
+            case "comparison" if request.comparison.HasField("begin"):
+                self._begin_model(request.comparison.begin)
+                return []
+            case "comparison":
+                return FinishedModels(self._setup, self.fits.basis).handle(request.comparison)
         raise InputError(UNKNOWN)
 
     def _failure(self, error: Exception) -> Failure:
@@ -172,6 +179,16 @@ class Site:
 
         return SiteGp(self._setup, self._cohort, self._evaluation, self._preparer)
 
+    def _begin_model(self, name: str) -> None:
+        """Nothing of the last model remains to be asked for under this one's rules."""
+        self._policy = self._policy.for_model(name, self._roster)
+        if self._policy.approved:
+            self._adherence = Adherence(self._policy.approved, self._roster)
+        self._solver = None
+        for part in ("fits", "_gp"):
+            self.__dict__.pop(part, None)
+        self._preparer.handle(PreparationRequest(begin=PreparationRequest.Begin()))
+
     def _solve(self, request: SolverRequest) -> list[np.ndarray]:
         if self._solver is None:
             self._solver = SiteSolver(
@@ -197,8 +214,7 @@ class Site:
         return Release(weights=pack(np.append(final.weights, final.intercept)), transform=transform)
 
     def _save(self, request: SaveRequest) -> np.ndarray:
-        if not re.fullmatch(r"[a-z0-9-]{1,64}", request.model_id):
-            raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
+        check_model_id(request.model_id)
         final, source = self.fits.final, self._setup.source
         files = None if isinstance(source, Cohort) else source
         if self._setup.folder:

@@ -1,6 +1,7 @@
 """A site's saved model: a NumPy archive of plain arrays and one JSON text, never a pickle."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.errors import InputError
 from federated.maths.transform import Transform
 from federated.site.archive import open_archive
 from federated.storage import atomic_write
@@ -15,6 +17,12 @@ from federated.storage import atomic_write
 FORMAT = 2
 _ARRAYS = ("weights", "centres", "mean")
 _MAX_BYTES = 1 << 30  # unpacked; 1,000 regions need 4 MB
+
+
+def check_model_id(model_id: str) -> None:
+    """It becomes part of a file's name."""
+    if not re.fullmatch(r"[a-z0-9-]{1,64}", model_id):
+        raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from federated.consortium.coordinator import consortium_federation
 from federated.consortium.member import Member
 from federated.coordinator.cohorts import open_cohorts
 from federated.errors import SiteError
+from federated.planning import study_atlas
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.study import study_atlas
 from tests.consortium.deployment import DIGEST, HUB, edit, wait_for
 
 APPROVE = f"site approve site.toml ../{HUB}/study.toml"

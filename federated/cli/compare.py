@@ -1,0 +1,84 @@
+"""`federated compare`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from federated.cli.fit import add_engine_argument
+from federated.cli.text import printable
+
+HELP = (
+    "Run the paper's twelve models, a shared one and a Gaussian process on the same folds, and tabulate them."
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("study", type=Path, help="a study file")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("comparison"),
+        metavar="DIR",
+        help="for the table and the models; what is finished there is not redone (default: comparison)",
+    )
+    parser.add_argument(
+        "--models",
+        type=lambda text: text.split(","),
+        action="extend",
+        metavar="A,B",
+        help="only these: a coupling, a penalty, a name such as multitask-graphnet, or gp",
+    )
+    add_engine_argument(parser)
+
+
+def run(args: Namespace) -> int:
+    from federated.cli.progress import show_time_left
+    from federated.comparison.running import compare_models
+
+    try:
+        with show_time_left() as progress:
+            comparison = compare_models(args.study, args.out, args.models, args.engine, progress)
+    except KeyboardInterrupt:
+        print("Run the same command again to go on from the finished models and fits.", file=sys.stderr)
+        raise
+    _print_table(comparison)
+    _print_files(comparison, args.out)
+    return 0
+
+
+def _print_table(comparison: dict[str, Any]) -> None:
+    """Plain text, so that no figure is cut short to fit a narrow terminal."""
+    from rich.console import Console
+
+    from federated.comparison.stored import finished
+    from federated.comparison.table import notes, sections
+    from federated.coordinator.training import convergence_problems
+
+    for title, headings, lines in sections(comparison):
+        table = [["Model", *headings], *([row.name, *cells] for row, cells in lines)]
+        widths = [max(len(cells[i]) for cells in table if i < len(cells)) for i in range(len(table[0]))]
+        print(f"\n{title}")
+        for cells in table:
+            padded = " ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
+            print(padded.rstrip() if cells[1:] else f"{padded} not run: see below")
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print()
+    for note in notes(comparison):
+        console.print(printable(note))
+    for name, found in finished(comparison).items():
+        for problem in convergence_problems(found):
+            console.print(f"Warning: {name}: {problem}", style="bold yellow")
+
+
+def _print_files(comparison: dict[str, Any], out: Path) -> None:
+    from federated.comparison import export, stored
+
+    if reused := sum(entry["reused"] for entry in comparison["models"]):
+        print(f"Models that were finished already, and were reused: {reused}.")
+    files = f"{stored.FILE}, {export.CSV_FILE} and {export.LATEX_FILE}"
+    print(printable(f"Wrote {files} in {out}."))
+    if comparison["seed"] is None:
+        print("Each site keeps its own models. MODEL.json gives each one's id.")
+    else:
+        print(printable(f"To use a model: federated predict {out / stored.model_file('MODEL')} STUDY"))

@@ -1,0 +1,1 @@
+"""Many models on the same folds, and the table of their scores."""
