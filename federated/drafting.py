@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,11 +71,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         "[data]",
         _setting("subjects", _relative(table, home)),
         _setting("id", found.id),
-        *(
-            []
-            if stated.one_site
-            else [_setting("site", site or "site", _counts(columns, site), on=bool(site))]
-        ),
+        *[_setting("site", site or "site", _counts(columns, site), on=bool(site))] * (not stated.one_site),
         _setting("label", label or "diagnosis", _counts(columns, label), on=bool(label)),
         _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
         _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
@@ -89,22 +85,26 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
         *(_OWN_SETTINGS if stated.one_site else _model_settings(found.kind, site_sizes)),
     ]
-    to_do = ["To join a cluster or consortium, fill in name and the study's atlas."] * stated.one_site
+    return Draft("\n".join(lines) + "\n", list(_to_do(stated, found, columns, label, bool(atlas))))
+
+
+def _to_do(
+    stated: Stated, found: guess.Files, columns: dict[str, list[str]], label: str | None, has_atlas: bool
+) -> Iterator[str]:
+    if stated.one_site:
+        yield "To join a cluster or consortium, fill in name and the study's atlas."
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {_counts(columns, label)}." if label else ""
-        to_do.append(
+        yield (
             f"Fill in {'' if label else 'label, '}case and control, which training needs and are never "
             f"guessed.{known}"
         )
     if found.kind == "features" and not found.patterns:
-        to_do.append(
-            "No file's name holds an id. Set files and kind, or name the table's own feature columns."
-        )
+        yield "No file's name holds an id. Set files and kind, or name the table's own feature columns."
     elif found.kind == "features" and not found.matched:
-        to_do.append("Confirm that every column of the tables under files is meant as a feature.")
-    if found.regions_in and not atlas:
-        to_do.append(f"Confirm that the time series have their regions in {found.regions_in}.")
-    return Draft("\n".join(lines) + "\n", to_do)
+        yield "Confirm that every column of the tables under files is meant as a feature."
+    if found.regions_in and not has_atlas:
+        yield f"Confirm that the time series have their regions in {found.regions_in}."
 
 
 def _id_columns(columns: dict[str, list[str]], stated: str | None, table: Path) -> dict[str, list[str]]:
@@ -125,11 +125,15 @@ def _column(
     columns: dict[str, list[str]], stated: str | None, usual: re.Pattern[str], table: Path
 ) -> str | None:
     if stated is None:
-        return next((name for name in columns if usual.fullmatch(column_key(name))), None)
+        return _first_like(usual, columns)
     for name in columns:
         if column_key(name) == column_key(stated):
             return name
     raise no_such_column(stated, [table], list(columns))
+
+
+def _first_like(usual: re.Pattern[str], names: Iterable[str]) -> str | None:
+    return next((name for name in names if usual.fullmatch(column_key(name))), None)
 
 
 def _counts(columns: dict[str, list[str]], name: str | None) -> str:
@@ -178,10 +182,7 @@ def _file_settings(found: guess.Files, has_atlas: bool, home: Path) -> Iterator[
 
 
 def _covariates(columns: dict[str, list[str]], one_site: bool) -> str:
-    found = [
-        next((name for name in columns if usual.fullmatch(column_key(name))), None) for usual in _COVARIATES
-    ]
-    names = [name for name in found if name]
+    names = [name for usual in _COVARIATES if (name := _first_like(usual, columns))]
     note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 

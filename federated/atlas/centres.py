@@ -61,9 +61,8 @@ def _without_header(path: Path, rows: list[Row]) -> Atlas:
 
 
 def _coordinates(path: Path, rows: list[Row], columns: list[int]) -> np.ndarray:
-    centres = np.array([[number(row.cells[i]) for i in columns] for row in rows], dtype=np.float64).reshape(
-        -1, 3
-    )
+    values = [[number(row.cells[i]) for i in columns] for row in rows]
+    centres = np.array(values, dtype=np.float64).reshape(-1, 3)
     for row, axis in np.argwhere(~(np.abs(centres) < 999)):
         raise InputError(
             f"Line {rows[row].line} of the atlas {path} has '{rows[row].cells[columns[axis]]}' as its "

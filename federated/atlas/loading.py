@@ -14,8 +14,6 @@ from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
 from federated.settings.files import did_you_mean
 
-__all__ = ["BUILT_IN", "load_atlas"]
-
 
 def load_atlas(
     spec: str | Path | ArrayLike | Atlas, base: Path = Path(), *, networks: str | Path | None = None

@@ -15,15 +15,14 @@ def summarise(chains: Chains, prior: Prior, names: list[str]) -> tuple[Diagnosti
     """Figures for each sampled hyperparameter and for the worst latent value; and the bounds sat on."""
     sampled = np.array(names)[prior.free].tolist()
     shares = {side: on.mean(axis=1).max(axis=0) for side, on in prior.on_bounds(chains.logs).items()}
+    low, median, high = np.exp(np.quantile(np.concatenate(chains.logs), [0.05, 0.5, 0.95], axis=0))
+    r_hats, sizes = chains.diagnose(chains.logs)
     columns = {
-        **dict(
-            zip(
-                ("low", "median", "high"),
-                np.exp(np.quantile(np.concatenate(chains.logs), [0.05, 0.5, 0.95], axis=0)),
-                strict=True,
-            )
-        ),
-        **dict(zip(("r_hat", "effective_size"), chains.diagnose(chains.logs), strict=True)),
+        "low": low,
+        "median": median,
+        "high": high,
+        "r_hat": r_hats,
+        "effective_size": sizes,
         "on_bound": np.maximum(*shares.values()),
     }
     figures = {name: {key: float(row[i]) for key, row in columns.items()} for i, name in enumerate(sampled)}

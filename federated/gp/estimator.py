@@ -73,9 +73,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
 
     def fit_quietly(self, X: ArrayLike, y: ArrayLike, progress: Progress = no_progress) -> Self:
         """`fit` for callers that report `problems_` themselves."""
-        self.__dict__.pop(
-            "posterior_", None
-        )  # a fit that fails must not leave an older model looking current
+        self.__dict__.pop("posterior_", None)  # a failed fit must not leave an older model looking current
         rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], order="C", copy=True)
         self.classes_ = two_classes(labels)
         self.modalities_, modality_of = self._modalities(rows.shape[1])

@@ -67,9 +67,7 @@ def leave_one_out(
         (decisions[i],) = gp.decision_function(rows[i : i + 1])
         troubled += gp.problems_[:1]
         progress("Leaving out each subject", i + 1, len(rows))
-    problems = (
-        [f"In {len(troubled)} of {len(rows)} fits there was a problem, such as: {troubled[0]}"]
-        if troubled
-        else []
-    )
+    problems = []
+    if troubled:
+        problems.append(f"In {len(troubled)} of {len(rows)} fits there was a problem, such as: {troubled[0]}")
     return LeaveOneOut(is_case, decisions, problems, exact)

@@ -25,7 +25,6 @@ class Cohort:
     # Facts about the whole cohort, which name no subject.
     excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
     with_flat_regions: int = 0  # subjects kept although a region has no signal; its edges are 0
-    files_without_row: int = 0  # in the folder, which simulated sites share
     # A digest of the names that the files give their regions or features, in order. Sites whose digests
     # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
     names_digest: str = ""

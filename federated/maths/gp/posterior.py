@@ -53,11 +53,9 @@ class Posterior:
     def _decisions_by_draw(self, pairs: Pairs) -> Matrix:
         means, explained, prior = np.empty((3, len(self.weights), len(pairs.own)))
         for draw, whitener in enumerate(self._whiteners()):
-            cross = covariance(pairs, self.hyperparameters[draw])
-            means[draw], prior[draw] = (
-                cross @ self.weights[draw],
-                variances(pairs, self.hyperparameters[draw]),
-            )
+            values = self.hyperparameters[draw]
+            cross = covariance(pairs, values)
+            means[draw], prior[draw] = cross @ self.weights[draw], variances(pairs, values)
             white = blas.dtrmm(1.0, whitener, cross.T, lower=True, overwrite_b=True).T
             explained[draw] = np.vecdot(white, white)
         return means / np.sqrt(1 + np.maximum(prior - explained, 0))

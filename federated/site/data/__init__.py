@@ -1,6 +1,5 @@
 """From a site's own files to its cohort."""
 
-from federated.site.data.review import load_cohort
-from federated.site.data.roster import screening_sums, site_names
+from federated.site.data.loading import load_cohort, screening_sums, site_names
 
 __all__ = ["load_cohort", "screening_sums", "site_names"]

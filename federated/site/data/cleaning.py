@@ -96,9 +96,8 @@ def _read_confounds(
     if not data.confounds:
         return None, usable
     values = columns(*data.confounds)
-    values[0] = np.where(
-        np.isnan(values[0]), values[min(1, volumes - 1)], values[0]
-    )  # derivatives start late
+    # Derivatives start one volume late.
+    values[0] = np.where(np.isnan(values[0]), values[min(1, volumes - 1)], values[0])
     if not np.isfinite(values).all():
         raise fault(
             path, "A confound has missing values after the first volume. Leave it out of `confounds`."

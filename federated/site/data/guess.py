@@ -23,6 +23,7 @@ _TABLES = (".csv", ".tsv", ".xlsx")
 _DATA = (".csv", ".tsv", ".txt", ".1d", ".dat", ".npy", ".mat", ".nii")
 _FILES_TO_READ = 12
 _TABLES_TO_OPEN = 50
+_IMAGES_TO_OPEN = 10
 _ID_TOKENS = 9
 
 
@@ -205,14 +206,13 @@ def _has_ids(path: Path, column: str, keys: set[str]) -> bool:
 
 def guess_atlas(guess: Files, files: Sequence[Path]) -> Path | None:
     """A table of centres, or else a label image, with as many regions as the files."""
+    if not guess.sides:
+        return None
     own = set(guess.matched)
     others = [path for path in files if path not in own and not path.name.startswith("sub-")]
-    candidates = [path for path in others if _format(path) in (*_TABLES, ".node")]
-    for path in (
-        [*candidates[:_TABLES_TO_OPEN], *[path for path in others if is_image(path)][:10]]
-        if guess.sides
-        else []
-    ):
+    tables = [path for path in others if _format(path) in (*_TABLES, ".node")]
+    images = [path for path in others if is_image(path)]
+    for path in tables[:_TABLES_TO_OPEN] + images[:_IMAGES_TO_OPEN]:
         with suppress(InputError):
             if load_atlas(path).n_regions in guess.sides:
                 return path

@@ -13,18 +13,7 @@ CLASSES = {1: "case", -1: "control", 0: ""}
 
 
 def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Path | str]) -> Path:
-    rows = [
-        [
-            s.id,
-            s.site,
-            CLASSES[s.label],
-            "out" if s.reason else "in",
-            s.reason,
-            s.note,
-            "; ".join(map(str, s.files)),
-        ]
-        for s in subjects
-    ]
+    rows = [_row(subject) for subject in subjects]
     rows += [["", "", "", "out", "no row in the subject table", "", str(stray)] for stray in strays]
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -37,3 +26,8 @@ def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Pa
             folder, "The output folder cannot be written. Choose another.", f"{error.strerror}."
         ) from None
     return folder / LISTING
+
+
+def _row(subject: Subject) -> list[str]:
+    status, files = "out" if subject.reason else "in", "; ".join(map(str, subject.files))
+    return [subject.id, subject.site, CLASSES[subject.label], status, subject.reason, subject.note, files]

@@ -1,28 +1,27 @@
-"""Read one site's subjects, find everything that is wrong, and make the cohort."""
+"""Read one site's subjects, and find everything that is wrong with them."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.errors import SubjectError
+from federated.maths.edges import regions_of
 from federated.settings.data import DataSettings
-from federated.site.cohort import Cohort
-from federated.site.data import covariates, regions, screening
-from federated.site.data.faults import combine, fault
+from federated.site.data import regions
+from federated.site.data.faults import fault
 from federated.site.data.features import read_features
 from federated.site.data.files import one_file_each
-from federated.site.data.fingerprints import feature_fingerprints, write_fingerprints
-from federated.site.data.listing import write_listing
-from federated.site.data.roster import FAULTY, Roster, draw_up, nobody_left
+from federated.site.data.fingerprints import feature_fingerprints
+from federated.site.data.roster import FAULTY, Roster
 from federated.site.data.scans import Extractor, Facts
 from federated.site.data.subjects import Subject
-from federated.tables.cells import code
 
 Track = Callable[[list[Subject]], Iterable[Subject]]
 
@@ -58,34 +57,6 @@ class Review:
         self.faults.append(found)
 
 
-def load_cohort(
-    data: DataSettings,
-    atlas: Atlas | None,
-    site: str | None,
-    *,
-    workspace: Path | None,
-    labelled: bool = True,
-    screening: NDArray[np.float64] | None = None,
-) -> Cohort:
-    """One site's subjects, in the order of the table.
-
-    `site` is a value of the site column, or None for the whole table. `screening` is `screening_sums`
-    added over all sites; without it, this table is the whole study. Who is in and out, and why, is
-    written to `workspace`. For prediction, `labelled=False` applies only `keep` and `drop`.
-    """
-    roster = draw_up(data, labelled=labelled)
-    roster.screen(screening)
-    review = review_site(roster, atlas, site, workspace=workspace)
-    if workspace is not None:
-        write_listing(workspace, review.subjects, roster.strays)
-        write_fingerprints(workspace, (run for s in review.included for run in review.facts[s].runs))
-    if roster.faults or review.faults:
-        raise combine(roster.faults + review.faults)
-    if not review.included:
-        raise nobody_left(review.subjects)
-    return _cohort(review)
-
-
 def review_site(
     roster: Roster,
     atlas: Atlas | None,
@@ -103,9 +74,12 @@ def review_site(
     else:
         _read_tables(review)
     _leave_out_unusable(review)
-    _check_alike(review, atlas)
+    if review.included:
+        _report_odd_sizes(review)
+        _report_odd_names(review)
+        review.faults += _wrong_for_everybody(review, atlas)
     if roster.labelled:
-        leave_out_copies(review.included, review.facts)
+        _leave_out_copies(review.included, review.facts)
     return review
 
 
@@ -144,53 +118,47 @@ def _leave_out_unusable(review: Review) -> None:
             subject.note = "; ".join(filter(None, (flat, short, *gaps)))
 
 
-def _check_alike(review: Review, atlas: Atlas | None) -> None:
-    """The odd ones out are those that differ from most."""
-    if not review.included:
-        return
-    data, facts = review.roster.data, review.facts
-    (size, _), *_ = Counter(review.features[subject].size for subject in review.included).most_common()
-    for subject in review.included:
-        if (own := review.features[subject].size) != size:
-            cause = "Subjects differ in their number of regions or features. Process them all with one atlas."
-            review.report(
-                subject,
-                fault(
-                    subject.files[0], cause, f"It has {_extent(own, data)}, most have {_extent(size, data)}."
-                ),
-            )
-    names = Counter(facts[subject].names for subject in review.included if facts[subject].names).most_common(
-        1
+def _report_odd_sizes(review: Review) -> None:
+    data, sizes = review.roster.data, {subject: review.features[subject].size for subject in review.included}
+    usual = mode(sizes.values())
+    cause = "Subjects differ in their number of regions or features. Process them all with one atlas."
+    for subject, size in sizes.items():
+        if size != usual:
+            facts = f"It has {_extent(size, data)}, most have {_extent(usual, data)}."
+            review.report(subject, fault(subject.files[0], cause, facts))
+
+
+def _report_odd_names(review: Review) -> None:
+    named = {subject: names for subject in review.included if (names := review.facts[subject].names)}
+    usual = mode(named.values()) if named else ""
+    cause = (
+        "Subjects' files name other regions, or the same in another order. Give an atlas with these names in "
+        "a `name` column, so that they can be sorted."
     )
-    for subject in review.included:
-        if facts[subject].names and facts[subject].names != names[0][0]:
-            cause = (
-                "Subjects' files name other regions, or the same in another order. Give an atlas with these "
-                "names in a `name` column, so that they can be sorted."
-            )
+    for subject, names in named.items():
+        if names != usual:
             review.report(subject, fault(subject.files[0], cause))
 
-    where, kept = ", ".join(map(str, data.files or data.subjects)), [facts[s] for s in review.included]
-    if atlas is not None and data.kind == "features" and size != math.comb(atlas.n_regions, 2):
+
+def _wrong_for_everybody(review: Review, atlas: Atlas | None) -> Iterator[SubjectError]:
+    data, kept = review.roster.data, [review.facts[subject] for subject in review.included]
+    where, size = ", ".join(map(str, data.files or data.subjects)), review.features[review.included[0]].size
+    if atlas is not None and data.kind == "features" and size != (edges := math.comb(atlas.n_regions, 2)):
         cause = "The features are not the atlas's edges. Give one feature for each edge, or remove the atlas."
-        review.faults.append(
-            fault(where, cause, f"There are {size}, for {math.comb(atlas.n_regions, 2)} edges.")
-        )
+        yield fault(where, cause, f"There are {size}, for {edges} edges.")
     if all(each.stored_regions < each.regions for each in kept):
         cause = "No file has all the atlas's regions. Give the atlas that the files were made with."
-        review.faults.append(
-            fault(where, cause, f"The first has {kept[0].stored_regions} of {kept[0].regions}.")
-        )
+        yield fault(where, cause, f"The first has {kept[0].stored_regions} of {kept[0].regions}.")
     if data.kind == "fisher_z" and all(each.like_correlation for each in kept):
         cause = 'Every matrix has a diagonal of 1 and nothing larger, unlike z. Set kind = "correlation".'
-        review.faults.append(fault(where, cause))
+        yield fault(where, cause)
 
 
 def _extent(size: int, data: DataSettings) -> str:
-    return f"{size} features" if data.kind == "features" else f"{math.isqrt(2 * size) + 1} regions"
+    return f"{size} features" if data.kind == "features" else f"{regions_of(size)} regions"
 
 
-def leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> None:
+def _leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> None:
     """A scan under two ids would be tested on itself. It is used once, or never if its rows disagree."""
     holders: dict[str, list[Subject]] = {}
     for subject in sorted(subjects, key=lambda subject: subject.key):
@@ -202,34 +170,3 @@ def leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> No
             other.leave_out("same scan as another id", first.id)
         if not agree:
             first.leave_out("same scan as another id", f"{others[0].id}, whose diagnosis differs")
-
-
-def _cohort(review: Review) -> Cohort:
-    data, subjects, labelled = review.roster.data, review.included, review.roster.labelled
-    features = np.empty((len(subjects), review.features[subjects[0]].size), dtype=np.float32)
-    for row, subject in zip(features, subjects, strict=True):
-        row[:] = review.features.pop(subject)  # one at a time, so that they are not held twice
-    groups = held_out = None
-    if labelled and data.group:
-        codes: dict[object, int] = {}  # a subject without a group is alone in one
-        members = [code(subject.cells[data.group]) or subject for subject in subjects]
-        groups = np.array([codes.setdefault(member, len(codes)) for member in members], dtype=np.intp)
-    if labelled and data.held_out:
-        held_out = np.array([screening.is_held_out(subject, data) for subject in subjects])
-    return Cohort(
-        ids=tuple(subject.id for subject in subjects),
-        features=features,
-        labels=np.array([subject.label for subject in subjects], dtype=np.int8),
-        groups=groups,
-        held_out=held_out,
-        covariates=covariates.values(data, subjects) if data.covariates else None,
-        shrinkage=None
-        if data.kind == "features"
-        else np.array([review.facts[s].shrinkage for s in subjects]),
-        excluded=review.excluded,
-        with_flat_regions=review.with_flat_regions,
-        files_without_row=len(review.roster.strays),
-        names_digest=review.names_digest,
-        connectivity=data.connectivity,
-        covariates_in_words=covariates.in_words(data, subjects),
-    )

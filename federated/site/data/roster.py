@@ -1,6 +1,5 @@
 """Who takes part, as far as the subject table and the names of files can tell."""
 
-import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,27 +53,6 @@ class Roster:
     def raise_faults(self) -> None:
         if self.faults:
             raise combine(self.faults)
-
-
-def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
-    """The sites that have usable subjects, found without reading a scan. Empty if `site` is not set."""
-    roster = draw_up(data, labelled=labelled)
-    roster.raise_faults()
-    roster.screen()
-    if not roster.remaining():
-        raise nobody_left(roster.subjects)
-    for note in unmatched.notes(data, roster.subjects) if labelled else ():
-        logging.getLogger("federated").warning(note)
-    return roster.sites()
-
-
-def screening_sums(data: DataSettings, site: str | None) -> NDArray[np.float64]:
-    """Columns × (count, sum, sum of squares), to be added over sites and passed to `load_cohort`."""
-    if not data.within_sd:
-        return np.zeros((0, 3))
-    roster = draw_up(data, labelled=True)
-    roster.raise_faults()
-    return screening.sums(data, roster.remaining(site))
 
 
 def nobody_left(subjects: list[Subject]) -> SubjectError:

@@ -144,11 +144,9 @@ class Extractor:
                 "Features need one file for each subject, with one row or column. Check `files` and `kind`."
             )
             raise fault(files[0], cause, f"It is 1 of {len(files)}, and has shape {array.values.shape}.")
-        values = np.where(np.isin(array.values, MISSING_NUMBERS), np.nan, array.values).astype(np.float32)
-        names = array.header if len(values) == 1 else array.index
-        return values.ravel(), Facts(
-            names=regions.digest(names or ()), runs=feature_fingerprints(values.ravel())
-        )
+        values = np.where(np.isin(array.values, MISSING_NUMBERS), np.nan, array.values)
+        vector, names = values.astype(np.float32).ravel(), array.header if len(values) == 1 else array.index
+        return vector, Facts(names=regions.digest(names or ()), runs=feature_fingerprints(vector))
 
     @cached_property
     def _signals(self) -> "RegionSignals":

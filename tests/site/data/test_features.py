@@ -16,7 +16,8 @@ def test_tables_are_joined_on_the_id_in_any_order(folder):
     folder.write("b.csv", "c;ID\n0,25;sub-3\n0,5;sub-1\n")
     cohort = load(folder, files=["a.csv", "b.csv"])
     assert cohort.features.tolist() == [[1, 2, 0.5], [5, 6, 0.25]]
-    assert (cohort.excluded, cohort.files_without_row) == ({"no features": 1}, 1)
+    assert cohort.excluded == {"no features": 1}
+    assert folder.listing().count("no row in the subject table") == 1
 
 
 @pytest.mark.parametrize("changes", [{}, {"columns": "*"}, {"columns": "f?"}, {"files": "subjects.csv"}])

@@ -40,7 +40,7 @@ def test_1_does_not_take_the_file_of_10(folder):
     folder.write("s10.npy", series(0))
     folder.write("s2.npy", series(1))
     cohort = folder.load(files="*{id}*.npy")
-    assert (cohort.ids, cohort.excluded, cohort.files_without_row) == (("2",), {"no file": 1}, 1)
+    assert (cohort.ids, cohort.excluded) == (("2",), {"no file": 1})
     assert "no row in the subject table,," + str(folder.path / "s10.npy") in folder.listing()
     assert "1,,,out,no file" in folder.listing()
 
