@@ -109,6 +109,8 @@ def _to_do(
 
 def _id_columns(columns: dict[str, list[str]], stated: str | None, table: Path) -> dict[str, list[str]]:
     if stated and (name := _column(columns, stated, _ID, table)):
+        if not columns[name]:
+            raise InputError(f"{table} has no value under '{name}'. Give every subject a row and an id.")
         return {name: columns[name]}
     rows = max(map(len, columns.values()), default=0)
     distinct = [name for name, values in columns.items() if 2 * len(set(values)) > rows]

@@ -1,5 +1,6 @@
 """From what the user wrote after `atlas =` to an Atlas."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,20 +36,25 @@ def load_atlas(
             "Check that it is the right file."
         )
     if networks is not None:
-        atlas = replace(atlas, networks=networks_at(atlas, base / Path(networks).expanduser()))
+        atlas = replace(atlas, networks=networks_at(atlas, _resolved(networks, base)))
     return atlas
 
 
 def _named(spec: str | Path, base: Path) -> Atlas:
     if str(spec).lower() in BUILT_IN:
         return BUILT_IN[str(spec).lower()]()
-    path = base / Path(spec).expanduser()
+    path = _resolved(spec, base)
     if not path.is_file():
         raise InputError(
             f"The atlas {path} does not exist. Give a table of centres, a label image or one of: "
             f"{', '.join(BUILT_IN)}.{did_you_mean(path.name, BUILT_IN)}"
         )
     return read_label_image(path) if is_image(path) else read_centres(path)
+
+
+def _resolved(path: str | Path, base: Path) -> Path:
+    # Path's own method would raise a RuntimeError for a slip such as ~data/nodes.csv.
+    return base / os.path.expanduser(path)  # noqa: PTH111
 
 
 def _from_array(spec: ArrayLike) -> Atlas:

@@ -11,6 +11,8 @@ from federated.errors import InputError
 from federated.maths.losses import ClassWeight
 from federated.maths.transform import Rows
 
+_UNKNOWN = ("None", "nan", "<NA>")  # as text, since pandas' NA can be neither true nor false
+
 
 def strengths(values: float | Sequence[float], name: str) -> tuple[float, ...]:
     try:
@@ -91,8 +93,8 @@ def take(given: Rows, rows: NDArray[np.intp]) -> Rows:
 
 
 def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.int8]:
-    """+1 for `classes[1]`, -1 for `classes[0]`, and 0 for None or NaN."""
+    """+1 for `classes[1]`, -1 for `classes[0]`, and 0 for a missing value."""
     labels, signs = np.asarray(y, dtype=object), dict(zip(classes.tolist(), (-1, 1), strict=True))
-    if labels.shape != (subjects,) or any(v not in signs for v in labels if v is not None and v == v):
+    if labels.shape != (subjects,) or any(v not in signs and str(v) not in _UNKNOWN for v in labels):
         raise InputError(f"y needs one of {classes.tolist()}, or None, for each of the {subjects} rows of X.")
     return np.array([signs.get(label, 0) for label in labels], dtype=np.int8)

@@ -39,7 +39,8 @@ def simulate(
     cases, scan length, smoothness, global signal and scanner pattern. Each patch joins two small
     clusters of regions; `effect` is about the change in their correlations in cases, at every site.
     """
-    centres = lattice(regions) if isinstance(regions, int) else np.asarray(regions, dtype=np.float64)
+    given = np.asarray(regions, dtype=np.float64)
+    centres = given if given.ndim else lattice(int(given))
     if len(centres) < 2 or sites < 1 or subjects < _SMALLEST_SITE * sites or not 0 <= effect <= 1:
         raise InputError(
             f"A simulation needs at least 2 regions, 1 site, {_SMALLEST_SITE} subjects per site and "

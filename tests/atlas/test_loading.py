@@ -47,7 +47,12 @@ def test_a_bad_table(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("powr", "Did you mean 'power'"), (np.ones((3, 5)), r"shape \(3, 5\)"), ([["a"]], "numbers")],
+    [
+        ("powr", "Did you mean 'power'"),
+        (np.ones((3, 5)), r"shape \(3, 5\)"),
+        ([["a"]], "numbers"),
+        ("~no-such-user/nodes.csv", "does not exist"),
+    ],
 )
 def test_neither_a_name_nor_centres(spec, message):
     with pytest.raises(InputError, match=message):

@@ -121,3 +121,10 @@ def test_without_an_atlas_the_side_that_varies_is_time(folder):
     for seed, subject in enumerate(IDS):
         folder.write(f"ts/{subject}.npy", series(seed, 40 + seed).T)
     assert init().data.regions_in == "rows"
+
+
+@pytest.mark.parametrize("rows", ["", ",1\n,2\n"])
+def test_an_empty_id_column_is_named(folder, capsys, rows):
+    folder.write("people.csv", f"Scan,DX\n{rows}")
+    assert main(["init", "people.csv", "--id", "scan"]) == 2
+    assert "no value under 'Scan'" in capsys.readouterr().err

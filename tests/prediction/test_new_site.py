@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from nilearn.connectome import ConnectivityMeasure
 from scipy.stats import zscore
@@ -118,6 +119,15 @@ def test_adapting_learns_from_the_few_diagnoses_and_harmonises_by_all_scans(svc)
     np.testing.assert_array_equal(*(m.decision_function(X, SITES, AGES) for m in (adapted, svc)))
     assert len(svc.sites_) == 3
     assert main(["adapt", "mean.npz", study]) == 2  # it would replace the file
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+def test_pandas_missing_values_are_unknown_diagnoses(svc, dtype):
+    labels = [*Y[NEW][:8], *[None] * (NEW.sum() - 8)]
+    expected, found = (
+        svc.adapt(X[NEW], y, "new", AGES[NEW]) for y in (labels, pd.Series(labels, dtype=dtype))
+    )
+    np.testing.assert_array_equal(found.coef_, expected.coef_)
 
 
 def test_what_cannot_be_adapted_is_explained(svc):

@@ -48,3 +48,7 @@ def test_the_seed_decides_everything():
 def test_too_few_subjects_are_refused():
     with pytest.raises(InputError, match="12 subjects per site"):
         simulate(sites=7, subjects=20)
+
+
+def test_the_number_of_regions_may_come_from_numpy():
+    assert simulate(regions=np.int64(8), sites=2, subjects=30).features.shape == (30, 28)
