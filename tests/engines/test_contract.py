@@ -1,6 +1,6 @@
 """What every engine must do."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,6 @@ from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
 from federated.engines import cores
 from federated.engines.ray import RayEngine
-from federated.engines.simulated import ENGINES
 from federated.errors import SiteError, SitesRestarted
 from federated.maths.model import Model
 from federated.protocol.arrays import pack
@@ -24,8 +23,8 @@ from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.site.weights import SiteModel
 from tests.cohorts import FEATURES, cohort, setups
+from tests.engines.engines import EVERY_ENGINE, process_of
 from tests.engines.grpc.network import Members, connected
-from tests.engines.ray.test_engine import process_of
 
 COHORTS = [cohort(0, 30, 20, held_out=12), cohort(1, 15, 25), cohort(2, 12, 0)]
 MODEL = Model(FEATURES, "fused_lasso", "multitask", centres=lattice(6))
@@ -34,16 +33,6 @@ PLAN = Plan(lam=(0.1, 0.02), gamma=(0.01,), folds=3)
 
 def with_folders(root):
     return [replace(setup, folder=root / setup.name) for setup in setups(COHORTS)]
-
-
-@contextmanager
-def over_grpc(sites):
-    studies = {site.name: lambda _, site=site: nullcontext(Site(site).answer) for site in sites}
-    with connected(Members(studies), studies) as engine:
-        yield engine
-
-
-EVERY_ENGINE = ENGINES | {"grpc": over_grpc}
 
 
 @pytest.fixture(scope="module", params=EVERY_ENGINE)

@@ -27,7 +27,7 @@ from federated.site.policy import Approved, Policy
 from federated.site.site import Site
 from tests.cohorts import cohort, setups
 from tests.coordinator.test_journal import Killed, Unreliable
-from tests.engines.test_contract import EVERY_ENGINE
+from tests.engines.engines import EVERY_ENGINE
 from tests.masking import with_identities
 
 COHORTS = [cohort(0, 30, 24, held_out=14), cohort(1, 15, 25, held_out=3), cohort(2, 12, 0)]

@@ -17,6 +17,7 @@ from federated.errors import InputError, SiteError, SitesRestarted
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Reply, Request
 from tests.cohorts import cohort, setups
+from tests.engines.engines import process_of
 
 ROOT = Path(__file__).resolve().parents[3]
 DRIVER = """
@@ -111,12 +112,6 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
         assert "patient-7" in (tmp_path / "site.log").read_text()
     assert ray.is_initialized()
     assert ray.get(ray.put(1)) == 1
-
-
-def process_of(engine, k):
-    import ray
-
-    return psutil.Process(ray.get(engine.actors.links[k].actor.__ray_call__.remote(lambda _: os.getpid())))
 
 
 def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
