@@ -203,6 +203,8 @@ def _model_settings(kind: str, site_sizes: Counter[str]) -> list[str]:
         _setting(
             "coupling", "shared", 'or separate, pooled; in a consortium "multitask", which reveals less'
         ),
+        _setting("loss", "squared_hinge", 'the paper has "hinge"; "logistic" gives probabilities'),
+        _setting("class_weight", "balanced", "keeps a site's larger class from winning by its size"),
         "# lam = [0.03125, 0.0078125]  # a number or a list; left out, a grid",
         "# gamma = 0.001",
     ]

@@ -18,7 +18,12 @@ def default_grid(model: Model) -> dict[str, tuple[float, ...]]:
     # until each site called everybody its larger class.
     penalty = PENALTIES[model.penalty]
     gamma = (-6, -4, -2) if not penalty.spatial else (-8, -5, -2) if penalty.smooth else (-16, -13, -10)
-    powers = {"lam": (-16, -12, -9), "gamma": gamma, "mu": (-1, 2, 5)}
+    powers = {"lam": (-9, -5, -2), "gamma": gamma, "mu": (-1, 2, 5)}
+    if model.loss == "squared_hinge" and model.class_weight == "balanced":
+        # This intercept stays midway between the classes however far the decisions shrink, so the grid can
+        # go on to the stronger penalties that rank best when the signal is weak.
+        gamma = (-5, -1, 2) if penalty.smooth else (-14, -11, -8)
+        powers = {"lam": (-6, -1, 2), "gamma": gamma, "mu": (2, 6, 9)}
     return {name: tuple(2.0**power for power in powers[name]) for name in STRENGTHS}
 
 
@@ -34,6 +39,9 @@ def unit(model: Model, spread: float, subjects: float) -> float:
     return 2.0**power if abs(power) > 1 else 1.0
 
 
-def degree(model: Model, strength: str) -> int:
-    """Features c times larger give the same decisions when a strength is c to this power times larger."""
-    return {"lam": 1, "gamma": PENALTIES[model.penalty].degree, "mu": 2}[strength]
+def factor(model: Model, strength: str, unit: float, n_features: int) -> float:
+    """What a default grid is multiplied by, so that features of any size give the same decisions."""
+    if strength == "lam" and model.coupling == "shared":
+        # lam acts on each feature alone, so it follows the noise in one feature's mean.
+        return unit / 2.0 ** round(math.log2(n_features) / 2)
+    return unit ** {"lam": 1, "gamma": PENALTIES[model.penalty].degree, "mu": 2}[strength]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
-from federated.coordinator.grids import STRENGTHS, default_grid, degree
+from federated.coordinator.grids import STRENGTHS, default_grid, factor
 from federated.errors import InputError
 from federated.maths.model import Model
 from federated.maths.preparation import Preparation
@@ -100,10 +100,10 @@ class Plan:
     def search_tol(self) -> float:
         return max(SEARCH_TOL, self.tol)
 
-    def scaled(self, model: Model, unit: float) -> Self:
+    def scaled(self, model: Model, unit: float, n_features: int) -> Self:
         """With the default grids multiplied out; see `grids.unit`."""
         grids: dict[str, Any] = {
-            name: tuple(value * unit ** degree(model, name) for value in getattr(self, name))
+            name: tuple(value * factor(model, name, unit, n_features) for value in getattr(self, name))
             for name in self.relative
         }
         return replace(self, relative=(), **grids)

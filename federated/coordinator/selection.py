@@ -71,7 +71,7 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
     federation, model = fitter.federation, fitter.model
     draw_folds(federation, plan)
     if plan.relative:
-        plan = plan.scaled(model, _unit(fitter))
+        plan = plan.scaled(model, _unit(fitter), model.n_features)
     supports, convergence = _fit_all(fitter, plan, progress, stage)
     grid = _Grid.ask(federation, GridRequest())
     (best,) = grid.winners(plan)

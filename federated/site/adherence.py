@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from federated.coordinator.confounds import baseline_study
-from federated.coordinator.plan import Cell, Plan
+from federated.coordinator.plan import Plan
 from federated.coordinator.scores import RESAMPLES
 from federated.errors import InputError
 from federated.maths.gp.model import GpModel
@@ -36,7 +36,7 @@ _STEPS_THAT_ASK = {
 class _Study(NamedTuple):
     model: Model | GpModel
     plan: Plan
-    grids: list[list[Cell]]  # a default grid is scaled to the features: these scales are still possible
+    units: list[float]  # a default grid is scaled to the features: these scales are still possible
 
 
 class Adherence:
@@ -50,27 +50,25 @@ class Adherence:
             self._main = _Study(model, plan, [])
             self._baseline = _Study(GpModel(model.inference), replace(plan, preparation=BASELINE), [])
         else:
-            units = _UNITS if plan.relative else [1.0]
-            self._main = _Study(model, plan, [plan.scaled(model, unit).cells for unit in units])
-            model, plan = baseline_study(model, plan, n_covariates=1)
-            self._baseline = _Study(model, plan, [plan.cells])
+            self._main = _Study(model, plan, list(_UNITS) if plan.relative else [1.0])
+            self._baseline = _Study(*baseline_study(model, plan, n_covariates=1), [1.0])
         self._current = self._main  # whose features the site holds
 
-    def check(self, request: Request) -> None:
-        for what, agrees in self._terms(request):
+    def check(self, request: Request, n_features: int) -> None:
+        for what, agrees in self._terms(request, n_features):
             if not agrees:
                 raise InputError(
                     f"It refuses a request that differs from the study that it approved: {what}. "
                     "Run the approved study, or have the site approve this one."
                 )
 
-    def _terms(self, request: Request) -> Terms:
+    def _terms(self, request: Request, n_features: int) -> Terms:
         """Is left at the first difference, so what follows a `yield` is done only if that one agrees."""
         kind, plan = request.WhichOneof("kind"), self._main.plan
         yield "leaving a site out", plan.leave_site_out or not (request.sits_out or kind == "as_new_site")
         match kind, self._current.model:
             case "solver", Model() as model:
-                yield from self._solver_terms(request, model)
+                yield from self._solver_terms(request, model, n_features)
             case "gp", GpModel() as model if request.gp.HasField("begin"):
                 begin = request.gp.begin
                 yield "inference", begin.inference == model.inference
@@ -104,8 +102,8 @@ class Adherence:
         yield "folds", _has_split(study.plan, begin.split)
         self._current = study
 
-    def _solver_terms(self, request: Request, model: Model) -> Terms:
-        solver, (_, plan, grids) = request.solver, self._current
+    def _solver_terms(self, request: Request, model: Model, n_features: int) -> Terms:
+        solver, (_, plan, units) = request.solver, self._current
         if solver.HasField("setup"):
             yield "number of sites", self._adds_up(solver.setup.n_sites, request)
             yield from _setup_terms(solver.setup, model, plan)
@@ -113,9 +111,9 @@ class Adherence:
         for task in (*solver.setup.alone, *starts):
             yield "folds", task.split == (plan.layout.split(task.key) if task.key > FINAL else task.key)
             yield "folds", _has_split(plan, task.split)
-            grids = [cells for cells in grids if _has_strengths(cells, task, plan)]
-            yield "strengths", bool(grids)
-        self._current.grids[:] = grids
+            units = [unit for unit in units if _has_strengths(plan.scaled(model, unit, n_features), task)]
+            yield "strengths", bool(units)
+        self._current.units[:] = units
 
     def _adds_up(self, n_sites: int, request: Request) -> bool:
         return self._roster is None or n_sites == len(self._roster) - bool(request.sits_out)
@@ -145,7 +143,7 @@ def _has_split(plan: Plan, split: int) -> bool:
     return -plan.refits <= split <= plan.layout.n_splits
 
 
-def _has_strengths(cells: list[Cell], task: Task, plan: Plan) -> bool:
+def _has_strengths(plan: Plan, task: Task) -> bool:
     """A search's fit has its own cell; any other fit has whichever was chosen."""
-    strengths = (task.lam, task.gamma, task.mu)
+    strengths, cells = (task.lam, task.gamma, task.mu), plan.cells
     return strengths == cells[plan.layout.place(task.key).cell] if task.key > FINAL else strengths in cells

@@ -80,7 +80,7 @@ class Site:
         if self._adherence:
             if not (self._enrolment.is_open or (output and output.before_open)):
                 raise InputError("It refuses this before it has checked its cohort. Run the study again.")
-            self._adherence.check(request)
+            self._adherence.check(request, self._cohort.features.shape[1] if self._enrolment.is_open else 0)
         if not (output and output.is_release):  # which only some sites may get as far as here
             self._summands.hear(request, message)
 

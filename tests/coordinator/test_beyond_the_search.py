@@ -155,6 +155,15 @@ def test_the_default_grid_follows_the_size_of_the_features(penalty, degree):
     np.testing.assert_allclose(large["within_site_auc"], small["within_site_auc"], atol=0.03)
 
 
+@pytest.mark.parametrize("regions", [12, 48])
+def test_the_recommended_grid_runs_from_dense_to_sparse_for_any_number_of_features(regions):
+    study = simulate(regions=regions, sites=3, subjects=120, effect=0.05)
+    search = MultisiteSVCCV(coupling="shared", loss="squared_hinge", class_weight="balanced", cv=2)
+    cells = search.fit(study.features, study.labels, study.sites).results_["search"]["cells"]
+    selected = [cell["sparsity"] for cell in cells]
+    assert 0 < min(selected) < 0.3 and max(selected) > 0.9
+
+
 def test_a_winner_on_the_grids_edge_is_named():
     search = MultisiteSVCCV(lam=[0.1, 5, 10], gamma=[0.1, 0.2], cv=2).fit(*rows())
     assert search.results_["search"]["on_edge"] == {"lam": "least"}

@@ -34,9 +34,9 @@ def refusal(*requests, **changes):
     """What the last request differs in, if anything; those before it must pass."""
     adherence = Adherence(Approved(SPATIAL, replace(PLAN, **changes)), ROSTER)
     for request in requests[:-1]:
-        adherence.check(Request(**request))
+        adherence.check(Request(**request), SPATIAL.n_features)
     try:
-        adherence.check(Request(**requests[-1]))
+        adherence.check(Request(**requests[-1]), SPATIAL.n_features)
     except InputError as error:
         return str(error).split("approved: ")[1].split(".")[0]
     return None
@@ -124,16 +124,16 @@ def test_the_baselines_model_is_fitted_only_to_the_covariates():
 )
 def test_a_gaussian_process_is_held_to_its_own_terms(fields, what):
     adherence = Adherence(Approved(plan=PLAN, gp=GpModel()), ROSTER)
-    adherence.check(Request(gp={"begin": {"inference": "ep", "split": 3}}))
+    adherence.check(Request(gp={"begin": {"inference": "ep", "split": 3}}), SPATIAL.n_features)
     with pytest.raises(InputError, match=f"approved: {what}"):
-        adherence.check(Request(gp={"begin": {"inference": "ep"} | fields}))
+        adherence.check(Request(gp={"begin": {"inference": "ep"} | fields}), SPATIAL.n_features)
 
 
 STUDIES = {
     "multitask": ({"lam": None, "gamma": [0.1]}, {"permutations": 2, "refits": 2}, Policy()),
     "separate": ({"lam": [0.1, 0.01], "gamma": [0.1]}, {"nested": True, "refits": 2}, Policy()),
     "shared": (
-        {"lam": [0.01], "gamma": [0.1], "mu": [1, 4]},
+        {"lam": None, "gamma": [0.1], "mu": [1, 4]},
         {"leave_site_out": True, "preparation": Preparation(standardize=True, remove_covariates=True)},
         Policy(plain_sums=True, leave_out=True),
     ),
@@ -153,8 +153,9 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
         )
         for k in range(4)
     ]
+    unsized = replace(model, n_features=0)  # as a study without an atlas is approved
     with LocalEngine(
-        with_identities(setups(cohorts, replace(policy, approved=Approved(model, plan))))
+        with_identities(setups(cohorts, replace(policy, approved=Approved(unsized, plan))))
     ) as engine:
         federation = Federation(engine, masked=True)
         results = train(federation, open_cohorts(federation), model, plan)
