@@ -40,7 +40,7 @@ _BY_CODE: dict[grpc.StatusCode, Reason] = {
 # gRPC gives one code to every failure to connect, so only its words tell them apart. The first match counts.
 _BY_WORDS: dict[str, Reason] = {
     "errors resolving|lookup failed": "name",
-    "Hostname Verification": "host",
+    "Hostname Verification|not in peer certificate": "host",
     "to remote host|Handshake read failed|[Tt]imed out": "port",
     "larger than max": "protocol",
     "Tls handshake failed|security handshaker": "tls",
