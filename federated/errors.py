@@ -1,7 +1,7 @@
 """The errors that users are meant to read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -28,6 +28,14 @@ def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
     for name, value in values.items():
         names[value].append(repr(name))
     return {value: f"site{'s' * (len(found) > 1)} {', '.join(found)}" for value, found in names.items()}
+
+
+def by_reason(reasons: Mapping[str, str]) -> Iterator[str]:
+    """A line for each reason, with the models that it stopped."""
+    names = defaultdict(list)
+    for name, reason in reasons.items():
+        names[" ".join(reason.split("\n"))].append(name)
+    return (f"{', '.join(some)}: {reason}" for reason, some in names.items())
 
 
 class SitesRestarted(Exception):

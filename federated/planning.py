@@ -1,5 +1,6 @@
 """From a study file to the models and searches that it asks for. No data are read."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -57,7 +58,7 @@ def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model | G
         settings = study.gp or GpSettings()
         return GpModel(**settings.model_dump()), gp_plan(study.validation.folds, preparation)
     model = Model(
-        n_features=atlas.n_regions * (atlas.n_regions - 1) // 2 if atlas else 0,
+        n_features=math.comb(atlas.n_regions, 2) if atlas else 0,
         penalty=chosen.penalty,
         coupling=chosen.coupling,
         fit_intercept=chosen.fit_intercept,

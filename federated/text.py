@@ -1,4 +1,7 @@
-"""Users' own text, made safe to show."""
+"""Users' own text: made safe to show, and matched with what they may have meant."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 def printable(text: str) -> str:
@@ -9,3 +12,10 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """As `printable`, but line breaks are kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no choice is close."""
+    spelling = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold(), spelling, n=1)
+    return f" Did you mean '{spelling[close[0]]}'?" if close else ""

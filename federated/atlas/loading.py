@@ -13,7 +13,7 @@ from federated.atlas.centres import read_centres
 from federated.atlas.images import is_image, networks_at, read_label_image
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
-from federated.settings.files import did_you_mean
+from federated.text import did_you_mean
 
 
 def load_atlas(

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from federated import __version__
-from federated.cli.text import printable
 from federated.errors import InputError, SiteError
+from federated.text import printable_lines
 
 COMMANDS = (
     "demo",
@@ -54,5 +54,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    print(printable_lines(message), file=sys.stderr)
     return status

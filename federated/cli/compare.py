@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from federated.cli.fit import add_engine_argument
-from federated.cli.text import printable
+from federated.text import printable
 
 HELP = (
     "Run the paper's twelve models, a shared one and a Gaussian process on the same folds, and tabulate them."

@@ -136,10 +136,10 @@ def _own_certificate(authority: "Authority") -> str:
 
 
 def _announce(authority: "Authority", advice: str) -> None:
-    from federated.consortium.roster import MIN_SITES
+    from federated.protocol.fixed_point import FEWEST_SITES
 
     roster = authority.roster()
     say_all(roster.describe())
     say(advice.format(authority.roster_file()))
-    if len(roster.sites) < MIN_SITES:
-        say(f"No site accepts a roster, and no study runs, with fewer than {MIN_SITES} sites.")
+    if len(roster.sites) < FEWEST_SITES:
+        say(f"No site accepts a roster, and no study runs, with fewer than {FEWEST_SITES} sites.")

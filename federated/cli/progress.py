@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from federated.cli.text import printable
 from federated.coordinator.plan import Progress
+from federated.text import printable_lines
 
 _LINE_SECONDS = 60  # between lines in a log
 _SETTLING_SECONDS = 2  # before which the pace says little
@@ -24,8 +24,7 @@ class _Notices(logging.Handler):
         self._console = console
 
     def emit(self, record: logging.LogRecord) -> None:
-        lines = map(printable, record.getMessage().split("\n"))
-        self._console.print("\n".join(lines), markup=False, emoji=False, soft_wrap=True)
+        self._console.print(printable_lines(record.getMessage()), markup=False, emoji=False, soft_wrap=True)
 
 
 def show_progress() -> AbstractContextManager[Progress]:

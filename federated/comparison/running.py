@@ -15,7 +15,7 @@ from federated.coordinator.journal import Journal
 from federated.coordinator.plan import Progress, no_progress
 from federated.coordinator.training import warn_if_unconverged
 from federated.deployment import Deployment, deploy
-from federated.errors import InputError, SiteError
+from federated.errors import InputError, SiteError, by_reason
 from federated.planning import Planned, plan_comparison, read_study
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Request
@@ -87,7 +87,7 @@ def _names(path: Path, study: StudySettings, choices: Iterable[str] | None) -> l
 
 
 def _nothing_ran(reasons: dict[str, str]) -> InputError:
-    return InputError("\n".join(["No model could run.", *stored.by_reason(reasons)]))
+    return InputError("\n".join(["No model could run.", *by_reason(reasons)]))
 
 
 def _entry(

@@ -1,8 +1,6 @@
 """comparison.json, and the results file of each model beside it. docs/compare.md lists the fields."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +30,11 @@ def read_model(out: Path, name: str) -> dict[str, Any] | None:
 
 
 def write(comparison: Comparison, out: Path) -> Comparison:
-    written = {"format": FORMAT, **comparison}
+    """Return what was written."""
+    content = results.as_json({"format": FORMAT, **comparison})
     with atomic_write(out / FILE) as file:
-        file.write(results.as_json(written))
-    return written
+        file.write(content)
+    return dict(json.loads(content))
 
 
 def read(path: Path) -> Comparison:
@@ -64,11 +63,3 @@ def read(path: Path) -> Comparison:
 def finished(comparison: Comparison) -> dict[str, dict[str, Any]]:
     """The results of the models that ran, by name."""
     return {entry["name"]: entry["results"] for entry in comparison["models"] if entry["results"]}
-
-
-def by_reason(reasons: Mapping[str, str]) -> Iterator[str]:
-    """A line for each reason, with the models that it stopped."""
-    names = defaultdict(list)
-    for name, reason in reasons.items():
-        names[" ".join(reason.split("\n"))].append(name)
-    return (f"{', '.join(some)}: {reason}" for reason, some in names.items())

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from federated.comparison.stored import Comparison, by_reason, finished
+from federated.comparison.stored import Comparison, finished
+from federated.errors import by_reason
 from federated.maths.scores import binomial_p
 from federated.settings.compare import LINEAR
 

@@ -105,11 +105,9 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
             "approved this study. Both sides need the same roster, and then a new approval."
         )
     roster.check_size()
-    policy = GuardedPolicy(**vars(replace(setup.policy, approved=proposal.work())), guard=guard)
-    policy.check_study(len(roster.sites))
     return replace(
         setup,
         folder=approval.folder,
-        policy=policy,
+        policy=GuardedPolicy(**vars(proposal.bind(setup.policy)), guard=guard),
         identity=Identity(key, roster.keys(), hello.study),
     )

@@ -8,9 +8,9 @@ from federated.consortium import certificates
 from federated.consortium.certificates import name_of, public_key
 from federated.consortium.roster import Roster
 from federated.errors import InputError
-from federated.settings.cluster import MAX_SITES
-from federated.settings.files import did_you_mean
+from federated.protocol.limits import MAX_SITES
 from federated.storage.kept import Versions, read_small, write_new
+from federated.text import did_you_mean
 
 
 class Authority:

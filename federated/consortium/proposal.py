@@ -1,14 +1,13 @@
 """A study as the coordinator and every site must agree on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from federated.atlas import Atlas
 from federated.consortium.fingerprints import atlas_digest, digest
 from federated.consortium.roster import Roster
-from federated.maths.gp.model import GpModel
-from federated.planning import model_and_plan
+from federated.planning import model_and_plan, plan_comparison
 from federated.settings.study import StudySettings
-from federated.site.policy import Approved
+from federated.site.policy import Approved, Policy
 
 
 @dataclass(frozen=True)
@@ -26,5 +25,16 @@ class Proposal:
 
     def work(self) -> Approved:
         """Refuses settings that make no sense."""
-        model, plan = model_and_plan(self.study, self.atlas)
-        return Approved(plan=plan, gp=model) if isinstance(model, GpModel) else Approved(model, plan)
+        return Approved(*model_and_plan(self.study, self.atlas))
+
+    def compared(self) -> dict[str, Approved]:
+        """The models under [compare] that the settings allow. Without that table, none is proposed."""
+        names = [] if self.study.compare is None else self.study.compared()
+        planned, _ = plan_comparison(self.study, self.atlas, names)
+        return {name: Approved(model, plan) for name, (_, model, plan) in planned.items()}
+
+    def bind(self, policy: Policy) -> Policy:
+        """A site's policy, held to this study. Refuses a [model] that it does not allow."""
+        bound = replace(policy, approved=self.work(), compared=self.compared())
+        bound.check_study(len(self.roster.sites))
+        return bound

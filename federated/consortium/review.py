@@ -1,7 +1,6 @@
 """A study that is put before a site's administrator."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from federated.consortium.approvals import Approval, Approvals
@@ -9,7 +8,7 @@ from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import changes
 from federated.consortium.snapshot import Snapshot
-from federated.consortium.wording import what_is_computed, what_leaves
+from federated.consortium.wording import what_is_computed, what_is_refused, what_leaves
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
@@ -31,8 +30,7 @@ class Review:
         if (study.atlas is None) != (atlas is None):
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
-        self._policy = replace(setup_from_settings(site).policy, approved=self.proposal.work())
-        self._policy.check_study(len(self.proposal.roster.sites))
+        self._policy = self.proposal.bind(setup_from_settings(site).policy)
         study.features.preparation(site.data)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
@@ -56,6 +54,7 @@ class Review:
         if not any(self._approvals):
             yield "  If the other sites have run a study without this one, subtracting its totals reveals"
             yield "  this site's counts and sums. Ask them."
+        yield from what_is_refused(self._policy, len(self.proposal.roster.sites))
         yield from what_leaves(self._policy, len(self.proposal.roster.sites))
 
     def risks(self) -> Iterator[str]:

@@ -9,9 +9,8 @@ from federated.consortium.certificates import is_issued_by, name_of, public_key,
 from federated.consortium.fingerprints import digest, key_digest, spoken
 from federated.consortium.records import Record
 from federated.errors import InputError
-from federated.settings.cluster import MAX_SITES
-
-MIN_SITES = 3
+from federated.protocol.fixed_point import FEWEST_SITES
+from federated.protocol.limits import MAX_SITES
 
 
 class Roster(Record):
@@ -45,11 +44,11 @@ class Roster(Record):
         return digest("roster", [public_key(self.authority).decode(), keys])
 
     def check_size(self) -> None:
-        if len(self.sites) < MIN_SITES:
+        if len(self.sites) < FEWEST_SITES:
             raise InputError(
-                f"A consortium needs at least {MIN_SITES} sites, since either of two could subtract its own "
-                f"numbers from a sum, and roster {self.version} has {len(self.sites)}. The coordinator adds "
-                "sites with `federated consortium add`."
+                f"A consortium needs at least {FEWEST_SITES} sites, since either of two could subtract its "
+                f"own numbers from a sum, and roster {self.version} has {len(self.sites)}. The coordinator "
+                "adds sites with `federated consortium add`."
             )
 
     def describe(self) -> Iterator[str]:

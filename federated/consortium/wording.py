@@ -1,15 +1,14 @@
 """A study in the words that a site's administrator approves."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import replace
+from itertools import groupby
 
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
-from federated.coordinator.plan import Plan
-from federated.errors import InputError
-from federated.settings.gp import SHARED_SETTINGS
-from federated.site.policy import Policy
+from federated.errors import InputError, by_reason
+from federated.site.policy import GP, Approved, Policy
 
 _COUPLINGS = {
     "gp": "Each site fits its own Gaussian process, and only a few hyperparameters are learnt together.",
@@ -21,24 +20,39 @@ _COUPLINGS = {
 
 
 def what_is_computed(proposal: Proposal) -> Iterator[str]:
-    study, plan, atlas = proposal.study, proposal.work().plan, proposal.atlas
+    study, own, atlas = proposal.study, proposal.work(), proposal.atlas
     source = f"the connections between {atlas.n_regions:,} regions" if atlas else "the sites' features"
     yield "What is computed"
-    yield f"  A classifier that tells cases from controls by {source}."
-    if plan:
-        yield f"  {_COUPLINGS[proposal.work().coupling]}"
-        yield from (f"  {step}" for step in _steps(plan))
+    if study.compare is None:
+        yield f"  A classifier that tells cases from controls by {source}."
+        yield from (f"  {line}" for line in _how(own))
+    else:
+        compared = proposal.compared()
+        yield f"  A comparison of {_count(compared, 'classifier')}, all on the same subjects and folds."
+        yield f"  Each tells cases from controls by {source}."
+        for _, group in groupby(compared.items(), lambda item: item[1].coupling):
+            names, alike = zip(*group, strict=True)
+            yield f"  {', '.join(names)}"
+            yield from (f"    {line}" for line in _how(alike[0]))
+        if study.model.name not in compared:
+            yield f"  Outside the comparison, the coordinator may also fit {study.model.name}."
+            yield from (f"    {line}" for line in _how(own))
     for table, values in study.terms().items():
-        if isinstance(values, dict):
-            used = SHARED_SETTINGS.get(table, values) if study.model.classifier == "gp" else values
-            given = (f"{k} = {json.dumps(v)}" for k, v in values.items() if k in used and v is not None)
+        if isinstance(values, dict) and table != "compare":
+            given = (f"{name} = {json.dumps(value)}" for name, value in values.items() if value is not None)
             yield f"  [{table}] {', '.join(given)}"
     yield "With whom"
     yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."
     yield f"  Roster fingerprint: {spoken(proposal.roster.digest())}"
 
 
-def _steps(plan: Plan) -> Iterator[str]:
+def _count(things: Sized, noun: str) -> str:
+    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
+
+
+def _how(work: Approved) -> Iterator[str]:
+    plan = work.plan
+    yield _COUPLINGS[work.coupling]
     if plan.preparation:
         yield "First the features are transformed, by statistics of all the sites' training subjects."
     if plan.folds and len(plan.cells) == 1:
@@ -53,23 +67,48 @@ def _steps(plan: Plan) -> Iterator[str]:
         yield "Each site in turn is left out of training, and the others' model is tested on it."
 
 
+def _refusals(policy: Policy, n_sites: int) -> dict[str, str]:
+    """The compared models that the site will not serve, and why."""
+    refusals = {}
+    for name in policy.compared:
+        try:
+            policy.for_model(name, n_sites)
+        except InputError as error:
+            refusals[name] = str(error)
+    return refusals
+
+
+def what_is_refused(policy: Policy, n_sites: int) -> Iterator[str]:
+    if refusals := _refusals(policy, n_sites):
+        yield "What this site will refuse"
+        yield "  These models will not run, and the others will. The coordinator will be told:"
+        yield from (f"  {line}" for line in by_reason(refusals))
+
+
 def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
-    """`policy` is the site's, with the study as `approved`."""
+    """`policy` is the site's, bound to the study."""
+    assert policy.approved
+    refusals = _refusals(policy, n_sites)
+    compared = [work for name, work in policy.compared.items() if name not in refusals]
+    served = [policy.approved, *compared]
+    has_gp, has_linear = (any((work.coupling == GP) == is_gp for work in served) for is_gp in (True, False))
 
     def needs(without: Policy) -> bool:
         try:
-            without.check_study()
+            for work in served:
+                replace(without, approved=work).check_study()
         except InputError:
             return True
         return False
 
     yield "What will leave this site"
     yield f"  Masked numbers, of which the coordinator sees only the total over all {n_sites} sites:"
-    is_gp = bool(policy.approved and policy.approved.gp)
-    each_round = "a likelihood with its gradient" if is_gp else "a number per feature"
+    each_round = " or ".join(
+        ["a number per feature"] * has_linear + ["a likelihood with its gradient"] * has_gp
+    )
     yield f"  counts of subjects, sums for screening, scores, and {each_round} in each training round."
-    if is_gp:
-        yield "  For each fit, also the median distance between its subjects."
+    if has_gp:
+        yield "  For each fit of a Gaussian process, also the median distance between its subjects."
     yield "  The number of features, a digest of their names, and the cause of any error."
     if needs(replace(policy, plain_sums=False)):
         yield "  Plain (not squared) sums of this site's data, also masked. Their totals give the sites' mean"
@@ -80,13 +119,16 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
     figures = "This site's own counts and scores"
     if policy.site_figures:
         yield f"  {figures}, where at least {policy.min_count} subjects are behind a figure."
-    if policy.weights and not is_gp:
+    if policy.weights and has_linear:
         yield "  This site's own weights, if the coordinator asks for them."
+    if len(compared) > 1:
+        yield f"  Training and scoring are repeated for each of {len(compared)} models. Together their totals"
+        yield "  tell more about the same subjects than one model's do."
     yield "What stays here"
     yield "  Every id, scan, diagnosis and prediction."
     if not (policy.site_figures or leaves_out):
         yield f"  {figures}."
-    if is_gp:
-        yield "  This site's model file, which holds its subjects' features."
-    elif not policy.weights:
+    if has_gp:
+        yield "  This site's Gaussian-process file, which holds its subjects' features."
+    if has_linear and not policy.weights:
         yield "  This site's weights file."

@@ -4,10 +4,10 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, Strict
+from pydantic import AfterValidator, Field
 
 from federated.protocol.limits import MAX_SITES
-from federated.settings.files import Section, SettingsPath
+from federated.settings.files import Number, Section, SettingsPath
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -35,5 +35,5 @@ class ClusterSite(Section):
 class ClusterSettings(Section):
     address: Annotated[str, AfterValidator(checked_address)]
     token: SettingsPath | None = None  # left out, wherever Ray looks for it
-    wait: Annotated[float, Strict(), Field(gt=0, le=7 * 86400)] = 600  # seconds, for a site that is lost
+    wait: Annotated[Number, Field(gt=0, le=7 * 86400)] = 600  # seconds, for a site that is lost
     sites: Annotated[dict[str, ClusterSite], Field(min_length=1, max_length=MAX_SITES)]

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field
 
 from federated.errors import InputError
 from federated.maths.penalties import PENALTIES
-from federated.settings.data import OneOrMore
-from federated.settings.files import Section, did_you_mean
+from federated.settings.files import OneOrMore, Section
+from federated.text import did_you_mean
 
 GP = "gp"
 PAPER_COUPLINGS = ("pooled", "separate", "multitask")  # in the order of its Table 1

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, Strict
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from federated.errors import InputError
-from federated.settings.files import Section, SettingsPath
+from federated.settings.files import Number, Section, SettingsPath
 
 PORT = 7443
 
@@ -41,7 +41,7 @@ class ConsortiumSettings(Section):
 
     folder: SettingsPath
     listen: Address = f"[::]:{PORT}"
-    wait: Annotated[float, Strict(), Field(gt=0, le=30 * 86400)] = 12 * 3600  # seconds, for any one answer
+    wait: Annotated[Number, Field(gt=0, le=30 * 86400)] = 12 * 3600  # seconds, for any one answer
 
 
 class MembershipSettings(Section):

@@ -1,7 +1,7 @@
 """The [data] section: where a site's subjects and scans are, and how they become features."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -14,16 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from federated.settings.files import Section, SettingsPath, settings_folder
+from federated.settings.files import OneOrMore, Section, SettingsPath, settings_folder
 from federated.tables.cells import code
 
 CACHE_FOLDER = ".federated-cache"
-
-Item = TypeVar("Item")
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _text(value: Any) -> Any:
@@ -34,7 +28,6 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
 Column = Annotated[str, Field(min_length=1)]
 Kind = Literal["correlation", "fisher_z", "timeseries", "nifti", "features"]

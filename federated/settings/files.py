@@ -2,18 +2,39 @@
 
 import reprlib
 import tomllib
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Strict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from federated.errors import InputError
+from federated.text import did_you_mean
 
 MAX_BYTES = 1 << 20
 
 Model = TypeVar("Model", bound=BaseModel)
+Item = TypeVar("Item")
+
+# Strict, or `true` would pass for 1.
+Whole = Annotated[int, Strict()]
+Number = Annotated[float, Strict()]
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 
 
 def settings_folder(info: ValidationInfo) -> Path | None:
@@ -29,13 +50,6 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
 
 
 SettingsPath = Annotated[Path, AfterValidator(_resolve)]
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing when no choice is close."""
-    spelling = {choice.casefold(): choice for choice in choices}
-    close = get_close_matches(word.casefold(), spelling, n=1)
-    return f" Did you mean '{spelling[close[0]]}'?" if close else ""
 
 
 class Section(BaseModel):

@@ -2,12 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, Strict
+from pydantic import Field
 
-from federated.settings.data import OneOrMore
-from federated.settings.files import Section
+from federated.settings.files import Number, OneOrMore, Section, Whole
 
-_Number = Annotated[float, Strict()]
 # All that a Gaussian process has use for in the other tables.
 SHARED_SETTINGS = {"model": {"classifier"}, "validation": {"folds"}}
 
@@ -16,13 +14,13 @@ class GpSettings(Section):
     """docs/gp.md describes every setting."""
 
     inference: Literal["ep", "laplace"] = "ep"
-    constant: _Number = 1.0
-    linear: _Number = 1.0
-    matern: _Number = 1.0
-    length_scale: OneOrMore[_Number] | None = None
-    length_prior: OneOrMore[_Number] | None = None
+    constant: Number = 1.0
+    linear: Number = 1.0
+    matern: Number = 1.0
+    length_scale: OneOrMore[Number] | None = None
+    length_prior: OneOrMore[Number] | None = None
     optimize: bool = True
-    modalities: tuple[Annotated[int, Strict(), Field(ge=1, le=10**9)], ...] = ()
+    modalities: tuple[Annotated[Whole, Field(ge=1, le=10**9)], ...] = ()
 
 
 def check_classifier(classifier: str, tables: dict[str, Section], has_gp_table: bool) -> None:

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field, Strict
 
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
-from federated.settings.files import Section, SettingsPath, read_settings
+from federated.settings.files import Section, SettingsPath, Whole, read_settings
 from federated.settings.study import PrivacySettings, StudySettings
 from federated.settings.whole_file import WholeFile
 
-Count = Annotated[int, Strict(), Field(ge=1)]
+Count = Annotated[Whole, Field(ge=1)]
 Consent = Annotated[bool, Strict()]
 
 

@@ -3,24 +3,21 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, Strict, model_validator
+from pydantic import Field, model_validator
 
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
-from federated.settings.data import DataSettings, OneOrMore
+from federated.settings.data import DataSettings
 from federated.settings.features import FeatureSettings
-from federated.settings.files import Section
+from federated.settings.files import Number, OneOrMore, Section, Whole
 from federated.settings.gp import SHARED_SETTINGS, GpSettings, check_classifier
 from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
 
-# Strict, or `true` would pass for 1.
-Whole = Annotated[int, Strict()]
-Number = Annotated[float, Strict()]
 Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
 
@@ -37,6 +34,11 @@ class ModelSettings(Section):
     solver: str = "auto"
     tol: Number = 1e-3
     max_iter: Whole | None = None
+
+    @property
+    def name(self) -> str:
+        """As a comparison calls this model."""
+        return GP if self.classifier == "gp" else f"{self.coupling}-{self.penalty}"
 
 
 class ValidationSettings(Section):

@@ -44,8 +44,7 @@ class Adherence:
 
     def __init__(self, approved: Approved, roster: Collection[str] | None) -> None:
         self._roster = roster
-        model, plan = approved.gp or approved.model, approved.plan
-        assert model and plan
+        model, plan = approved.model, approved.plan
         if isinstance(model, GpModel):
             self._main = _Study(model, plan, [])
             self._baseline = _Study(GpModel(model.inference), replace(plan, preparation=BASELINE), [])

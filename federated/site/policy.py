@@ -61,17 +61,13 @@ class Withheld(Exception):
 class Approved:
     """A linear model or a Gaussian process, with its plan. adherence.py holds requests to it."""
 
-    model: Model | None = None
-    plan: Plan | None = None
-    gp: GpModel | None = None
+    model: Model | GpModel
+    plan: Plan
 
     @property
     def coupling(self) -> str:
         """The study's column in the table of outputs."""
-        if self.gp:
-            return GP
-        assert self.model
-        return self.model.coupling
+        return GP if isinstance(self.model, GpModel) else self.model.coupling
 
 
 @dataclass(frozen=True)
@@ -108,7 +104,7 @@ class Policy:
                 if request.sits_out not in roster:
                     raise InputError("It refuses to leave out a site that is not on its roster.")
 
-    def for_model(self, name: str, roster: Collection[str] | None) -> Self:
+    def for_model(self, name: str, n_sites: int | None) -> Self:
         """The policy while one model of a comparison runs. Raises an InputError if the site refuses it."""
         if self.approved is None:
             return self
@@ -118,17 +114,17 @@ class Policy:
                 "study that names it under [compare]."
             )
         policy = replace(self, approved=self.compared[name])
-        policy.check_study(None if roster is None else len(roster))
+        policy.check_study(n_sites)
         return policy
 
     def check_study(self, n_sites: int | None = None) -> None:
         """Raises an InputError if the site would refuse some sum of the study that it approved."""
         study = self.approved
         assert study
-        self.require(OUTPUT_OF["gp" if study.gp else "solver"], study.coupling)
-        if study.plan and study.plan.preparation:
+        self.require(OUTPUT_OF["gp" if study.coupling == GP else "solver"], study.coupling)
+        if study.plan.preparation:
             self.require(OUTPUT_OF["preparation"], study.coupling)
-        if study.plan and study.plan.leave_site_out:
+        if study.plan.leave_site_out:
             self.require(SUMS_WITHOUT_A_SITE, study.coupling)
             if n_sites is not None:
                 _check_enough_remain(n_sites)

@@ -181,7 +181,7 @@ class Site:
 
     def _begin_model(self, name: str) -> None:
         """Nothing of the last model remains to be asked for under this one's rules."""
-        self._policy = self._policy.for_model(name, self._roster)
+        self._policy = self._policy.for_model(name, len(self._roster) if self._roster else None)
         if self._policy.approved:
             self._adherence = Adherence(self._policy.approved, self._roster)
         self._solver = None

@@ -8,9 +8,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.settings.files import did_you_mean
 from federated.tables.cells import is_comment
 from federated.tables.rows import Row, read_rows
+from federated.text import did_you_mean
 
 _TITLE_ROWS = 30
 

@@ -7,7 +7,7 @@ import pytest
 from federated import run_study
 from federated.cli import main
 from federated.planning import study_atlas
-from federated.settings import read_settings
+from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.data import load_cohort
 from tests.site_files import CENTRES, Folder, pearson, save_image, series

@@ -9,19 +9,25 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from federated.cli import main
+from federated.consortium.agent import run_agent
+from federated.consortium.coordinator import consortium_federation
+from federated.consortium.member import Member
+from federated.planning import read_study
 from federated.site.weights import SiteModel
 
 ROOT = Path(__file__).resolve().parents[2]
 READY = ROOT / "sites" / "consortium"
 HUB = "coordinator"
+APPROVE = f"site approve site.toml ../{HUB}/study.toml"
 NAMES = ("north", "south", "west")
 DIGEST = r"(?:[0-9a-f]{4}-){9}[0-9a-f]{4}"
 PATIENCE = 240  # seconds; reached only when a test is about to fail
@@ -137,6 +143,26 @@ class Deployment:
             )
         self._processes.append(process)
         return process
+
+    @contextmanager
+    def agents(self):
+        """Every site's, in a thread."""
+        stop = threading.Event()
+        with ExitStack() as cleanup:
+            for name in self.names:
+                agent = threading.Thread(target=run_agent, args=(Member(self / name / "site.toml"), stop))
+                agent.start()
+                cleanup.callback(agent.join)
+            cleanup.callback(stop.set)
+            yield
+
+    @contextmanager
+    def serving(self):
+        """The coordinator's view of the agents."""
+        planned, atlas = read_study(self / HUB / "study.toml")
+        with consortium_federation(planned.study, atlas) as federation, self.agents():
+            federation.begin()
+            yield federation
 
     def log(self, party):
         return (self / f"{party}.log").read_text(encoding="utf-8")

@@ -2,38 +2,14 @@
 
 import re
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 
-from federated.consortium.agent import run_agent
-from federated.consortium.coordinator import consortium_federation
-from federated.consortium.member import Member
 from federated.coordinator.cohorts import open_cohorts
 from federated.errors import SiteError
-from federated.planning import study_atlas
-from federated.settings.files import read_settings
-from federated.settings.study import StudySettings
-from tests.consortium.deployment import DIGEST, HUB, edit, wait_for
-
-APPROVE = f"site approve site.toml ../{HUB}/study.toml"
-
-
-@contextmanager
-def serving(deployment):
-    """Every site's agent in a thread, and the coordinator's view of them."""
-    study, stop = read_settings(deployment / HUB / "study.toml", StudySettings), threading.Event()
-    with ExitStack() as cleanup, consortium_federation(study, study_atlas(study)) as federation:
-        for name in deployment.names:
-            agent = threading.Thread(target=run_agent, args=(Member(deployment / name / "site.toml"), stop))
-            agent.start()
-            cleanup.callback(agent.join)
-        cleanup.callback(stop.set)
-        federation.begin()
-        yield federation
+from tests.consortium.deployment import APPROVE, DIGEST, HUB, edit, wait_for
 
 
 def drop_last_subject(folder):
@@ -123,7 +99,7 @@ def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change
     if change is swap_the_classes:  # a site reads its own file as it joins
         change(enrolled / "south")
     with (
-        serving(enrolled) as federation,
+        enrolled.serving() as federation,
         pytest.raises(SiteError, match="changed since it approved") as caught,
     ):
         if change is not swap_the_classes:
@@ -134,7 +110,7 @@ def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change
     (refusal,) = enrolled.approve("south", status=2)
     assert difference in refusal and "differ by one person reveal that person" in refusal
     enrolled.approve("south", flags="--despite-changes")
-    with serving(enrolled) as federation:
+    with enrolled.serving() as federation:
         assert open_cohorts(federation).counts.subjects == 120 - (change is drop_last_subject)
 
 
@@ -145,22 +121,22 @@ def test_new_screening_totals_need_every_sites_approval(enrolled):
         (enrolled / name / "subjects.csv").write_text("\n".join(aged))
         edit(enrolled / name / "site.toml", 'id = "id"', 'id = "id"\nwithin_sd = { age = 5 }')
     enrolled.approve()
-    with serving(enrolled) as federation:
+    with enrolled.serving() as federation:
         open_cohorts(federation)
     drop_last_subject(enrolled / "south")
     enrolled.approve("south", flags="--despite-changes")
-    with serving(enrolled) as federation, pytest.raises(SiteError, match=r"'north', 'west': The screening"):
+    with enrolled.serving() as federation, pytest.raises(SiteError, match=r"'north', 'west': The screening"):
         open_cohorts(federation)
     for name in ("north", "west"):
         enrolled.run(name, f"site withdraw site.toml {enrolled.study_hash()}")
         enrolled.approve(name)
-    with serving(enrolled) as federation:
+    with enrolled.serving() as federation:
         assert open_cohorts(federation).counts.subjects == 119
 
 
 def test_later_consent_does_not_widen_an_approved_study(enrolled):
     def released():
-        with serving(enrolled) as federation:
+        with enrolled.serving() as federation:
             return "withheld" not in open_cohorts(federation).sites["north"]
 
     enrolled.approve()
@@ -181,7 +157,7 @@ def test_data_may_move(enrolled):
 
 def test_withdrawing_stops_a_running_study(enrolled):
     enrolled.approve()
-    with serving(enrolled) as federation:
+    with enrolled.serving() as federation:
         open_cohorts(federation)
         enrolled.run("west", f"site withdraw site.toml {enrolled.study_hash()}")
         with pytest.raises(SiteError, match=r"'west'.*withdrawn"):
@@ -195,7 +171,7 @@ def test_the_coordinator_is_told_why_it_waits_but_no_path(enrolled, caplog, monk
         return "".join(text for text in caplog.messages if text.startswith("Waiting for"))
 
     def count_subjects():
-        with serving(enrolled) as federation:
+        with enrolled.serving() as federation:
             return open_cohorts(federation).counts.subjects
 
     monkeypatch.setattr("federated.engines.grpc.agent.RECONSIDER_SECONDS", 0.1)

@@ -135,7 +135,7 @@ def test_only_a_few_scalars_leave_a_site():
 
 
 def test_an_approved_study_runs_and_no_other_does(expected):
-    sites = with_identities(setups(COHORTS, Policy(approved=Approved(plan=PLAN, gp=MODEL))))
+    sites = with_identities(setups(COHORTS, Policy(approved=Approved(MODEL, PLAN))))
     with LocalEngine(sites) as engine:
         assert study(engine, masked=True)["estimate"] == expected["estimate"]
         for what, model, plan in (

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from federated.errors import InputError
-from federated.settings import Section, read_settings
 from federated.settings.data import DataSettings
+from federated.settings.files import Section, read_settings
 
 DATA = '[data]\nsubjects = "t.csv"\nid = "id"\nkind = "timeseries"\nfiles = "~/scans/{id}.npy"\n'
 

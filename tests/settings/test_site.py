@@ -3,7 +3,7 @@ import stat
 import pytest
 
 from federated.errors import InputError
-from federated.settings import read_settings
+from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_file
 from federated.site.policy import Policy

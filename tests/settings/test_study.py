@@ -3,7 +3,7 @@ import pytest
 
 from federated.errors import InputError
 from federated.planning import study_atlas
-from federated.settings import read_settings
+from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from tests.site_files import save_image
 

@@ -123,7 +123,7 @@ def test_the_baselines_model_is_fitted_only_to_the_covariates():
     ],
 )
 def test_a_gaussian_process_is_held_to_its_own_terms(fields, what):
-    adherence = Adherence(Approved(plan=PLAN, gp=GpModel()), ROSTER)
+    adherence = Adherence(Approved(GpModel(), PLAN), ROSTER)
     adherence.check(Request(gp={"begin": {"inference": "ep", "split": 3}}), SPATIAL.n_features)
     with pytest.raises(InputError, match=f"approved: {what}"):
         adherence.check(Request(gp={"begin": {"inference": "ep"} | fields}), SPATIAL.n_features)
@@ -169,7 +169,7 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
 def test_an_approved_gaussian_process_runs_whole_with_its_baseline():
     model, plan, rng = GpModel(modalities=(5, 10)), gp_plan(2, Preparation()), np.random.default_rng(0)
     cohorts = [replace(cohort(k, 18, 18, held_out=8), covariates=rng.normal(size=(36, 2))) for k in range(3)]
-    approved, found = Policy(approved=Approved(plan=plan, gp=model)), []
+    approved, found = Policy(approved=Approved(model, plan)), []
     for sites, masked in ((with_identities(setups(cohorts, approved)), True), (setups(cohorts), False)):
         with LocalEngine(sites) as engine:
             federation = Federation(engine, masked)

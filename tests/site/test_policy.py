@@ -56,8 +56,8 @@ def test_the_page_covers_every_output_coupling_and_request():
 
 @pytest.mark.parametrize(("title", "column", "need"), documented())
 def test_each_cell_of_the_page_is_enforced(title, column, need):
-    model = {"gp": GpModel()} if column == "gp" else {"model": replace(MODEL, coupling=column)}
-    study = Approved(**model, plan=PLAN)
+    model = GpModel() if column == "gp" else replace(MODEL, coupling=column)
+    study = Approved(model, PLAN)
     (kinds,) = [output.requests for output in OUTPUTS if output.title == title]
     requests = [Request(**{kind: SOUND.get(kind, {})}) for kind in kinds] or [
         Request(tally={}, sits_out="site1")

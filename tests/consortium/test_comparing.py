@@ -1,0 +1,105 @@
+"""A comparison at real sites, each with a secret of its own."""
+
+import json
+
+import pytest
+
+from federated import SiteError, compare_study, predict_study
+from federated.comparison.stored import finished
+from federated.coordinator.cohorts import open_cohorts
+from federated.protocol.envelope_pb2 import Request
+from tests.comparison.studies import check_same_folds, watch_training
+from tests.consortium.deployment import APPROVE, HUB, edit
+
+MODELS = ["pooled-elastic_net", "separate-graphnet", "multitask-elastic_net", "gp"]
+
+
+def propose(deployment, models=MODELS):
+    study = deployment / HUB / "study.toml"
+    edit(study, "folds = 5", f"folds = 3\n[compare]\nmodels = {json.dumps(models)}")
+    edit(study, "0.0625, 0.03125, 0.015625", "0.06, 0.03")
+    return study
+
+
+def allow_plain_sums(deployment, *names):
+    for name in names:
+        edit(deployment / name / "site.toml", "plain_sums = false", "plain_sums = true")
+
+
+def test_a_site_reads_which_models_it_approves_and_which_it_will_refuse(enrolled):
+    single = enrolled.study_hash()
+    assert "Add a line [compare]" in enrolled.run(HUB, "compare study.toml", 2)
+    propose(enrolled)
+    computed, rest = enrolled.run("north", APPROVE).split("What this site will refuse")
+    refused, leaves = rest.split("What will leave this site")
+    assert "A comparison of 4 classifiers" in computed and all(name in computed for name in MODELS)
+    assert "may also fit multitask-graphnet" in computed and enrolled.study_hash() != single
+    assert [name for name in MODELS if name in refused] == ["pooled-elastic_net"]
+    assert (
+        "Plain (not squared)" not in leaves and "each of 3 models" in leaves and "median distance" in leaves
+    )
+    allow_plain_sums(enrolled, "north")
+    shown = enrolled.run("north", APPROVE)
+    assert "will refuse" not in shown and "Plain (not squared)" in shown
+    assert "does not propose pooled-graphnet" in enrolled.run(HUB, "compare study.toml --models graphnet", 2)
+
+
+def test_real_sites_compare_on_the_same_folds_and_one_refusal_costs_one_row(enrolled, monkeypatch):
+    study, out, trained = propose(enrolled), enrolled / HUB / "out", watch_training(monkeypatch)
+    allow_plain_sums(enrolled, "south", "west")
+    enrolled.approve()
+    allow_plain_sums(enrolled, "north")  # too late for this approval
+
+    def withdraw(stage, *_):
+        if stage.endswith("gp"):
+            enrolled.run("west", f"site withdraw site.toml {enrolled.study_hash()}")
+
+    with enrolled.agents():
+        first = compare_study(study, out, models=MODELS[:3])
+        with pytest.raises(SiteError, match="withdrawn"):
+            compare_study(study, out, progress=withdraw)
+    assert list(finished(first)) == MODELS[1:3] and first["privacy"] == {"masked": True}
+    assert first["models"][0]["reason"].startswith("At site 'north': It refuses to send the solver's sums")
+    assert set(trained) == set(MODELS[1:3])
+    check_same_folds(trained, folds=3)
+
+
+def test_finished_models_stay_at_the_sites_and_are_reused(enrolled, monkeypatch):
+    study, out, trained = propose(enrolled), enrolled / HUB / "out", watch_training(monkeypatch)
+    allow_plain_sums(enrolled, *enrolled.names)
+    enrolled.approve()
+    with enrolled.agents():
+        compare_study(study, out, models=["pooled-elastic_net", "gp"])
+        comparison = compare_study(study, out)
+        enrolled.run(HUB, "fit study.toml")
+    assert [entry["reused"] for entry in comparison["models"]] == [True, False, False, True]
+    assert len(trained) == 4
+    check_same_folds(trained, folds=3)
+    for found in finished(comparison).values():
+        (model,) = (enrolled / "north").glob(f"state/study-1/[wg]*-{found['model']['id']}.npz")
+        assert predict_study(model, enrolled / "north/site.toml").rows
+    assert not list(out.rglob("*.npz")) and "sim0" not in (out / "comparison.json").read_text()
+
+
+def test_a_site_serves_only_the_approved_model_that_is_in_hand(enrolled):
+    propose(enrolled)
+    enrolled.approve()
+    with enrolled.serving() as federation:
+        open_cohorts(federation)
+
+        def refusal(**request):
+            with pytest.raises(SiteError) as error:
+                federation.total(Request(**request))
+            return str(error.value)
+
+        gp = {"begin": {"inference": "ep"}}
+        assert "no part of the study" in refusal(comparison={"begin": "separate-elastic_net"})
+        assert "plain_sums" in refusal(comparison={"begin": "pooled-elastic_net"})
+        assert "no part of the study" in refusal(gp=gp)
+        federation.total(Request(comparison={"begin": "gp"}))
+        assert federation.total(Request(gp=gp))[0][0] == 120
+        federation.total(Request(comparison={"begin": "multitask-elastic_net"}))
+        setup = {"penalty": "elastic_net", "coupling": "pooled", "n_sites": 3, "lanes": 1}
+        assert "approved: coupling" in refusal(solver={"setup": setup})
+        assert "no part of the study" in refusal(gp=gp)
+        assert "model id" in refusal(comparison={"keep": "../secret"})
