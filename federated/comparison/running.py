@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from federated import results
+from federated import __version__, results
 from federated.comparison import export, stored
 from federated.comparison.work import Work
 from federated.coordinator.cohorts import Cohorts
@@ -139,7 +139,8 @@ class _Run:
 
     def _finished(self, name: str, journal: Journal) -> dict[str, Any] | None:
         found = stored.read_model(self.out, name)
-        if not found or found.get("settings_digest") != journal.study:
+        # Another release may have other default grids.
+        if not found or (found.get("version"), found.get("settings_digest")) != (__version__, journal.study):
             return None
         (holders,) = self._ask(holds=found["model"]["id"])
         if holders.item() < self.sites.federation.n_sites:

@@ -221,6 +221,11 @@ def _legend(table: list[Row], ran: dict[str, Results]) -> Iterator[str]:
             "In cross-validation, ACC and AUC are corrected for each model's choice of strengths. Mixed and "
             "BSR are not, and so are optimistic."
         )
+    for name, found in ran.items():
+        loss, is_balanced = found["model"].get("loss", "hinge"), bool(found["model"].get("class_weight"))
+        if loss != "hinge" or is_balanced:
+            classes = ", and weights a site's two classes equally, which favours BSR over ACC" * is_balanced
+            yield f"{name} has the {loss.replace('_', ' ')} loss{classes}."
     if any(row.held_out for row in table):
         yield "PVAL is the chance that a coin is as accurate, a test that the site majority can pass too."
     if tested := [f"{row.name} {row.permutation_p:.3g}" for row in table if row.permutation_p is not None]:

@@ -8,6 +8,7 @@ from itertools import groupby
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.errors import InputError, by_reason
+from federated.maths.model import Model
 from federated.site.policy import GP, Approved, Policy
 
 _COUPLINGS = {
@@ -32,10 +33,10 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
         yield f"  Each tells cases from controls by {source}."
         for _, group in groupby(compared.items(), lambda item: item[1].coupling):
             names, alike = zip(*group, strict=True)
-            yield f"  {', '.join(names)}"
+            yield f"  {', '.join(names)}{_loss(alike[0])}"
             yield from (f"    {line}" for line in _how(alike[0]))
-        if study.model.name not in compared:
-            yield f"  Outside the comparison, the coordinator may also fit {study.model.name}."
+        if (name := study.model.name) not in compared or _loss(compared[name]) != _loss(own):
+            yield f"  Outside the comparison, the coordinator may also fit {name}{_loss(own)}."
             yield from (f"    {line}" for line in _how(own))
     for table, values in study.terms().items():
         if isinstance(values, dict) and table != "compare":
@@ -48,6 +49,13 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
 
 def _count(things: Sized, noun: str) -> str:
     return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
+
+
+def _loss(work: Approved) -> str:
+    model = work.model
+    if not isinstance(model, Model):
+        return ""
+    return f", with the {model.loss} loss{' and balanced classes' * bool(model.class_weight)}"
 
 
 def _how(work: Approved) -> Iterator[str]:

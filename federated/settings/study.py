@@ -17,6 +17,9 @@ from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
+# For a comparison's twelve models, and for its shared one unless [model] describes that.
+_AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
+_RECOMMENDED = {"loss": "squared_hinge", "class_weight": "balanced", "solver": "auto"}
 
 Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
@@ -106,6 +109,10 @@ class StudySettings(WholeFile):
             )
         coupling, penalty = LINEAR[name]
         model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
+        if coupling != "shared":
+            model |= _AS_IN_THE_PAPER
+        elif self.model.coupling != "shared":
+            model |= _RECOMMENDED
         if (coupling == "shared") != (self.model.coupling == "shared"):  # whose strengths have another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))
         if coupling not in ("pooled", "shared"):

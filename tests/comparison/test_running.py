@@ -47,7 +47,7 @@ def test_every_model_trains_on_the_same_folds_of_data_that_are_read_once(whole):
             "pooled-fused_lasso",
             'coupling = "pooled"\npenalty = "fused_lasso"\nlam = [0.06, 0.02]\ngamma = 0.004',
         ),
-        ("shared-elastic_net", 'coupling = "shared"'),
+        ("shared-elastic_net", 'coupling = "shared"\nloss = "squared_hinge"\nclass_weight = "balanced"'),
         ("gp", 'classifier = "gp"'),
     ],
 )

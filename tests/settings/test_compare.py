@@ -47,11 +47,21 @@ def test_strengths_go_only_to_models_of_their_scale(study):
     assert strengths(paper, "shared-graphnet") == strengths(shared, "pooled-graphnet") == (None, None, None)
 
 
+def test_the_papers_models_keep_its_loss_and_shared_has_the_files_or_the_recommended_one(study):
+    def losses(coupling):
+        settings = study(f'[model]\ncoupling = "{coupling}"\nloss = "logistic"')
+        models = (settings.for_model(name).model for name in ("pooled-graphnet", "shared-graphnet"))
+        return [(model.loss, model.class_weight) for model in models]
+
+    assert losses("pooled") == [("hinge", None), ("squared_hinge", "balanced")]
+    assert losses("shared") == [("hinge", None), ("logistic", None)]
+
+
 def test_other_settings_go_to_every_model_that_can_use_them(study):
-    text = '[model]\ncoupling = "pooled"\nloss = "logistic"\n[validation]\nfolds = 4\nleave_site_out = true\n'
+    text = '[model]\ncoupling = "pooled"\ntol = 0.01\n[validation]\nfolds = 4\nleave_site_out = true\n'
     settings = study(f"{text}[gp]\nmatern = 0\n[compare]")
     shared, separate, gp = map(settings.for_model, ("shared-graphnet", "separate-graphnet", "gp"))
-    assert shared.model.loss == separate.model.loss == "logistic" and gp.gp.matern == 0
+    assert shared.model.tol == separate.model.tol == 0.01 and gp.gp.matern == 0
     assert [each.validation.leave_site_out for each in (shared, separate, gp)] == [True, False, False]
     assert {each.validation.folds for each in (shared, separate, gp)} == {4}
 
