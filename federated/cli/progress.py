@@ -117,7 +117,12 @@ def _countdown(console: Console) -> Iterator[Progress]:
 
         yield line
         return
-    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TextColumn("{task.fields[left]}")
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[left]}"),
+    )
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as display:
         task = display.add_task("Starting the sites", total=None, left="")
 

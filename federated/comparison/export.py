@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from federated.comparison.stored import Comparison, finished
-from federated.comparison.table import Estimate, Row, Scores, Section, notes, rows, sections
+from federated.comparison.table import KEY, Estimate, Scores, Section, notes, rows, sections
 from federated.coordinator.grids import STRENGTHS
 from federated.storage import atomic_write
 from federated.tables.cells import csv_text
@@ -69,10 +69,11 @@ def _columns(part: str, scores: Scores | None) -> Iterator[tuple[str, float | No
 
 def as_latex(comparison: Comparison) -> str:
     """To be included with \\input. It needs no package."""
-    lines = [r"\begin{table}", r"\centering\small", r"\caption{Models compared on the same folds.}"]
+    lines = [r"\begin{table}", r"\centering\small", r"\caption{Models compared on the same folds.}\medskip"]
     for section in sections(comparison):
         lines += _tabular(section)
-    lines += [r"\footnotesize\raggedright", *(rf"{_escaped(note)}\par" for note in notes(comparison))]
+    beneath = [KEY, *notes(comparison, lambda row: row.label)]
+    lines += [r"\footnotesize\raggedright", *(rf"{_escaped(note)}\par" for note in beneath)]
     return "\n".join([*lines, r"\end{table}", ""])
 
 
@@ -83,12 +84,8 @@ def _tabular(section: Section) -> Iterator[str]:
     yield rf"Model & {' & '.join(map(_escaped, section.headings))} \\ \hline"
     for row, cells in section.lines:
         figures = " & ".join(map(_figure, cells)) or rf"\multicolumn{{{width}}}{{l}}{{not run}}"
-        yield rf"{_label(row)} & {figures} \\"
+        yield rf"{_escaped(row.label)} & {figures} \\"
     yield r"\hline\end{tabular}\par\medskip"
-
-
-def _label(row: Row) -> str:
-    return re.sub(r"ℓ(\d)", r"$\\ell_\1$", _escaped(row.label))
 
 
 def _figure(cell: str) -> str:
@@ -97,4 +94,5 @@ def _figure(cell: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_LATEX.get(char, char) if char.isprintable() else " " for char in text)
+    plain = "".join(_LATEX.get(char, char) if char.isprintable() else " " for char in text)
+    return re.sub(r"ℓ([12])", r"$\\ell_\1$", plain)

@@ -1,7 +1,8 @@
 """A comparison as the rows of the paper's Table 1, and what a reader must know of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from federated.comparison.stored import Comparison, finished
@@ -12,6 +13,10 @@ from federated.settings.compare import LINEAR
 MAJORITY, COVARIATES = "site-majority", "covariates-only"
 _PENALTIES = {"elastic_net": "EN", "graphnet": "GN", "fused_lasso": "FL", "total_variation": "TV"}
 _COUPLINGS = {"pooled": "ℓ1", "separate": "ℓ1/ℓ1", "multitask": "ℓ1/ℓ2", "shared": "shared"}
+KEY = (
+    "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation. ℓ1 is one model for all "
+    "sites, ℓ1/ℓ1 a separate one for each, and ℓ1/ℓ2 the multitask model."
+)
 
 Results = dict[str, Any]
 
@@ -171,7 +176,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def _with_interval(estimate: Estimate) -> str:
-    if estimate.value is None or estimate.low is None:
+    if estimate.low is None or estimate.low == estimate.high:  # resamples that all agree give no interval
         return number(estimate.value)
     low, high = (number(end, 2).replace("1.00", "1") for end in (estimate.low, estimate.high))
     return f"{number(estimate.value)} ({low}-{high})"
@@ -181,13 +186,18 @@ def _p(value: float | None) -> str:
     return "<.001" if value is not None and value < 0.001 else number(value)
 
 
-def notes(comparison: Comparison) -> list[str]:
+def notes(comparison: Comparison, call: Callable[[Row], str] = attrgetter("name")) -> list[str]:
+    """`call` gives what the table beside them calls a row."""
     table, ran = rows(comparison), finished(comparison)
-    not_run = by_reason({row.name: row.reason for row in table if row.reason})
-    return [*_verdict(comparison, table), *_legend(table, ran), *(f"Not run: {line}" for line in not_run)]
+    not_run = by_reason({call(row): row.reason for row in table if row.reason})
+    return [
+        *_verdict(comparison, table, call),
+        *_legend(table, ran, call),
+        *(f"Not run: {line}" for line in not_run),
+    ]
 
 
-def _verdict(comparison: Comparison, table: list[Row]) -> Iterator[str]:
+def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str]) -> Iterator[str]:
     top = best(comparison)
     if top is None or (low := _auc(top).low) is None:
         return
@@ -198,7 +208,7 @@ def _verdict(comparison: Comparison, table: list[Row]) -> Iterator[str]:
             how = "above" if low > alone else "not clearly above"
             clauses.append(f"it is {how} the {alone:.3f} of the covariates alone")
     has = "the highest within-site AUC," if others else "a within-site AUC of"
-    yield f"{top.name} has {has} {_auc(top).value:.3f}: {', and '.join(clauses)}."
+    yield f"{call(top)} has {has} {_auc(top).value:.3f}: {', and '.join(clauses)}."
     if others:
         close = sum((_auc(row).value or 0) >= low for row in others)
         yield (
@@ -210,7 +220,7 @@ def _verdict(comparison: Comparison, table: list[Row]) -> Iterator[str]:
         )
 
 
-def _legend(table: list[Row], ran: dict[str, Results]) -> Iterator[str]:
+def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str]) -> Iterator[str]:
     yield (
         "ACC is accuracy and AUC is within-site, each with its 95% interval. Mixed is the approximate AUC "
         "with sites mixed, which knowing the site inflates. BSR is the mean of sensitivity and specificity, "
@@ -221,12 +231,12 @@ def _legend(table: list[Row], ran: dict[str, Results]) -> Iterator[str]:
             "In cross-validation, ACC and AUC are corrected for each model's choice of strengths. Mixed and "
             "BSR are not, and so are optimistic."
         )
-    for name, found in ran.items():
-        loss, is_balanced = found["model"].get("loss", "hinge"), bool(found["model"].get("class_weight"))
+    for row, model in ((row, ran[row.name]["model"]) for row in table if row.name in ran):
+        loss, is_balanced = model.get("loss", "hinge"), bool(model.get("class_weight"))
         if loss != "hinge" or is_balanced:
             classes = ", and weights a site's two classes equally, which favours BSR over ACC" * is_balanced
-            yield f"{name} has the {loss.replace('_', ' ')} loss{classes}."
+            yield f"{call(row)} has the {loss.replace('_', ' ')} loss{classes}."
     if any(row.held_out for row in table):
         yield "PVAL is the chance that a coin is as accurate, a test that the site majority can pass too."
-    if tested := [f"{row.name} {row.permutation_p:.3g}" for row in table if row.permutation_p is not None]:
+    if tested := [f"{call(row)} {row.permutation_p:.3g}" for row in table if row.permutation_p is not None]:
         yield f"Permutation p-values, each for its model alone: {', '.join(tested)}."

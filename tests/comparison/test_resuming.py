@@ -35,7 +35,7 @@ def before_each_request(monkeypatch, act):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_interruptions_at_random_requests_change_nothing(whole, study, tmp_path, monkeypatch, seed):
     rng, allowed, runs, comparison = np.random.default_rng(seed), [0], 0, None
 

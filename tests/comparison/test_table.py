@@ -80,7 +80,8 @@ def test_names_stay_text(comparison):
     assert records(as_csv(comparison))["pooled-elastic_net"]["not_run_because"] == f"'{HOSTILE}"
     latex = as_latex(comparison)
     (note,) = [line for line in latex.splitlines() if line.startswith("Not run")]
-    bare = re.sub(r"\\text[a-z]+\{\}|\\[#$%&_{}]|\\par$", "", note)
+    label = r"Not run: EN ($\ell_1$): "
+    bare = re.sub(r"\\text[a-z]+\{\}|\\[#$%&_{}]|\\par$", "", note.removeprefix(label))
     assert "input" in bare and not set(bare) & set("\\#$%&_{}~^<>")
     assert latex.isascii() and r"EN ($\ell_1$) & \multicolumn{5}{l}{not run}" in latex
     assert {line.count(" & ") for line in latex.splitlines() if line.startswith("TV")} == {5, 6}

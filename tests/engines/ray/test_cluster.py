@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from federated import run_study
+from federated import compare_study, run_study
 from federated.engines.simulated import simulated_secret
 from federated.simulation import simulate
 from federated.simulation.files import write_study
@@ -128,8 +128,7 @@ def found_in_memory(process, needles):
 
 
 def weights_in(folder):
-    (path,) = folder.glob("weights-*.npz")
-    return SiteModel.load(path).weights
+    return SiteModel.load(max(folder.glob("weights-*.npz"))).weights  # the latest
 
 
 def test_a_study_survives_a_killed_actor_and_gives_the_in_process_model_with_no_subject_leaving(
@@ -181,6 +180,21 @@ def test_a_study_survives_a_killed_actor_and_gives_the_in_process_model_with_no_
     written = [*cluster.rays_files(), *(tmp_path / "out").rglob("*"), errors]
     assert any(file.name.startswith("worker-") for file in written)
     assert not [file for file in written if file.is_file() and ID in file.read_bytes()]
+
+
+def test_a_comparison_gives_the_in_process_table_less_what_the_sites_refuse(cluster, data, study, tmp_path):
+    models = "multitask-elastic_net,gp"
+    expected = compare_study(
+        data / "study.toml", tmp_path / "local", models=models.split(","), engine="local"
+    )
+    path = study("study", {"site1": "north", "site2": "south", "site3": "south"}, more=MODEL)
+    options = ["--out", tmp_path / "out", "--models", f"pooled-elastic_net,{models}"]
+    with cluster.python("head", "-m", "federated", "compare", path, *options) as driver:
+        assert "Each site keeps its own models" in driver.communicate()[0]
+    refused, *ran = json.loads((tmp_path / "out" / "comparison.json").read_text())["models"]
+    assert "plain_sums = true" in refused["reason"]
+    for entry, local in zip(ran, expected["models"], strict=True):
+        assert entry["results"]["estimate"] == local["results"]["estimate"]
 
 
 def test_each_fault_in_the_set_up_is_named(cluster, data, study, tmp_path):
