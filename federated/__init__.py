@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from federated.gp.estimator import GPClassifier
     from federated.gp.validation import leave_one_out
     from federated.prediction import adapt_study, predict_study
+    from federated.report.folder import write_report
     from federated.study import run_study
 
 __version__ = "0.2.0"
@@ -24,6 +25,7 @@ __all__ = [
     "leave_one_out",
     "predict_study",
     "run_study",
+    "write_report",
 ]
 
 # Imported on first use, so that the command line and every site's process start quickly.
@@ -38,6 +40,7 @@ _HOMES = {
     "leave_one_out": "gp.validation",
     "predict_study": "prediction",
     "run_study": "study",
+    "write_report": "report.folder",
 }
 
 

@@ -18,6 +18,7 @@ from federated.deployment import deploy
 from federated.errors import SiteError, SitesRestarted
 from federated.maths.gp.model import GpModel
 from federated.planning import Planned, read_study
+from federated.report.folder import draw_safely
 from federated.settings.study import StudySettings
 
 
@@ -55,6 +56,7 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
         except (SiteError, SitesRestarted) as error:
             log = logging.getLogger("federated")
             log.warning("The results are written, but checkpoints may be left at sites. %s", error)
+    draw_safely(written, out)
     return written
 
 
@@ -68,7 +70,9 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
 def train_model(
     federation: Federation, cohorts: Cohorts, planned: Planned, progress: Progress, journal: Journal
 ) -> dict[str, Any]:
-    _, model, plan = planned
+    study, model, plan = planned
+    if study.data:  # as the user wrote them: sites send the form in which names are compared
+        cohorts = replace(cohorts, covariates=tuple(study.data.covariates))
     if isinstance(model, GpModel):
         outcome = train_gp(federation, cohorts, model, plan, progress, journal)
     else:

@@ -21,3 +21,10 @@ def running_ray() -> Iterator[None]:
 
     with ray_session():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _every_report_is_whole(caplog) -> Iterator[None]:
+    """A study only logs a report that fails, so any test that runs one would otherwise miss it."""
+    yield
+    assert not [record for record in caplog.get_records("call") if record.name == "federated.report"]

@@ -20,6 +20,7 @@ COMMANDS = (
     "check",
     "fit",
     "compare",
+    "report",
     "predict",
     "adapt",
     "gp",

@@ -1,12 +1,14 @@
 """`federated demo`"""
 
+import shutil
 import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from federated.cli.fit import add_engine_argument, fit_and_summarise
-from federated.cli.text import printable
+from federated.cli.fit import add_engine_argument, fit_and_summarise, point_to_report
+from federated.cli.text import say
+from federated.errors import InputError
 
 HELP = "Train on simulated data from four sites, and show the result."
 
@@ -26,13 +28,27 @@ def run(args: Namespace) -> int:
     study = simulate(regions=80, sites=4, subjects=400, effect=0.04, seed=1)
     with nullcontext(args.out) if args.out else tempfile.TemporaryDirectory(prefix="federated") as folder:
         results = fit_and_summarise(write_study(study, Path(folder)), Path(folder, "results"), args.engine)
+        page = Path(folder, "results", "report.html")
+        if not args.out and page.is_file():
+            page = _keep(page)
     planted, selected = study.planted != 0, results["model"]["selected"]
     print(
         f"\nThe simulation planted {planted.sum():,} edges. The model found {planted[selected].sum():,}; "
         f"chance would find {planted.mean() * len(selected):,.0f}."
     )
     if args.out:
-        print(f"The data, study file and results are in {printable(str(args.out))}.")
+        say(f"The data, study file and results are in {args.out}.")
     else:
-        print("To keep these files and look at them, run: federated demo --out demo")
+        print("To keep the data, study file and results too, run: federated demo --out demo")
+    point_to_report(page)
     return 0
+
+
+def _keep(page: Path) -> Path:
+    """In the current folder, since a browser may not be allowed into the temporary one."""
+    try:
+        return Path(shutil.copyfile(page, "demo-report.html"))
+    except OSError as error:
+        raise InputError(
+            f"demo-report.html cannot be written here: {error.strerror}. Give a new folder with --out."
+        ) from None

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from federated.cli.text import printable
+from federated.cli.text import say
 
 HELP = "Choose, train, score and save the model that a study file describes."
 
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         default=Path("results"),
         metavar="DIR",
-        help="for results.json and the weights; an interrupted study goes on from there (default: results)",
+        help="for the results and report; an interrupted study goes on from there (default: results)",
     )
     add_engine_argument(parser)
 
@@ -33,8 +33,14 @@ def add_engine_argument(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     is_simulated = fit_and_summarise(args.study, args.out, args.engine)["seed"] is not None
     models = ", and each site's model beside it." if is_simulated else ". Each site keeps its own model."
-    print(f"Wrote {printable(str(args.out / 'results.json'))}{models}")
+    say(f"Wrote {args.out / 'results.json'}{models}")
+    point_to_report(args.out / "report.html")
     return 0
+
+
+def point_to_report(page: Path) -> None:
+    if page.is_file():  # or else a warning has said why not
+        say(f"The report is {page}. Open it in a browser.")
 
 
 def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from federated.report.wording import INFERENCES
+
 if TYPE_CHECKING:
     from federated.gp.estimator import GPClassifier
-
-INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}
 
 
 def hyperparameter_lines(values: dict[str, float], on_bounds: dict[str, str]) -> Iterator[str]:
@@ -34,11 +34,3 @@ def study_lines(results: dict[str, Any]) -> Iterator[str]:
     model = results["model"]
     yield f"Model: a Gaussian process at each site, by {INFERENCES[model['inference']]}. They share:"
     yield from hyperparameter_lines(model["hyperparameters"], model["on_bounds"])
-
-
-def density_lines(figures: dict[str, Any]) -> Iterator[str]:
-    if (density := figures.get("log_predictive_density")) is not None:
-        yield (
-            f"  Log predictive density {density:.3f}; each site's share of cases gives "
-            f"{figures['baseline']['log_predictive_density']:.3f}."
-        )

@@ -19,6 +19,7 @@ from federated.errors import InputError, SiteError, by_reason
 from federated.planning import Planned, plan_comparison, read_study
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Request
+from federated.report.folder import draw_safely
 from federated.settings.study import StudySettings
 from federated.study import study_terms, train_model
 
@@ -66,6 +67,7 @@ def compare_models(
             raise _nothing_ran({name: entries[name]["reason"] for name in names})
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
     export.write(comparison, out)
+    draw_safely(comparison, out)
     return comparison
 
 

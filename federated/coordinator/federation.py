@@ -123,7 +123,7 @@ class Federation:
         self.traffic.rounds += 1
         self.traffic.bytes_down += len(message) * len(self.names)
         self.traffic.bytes_up += sum(map(len, answers))
-        contents, failures, kind = {}, {}, (part_of or request).WhichOneof("kind") or ""
+        contents, failures, kind = {}, {}, _kind(part_of or request)
         for name, answer in zip(self.names, answers, strict=True):
             messages, size = self.sent[name].get(kind, (0, 0))
             self.sent[name][kind] = [messages + 1, size + len(answer)]
@@ -137,6 +137,11 @@ class Federation:
                 is_input_error=all(failure.is_input_error for failure in failures.values()),
             )
         return contents
+
+
+def _kind(request: Request) -> str:
+    """The start of a preparation is answered with no number, and is no sum for learnt features."""
+    return "ready" if request.preparation.HasField("begin") else request.WhichOneof("kind") or ""
 
 
 def _failure(answer: bytes) -> Failure:

@@ -13,6 +13,7 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from federated.atlas import Atlas, load_atlas
 from federated.coordinator.plan import Plan
 from federated.coordinator.training import warn_if_unconverged
 from federated.engines.simulated import check_groups
@@ -33,6 +34,7 @@ from federated.maths.decisions import decisions
 from federated.maths.model import Model
 from federated.maths.preparation import Preparation
 from federated.maths.transform import Rows
+from federated.results import atlas_fields
 from federated.site.setup import ONLY_SITE
 
 AtlasSpec = str | Path | ArrayLike | None
@@ -183,7 +185,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             self.__dict__.pop(name, None)  # a fit that fails must not leave an older model looking current
         features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
         classes = two_classes(labels)
-        model, preparation = self._model(features.shape[1], classes), self._preparation()
+        atlas = None if self.atlas is None else load_atlas(self.atlas)
+        model, preparation = self._model(features.shape[1], classes, atlas), self._preparation()
         plan = Plan.for_model(
             model,
             self._strengths(),
@@ -213,7 +216,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.sites_ = classes, names
         self._keep(trained)
         warn_if_unconverged(trained.results)
-        return trained.results
+        return trained.results | {"atlas": atlas_fields(atlas)}
 
     def _keep(self, trained: Trained) -> None:
         self.coef_, self.intercept_, self._transforms = (
@@ -233,14 +236,10 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     def _preparation(self) -> Preparation:
         return Preparation(**{step: bool(getattr(self, step)) for step in _STEPS})
 
-    def _model(self, n_features: int, classes: np.ndarray) -> Model:
+    def _model(self, n_features: int, classes: np.ndarray, atlas: Atlas | None) -> Model:
         for name in ("fit_intercept", "masked", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
-        centres = None
-        if self.atlas is not None:
-            from federated.atlas import load_atlas
-
-            centres = load_atlas(self.atlas).centres
+        centres = None if atlas is None else atlas.centres
         settings = (self.penalty, self.coupling, bool(self.fit_intercept), self.solver)
         return Model(n_features, *settings, centres, self.loss, weight_of_classes(self.class_weight, classes))

@@ -1,0 +1,60 @@
+"""The selected edges as files for other programs."""
+
+import csv
+import io
+import re
+import unicodedata
+
+import numpy as np
+
+from federated.report.regions import Regions
+from federated.report.support import Support
+from federated.tables.cells import csv_text
+
+
+def edge_table(support: Support) -> bytes:
+    """CSV, with a row for each selected feature. Features and regions count from 0."""
+    columns: dict[str, list] = {support.noun: support.selected.tolist()}
+    if regions := support.regions:
+        known = {"region": np.arange(len(regions)), "name": _cells(regions.names)}
+        if regions.networks:
+            known[regions.group_noun] = _cells(regions.networks)
+        if regions.centres is not None:
+            known |= dict(zip("xyz", regions.centres.T.astype(str).astype(object), strict=True))
+        for name, values in known.items():
+            columns[f"{name}_a"], columns[f"{name}_b"] = values[support.ends].tolist()
+    columns |= {kind: count.tolist() for kind, (count, _) in support.counts.items()}
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def brainnet_nodes(support: Support, regions: Regions) -> bytes:
+    """x, y and z; the network's number, for colour; the selected edges, for size; and a label."""
+    assert regions.centres is not None
+    rows = zip(regions.centres, regions.groups()[1], support.degrees(), regions.names, strict=True)
+    lines = (
+        f"{x:g}\t{y:g}\t{z:g}\t{group + 1}\t{size}\t{_label(name)}\n" for (x, y, z), group, size, name in rows
+    )
+    return "".join(lines).encode()
+
+
+def brainnet_edges(support: Support, regions: Regions) -> bytes:
+    """A symmetric matrix, with 1 for a selected edge."""
+    characters = np.tile(np.frombuffer(b"0\t", dtype=np.uint8), (len(regions), len(regions), 1))
+    a, b = support.ends
+    characters[a, b, 0] = characters[b, a, 0] = ord("1")
+    characters[:, -1, 1] = ord("\n")
+    return characters.tobytes()
+
+
+def _cells(names: list[str]) -> np.ndarray:
+    return np.array([csv_text(name) for name in names], dtype=object)
+
+
+def _label(name: str) -> str:
+    """BrainNet Viewer reads ASCII, ends a label at a space, takes # for a comment, and - for no label."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9_-]+", ".", plain).strip(".-") or "-"

@@ -1,0 +1,89 @@
+"""The models of a comparison side by side. Each function takes the content of comparison.json."""
+
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from federated.comparison.stored import Comparison, finished
+from federated.comparison.table import rows
+from federated.report.figures.matrix import draw_matrix
+from federated.report.figures.roc import points, roc_panels
+from federated.report.figures.scores import Interval, plot_intervals
+from federated.report.figures.style import BLUE, DARK, ORANGE, WIDTH, note_tangent, panel, styled
+from federated.report.support import Missing, edges_of
+from federated.report.wording import PARTS, Results, is_gp, is_tangent, percent, scored_parts
+
+_DASHES = {
+    "multitask": "-",
+    "pooled": (0, (4, 1.5)),
+    "separate": (0, (1, 1.2)),
+    "shared": (0, (6, 1.5, 1, 1.5)),
+}
+_PENALTIES = ("elastic_net", "graphnet", "fused_lasso", "total_variation")
+_ACROSS = 4  # matrices: one coupling's penalties
+
+
+@styled()
+def plot_models(comparison: Comparison) -> Figure:
+    """Each model's within-site AUC in cross-validation or, with no folds, on the held-out set."""
+    intervals = []
+    for row in rows(comparison):
+        scores = row.cross_validation or row.held_out
+        if scores and scores.auc.value is not None and scores.auc.low is not None:
+            intervals.append(Interval(row.label, scores.auc._asdict(), ORANGE if row.is_baseline else BLUE))
+    return plot_intervals(intervals)
+
+
+@styled()
+def plot_models_roc(comparison: Comparison) -> Figure:
+    """Within-site ROC curves. A colour is a penalty, and a kind of line is a coupling."""
+    models = _labelled(comparison)
+    first = next(iter(models.values()))
+    parts = [
+        part for part in scored_parts(first) if part != "leave_site_out" and first[part]["within_site_roc"]
+    ]
+    if not parts:
+        raise Missing("There is no ROC curve, since no site had cases and controls scored.")
+    figure, panels = roc_panels(len(parts), 3.8 if len(parts) == 1 else 2.95, beside=1.7)
+    for axes, part in zip(panels, parts, strict=True):
+        axes.set_title(PARTS[part].capitalize())
+        for name, results in models.items():
+            model, colour, dashes = results["model"], DARK, _DASHES["multitask"]
+            if not is_gp(results):
+                colour, dashes = (
+                    colormaps["tab10"](_PENALTIES.index(model["penalty"])),
+                    _DASHES[model["coupling"]],
+                )
+            curve = points(results[part]["within_site_roc"])
+            axes.plot(*curve.T, color=colour, linestyle=dashes, linewidth=1.2, label=name)
+    panels[-1].legend(loc="upper left", bbox_to_anchor=(1.03, 1), handlelength=2.6, borderaxespad=0)
+    return figure
+
+
+@styled()
+def plot_models_support(comparison: Comparison) -> Figure:
+    """A small support matrix for each linear model."""
+    models = {name: results for name, results in _labelled(comparison).items() if not is_gp(results)}
+    if not models:
+        raise Missing("No model that ran selects features.")
+    side, has_note = WIDTH / _ACROSS - 0.2, any(map(is_tangent, models.values()))
+    height = (side + 0.38) * -(-len(models) // _ACROSS) + 0.05 + 0.3 * has_note
+    figure = Figure(figsize=(WIDTH, height))
+    for index, (name, results) in enumerate(models.items()):
+        (support, regions), (row, column) = edges_of(results), divmod(index, _ACROSS)
+        axes = panel(figure, 0.1 + column * (side + 0.2), height - (row + 1) * (side + 0.38), side, side)
+        axes.set_title(f"{name}, {percent(len(support) / support.n_features)}", size=9)
+        draw_matrix(axes, support, regions.groups()[1], most=200)
+    if has_note:
+        note_tangent(figure)
+    return figure
+
+
+def _labelled(comparison: Comparison) -> dict[str, Results]:
+    ran = whole_results(comparison)
+    return {row.label: ran[row.name] for row in rows(comparison) if row.name in ran}
+
+
+def whole_results(comparison: Comparison) -> dict[str, Results]:
+    """Each model's results by name, with the atlas that the comparison keeps for all of them."""
+    atlas = {"atlas": comparison["atlas"]} if "atlas" in comparison else {}
+    return {name: results | atlas for name, results in finished(comparison).items()}

@@ -1,0 +1,146 @@
+"""The support matrix, grouped by network, as in the paper's Figure 3."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from numpy.typing import ArrayLike, NDArray
+
+from federated.report.figures.style import (
+    BLUE,
+    DARK,
+    GREY,
+    RED,
+    WIDTH,
+    label,
+    note_tangent,
+    panel,
+    room_for,
+    styled,
+    write,
+)
+from federated.report.support import Support, edges_of
+from federated.report.wording import Results, is_tangent, percent
+
+_MOST_PIXELS = 400  # along a side; with more regions, a pixel is the mean of several edges
+_FAINTEST = 0.25  # an edge that only the final model selects
+_SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#5b93cf", "#0d3566"])
+_SIGNS = LinearSegmentedColormap.from_list("signs", [BLUE, "white", RED])
+
+
+@styled()
+def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
+    """The selected edges, and the share that is selected of each pair of networks.
+
+    `weights`, such as an estimator's `coef_`, colours the edges by their mean over sites.
+    """
+    support, regions = edges_of(results, weights)
+    groups, group_of = regions.groups()
+    names, is_grouped = [label(name, 20) for name in groups], len(groups) > 1
+    left = room_for(names) if is_grouped else 0.3
+    side = min(4.2, (WIDTH - left - 0.45) / 2)
+    is_upright = max(map(len, names)) <= 4 and len(names) <= 10
+    foot = 0.25 * is_tangent(results) + 0.3
+    bottom = foot + (0.3 if is_upright or not is_grouped else 0.72 * left)
+    figure = Figure(figsize=(WIDTH if is_grouped else 6, bottom + side + 0.35))
+    matrix = panel(figure, left, bottom, side, side, title=_title(support))
+    draw_matrix(matrix, support, group_of)
+    if is_grouped:
+        sizes = np.bincount(group_of)
+        shares = panel(figure, left + side + 0.35, bottom, side, side, title="Share selected, by pair")
+        _draw_shares(shares, support, group_of)
+        middles = _spread((np.cumsum(sizes) - sizes / 2) / len(regions), 0.17 / side)
+        for name, middle in zip(names, middles, strict=True):
+            matrix.text(
+                -0.02, 1 - middle, name, ha="right", va="center", size=8.5, transform=matrix.transAxes
+            )
+        _name_columns(matrix, names, middles, is_upright)
+        _name_columns(shares, names, (np.arange(len(names)) + 0.5) / len(names), is_upright)
+    write(figure, 0.15, foot - 0.2, _key(support), color=GREY, size=8.5)
+    if is_tangent(results):
+        note_tangent(figure)
+    return figure
+
+
+def draw_matrix(
+    axes: Axes, support: Support, group_of: NDArray[np.intp], most: int = _MOST_PIXELS
+) -> AxesImage:
+    count = len(group_of)
+    per_pixel = -(-count // most)
+    pixels = -(-count // per_pixel)
+    place = np.argsort(np.argsort(group_of, kind="stable")) // per_pixel
+    rows, columns = place[support.ends]
+    half = np.bincount(rows * pixels + columns, _shades(support), pixels**2).reshape(pixels, pixels)
+    values, reach = half + half.T, pixels * per_pixel
+    values = values / max(np.abs(values).max(), 1e-300) if per_pixel > 1 else values
+    colours, least = (_SHADES, 0) if support.weights is None else (_SIGNS, -1)
+    image = axes.imshow(
+        values, colours, vmin=least, vmax=1, extent=(0, reach, reach, 0), interpolation="none"
+    )
+    borders = np.cumsum(np.bincount(group_of))[:-1]
+    axes.hlines(borders, 0, count, color=GREY, linewidth=0.5)
+    axes.vlines(borders, 0, count, color=GREY, linewidth=0.5)
+    _frame(axes, 0, count)
+    return image
+
+
+def _shades(support: Support) -> np.ndarray:
+    if support.weights is not None:
+        return support.weights / max(
+            np.quantile(np.abs(support.weights), 0.95) if len(support) else 0, 1e-300
+        )
+    for count, total in support.counts.values():
+        return _FAINTEST + (1 - _FAINTEST) * count / total
+    return np.ones(len(support))
+
+
+def _draw_shares(axes: Axes, support: Support, group_of: NDArray[np.intp]) -> None:
+    chosen, possible = support.blocks(group_of)
+    shares = chosen / np.maximum(possible, 1)
+    most = max(shares.max(), min(1, 3 * len(support) / support.n_features)) or 1  # an even share looks even
+    axes.imshow(shares, _SHADES, vmin=0, vmax=most, interpolation="none")
+    size = min(8.5, 78 / len(shares))
+    for row, column in np.argwhere(np.tril(possible > 0)) if len(support) and len(shares) <= 14 else ():
+        colour = "white" if shares[row, column] > 0.5 * most else DARK
+        axes.text(
+            column, row, percent(shares[row, column]), color=colour, size=size, ha="center", va="center"
+        )
+    if len(shares) > 14:
+        axes.set_title(f"Share selected, by pair: 0 to {percent(shares.max())}")
+    _frame(axes, -0.5, len(shares) - 0.5)
+
+
+def _frame(axes: Axes, start: float, end: float) -> None:
+    axes.set(xlim=(start, end), ylim=(end, start), xticks=[], yticks=[])
+    axes.spines[:].set_visible(True)
+
+
+def _name_columns(axes: Axes, names: list[str], middles: np.ndarray, is_upright: bool) -> None:
+    turn = {"ha": "center"} if is_upright else {"ha": "right", "rotation": 50, "rotation_mode": "anchor"}
+    for name, middle in zip(names, middles, strict=True):
+        axes.text(middle, -0.02, name, turn, va="top", size=8.5, transform=axes.transAxes)
+
+
+def _spread(places: np.ndarray, gap: float) -> np.ndarray:
+    """Near to `places`, which rise from 0 to 1, but `gap` apart: small networks' names would overlap."""
+    steps = min(gap, 1 / len(places)) * np.arange(len(places))
+    upwards = np.maximum.accumulate(places - steps)
+    downwards = np.minimum.accumulate((places - steps)[::-1])[::-1]
+    return ((upwards + downwards) / 2).clip(0, 1 - steps[-1]) + steps
+
+
+def _title(support: Support) -> str:
+    return f"{len(support):,} of {support.n_features:,} edges selected"
+
+
+def _key(support: Support) -> str:
+    if not len(support):
+        return "No edge is selected."
+    if not support.is_telling:
+        return "Every edge is selected."
+    if support.weights is not None:
+        return "Red weights speak for a case, and blue for a control."
+    if support.counts:
+        return f"In the matrix, darker edges are selected in more {next(iter(support.counts))}."
+    return "Each dark point is a selected edge."

@@ -1,0 +1,138 @@
+"""Scores as points on a scale: the estimates, each site's, and those of shuffled labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from federated.report.figures.style import (
+    BLUE,
+    DARK,
+    GREY,
+    ORANGE,
+    PALE,
+    WIDTH,
+    label,
+    name_rows,
+    panel,
+    room_for,
+    styled,
+)
+from federated.report.support import Missing
+from federated.report.tables import short_title
+from federated.report.verdict import CHANCE, NO_AUC, NOT_SCORED, assessments
+from federated.report.wording import Results, number, scored_parts
+
+_ROW = 0.24  # inches
+_MARKS = {"cross_validation": ("o", BLUE), "held_out": ("s", "#2a9d8f"), "leave_site_out": ("D", "#8e5ea2")}
+
+
+class Interval(NamedTuple):
+    name: str
+    estimate: Results
+    colour: str
+
+
+@styled()
+def plot_estimates(results: Results) -> Figure:
+    """The within-site AUCs that the verdict rests on, with their 95% intervals."""
+    rows = []
+    for scored in assessments(results):
+        if scored.beats_chance is not None:
+            rows.append(Interval(scored.where, scored.auc, BLUE))
+        if scored.covariates and scored.beats_covariates is not None:
+            rows.append(Interval("covariates alone", scored.covariates, ORANGE))
+    return plot_intervals(rows)
+
+
+def plot_intervals(rows: Sequence[Interval]) -> Figure:
+    if not rows:
+        raise Missing(f"The within-site AUC is {NO_AUC}, or none were scored.")
+    names, height = [row.name for row in rows], 0.28 * len(rows) + 0.1
+    figure, left = Figure(figsize=(WIDTH, height + 0.8)), room_for(names)
+    axes = panel(
+        figure, left, 0.5, WIDTH - left - 1.9, height, xlabel="Within-site AUC, with its 95% interval"
+    )
+    name_rows(axes, names)
+    for place, (_, estimate, colour) in enumerate(rows):
+        value, low, high = (estimate[key] for key in ("value", "low", "high"))
+        axes.plot([low, high], [place, place], color=colour, linewidth=2, clip_on=False)
+        axes.plot(value, place, "o", color=colour, clip_on=False)
+        text = f"{number(value)} ({number(low)} to {number(high)})"
+        axes.text(1.03, place, text, va="center", transform=axes.get_yaxis_transform())
+    axes.set_xlim(max(0, min(0.4, min(row.estimate["low"] for row in rows) - 0.03)), 1)
+    _mark_chance(axes)
+    axes.text(
+        CHANCE, 1.04, "knowing only the site", color=GREY, ha="center", transform=axes.get_xaxis_transform()
+    )
+    return figure
+
+
+@styled()
+def plot_sites(results: Results) -> Figure:
+    """Each site's AUC, and its accuracy less that of always calling its larger class."""
+    parts, sites = scored_parts(results), results["sites"]
+    if not parts:
+        raise Missing(NOT_SCORED)
+    if all("withheld" in site[part] for site in sites for part in parts):
+        raise Missing("No site released scores of its own.")
+    names = [*(label(site["name"]) for site in sites), "All sites"]
+    height, left = _ROW * len(names), room_for(names)
+    figure, width = Figure(figsize=(WIDTH, height + 0.9)), (WIDTH - left - 0.7) / 2
+    auc = panel(figure, left, 0.5, width, height, xlabel="AUC", xlim=(0, 1))
+    gain = panel(
+        figure, left + width + 0.5, 0.5, width, height, xlabel="Accuracy, less that of the site's majority"
+    )
+    reach = 0.1
+    for offset, part in zip(0.2 * (np.arange(len(parts)) - (len(parts) - 1) / 2), parts, strict=True):
+        aucs, accuracies, majorities = np.array(
+            [_scores(figures) for figures in (*(site[part] for site in sites), results[part])], dtype=float
+        ).T
+        marker, colour = _MARKS[part]
+        for axes, values in ((auc, aucs), (gain, accuracies - majorities)):
+            axes.plot(
+                values, np.arange(len(names)) + offset, marker, color=colour, markersize=5, clip_on=False
+            )
+        reach = max(reach, np.nanmax(np.abs(accuracies - majorities)))
+    figure.legend(auc.lines, [short_title(results, part) for part in parts], loc="upper center", ncols=3)
+    for axes, labels in ((auc, names), (gain, [""] * len(names))):
+        name_rows(axes, labels)
+        axes.hlines(range(len(names)), -2, 2, color=PALE, linewidth=0.5, zorder=0)
+    for row, site in enumerate(sites):
+        if all(site[part].get("within_site_auc") is None for part in parts):
+            why = "withheld" if all("withheld" in site[part] for part in parts) else "no AUC"
+            auc.text(0.02, row, why, color=GREY, va="center", bbox={"color": "white", "pad": 1})
+    _mark_chance(auc)
+    _mark_chance(gain, 0)
+    gain.set_xlim(-1.1 * reach, 1.1 * reach)
+    gain.locator_params("x", nbins=6)
+    return figure
+
+
+@styled()
+def plot_permutations(results: Results) -> Figure:
+    """The winner's within-site AUC among those of the winners under shuffled labels."""
+    if not (test := results.get("permutation_test")):
+        raise Missing("The study has no permutation test. Set permutations under [validation].")
+    figure, observed = Figure(figsize=(6, 2.3)), test["within_site_auc"]
+    axes = panel(figure, 0.7, 0.5, 4.6, 1.5, xlabel="Within-site AUC of the winning model", ylabel="Shuffles")
+    null = [value for value in test["null"] if value is not None]
+    span = min(0.45, observed, *null) - 0.01, max(0.55, observed, *null) + 0.01
+    axes.stairs(*np.histogram(null, 30, span), fill=True, color=GREY)
+    axes.axvline(observed, color=BLUE, linewidth=2)
+    text = f"real labels, p = {test['p']:.3g}"
+    axes.text(observed, 1.04, text, color=BLUE, ha="center", transform=axes.get_xaxis_transform())
+    axes.locator_params("y", integer=True, nbins=4)
+    return figure
+
+
+def _scores(figures: Results) -> tuple[float | None, ...]:
+    if "withheld" in figures:
+        return (None,) * 3
+    return figures["within_site_auc"], figures["accuracy"], figures["baseline"]["accuracy"]
+
+
+def _mark_chance(axes: Axes, at: float = CHANCE) -> None:
+    axes.axvline(at, color=DARK, linewidth=0.8, linestyle=(0, (4, 3)), zorder=1)

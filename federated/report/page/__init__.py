@@ -1,0 +1,1 @@
+"""The sections of report.html, and the two pages that are made of them."""

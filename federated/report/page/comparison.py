@@ -1,0 +1,91 @@
+"""The page of a comparison."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+
+from federated.comparison.stored import Comparison, model_file
+from federated.comparison.table import notes, rows, sections
+from federated.coordinator.training import convergence_problems
+from federated.report import figures, verdict
+from federated.report.figures.comparison import whole_results
+from federated.report.page.cohort import cohort_section
+from federated.report.page.edges import edge_section
+from federated.report.page.fit import FOOTER
+from federated.report.page.fitting import fitting_section
+from federated.report.page.gallery import Gallery
+from federated.report.page.markup import Content, aside, bullets, document, table, tag
+from federated.report.page.methods import methods_section
+from federated.report.page.releases import release_section
+from federated.report.page.scores import WITHIN_SITE, cards, score_section
+from federated.report.wording import Results, cohort_line, counted, is_gp, model_name, strengths
+
+
+def featured(comparison: Comparison) -> Results:
+    """The one model that is shown in full: the linear one that cross-validates best, since it has edges."""
+
+    def merit(results: Results) -> tuple[bool, float]:
+        return not is_gp(results), (
+            results["estimate"] and results["estimate"]["within_site_auc"]["value"]
+        ) or 0
+
+    return max(whole_results(comparison).values(), key=merit)
+
+
+def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
+    models, shown = whole_results(comparison), featured(comparison)
+    which = f"Of one model: {model_name(shown)}"
+    if shown["estimate"] and sum(not is_gp(results) for results in models.values()) > 1:
+        which += ", the linear model that cross-validates best"
+    parts = {
+        "Verdict": _verdict(comparison, models, gallery),
+        "Models": _models(comparison, models, gallery),
+        "Cohort": cohort_section(shown),
+        "Scores": chain([aside(f"{which}.")], score_section(shown, gallery)),
+        "Fitting": chain([aside(f"{which}.")], fitting_section(shown, gallery)),
+        "Selected features": chain([aside(f"{which}.")], edge_section(shown, gallery)),
+        "What left each site": release_section(comparison, list(models.values())),
+        "Methods": methods_section(comparison, list(models.values()), shown, gallery),
+    }
+    return document(f"A comparison of {counted(len(models), 'model')}", cohort_line(shown), parts, FOOTER)
+
+
+def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
+    yield from cards(_over_models(find, models) for find in (verdict.site_finding, verdict.covariate_finding))
+    for name, results in models.items():
+        yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
+    where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
+    yield from gallery.show(figures.plot_models, comparison, f"Each model's score {where}. {WITHIN_SITE}")
+
+
+def _over_models(find: Callable[[Results], verdict.Finding], models: dict[str, Results]) -> verdict.Finding:
+    findings = [find(results) for results in models.values()]
+    answers = Counter(finding.answer for finding in findings)
+    question, (answer, _) = findings[0].question.replace("Is it", "Are they"), answers.most_common(1)[0]
+    if len(findings) == 1 or set(answers) == {verdict.UNTESTED}:
+        return findings[0]
+    reasons = [f"{each}: {counted(count, 'model')}." for each, count in answers.most_common()]
+    if answers[verdict.MIXED]:
+        reasons.append("Mixed means that the ways of testing a model disagree.")
+    reasons.append(f"Each is judged alone, with no correction for trying {len(findings)}.")
+    return verdict.Finding(question, answer if len(answers) == 1 else "It depends on the model", reasons)
+
+
+def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
+    for title, headings, lines in sections(comparison):
+        yield tag("h3", title)
+        cells = [[row.label, *(cells or ["-"] * len(headings))] for row, cells in lines]
+        yield from table(["Model", *headings], cells)
+    yield from bullets(notes(comparison))
+    caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
+    yield from gallery.show(figures.plot_models_roc, comparison, caption)
+    caption = "Each model's support matrix and share of edges, grouped as in the large one below."
+    yield from gallery.show(figures.plot_models_support, comparison, caption)
+    yield tag("h3", "What each model is")
+    labels = {row.name: row.label for row in rows(comparison)}
+    listing = [
+        [labels[name], model_name(results), strengths(results["model"]), model_file(name)]
+        for name, results in models.items()
+    ]
+    yield from table(["Model", "In full", "Chosen strengths", "File"], listing, text=range(4))
+    yield aside("“federated report” with one of these files writes that model's own page.")

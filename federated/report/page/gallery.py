@@ -1,0 +1,43 @@
+"""The figures of one page."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from matplotlib.figure import Figure
+
+from federated.report.figures.style import render
+from federated.report.page.markup import Content, aside, image, tag
+from federated.report.support import Missing
+from federated.report.wording import Results
+
+_log = logging.getLogger("federated.report")
+
+
+class Gallery:
+    """Numbers the figures, and keeps each for export."""
+
+    def __init__(self) -> None:
+        self.figures: dict[str, tuple[Figure, bytes]] = {}  # with its SVG
+
+    def show(self, plot: Callable[[Results], Figure], results: Results, caption: str) -> Content:
+        """The figure, or the reason why there is none."""
+        name = plot.__name__.removeprefix("plot_")
+        try:
+            figure = plot(results)
+            svg = render(figure, "svg")
+        except Missing as reason:
+            yield aside(str(reason))
+        except Exception as error:  # one figure must not cost the rest of the page
+            _log.warning("The report lacks its %s figure: %r", name, error)
+            yield tag("p", f"The {name} figure could not be drawn ({type(error).__name__}).", "warning")
+        else:
+            self.figures[name] = figure, svg
+            numbered = f"Figure {len(self.figures)}. {caption}"
+            yield tag(
+                "figure", [image(svg, caption.split(". ")[0]), tag("figcaption", numbered)], id=f"plot-{name}"
+            )
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        for name, (figure, svg) in self.figures.items():
+            yield f"{name}.svg", svg
+            yield f"{name}.png", render(figure, "png")

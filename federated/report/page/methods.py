@@ -1,0 +1,167 @@
+"""A methods paragraph that can be pasted into a paper."""
+
+from collections.abc import Iterator
+
+from federated.coordinator.scores import RESAMPLES
+from federated.report.page.gallery import Gallery
+from federated.report.page.markup import Content, tag
+from federated.report.regions import study_regions
+from federated.report.wording import (
+    INFERENCES,
+    Results,
+    counted,
+    is_gp,
+    listed,
+    model_name,
+    penalty_name,
+    strengths,
+)
+
+_SOURCES = {
+    "svm": "Watanabe T, Kessler D, Scott C, Sripada C. Multisite disease classification with functional "
+    "connectomes via multitask structured sparse SVM.",
+    "gp": "Solin A, Särkkä S. The 10th annual MLSP competition: first place. 2014.",
+    "tangent": "Varoquaux G, Baronnet F, Kleinschmidt A, Fillard P, Thirion B. Detection of brain "
+    "functional-connectivity difference in post-stroke patients using group-level covariance modeling. "
+    "MICCAI, 2010.",
+    "combat": "Johnson WE, Li C, Rabinovic A. Adjusting batch effects in microarray expression data using "
+    "empirical Bayes methods. Biostatistics 8, 118–127, 2007.",
+    "bootstrap": "Tsamardinos I, Greasidou E, Borboudakis G. Bootstrapping the out-of-sample predictions for "
+    "efficient and accurate cross-validation. Machine Learning 107, 1895–1922, 2018.",
+    "nilearn": "Abraham A, et al. Machine learning for neuroimaging with scikit-learn. Frontiers in "
+    "Neuroinformatics 8, 14, 2014.",
+}
+_STEPS = {
+    "tangent": "projected to the tangent space",
+    "remove_covariates": "freed of the covariates by regression",
+    "combat": "harmonised with ComBat",
+    "standardize": "standardised",
+}
+_COUPLINGS = {
+    "multitask": "Each site had its own weights, and an ℓ1/ℓ2 penalty made all select the same features.",
+    "separate": "Each site trained its own weights, under an ℓ1 penalty.",
+    "pooled": "All sites trained one set of weights, under an ℓ1 penalty.",
+    "shared": "Each site had its own weights, under an ℓ1/ℓ2 penalty. A pull towards the sites' mean "
+    "weights was added, which that paper does not have.",
+}
+_MEASURES = {
+    "correlation": "Pearson correlations",
+    "shrunk_correlation": "shrunk correlations",
+    "fisher_z": "Fisher-transformed correlations",
+    "partial_correlation": "partial correlations",
+}
+
+
+class Citations:
+    """Numbers the sources in the order in which they are cited."""
+
+    def __init__(self) -> None:
+        self.cited: dict[str, int] = {}
+
+    def __call__(self, source: str) -> str:
+        return f" [{self.cited.setdefault(source, len(self.cited) + 1)}]"
+
+
+def methods_section(run: Results, models: list[Results], chosen: Results, gallery: Gallery) -> Content:
+    """Describes `chosen`, one of `models`."""
+    cite = Citations()
+    sentences = [
+        *_data(chosen, cite),
+        *_comparison(models, chosen, cite),
+        *_model(chosen, cite),
+        *_scoring(chosen, cite),
+    ]
+    sentences += _software(run, chosen)
+    if "brain" in gallery.figures:
+        sentences.append(f"The glass brain is nilearn's{cite('nilearn')}.")
+    yield tag("p", " ".join(sentences))
+    yield tag("ol", (tag("li", _SOURCES[source]) for source in cite.cited))
+
+
+def _data(results: Results, cite: Citations) -> Iterator[str]:
+    cohort, regions = results["cohort"], study_regions(results)
+    what = counted(cohort["features"], "feature")
+    if regions:
+        measure = _MEASURES.get(cohort.get("measure"), "connections")
+        what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
+    yield (
+        f"We classified {cohort['cases']:,} cases and {cohort['subjects'] - cohort['cases']:,} controls at "
+        f"{counted(cohort['sites'], 'site')} from {what}."
+    )
+    used = results["model"].get("features", ())
+    if steps := [
+        text + (cite(step) if step in _SOURCES else "") for step, text in _STEPS.items() if step in used
+    ]:
+        yield f"Features were {listed(steps)}, by statistics of the training subjects alone."
+
+
+def _comparison(models: list[Results], chosen: Results, cite: Citations) -> Iterator[str]:
+    if len(models) > 1:
+        kinds = {"gp": "a Gaussian process", "svm": "sparse linear classifiers"}
+        used = dict.fromkeys("gp" if is_gp(results) else "svm" for results in models)
+        yield (
+            f"We compared {len(models)} models on the same subjects and folds: "
+            f"{listed([kinds[kind] + cite(kind) for kind in used])}. What follows is of one: "
+            f"{model_name(chosen)}."
+        )
+
+
+def _model(results: Results, cite: Citations) -> Iterator[str]:
+    model, search = results["model"], results["search"]
+    if is_gp(results):
+        yield (
+            f"Each site fitted a Gaussian-process classifier{cite('gp')} by "
+            f"{INFERENCES[model['inference']]}, with hyperparameters that were learnt from the sum of the "
+            "sites' log marginal likelihoods."
+        )
+        return
+    parts = [f"the {model.get('loss', 'hinge').replace('_', ' ')} loss", f"the {penalty_name(model)} penalty"]
+    parts += ["balanced class weights"] * bool(model.get("class_weight"))
+    parts.append("an unpenalised intercept" if model["fit_intercept"] else "no intercept")
+    yield f"The model was a sparse linear classifier{cite('svm')} with {listed(parts)}."
+    yield _COUPLINGS[model["coupling"]]
+    if search and len(search["cells"]) > 1:
+        criterion = "within-site AUC" if search["criterion"] == "auc" else "accuracy"
+        yield f"Of {len(search['cells']):,} settings, {strengths(model)} had the best {criterion}."
+    else:
+        yield f"The strengths were fixed at {strengths(model)}."
+    solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
+    gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
+    yield f"The final model was fitted to all training subjects by {solver}{gap}."
+
+
+def _scoring(results: Results, cite: Citations) -> Iterator[str]:
+    if estimate := results["estimate"]:
+        yield (
+            f"We scored by {'nested ' * (estimate['method'] == 'nested')}{results['search']['folds']}-fold "
+            "cross-validation, stratified within each site, and averaged the sites' AUCs by their sizes."
+        )
+        if estimate["method"] == "bias_corrected":
+            yield f"A bootstrap corrected the estimate for the choice of settings{cite('bootstrap')}."
+    if (held_out := results["held_out"]) and held_out["subjects"]:
+        yield f"The final model was tested once on {counted(held_out['subjects'], 'held-out subject')}."
+    if results.get("leave_site_out"):
+        yield "Each site was also predicted by the mean model of the others."
+    if estimate or held_out or results.get("leave_site_out"):
+        yield f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples within sites."
+    if confounds := results.get("confounds"):
+        names = listed(results["cohort"].get("covariates", ())) or counted(
+            confounds["covariates"], "covariate"
+        )
+        baseline = "A Gaussian process" if is_gp(results) else "A logistic regression"
+        yield f"{baseline} on {names} alone was scored in the same way."
+    if test := results.get("permutation_test"):
+        shuffles = counted(test["permutations"], "shuffle")
+        yield f"The whole search was repeated for {shuffles} of the labels within sites."
+    if refitted := results.get("selection_frequency"):
+        yield f"Selections were counted over {counted(refitted['refits'], 'refit')} to random halves."
+
+
+def _software(run: Results, results: Results) -> Iterator[str]:
+    libraries = [f"{name} {version}" for name, version in results.get("libraries", {}).items()]
+    others = f"with {listed(libraries)}" if libraries else "whose libraries' versions were not stored"
+    yield f"The software was federated {run['version']}, {others}, on its {run['engine']} engine."
+    if run["seed"] is None:
+        yield "Each site drew its folds and resamples from a secret of its own, so there is no seed."
+    else:
+        yield f"The sites were simulated; folds and resamples follow from the seed {run['seed']}."

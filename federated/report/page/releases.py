@@ -1,0 +1,99 @@
+"""What left each site, and what it withheld."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from federated.report.page.markup import Content, aside, table, tag
+from federated.report.wording import PARTS, Results
+from federated.site.policy import OUTPUT_OF
+
+Sent = dict[str, dict[str, list[int]]]  # for each site and kind of request, the messages and their bytes
+
+_FORMS = {"masking": "Public keys and signatures", "schema": "Its own figures", "ready": "No number"}
+_LINEAR = (
+    " The sums of pooled and shared models, and of learnt features, give the coordinator the mean model or "
+    "features, and let it test whether a given scan took part."
+)
+_TITLES = {"ready": "That it is ready"}
+
+
+def release_section(run: Results, models: list[Results]) -> Content:
+    """`run` says how the sites were run, and `models` are the results that they gave."""
+    is_masked, sent = run["privacy"].get("masked", False), run.get("sent")
+    yield from (tag("p", text) for text in _setting(run, models, is_masked))
+    rows = []
+    for sites in zip(*(results["sites"] for results in models), strict=True):
+        name, scores = sites[0]["name"], [site[part] for site in sites for part in PARTS if site.get(part)]
+        amounts = _amounts(sent[name].values()) if sent else []
+        rows.append([name, _fate([sites[0]["cohort"]]), _fate(scores), "Kept", *amounts])
+    headings = [
+        "Site",
+        "Its own counts",
+        "Its own scores",
+        "Its model's file",
+        *["Messages", "kB sent"] * bool(sent),
+    ]
+    yield from table(headings, rows, text=range(4))
+    if sent:
+        yield tag("h3", "What the messages held")
+        yield from _kinds(sent, is_masked)
+        yield aside("Over all sites. Earlier runs of the command, if there were any, are not counted.")
+    else:
+        total = f"In all, they sent {run['traffic']['bytes_up'] / 1e3:,.0f} kB."
+        yield aside(f"These results were stored without each site's messages. {total}")
+
+
+def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[str]:
+    sums = (
+        "Sums were masked, so the coordinator saw only their totals over the sites."
+        if is_masked
+        else "Sums were not masked, so the coordinator could see each site's term."
+    )
+    yield f"No message held a subject's id, features, diagnosis, prediction or file name. {sums}"
+    if run["seed"] is not None:
+        exact = (
+            " Simulated sites release exact counts, however small, and a site with one class tells every "
+            "diagnosis there. To leave their own figures out, fit with site_figures = false under "
+            "[privacy]."
+        )
+        yield (
+            "The sites were simulated on one machine, whose owner holds all the data."
+            + exact * run["privacy"]["site_figures"]
+        )
+    is_linear = any(
+        r["model"].get("features") or r["model"].get("coupling") in ("pooled", "shared") for r in models
+    )
+    yield (
+        "No noise was added, so the sums and the model carry information about subjects."
+        + _LINEAR * is_linear
+        + " Sums without one site let it work out that site's share."
+        * any(bool(r.get("leave_site_out")) for r in models)
+        + " This page holds totals and what the sites released below. It holds no weights."
+    )
+
+
+def _fate(parts: list[Results]) -> str:
+    reasons = dict.fromkeys(part["withheld"] for part in parts if "withheld" in part)
+    if not reasons:
+        return "Released" if parts else "None to give"
+    fate = "Withheld" if all("withheld" in part for part in parts) else "Partly withheld"
+    return f"{fate}: {'; '.join(reasons)}"
+
+
+def _kinds(sent: Sent, is_masked: bool) -> Content:
+    by_output = defaultdict(list)
+    for kinds in sent.values():
+        for kind, amount in kinds.items():
+            output, form = OUTPUT_OF.get(kind), "Masked terms" if is_masked else "Unmasked terms"
+            if kind in _FORMS:
+                form = _FORMS[kind]
+            elif output and output.is_release:
+                form = "Its own figures, or a refusal"
+            by_output[output.title if output else _TITLES.get(kind, kind), form].append(amount)
+    rows = [[*key, *_amounts(amounts)] for key, amounts in by_output.items()]
+    yield from table(["Content", "Sent as", "Messages", "kB sent"], rows, text=(0, 1))
+
+
+def _amounts(amounts: Iterable[list[int]]) -> list[str]:
+    messages, size = map(sum, zip(*amounts, strict=True))
+    return [f"{messages:,}", f"{size / 1e3:,.1f}"]

@@ -1,0 +1,71 @@
+"""The verdict, and the scores behind it."""
+
+from collections.abc import Iterable
+
+from federated.coordinator.training import convergence_problems
+from federated.report import figures, notes, tables, verdict
+from federated.report.page.gallery import Gallery
+from federated.report.page.markup import Content, aside, bullets, table, tag
+from federated.report.wording import Results, scored_parts
+
+_TONES = {verdict.YES: "yes", verdict.UNTESTED: "untested"}
+WITHIN_SITE = (
+    "The within-site AUC is the chance that a case scores above a control of the same site. Knowing only "
+    "the site gives 0.5, and a perfect model gives 1. The answer is yes only if the whole 95% interval "
+    "lies above what it is compared with. “Not clearly” does not show that there is nothing to find."
+)
+
+
+def cards(findings: Iterable[verdict.Finding]) -> Content:
+    boxes = []
+    for question, answer, reasons in findings:
+        content = [tag("h3", question), tag("strong", answer), *(tag("p", reason) for reason in reasons)]
+        boxes.append(tag("div", content, f"finding {_TONES.get(answer, 'doubtful')}"))
+    yield tag("div", boxes, "findings")
+
+
+def verdict_section(results: Results, gallery: Gallery) -> Content:
+    yield from cards([verdict.site_finding(results), verdict.covariate_finding(results)])
+    yield from (tag("p", problem, "warning") for problem in convergence_problems(results))
+    if scored_parts(results):
+        first = f" The first is {verdict.estimate_method(results)}." if results["estimate"] else ""
+        yield from gallery.show(
+            figures.plot_estimates, results, f"The scores to report.{first} {WITHIN_SITE}"
+        )
+    if results.get("permutation_test"):
+        caption = "The permutation test. Each shuffle of the labels, within sites, repeats the whole search."
+        yield from gallery.show(figures.plot_permutations, results, caption)
+
+
+def score_section(results: Results, gallery: Gallery) -> Content:
+    if not (parts := scored_parts(results)):
+        yield aside(verdict.NOT_SCORED)
+        return
+    caption = (
+        "Each site's scores. Points to the right of a dashed line beat guessing. A small site's are noisy."
+    )
+    yield from gallery.show(figures.plot_sites, results, caption)
+    for part in parts:
+        rows = [
+            [site["name"], *tables.score_cells(site[part])]
+            for site in results["sites"]
+            if "withheld" not in site[part]
+        ]
+        yield tag("h3", tables.score_title(results, part))
+        total = ["All sites", *tables.score_cells(results[part])]
+        yield from table(["Site", *tables.score_headings(part)], rows, total=total)
+        yield aside(" ".join([tables.mixed_line(results[part]), *tables.density_lines(results[part])]))
+    yield aside(
+        "AUC is within sites. Majority is the accuracy of calling everybody the larger class of their site. "
+        "Balanced is the mean of sensitivity and specificity."
+        + " Stability is how far the folds select the same features: 0 by chance, and 1 at most."
+        * ("cross_validation" in parts)
+        + " Binomial p is against a coin, which the majority can beat too, so no verdict rests on it."
+        * (parts != ["cross_validation"])
+    )
+    yield from bullets(notes.score_notes(results))
+    caption = (
+        "ROC curves, with their AUCs. The curves come from bins of several subjects, so they are smoother "
+        "than the data. With sites mixed, a model gains from merely recognising the site."
+    )
+    yield from gallery.show(figures.plot_roc, results, caption)

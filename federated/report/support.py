@@ -1,0 +1,117 @@
+"""The features that the final model selects, and what is known of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from federated.errors import InputError
+from federated.report.regions import Regions, study_regions
+from federated.report.wording import Results, is_gp
+
+
+class Missing(InputError):
+    """The results do not hold what was asked for. The text says why, in words that a page can show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Every array has an entry for each of `selected`."""
+
+    n_features: int
+    selected: NDArray[np.int64]
+    regions: Regions | None
+    counts: dict[
+        str, tuple[NDArray[np.int64], int]
+    ]  # of the "refits" and "folds": how many select it, of all
+    weights: NDArray[np.float64] | None = None  # only from a caller who holds them
+
+    @classmethod
+    def of(cls, results: Results, weights: ArrayLike | None = None) -> "Support":
+        if is_gp(results):
+            raise Missing("A Gaussian process uses every feature, and selects none.")
+        model, n_features = results["model"], results["cohort"]["features"]
+        selected, counts = np.array(model["selected"], dtype=np.int64), {}
+        if refitted := results.get("selection_frequency"):
+            counts["refits"] = np.array(refitted["counts"], dtype=np.int64)[selected], refitted["refits"]
+        if model.get("fold_counts") is not None:
+            counts["folds"] = np.array(model["fold_counts"], dtype=np.int64), results["search"]["folds"]
+        if weights is None:
+            return cls(n_features, selected, study_regions(results), counts)
+        rows = np.atleast_2d(np.asarray(weights, dtype=np.float64))
+        if rows.shape[1:] != (n_features,) or not np.isfinite(rows).all():
+            raise InputError(
+                f"The weights have shape {np.shape(weights)}, or a missing value. Give {n_features:,} finite "
+                "numbers, or a row of them for each site, as in coef_."
+            )
+        return cls(n_features, selected, study_regions(results), counts, rows[:, selected].mean(axis=0))
+
+    def __len__(self) -> int:
+        return len(self.selected)
+
+    @property
+    def noun(self) -> str:
+        return "feature" if self.regions is None else "edge"
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether any feature stands out from the rest."""
+        return len(self) > 0 and (len(self) < self.n_features or self._is_ranked)
+
+    @property
+    def _is_ranked(self) -> bool:
+        return self.weights is not None or any(np.ptp(count) for count, _ in self.counts.values())
+
+    @cached_property
+    def ends(self) -> NDArray[np.int64]:
+        """2 × edges: the rows and columns of `numpy.tril_indices`, without making them for every edge."""
+        rows = ((1 + np.sqrt(1 + 8 * self.selected)) // 2).astype(np.int64)
+        return np.stack([rows, self.selected - rows * (rows - 1) // 2])
+
+    def degrees(self) -> NDArray[np.intp]:
+        return np.bincount(self.ends.ravel(), minlength=len(self.regions or ()))
+
+    def ranking(self) -> NDArray[np.intp]:
+        """The largest or steadiest first. Ties are shuffled, so that the first few favour no region."""
+        keys = [np.random.default_rng(0).random(len(self))]
+        keys += [-count for count, _ in reversed(self.counts.values())]
+        return np.lexsort(keys if self.weights is None else [*keys, -np.abs(self.weights)])
+
+    def which(self, shown: int) -> str:
+        """In words, the first `shown` of the ranking."""
+        if shown >= len(self):
+            return (
+                f"all {len(self):,} selected {self.noun}s"
+                if len(self) > 1
+                else f"the one selected {self.noun}"
+            )
+        of_all = f"{shown:,} of the {len(self):,} selected {self.noun}s"
+        if self.weights is not None:
+            return f"the largest {of_all}"
+        if not self._is_ranked:
+            return f"a random {of_all}"
+        return f"{of_all}: those that the most {next(iter(self.counts))} select, with ties drawn at random"
+
+    def blocks(self, group_of: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each pair of groups, the edges that are selected and the edges that there are."""
+        sizes = np.bincount(group_of)
+        first, second = group_of[self.ends]
+        ordered = np.bincount(first * len(sizes) + second, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
+        possible = np.outer(sizes, sizes) - np.diag(sizes * (sizes + 1) // 2)
+        return ordered + ordered.T - np.diag(ordered.diagonal()), possible
+
+
+def edges_of(results: Results, weights: ArrayLike | None = None) -> tuple[Support, Regions]:
+    support = Support.of(results, weights)
+    if support.regions is None:
+        raise Missing(f"The features cannot be drawn as edges. {why_no_atlas(results)}")
+    return support, support.regions
+
+
+def why_no_atlas(results: Results) -> str:
+    if "atlas" not in results:
+        return "These results were stored without their atlas. Fit the study again to have it."
+    if results["atlas"]:
+        return "The study's atlas has another number of edges than the data have features."
+    return "The study has no atlas."

@@ -1,0 +1,149 @@
+"""Whether a model is better than guessing from the site, and than the covariates alone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from federated.report.wording import Results, listed, number, scored_parts, with_interval
+
+CHANCE = 0.5  # the within-site AUC of knowing only the site
+SIGNIFICANCE = 0.05
+YES, NO, UNCLEAR, MIXED, UNTESTED = "Yes", "No", "Not clearly", "Mixed", "Not tested"
+NOT_SCORED = "Not scored: there are no folds and no held-out subjects to score."
+NO_AUC = "not defined, since no site had cases and controls to compare"
+
+_MOST_NAMED = 4
+_METHODS = {
+    "bias_corrected": "cross-validated, and corrected for choosing the best of {cells:,} models",
+    "nested": "by nested cross-validation",
+    "single_model": "cross-validated",
+}
+_WHERE = {
+    "cross_validation": "In cross-validation",
+    "held_out": "On the held-out set",
+    "leave_site_out": "At a site that did not train",
+}
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One way of scoring the model. Each estimate has a `value`, a `low` and a `high`."""
+
+    part: str
+    auc: Results
+    accuracy: Results
+    majority: float | None
+    covariates: Results | None  # their own AUC
+
+    @property
+    def where(self) -> str:
+        return _WHERE[self.part]
+
+    @property
+    def beats_chance(self) -> bool | None:
+        return None if self.auc["value"] is None or self.auc["low"] is None else self.auc["low"] > CHANCE
+
+    @property
+    def beats_covariates(self) -> bool | None:
+        """Covariates that happen to score below chance are no easier to beat than chance is."""
+        if self.beats_chance is None or not self.covariates or self.covariates["low"] is None:
+            return None
+        return self.beats_chance and self.auc["low"] > self.covariates["value"]
+
+    def is_at_most(self, other: Results | None) -> bool:
+        """Whether its whole interval lies at or below another estimate."""
+        return (
+            other is not None
+            and None not in (high := self.auc["high"], value := other["value"])
+            and high <= value
+        )
+
+
+class Finding(NamedTuple):
+    question: str
+    answer: str
+    reasons: list[str]
+
+
+def assessments(results: Results) -> list[Assessment]:
+    found = []
+    for part in scored_parts(results):
+        is_folds = part == "cross_validation"
+        estimate = results["estimate"] if is_folds else results[part]["intervals"]
+        alone = (results.get("confounds") or {}).get("estimate" if is_folds else part)
+        auc, majority = estimate["within_site_auc"], results[part]["baseline"]["accuracy"]
+        found.append(
+            Assessment(part, auc, estimate["accuracy"], majority, alone and alone["within_site_auc"])
+        )
+    return found
+
+
+def estimate_method(results: Results) -> str:
+    return _METHODS[results["estimate"]["method"]].format(cells=len(results["search"].get("cells", ())))
+
+
+def permutation_line(test: Results) -> str:
+    least = ", the least that so many can give" * _is_least(test)
+    return f"Against {test['permutations']:,} shuffles within sites, p = {test['p']:.3g}{least}."
+
+
+def against_chance(scored: Assessment) -> str:
+    if scored.beats_chance is None:
+        return NO_AUC
+    return "better than chance" if scored.beats_chance else "not clearly better than chance"
+
+
+def against_covariates(scored: Assessment) -> str:
+    verdict = "the model does better" if scored.beats_covariates else "the model is not clearly better"
+    if scored.is_at_most(scored.covariates):
+        verdict = "the model does no better"
+    return f"covariates alone give an AUC of {with_interval(scored.covariates or {})}: {verdict}."
+
+
+def site_finding(results: Results) -> Finding:
+    scores = assessments(results)
+    outcomes, reasons = [scored.beats_chance for scored in scores], []
+    for scored in scores:
+        value = "" if scored.beats_chance is None else f"{with_interval(scored.auc)}: "
+        reasons.append(f"{scored.where}, the within-site AUC is {value}{against_chance(scored)}.")
+    if test := results.get("permutation_test"):
+        reasons.append(permutation_line(test))
+        is_significant = test["p"] <= SIGNIFICANCE
+        if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
+            outcomes.append(is_significant)
+    if scores:
+        first = scores[0]
+        accuracy = f"{first.where}, accuracy" if len(scores) > 1 else "Accuracy"
+        reasons.append(
+            f"{accuracy} is {number(first.accuracy['value'])}; calling everybody their site's "
+            f"larger class gives {number(first.majority)}."
+        )
+    is_refuted = all(s.is_at_most({"value": CHANCE}) for s in scores if s.beats_chance is not None)
+    question = "Is it better than guessing from the site?"
+    return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
+
+
+def covariate_finding(results: Results) -> Finding:
+    scores = [scored for scored in assessments(results) if scored.beats_covariates is not None]
+    names, reasons = results["cohort"].get("covariates", ()), []
+    if not (names or results.get("confounds")):
+        what = "age, sex and motion"
+        reasons.append("The study names no covariates, so such things may explain whatever the model finds.")
+    else:
+        what = listed(names) if 0 < len(names) <= _MOST_NAMED else "the covariates"
+        reasons += [f"{scored.where}, the {against_covariates(scored)}" for scored in scores]
+    is_refuted = all(scored.is_at_most(scored.covariates) for scored in scores)
+    answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
+    reasons = reasons or ["There is no within-site AUC to compare."]
+    return Finding(f"Is it better than {what} alone?", answer, reasons)
+
+
+def _answer(outcomes: Iterable[bool | None], is_refuted: bool) -> str:
+    known = {outcome for outcome in outcomes if outcome is not None}
+    if True in known:
+        return MIXED if False in known else YES
+    return UNTESTED if not known else NO if is_refuted else UNCLEAR
+
+
+def _is_least(test: Results) -> bool:
+    return test["p"] == 1 / (1 + test["permutations"])
