@@ -74,7 +74,7 @@ class Support:
 
     def ranking(self) -> NDArray[np.intp]:
         """The largest or steadiest first. Ties are shuffled, so that the first few favour no region."""
-        keys = [np.random.default_rng(0).random(len(self))]
+        keys: list[np.ndarray] = [np.random.default_rng(0).random(len(self))]
         keys += [-count for count, _ in reversed(self.counts.values())]
         return np.lexsort(keys if self.weights is None else [*keys, -np.abs(self.weights)])
 

@@ -50,6 +50,7 @@ class _View(NamedTuple):
 
 
 _WHOLE = (_View("x", (122, -8)), _View("y", (300, -8)), _View("z", (470, 16)))
+_SIDES: dict[float, str] = {20: "back", 190: "front", 236: "L", 364: "R", 405: "L", 535: "R"}
 
 
 @styled()
@@ -72,15 +73,8 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
     axes = panel(figure, 0, foot, WIDTH, height, xlim=(0, _ACROSS), ylim=(bottom, top), autoscale_on=False)
     axes.set_axis_off()
     _draw(axes, _WHOLE, support, regions, ranking[: MOST_LINES * support.is_telling], support.degrees())
-    for x, y, side in (
-        (20, -75, "back"),
-        (190, -75, "front"),
-        (236, -75, "L"),
-        (364, -75, "R"),
-        (405, -75, "L"),
-        (535, -75, "R"),
-    ):
-        axes.text(x, y, side, color=GREY, ha="center", size=8.5)
+    for x, side in _SIDES.items():
+        axes.text(x, -75, side, color=GREY, ha="center", size=8.5)
     ends = np.sort(group_of[support.ends[:, ranking]], axis=0)
     for place, (first, second) in enumerate(pairs):
         edges = ranking[(ends[0] == first) & (ends[1] == second)]

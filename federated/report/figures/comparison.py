@@ -1,6 +1,5 @@
 """The models of a comparison side by side. Each function takes the content of comparison.json."""
 
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from federated.comparison.stored import Comparison, finished
@@ -8,7 +7,7 @@ from federated.comparison.table import rows
 from federated.report.figures.matrix import draw_matrix
 from federated.report.figures.roc import points, roc_panels
 from federated.report.figures.scores import Interval, plot_intervals
-from federated.report.figures.style import BLUE, DARK, ORANGE, WIDTH, note_tangent, panel, styled
+from federated.report.figures.style import BLUE, DARK, ORANGE, RED, WIDTH, note_tangent, panel, styled
 from federated.report.support import Missing, edges_of
 from federated.report.wording import PARTS, Results, is_gp, is_tangent, percent, scored_parts
 
@@ -18,7 +17,7 @@ _DASHES = {
     "separate": (0, (1, 1.2)),
     "shared": (0, (6, 1.5, 1, 1.5)),
 }
-_PENALTIES = ("elastic_net", "graphnet", "fused_lasso", "total_variation")
+_COLOURS = {"elastic_net": BLUE, "graphnet": "#2a9d8f", "fused_lasso": RED, "total_variation": ORANGE}
 _ACROSS = 4  # matrices: one coupling's penalties
 
 
@@ -49,10 +48,7 @@ def plot_models_roc(comparison: Comparison) -> Figure:
         for name, results in models.items():
             model, colour, dashes = results["model"], DARK, _DASHES["multitask"]
             if not is_gp(results):
-                colour, dashes = (
-                    colormaps["tab10"](_PENALTIES.index(model["penalty"])),
-                    _DASHES[model["coupling"]],
-                )
+                colour, dashes = _COLOURS[model["penalty"]], _DASHES[model["coupling"]]
             curve = points(results[part]["within_site_roc"])
             axes.plot(*curve.T, color=colour, linestyle=dashes, linewidth=1.2, label=name)
     panels[-1].legend(loc="upper left", bbox_to_anchor=(1.03, 1), handlelength=2.6, borderaxespad=0)

@@ -10,10 +10,11 @@ import numpy as np
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.transforms import IdentityTransform
+from matplotlib.typing import ColorType
 
 
 @cache
-def outline(direction: str) -> list[tuple[Path, tuple[float, ...], float]]:
+def outline(direction: str) -> list[tuple[Path, ColorType, float]]:
     """A path for each colour and width of line, seen along the axis "x", "y" or "z".
 
     Importing `nilearn.plotting` takes in scikit-learn and pandas, and its plots make an artist of each

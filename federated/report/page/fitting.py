@@ -41,7 +41,7 @@ def _hyperparameters(model: Results) -> Content:
 
 def _convergence(results: Results) -> Content:
     model, search = results["model"], results["search"]
-    rows = [["Final model", 1, int(not model["converged"]), model.get("gap"), model.get("tol")]]
+    rows: list[list] = [["Final model", 1, int(not model["converged"]), model.get("gap"), model.get("tol")]]
     if search:
         rows.append(["Cross-validation", *map(search.get, ("fits", "unconverged", "worst_gap", "tol"))])
     if left_out := results.get("leave_site_out"):

@@ -1,0 +1,46 @@
+import pytest
+
+from federated.cli.summary import print_summary
+from federated.report.verdict import covariate_finding, site_finding
+
+
+def auc(low, high):
+    return {"value": None if low is None else (low + high) / 2, "low": low, "high": high}
+
+
+@pytest.mark.parametrize(
+    ("folds", "held_out", "covariates", "answers", "said"),
+    [
+        ((0.7, 0.8), (0.65, 0.9), 0.6, ("Yes", "Yes"), "the model does better"),
+        ((0.55, 0.8), (0.51, 0.9), 0.6, ("Yes", "Not clearly"), "the model is not clearly better"),
+        ((0.7, 0.8), (0.45, 0.9), 0.6, ("Mixed", "Mixed"), "not clearly better than chance"),
+        ((0.5, 0.8), (None, None), 0.6, ("Not clearly", "Not clearly"), "not defined"),
+        ((0.45, 0.6), (0.45, 0.6), 0.4, ("Not clearly", "Not clearly"), "the model is not clearly better"),
+        ((0.55, 0.6), (0.52, 0.65), 0.7, ("Yes", "No"), "the model does no better"),
+        ((0.5, 0.5), (0.5, 0.5), 0.6, ("No", "No"), "the model does no better"),
+        ((None, None), (None, None), 0.6, ("Not tested", "Not tested"), "not defined"),
+    ],
+)
+def test_the_page_and_the_terminal_agree(results_of, capsys, folds, held_out, covariates, answers, said):
+    results = results_of("gp")
+    results["estimate"]["within_site_auc"] = auc(*folds)
+    results["held_out"]["intervals"]["within_site_auc"] = auc(*held_out)
+    for part in ("estimate", "held_out"):
+        results["confounds"][part]["within_site_auc"] = auc(covariates - 0.1, covariates + 0.1)
+    findings = site_finding(results), covariate_finding(results)
+    assert tuple(finding.answer for finding in findings) == answers
+    assert said in " ".join(reason for finding in findings for reason in finding.reasons)
+    print_summary(results)
+    assert said in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("permutations", "p", "answer"),
+    [(99, 0.01, "Yes"), (99, 0.2, "Mixed"), (9, 0.1, "Yes"), (9, 0.3, "Mixed")],
+)
+def test_a_permutation_test_counts_unless_it_had_too_few_shuffles_to_pass(
+    results_of, permutations, p, answer
+):
+    results = results_of("withheld") | {"permutation_test": {"permutations": permutations, "p": p}}
+    results["estimate"]["within_site_auc"] = auc(0.6, 0.7)
+    assert site_finding(results).answer == answer
