@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from federated.cli.fit import add_engine_argument
+from federated.cli.fit import add_engine_argument, point_to_report
+from federated.cli.text import say
 from federated.text import printable
 
 HELP = (
@@ -77,8 +78,9 @@ def _print_files(comparison: dict[str, Any], out: Path) -> None:
     if reused := sum(entry["reused"] for entry in comparison["models"]):
         print(f"Models that were finished already, and were reused: {reused}.")
     files = f"{stored.FILE}, {export.CSV_FILE} and {export.LATEX_FILE}"
-    print(printable(f"Wrote {files} in {out}."))
+    say(f"Wrote {files} in {out}.")
+    point_to_report(out / "report.html")
     if comparison["seed"] is None:
         print("Each site keeps its own models. MODEL.json gives each one's id.")
     else:
-        print(printable(f"To use a model: federated predict {out / stored.model_file('MODEL')} STUDY"))
+        say(f"To use a model: federated predict {out / stored.model_file('MODEL')} STUDY")

@@ -68,6 +68,7 @@ def compare_models(
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
     export.write(comparison, out)
     draw_safely(comparison, out)
+    draw_safely(comparison, out)
     return comparison
 
 
@@ -114,7 +115,7 @@ class _Run:
             for name, journal in journals.items()
             if (found := self._finished(name, journal))
         }
-        remaining = {name: (each.model, each.plan) for name, each in planned.items() if name not in entries}
+        remaining = {name: each for name, each in planned.items() if name not in entries}
         work = Work(remaining, self.sites.federation.n_sites, self.progress)
         for name in work.order:
             try:

@@ -1,13 +1,15 @@
 """A comparison as the rows of the paper's Table 1, and what a reader must know of them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from federated.comparison.stored import Comparison, finished
 from federated.errors import by_reason
 from federated.maths.scores import binomial_p
+from federated.report.verdict import against_chance, assessments
+from federated.report.wording import Results, scored_parts
 from federated.settings.compare import LINEAR
 
 MAJORITY, COVARIATES = "site-majority", "covariates-only"
@@ -17,8 +19,6 @@ KEY = (
     "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation. ℓ1 is one model for all "
     "sites, ℓ1/ℓ1 a separate one for each, and ℓ1/ℓ2 the multitask model."
 )
-
-Results = dict[str, Any]
 
 
 class Estimate(NamedTuple):
@@ -91,7 +91,7 @@ def _model(entry: dict[str, Any]) -> Row:
 
 
 def _held_out(found: Results) -> Results | None:
-    return found["held_out"] if found["held_out"] and found["held_out"]["subjects"] else None
+    return found["held_out"] if "held_out" in scored_parts(found) else None
 
 
 def _scores(estimate: Results, figures: Results) -> Scores:
@@ -202,13 +202,14 @@ def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str
     if top is None or (low := _auc(top).low) is None:
         return
     others = [row for row in table if not row.is_baseline and row != top and _auc(row).value is not None]
-    clauses = ["its interval lies above chance" if low > 0.5 else "it is not clearly better than chance"]
+    scored, clauses = assessments(finished(comparison)[top.name])[0], []
     for row in table:
-        if row.name == COVARIATES and (alone := _auc(row).value) is not None:
-            how = "above" if low > alone else "not clearly above"
-            clauses.append(f"it is {how} the {alone:.3f} of the covariates alone")
+        if row.name == COVARIATES and (alone := _auc(row)).value is not None:
+            is_better = replace(scored, covariates=alone._asdict()).beats_covariates
+            how = "better" if is_better else "not clearly better"
+            clauses.append(f", and {how} than the {alone.value:.3f} of the covariates alone")
     has = "the highest within-site AUC," if others else "a within-site AUC of"
-    yield f"{call(top)} has {has} {_auc(top).value:.3f}: {', and '.join(clauses)}."
+    yield f"{call(top)} has {has} {_auc(top).value:.3f}: {against_chance(scored)}{''.join(clauses)}."
     if others:
         close = sum((_auc(row).value or 0) >= low for row in others)
         yield (

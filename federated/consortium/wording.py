@@ -1,7 +1,7 @@
 """A study in the words that a site's administrator approves."""
 
 import json
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -9,6 +9,7 @@ from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.errors import InputError, by_reason
 from federated.maths.model import Model
+from federated.report.wording import counted
 from federated.site.policy import GP, Approved, Policy
 
 _COUPLINGS = {
@@ -29,7 +30,7 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
         yield from (f"  {line}" for line in _how(own))
     else:
         compared = proposal.compared()
-        yield f"  A comparison of {_count(compared, 'classifier')}, all on the same subjects and folds."
+        yield f"  A comparison of {counted(len(compared), 'classifier')}, all on the same subjects and folds."
         yield f"  Each tells cases from controls by {source}."
         for _, group in groupby(compared.items(), lambda item: item[1].coupling):
             names, alike = zip(*group, strict=True)
@@ -45,10 +46,6 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
     yield "With whom"
     yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."
     yield f"  Roster fingerprint: {spoken(proposal.roster.digest())}"
-
-
-def _count(things: Sized, noun: str) -> str:
-    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
 
 
 def _loss(work: Approved) -> str:

@@ -3,12 +3,14 @@ from types import SimpleNamespace
 import pytest
 
 from federated import compare_study
+from federated.comparison import running
 from federated.site import data
 from tests.comparison.studies import small_study, watch_training
 
 
 @pytest.fixture
-def study(tmp_path):
+def study(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "draw_safely", lambda *_: None)  # which takes longer than the models
     return small_study(tmp_path / "study")
 
 

@@ -67,7 +67,7 @@ def test_the_best_is_by_cross_validation_and_is_called_a_choice(comparison):
         entry["results"]["held_out"]["intervals"]["within_site_auc"]["value"] = place / 20
     assert best(comparison).name == "pooled-elastic_net"
     verdict, caveat, *_ = notes(comparison)
-    assert "above chance" in verdict and "best of 14 models is itself a choice" in caveat
+    assert ": better than chance" in verdict and "best of 14 models is itself a choice" in caveat
     assert "4 of the other 13" in caveat
     comparison["models"][0]["results"]["estimate"]["within_site_auc"]["low"] = 0.5
     assert "not clearly better than chance" in notes(comparison)[0]

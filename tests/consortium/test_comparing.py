@@ -14,6 +14,11 @@ from tests.consortium.deployment import APPROVE, HUB, edit
 MODELS = ["pooled-elastic_net", "separate-graphnet", "multitask-elastic_net", "gp"]
 
 
+@pytest.fixture(autouse=True)
+def _no_report(monkeypatch):
+    monkeypatch.setattr("federated.comparison.running.draw_safely", lambda *_: None)
+
+
 def propose(deployment, models=MODELS):
     study = deployment / HUB / "study.toml"
     edit(study, "folds = 5", f"folds = 3\n[compare]\nmodels = {json.dumps(models)}")
