@@ -1,0 +1,29 @@
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, anchors, links
+
+
+def local_links(page):
+    """Each link's file and anchor."""
+    return [
+        (
+            ((ROOT / page).parent / unquote(url.path) if url.path else ROOT / page).resolve(),
+            unquote(url.fragment),
+        )
+        for url in map(urlsplit, links(page))
+        if not url.scheme
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_a_file_of_the_project_and_a_heading_in_it(page):
+    for path, anchor in local_links(page):
+        assert path.exists() and path.is_relative_to(ROOT)
+        assert not anchor or anchor in anchors(path), f"{path.name} has no #{anchor}"
+
+
+def test_a_page_leads_to_every_file_in_docs():
+    linked = {path for page in PAGES for path, _ in local_links(page) if path != ROOT / page}
+    assert set((ROOT / "docs").rglob("*.*")) <= linked

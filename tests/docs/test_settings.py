@@ -1,0 +1,41 @@
+import re
+import tomllib
+
+import pytest
+from pydantic import BaseModel
+
+from federated.settings.cluster import ClusterSettings
+from federated.settings.data import DataSettings
+from federated.settings.files import read_settings
+from federated.settings.gp import GpSettings
+from federated.settings.site import SiteSettings
+from federated.settings.study import StudySettings
+from tests.docs.pages import ROOT
+
+STUDY_TABLES = [
+    type(field.default)
+    for field in StudySettings.model_fields.values()
+    if isinstance(field.default, BaseModel)
+]
+
+
+@pytest.mark.parametrize(
+    ("page", "tables"),
+    [
+        ("study-file", [StudySettings, *STUDY_TABLES]),
+        ("data", [DataSettings]),
+        ("gp", [GpSettings]),
+        ("cluster", [ClusterSettings]),
+    ],
+)
+def test_every_setting_is_documented(page, tables):
+    names = {name for table in tables for name in table.model_fields} - {"data"}
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    titles = re.findall(r"^(?:\||###) (`[^|\n]*)", text, re.MULTILINE)  # headings, and rows' first cells
+    assert names <= set(re.findall(r"`\[?(\w+)", " ".join(titles)))
+
+
+@pytest.mark.parametrize("name", sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("sites/**/*.toml")))
+def test_a_ready_file_is_valid(name):
+    is_site = "name" in tomllib.loads((ROOT / name).read_text("utf-8"))
+    assert read_settings(ROOT / name, SiteSettings if is_site else StudySettings).atlas
