@@ -67,7 +67,8 @@ def files(tmp_path_factory):
         Path("study.toml").write_text(STUDY)
         Path("new.toml").write_text(STUDY.replace("[model]", 'keep = { site = "site1" }\n[model]'))
         assert main(["fit", "study.toml", "--engine=local"]) == 0
-        shutil.copy(next(Path("results").glob("sites/*/mean-*.npz")), "mean-<id>.npz")
+        for name in ("mean-<id>.npz", "mean-ID.npz"):
+            shutil.copy(next(Path("results").glob("sites/*/mean-*.npz")), name)
 
         train, test = np.random.default_rng(0).normal(size=(2, 20, 4))
         for part, rows in (("train", train), ("test", test)):
