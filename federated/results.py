@@ -68,7 +68,7 @@ def as_json(content: dict[str, Any]) -> bytes:
 def read(path: Path) -> dict[str, Any]:
     """`path` is a results file or its folder."""
     path = path / FILE if path.is_dir() else path
-    remedy = "Give the folder that `federated fit` wrote."
+    remedy = "Give the folder that `federated fit` wrote, or one model's .json file from `federated compare`."
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise ValueError("it is over 256 MB")

@@ -13,7 +13,7 @@ from federated.coordinator.plan import Progress
 from federated.text import printable_lines
 
 _LINE_SECONDS = 60  # between lines in a log
-_SETTLING_SECONDS = 2  # before which the pace says little
+_SETTLING_SECONDS, _SETTLING_SHARE = 2, 0.02  # before which the pace says little
 
 
 class _Notices(logging.Handler):
@@ -95,7 +95,9 @@ class _Pace:
             marks.append((now, done))
         while len(marks) > 1 and marks[1][1] <= done / 2:
             marks.popleft()
-        if not 0 < done < total or done < 2 * marks[0][1] or now - marks[0][0] < _SETTLING_SECONDS:
+        if not _SETTLING_SHARE * total < done < total:
+            return ""
+        if done < 2 * marks[0][1] or now - marks[0][0] < _SETTLING_SECONDS:
             return ""
         minutes = round((now - marks[0][0]) * (total - done) / (done - marks[0][1]) / 60)
         about = f"about {minutes} min" if minutes < 120 else f"about {minutes / 60:.1f} h"

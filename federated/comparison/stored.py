@@ -8,7 +8,7 @@ from federated import results
 from federated.errors import InputError
 from federated.settings.compare import NAMES
 from federated.storage import atomic_write
-from federated.storage.kept import read_small
+from federated.storage.records import Damaged, open_record
 
 FORMAT = 1
 FILE = "comparison.json"
@@ -40,24 +40,11 @@ def write(comparison: Comparison, out: Path) -> Comparison:
 def read(path: Path) -> Comparison:
     """`path` is the file or its folder."""
     path = path / FILE if path.is_dir() else path
-    content = read_small(path, _MAX_BYTES)
-    try:
-        comparison: Comparison = json.loads(content)
-        is_newer = comparison["format"] > FORMAT
-        if not is_newer and not (
-            all(e["name"] in NAMES for e in comparison["models"]) and finished(comparison)
-        ):
-            raise ValueError("it holds no model that is known")
-    except (KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged or is not a comparison ({error}). Run `federated compare` again, which "
-            "reuses the finished models."
-        ) from None
-    if is_newer:
-        raise InputError(
-            f"{path} is from a newer release (format {comparison['format']}). Upgrade federated."
-        )
-    return comparison
+    remedy = "Run `federated compare` again, which reuses the finished models."
+    with open_record(path, FORMAT, _MAX_BYTES, "a comparison", remedy) as comparison:
+        if not (all(entry["name"] in NAMES for entry in comparison["models"]) and finished(comparison)):
+            raise Damaged("It has no results, or names a model that is not known.")
+        return comparison
 
 
 def finished(comparison: Comparison) -> dict[str, dict[str, Any]]:

@@ -14,8 +14,8 @@ from federated.planning import Planned
 _PENALTY = {"elastic_net": 2, "graphnet": 3, "fused_lasso": 20, "total_variation": 34}
 _COUPLING = {"pooled": 2, "shared": 2}
 _GP_FIT = 20
-# A power of the share of fits done. Unless the penalty is smooth, the first tenth takes over half the time.
-_SLOWEST_FIRST = 0.25
+# A power of the share of fits done. Unless the penalty is smooth, the first fits are much the slowest.
+_SLOWEST_FIRST = 0.5
 _ALONE = 10  # a fit outside the search starts from nothing, and shares its rounds with few others
 _SEARCH = "Cross-validating"
 
@@ -51,14 +51,15 @@ class Work:
     def follow(self, name: str, journal: Journal) -> Progress:
         """What to give that model's training as its `progress`."""
         steps: dict[str, int] = {}
-        cost, whole = self._costs[name], self._total[name]
+        whole = self._costs[name]
 
         def update(stage: str, done: int, total: int) -> None:
             steps[stage] = done
             searched = steps.get(_SEARCH, 0)
-            reused = cost.up_to(min(journal.fits_reused, searched))
-            self._total[name] = whole - reused
-            self._done[name] = cost.up_to(searched, sum(steps.values()) - searched) - reused
+            reused = min(journal.fits_reused, searched)
+            cost = whole._replace(searched=whole.searched - reused)
+            self._total[name] = cost.up_to(cost.searched, cost.alone)
+            self._done[name] = cost.up_to(searched - reused, sum(steps.values()) - searched)
             self._report(name)
 
         self._report(name)

@@ -10,7 +10,9 @@ from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.consortium.records import Record
 from federated.consortium.snapshot import Snapshot
+from federated.errors import InputError
 from federated.settings.site import SitePrivacySettings
+from federated.site.weights import SiteModel
 from federated.storage.kept import Versions, write_new
 
 
@@ -89,4 +91,14 @@ class Approvals:
                 f"approved on {record.time:%Y-%m-%d %H:%M} UTC"
             )
             yield f"  Study: {approval.study_file}"
-            yield from (f"  Model: {path}" for path in sorted(approval.folder.glob("*.npz")))
+            yield from (f"  Model: {path}{_named(path)}" for path in sorted(approval.folder.glob("*.npz")))
+
+
+def _named(model: Path) -> str:
+    """A comparison leaves many files of weights, whose own names hold only an id."""
+    if model.name.startswith("gp-"):
+        return ""
+    try:
+        return " ({coupling}-{penalty})".format_map(SiteModel.load(model).settings)
+    except InputError:
+        return " (damaged)"

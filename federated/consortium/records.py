@@ -1,13 +1,11 @@
 """The consortium's stored JSON files."""
 
-import json
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from federated.errors import InputError
-from federated.storage.kept import read_small
+from federated.storage.records import Damaged, open_record
 
 FORMAT = 1
 
@@ -23,22 +21,12 @@ class Record(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        content = read_small(path, cls.max_bytes)
-        try:
-            values = json.loads(content)
-            if values["format"] > FORMAT:
-                raise InputError(
-                    f"{path} is from a newer release (format {values['format']}). Upgrade federated."
-                )
-            return cls.model_validate(values)
-        except InputError:
-            raise
-        except ValidationError as error:
-            stated = error.errors()[0].get("ctx", {}).get("error")  # by a validator of ours
-            cause = f" {stated}" if stated else ""
-        except (ValueError, KeyError, TypeError, RecursionError):
-            cause = ""
-        raise InputError(f"{path} is damaged, or is not {cls.what}.{cause} {cls.remedy}")
+        with open_record(path, FORMAT, cls.max_bytes, cls.what, cls.remedy) as values:
+            try:
+                return cls.model_validate(values)
+            except ValidationError as error:
+                stated = error.errors()[0].get("ctx", {}).get("error", "")  # by a validator of ours
+                raise Damaged(stated) from None
 
     def content(self) -> bytes:
         return f"{self.model_dump_json(indent=2)}\n".encode()

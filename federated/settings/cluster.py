@@ -1,20 +1,19 @@
 """The study file's [cluster] table. docs/cluster.md describes every setting."""
 
-import re
 from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from federated.protocol.limits import MAX_SITES
-from federated.settings.files import Number, Section, SettingsPath
+from federated.settings.addresses import host_and_port
+from federated.settings.section import Number, Section, SettingsPath
 
 
 def split_address(address: str) -> tuple[str, int]:
-    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]{0,252}):([0-9]{1,5})", address.strip())
-    if not found or not 0 < int(found[2]) < 1 << 16:
+    if not (found := host_and_port(address)) or found[0].startswith("["):
         raise ValueError("write the head's host name or IPv4 address and its port, as in 10.0.0.1:6379.")
-    return found[1], int(found[2])
+    return found
 
 
 def checked_address(address: str) -> str:

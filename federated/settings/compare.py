@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from federated.errors import InputError
 from federated.maths.penalties import PENALTIES
-from federated.settings.files import OneOrMore, Section
+from federated.settings.section import OneOrMore, Section
 from federated.text import did_you_mean
 
 GP = "gp"

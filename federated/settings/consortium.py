@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from federated.errors import InputError
-from federated.settings.files import Number, Section, SettingsPath
+from federated.settings.addresses import host_and_port
+from federated.settings.section import Number, Section, SettingsPath
 
 PORT = 7443
 
@@ -22,12 +23,11 @@ def checked_name(name: str) -> str:
 
 
 def checked_address(address: str) -> str:
-    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", address.strip())
-    if not found or not 0 < int(found[2]) < 1 << 16:
+    if not host_and_port(address):
         raise InputError(
             f"{address[:70]!r} is not a host and a port. Write it as in example.org:{PORT} or [::1]:{PORT}."
         )
-    return found[0]
+    return address.strip()
 
 
 Name = Annotated[

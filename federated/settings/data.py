@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from federated.settings.files import OneOrMore, Section, SettingsPath, settings_folder
+from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
 from federated.tables.cells import code
 
 CACHE_FOLDER = ".federated-cache"

@@ -2,7 +2,7 @@
 
 from federated.maths.preparation import Preparation
 from federated.settings.data import DataSettings
-from federated.settings.files import Section
+from federated.settings.section import Section
 
 
 class FeatureSettings(Section):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from federated.settings.files import Number, OneOrMore, Section, Whole
+from federated.settings.section import Number, OneOrMore, Section, Whole
 
 # All that a Gaussian process has use for in the other tables.
 SHARED_SETTINGS = {"model": {"classifier"}, "validation": {"folds"}}

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field, Strict
 
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
-from federated.settings.files import Section, SettingsPath, Whole, read_settings
+from federated.settings.files import read_settings
+from federated.settings.section import Section, SettingsPath, Whole
 from federated.settings.study import PrivacySettings, StudySettings
 from federated.settings.whole_file import WholeFile
 

@@ -5,7 +5,7 @@ from typing import Any, Self, get_args
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
-from federated.settings.files import Section, settings_folder
+from federated.settings.section import Section, settings_folder
 
 FORMAT = 1
 _TOP = "above the first [table]"

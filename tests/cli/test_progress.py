@@ -15,5 +15,5 @@ def test_a_log_gets_the_time_left_at_each_stage_and_once_a_minute(monkeypatch, c
             clock[0] += 3 if done else 600
     lines = capsys.readouterr().err.splitlines()
     assert lines[:2] == ["Reading", "First"] and "Second: 41%, about 30 min left" in lines
-    told = [re.search(r"(\d+)%, about (\d+) min", line) for line in lines[3:]]
-    assert 48 <= len(told) <= 52 and all(abs(int(t[2]) - (100 - int(t[1])) / 2) <= 1 for t in told if t)
+    told = [re.search(r"(\d+)%, about (\d+) min", line) for line in lines[4:]]
+    assert 47 <= len(told) <= 52 and all(abs(int(t[2]) - (100 - int(t[1])) / 2) <= 1 for t in told[:-1])

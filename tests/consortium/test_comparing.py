@@ -80,8 +80,10 @@ def test_finished_models_stay_at_the_sites_and_are_reused(enrolled, monkeypatch)
     assert [entry["reused"] for entry in comparison["models"]] == [True, False, False, True]
     assert len(trained) == 4
     check_same_folds(trained, folds=3)
-    for found in finished(comparison).values():
+    listed = enrolled.run("north", "site approvals site.toml")
+    for name, found in finished(comparison).items():
         (model,) = (enrolled / "north").glob(f"state/study-1/[wg]*-{found['model']['id']}.npz")
+        assert name == "gp" or f"{model.name} ({name})" in listed
         assert predict_study(model, enrolled / "north/site.toml").rows
     assert not list(out.rglob("*.npz")) and "sim0" not in (out / "comparison.json").read_text()
 

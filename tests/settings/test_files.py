@@ -5,7 +5,8 @@ import pytest
 
 from federated.errors import InputError
 from federated.settings.data import DataSettings
-from federated.settings.files import Section, read_settings
+from federated.settings.files import read_settings
+from federated.settings.section import Section
 
 DATA = '[data]\nsubjects = "t.csv"\nid = "id"\nkind = "timeseries"\nfiles = "~/scans/{id}.npy"\n'
 
