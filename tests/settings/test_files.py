@@ -56,4 +56,4 @@ def test_the_manual_covers_every_setting_and_its_examples_are_valid(tmp_path):
     assert [name for name in DataSettings.model_fields if f"`{name}`" not in manual] == []
     whole, rules = re.findall(r"```toml\n(.*?)```", manual, flags=re.DOTALL)
     assert read(tmp_path, whole[whole.index("[data]") :]).max_fd == 0.5
-    assert read(tmp_path, DATA + rules).keep["Age"].max == 21
+    assert read(tmp_path, DATA + rules.removeprefix("[data]")).keep["Age"].max == 21
