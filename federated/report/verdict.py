@@ -111,13 +111,7 @@ def site_finding(results: Results) -> Finding:
         is_significant = test["p"] <= SIGNIFICANCE
         if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
             outcomes.append(is_significant)
-    if scores:
-        first = scores[0]
-        accuracy = f"{first.where}, accuracy" if len(scores) > 1 else "Accuracy"
-        reasons.append(
-            f"{accuracy} is {number(first.accuracy['value'])}; calling everybody their site's "
-            f"larger class gives {number(first.majority)}."
-        )
+    reasons += [_against_majority(scored, len(scores) > 1) for scored in scores[:1]]
     is_refuted = all(s.is_at_most({"value": CHANCE}) for s in scores if s.beats_chance is not None)
     question = "Is it better than guessing from the site?"
     return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
@@ -136,6 +130,16 @@ def covariate_finding(results: Results) -> Finding:
     answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
     reasons = reasons or ["There is no within-site AUC to compare."]
     return Finding(f"Is it better than {what} alone?", answer, reasons)
+
+
+def _against_majority(scored: Assessment, says_where: bool) -> str:
+    """A model can rank subjects well and still call them no better."""
+    subject, low = f"{scored.where}, accuracy" if says_where else "Accuracy", scored.accuracy["low"]
+    is_above = low is not None and scored.majority is not None and low > scored.majority
+    return (
+        f"{subject} is {number(scored.accuracy['value'])}, {'above' if is_above else 'not clearly above'} "
+        f"the {number(scored.majority)} of calling everybody their site's larger class."
+    )
 
 
 def _answer(outcomes: Iterable[bool | None], is_refuted: bool) -> str:

@@ -16,7 +16,7 @@ DATA = 'engine = "local"\n[data]\nsubjects = "subjects.csv"\nid = "id"\nlabel = 
 SCANS = f'{DATA}site = "site"\nfiles = "matrices/{{id}}.npy"\nkind = "correlation"\n'
 ATLAS = 'atlas = "nodes.csv"\n'
 TESTED = f'held_out = {{ set = "test" }}\ncovariates = [{json.dumps(COLUMN)}]\n'
-ONE = "[model]\nlam = 0.005\ngamma = 0.03\n"
+ONE = "[model]\nlam = 0.003\ngamma = 0.03\n"
 STUDIES = {
     "everything": f"""{ATLAS}{SCANS}{TESTED}
         [features]

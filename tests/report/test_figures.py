@@ -81,7 +81,7 @@ def test_the_maps_put_each_cell_at_its_strengths(results_of):
 
 
 def test_a_roc_curves_area_is_near_the_auc(results_of):
-    results = results_of("withheld")
+    results = results_of("everything")
     (curve,) = (line for line in figures.plot_roc(results).axes[0].lines if "Within" in line.get_label())
     area = np.trapezoid(curve.get_ydata(), curve.get_xdata())
     assert area == pytest.approx(results["cross_validation"]["within_site_auc"], abs=0.06)

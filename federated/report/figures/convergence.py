@@ -17,11 +17,14 @@ def plot_convergence(results: Results) -> Figure:
         raise Missing(f"There is no record of the final fit's course: {_why_not(results)}.")
     rounds, objectives, bounds = np.array(model["trace"], dtype=float).T
     figure, tol = Figure(figsize=(WIDTH, 2.9)), model["tol"]
-    values = panel(figure, 0.7, 0.5, 3.6, 2.05, xlabel="Round", title="Objective")
+    values = panel(figure, 0.8, 0.5, 3.5, 2.05, xlabel="Round", title="Objective")
     values.plot(rounds, objectives, ".-", color=BLUE, label="Of the weights, estimated")
     values.plot(rounds, bounds, ".-", color=GREY, label="Of the dual, estimated")
     values.plot(model["rounds"], model["objective"], "D", color=ORANGE, label="Final", clip_on=False)
-    values.set_ylim(0, 3 * model["objective"] or 1)  # the first rounds can be far above
+    low, high = np.clip(
+        values.get_ylim(), 0, 2.5 * model["objective"] or 1
+    )  # the first rounds can be far off
+    values.set_ylim(low, max(high, 2 * model["objective"] - low))  # with room for the legend
     gaps = panel(figure, 5.2, 0.5, 3.6, 2.05, xlabel="Round", title="Relative duality gap", yscale="log")
     floor = tol / 100  # a logarithmic scale has no 0
     apart = np.abs(objectives - bounds) / (model["objective"] or 1)

@@ -101,7 +101,7 @@ def _draw_shares(axes: Axes, support: Support, group_of: NDArray[np.intp]) -> No
     most = max(shares.max(), min(1, 3 * len(support) / support.n_features)) or 1  # an even share looks even
     axes.imshow(shares, _SHADES, vmin=0, vmax=most, interpolation="none")
     size = min(8.5, 78 / len(shares))
-    for row, column in np.argwhere(np.tril(possible > 0)) if len(support) and len(shares) <= 14 else ():
+    for row, column in np.argwhere(np.tril(possible > 0)) if len(shares) <= 14 else ():
         colour = "white" if shares[row, column] > 0.5 * most else DARK
         axes.text(
             column, row, percent(shares[row, column]), color=colour, size=size, ha="center", va="center"

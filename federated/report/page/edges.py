@@ -30,7 +30,9 @@ def edge_section(results: Results, gallery: Gallery) -> Content:
             f"With every {noun} selected, the selection points to none. A larger λ selects fewer.",
             "warning",
         )
-    elif len(support) and verdict.site_finding(results).answer != verdict.YES:
+    elif not len(support):
+        yield tag("p", f"No {noun} is selected, so predictions depend only on the site.", "warning")
+    elif verdict.site_finding(results).answer != verdict.YES:
         text = f"The model is not shown to be better than guessing, so these {noun}s may be noise."
         yield tag("p", text, "warning")
     if is_tangent(results):

@@ -164,4 +164,4 @@ def _software(run: Results, results: Results) -> Iterator[str]:
     if run["seed"] is None:
         yield "Each site drew its folds and resamples from a secret of its own, so there is no seed."
     else:
-        yield f"The sites were simulated; folds and resamples follow from the seed {run['seed']}."
+        yield f"All sites ran on one machine, and drew folds and resamples from the seed {run['seed']}."

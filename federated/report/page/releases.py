@@ -34,6 +34,8 @@ def release_section(run: Results, models: list[Results]) -> Content:
         *["Messages", "kB sent"] * bool(sent),
     ]
     yield from table(headings, rows, text=range(4))
+    if any(_is_withheld_by_one(results, part) for results in models for part in ("cohort", *PARTS)):
+        yield aside("Where only one site withholds a figure, the total less the others' figures gives it.")
     if sent:
         yield tag("h3", "What the messages held")
         yield from _kinds(sent, is_masked)
@@ -52,12 +54,12 @@ def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[s
     yield f"No message held a subject's id, features, diagnosis, prediction or file name. {sums}"
     if run["seed"] is not None:
         exact = (
-            " Simulated sites release exact counts, however small, and a site with one class tells every "
+            " Such sites release exact counts, however small, and a site with one class tells every "
             "diagnosis there. To leave their own figures out, fit with site_figures = false under "
             "[privacy]."
         )
         yield (
-            "The sites were simulated on one machine, whose owner holds all the data."
+            "All sites ran on one machine, whose owner holds all the data."
             + exact * run["privacy"]["site_figures"]
         )
     is_linear = any(
@@ -70,6 +72,10 @@ def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[s
         * any(bool(r.get("leave_site_out")) for r in models)
         + " This page holds totals and what the sites released below. It holds no weights."
     )
+
+
+def _is_withheld_by_one(results: Results, part: str) -> bool:
+    return sum("withheld" in (site.get(part) or ()) for site in results["sites"]) == 1
 
 
 def _fate(parts: list[Results]) -> str:
