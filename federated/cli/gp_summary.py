@@ -1,7 +1,7 @@
-"""A Gaussian process in words."""
+"""A fitted Gaussian process in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from federated.report.wording import INFERENCES
 
@@ -28,9 +28,3 @@ def fit_lines(gp: "GPClassifier") -> Iterator[str]:
         yield f"Fitted by {INFERENCES[gp.inference]}: log marginal likelihood {value}."
         yield from hyperparameter_lines(gp.hyperparameters_, gp.on_bounds_)
     yield from (f"Warning: {problem}" for problem in gp.problems_)
-
-
-def study_lines(results: dict[str, Any]) -> Iterator[str]:
-    model = results["model"]
-    yield f"Model: a Gaussian process at each site, by {INFERENCES[model['inference']]}. They share:"
-    yield from hyperparameter_lines(model["hyperparameters"], model["on_bounds"])

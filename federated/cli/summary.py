@@ -7,11 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from federated.cli import gp_summary
+from federated.cli.gp_summary import hyperparameter_lines
 from federated.coordinator.grids import STRENGTHS
 from federated.coordinator.training import convergence_problems
 from federated.report import notes, tables, verdict
 from federated.report.wording import (
+    INFERENCES,
     Results,
     cohort_line,
     is_gp,
@@ -52,7 +53,8 @@ def _study(results: Results) -> Iterator[str]:
     if model["features"]:
         yield f"Learnt inside each fold: {', '.join(model['features'])}."
     if is_gp(results):
-        yield from gp_summary.study_lines(results)
+        yield f"Model: a Gaussian process at each site, by {INFERENCES[model['inference']]}. They share:"
+        yield from hyperparameter_lines(model["hyperparameters"], model["on_bounds"])
         return
     options = [f"{name} {strength(model[name], plain=True)}" for name in STRENGTHS if name in model]
     options += [f"{model['loss']} loss"] * (model["loss"] != "hinge")

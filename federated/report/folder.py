@@ -46,7 +46,8 @@ def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path
     """
     source = Path(stored).expanduser()
     content = _read(source)
-    suffix = "" if source.is_dir() else f"-{source.stem.removeprefix('results-')}"
+    is_whole = source.is_dir() or source.name in (results.FILE, comparisons.FILE)
+    suffix = "" if is_whole else f"-{source.stem.removeprefix('results-')}"
     folder = Path(out).expanduser() if out is not None else source if source.is_dir() else source.parent
     try:
         page, gallery, shown = _page(content)

@@ -66,6 +66,11 @@ def test_the_brain_and_its_edges_lie_as_nilearn_draws_them():
             np.testing.assert_allclose(summary(drawn, axis=0), summary(np.vstack(strokes), axis=0), atol=1e-6)
 
 
+def test_centres_that_are_not_in_mni_space_are_not_put_in_a_brain():
+    with pytest.raises(InputError, match="outside MNI space"):
+        figures.plot_brain(selecting([0], [[90, 126, 72], [100, 130, 80]]))
+
+
 def test_the_maps_put_each_cell_at_its_strengths(results_of):
     results = results_of("everything")
     cells, panels = results["search"]["cells"], figures.plot_search(results).axes

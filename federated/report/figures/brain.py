@@ -37,6 +37,7 @@ _SIZES = np.array([2.0, 3.2, 4.6, 6.2, 8.0])  # points; the first is of the regi
 _TWENTY = colormaps["tab20"](np.arange(20))
 _COLOURS = np.vstack([_TWENTY[::2], _TWENTY[1::2]])
 _ACROSS = 560  # mm of brain in the figure's width
+_MIDDLE, _REACH = (0, -15, 10), (85, 100, 90)  # mm: a box a little larger than the brain
 _PLANES = {"x": [1, 2], "y": [0, 2], "z": [0, 1]}
 
 
@@ -62,6 +63,10 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
     support, regions = edges_of(results, weights)
     if regions.centres is None:
         raise Missing(f"The edges cannot be placed in a brain. {why_no_atlas(results)}")
+    if (np.abs(regions.centres - _MIDDLE) > _REACH).any():
+        raise Missing(
+            "The edges cannot be placed in a brain. Some of the atlas's centres lie far outside MNI space."
+        )
     groups, group_of = regions.groups()
     ranking, pairs = support.ranking(), _richest_pairs(support, group_of)
     names = [label(_spelt_out(name), 20) for name in groups]

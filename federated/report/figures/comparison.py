@@ -35,7 +35,7 @@ def plot_models(comparison: Comparison) -> Figure:
 @styled()
 def plot_models_roc(comparison: Comparison) -> Figure:
     """Within-site ROC curves. A colour is a penalty, and a kind of line is a coupling."""
-    models = _labelled(comparison)
+    models = labelled(comparison)
     first = next(iter(models.values()))
     parts = [
         part for part in scored_parts(first) if part != "leave_site_out" and first[part]["within_site_roc"]
@@ -58,7 +58,7 @@ def plot_models_roc(comparison: Comparison) -> Figure:
 @styled()
 def plot_models_support(comparison: Comparison) -> Figure:
     """A small support matrix for each linear model."""
-    models = {name: results for name, results in _labelled(comparison).items() if not is_gp(results)}
+    models = {name: results for name, results in labelled(comparison).items() if not is_gp(results)}
     if not models:
         raise Missing("No model that ran selects features.")
     side, has_note = WIDTH / _ACROSS - 0.2, any(map(is_tangent, models.values()))
@@ -68,13 +68,13 @@ def plot_models_support(comparison: Comparison) -> Figure:
         (support, regions), (row, column) = edges_of(results), divmod(index, _ACROSS)
         axes = panel(figure, 0.1 + column * (side + 0.2), height - (row + 1) * (side + 0.38), side, side)
         axes.set_title(f"{name}, {percent(len(support) / support.n_features)}", size=9)
-        draw_matrix(axes, support, regions.groups()[1], most=200)
+        draw_matrix(axes, support, regions.groups()[1], most=190)
     if has_note:
         note_tangent(figure)
     return figure
 
 
-def _labelled(comparison: Comparison) -> dict[str, Results]:
+def labelled(comparison: Comparison) -> dict[str, Results]:
     ran = whole_results(comparison)
     return {row.label: ran[row.name] for row in rows(comparison) if row.name in ran}
 

@@ -23,7 +23,7 @@ from federated.report.figures.style import (
 from federated.report.support import Support, edges_of
 from federated.report.wording import Results, is_tangent, percent
 
-_MOST_PIXELS = 400  # along a side; with more regions, a pixel is the mean of several edges
+_MOST_PIXELS = 350  # along a side; with more regions, a pixel is the mean of several edges
 _FAINTEST = 0.25  # an edge that only the final model selects
 _SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#5b93cf", "#0d3566"])
 _SIGNS = LinearSegmentedColormap.from_list("signs", [BLUE, "white", RED])

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from federated.maths.scores import ROC_RATES
-from federated.report.figures.style import BLUE, DARK, ORANGE, panel, styled
+from federated.report.figures.style import BLUE, GREY, ORANGE, panel, styled
 from federated.report.support import Missing
 from federated.report.tables import short_title
 from federated.report.wording import Results, scored_parts
@@ -49,7 +49,7 @@ def roc_panels(count: int, side: float, beside: float = 0.0) -> tuple[Figure, li
         axes.set(
             xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], xlabel="False-positive rate", ylabel="True-positive rate"
         )
-        axes.plot([0, 1], [0, 1], color=DARK, linewidth=0.8, linestyle=(0, (4, 3)))
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=(0, (4, 3)))
         panels.append(axes)
     return figure, panels
 

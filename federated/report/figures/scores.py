@@ -65,7 +65,12 @@ def plot_intervals(rows: Sequence[Interval]) -> Figure:
     axes.set_xlim(max(0, min(0.4, min(row.estimate["low"] for row in rows) - 0.03)), 1)
     _mark_chance(axes)
     axes.text(
-        CHANCE, 1.04, "knowing only the site", color=GREY, ha="center", transform=axes.get_xaxis_transform()
+        CHANCE,
+        1 + 0.05 / height,
+        "knowing only the site",
+        color=GREY,
+        ha="center",
+        transform=axes.get_xaxis_transform(),
     )
     return figure
 

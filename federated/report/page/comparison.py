@@ -1,6 +1,6 @@
 """The page of a comparison."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 
@@ -8,7 +8,7 @@ from federated.comparison.stored import Comparison, model_file
 from federated.comparison.table import notes, rows, sections
 from federated.coordinator.training import convergence_problems
 from federated.report import figures, verdict
-from federated.report.figures.comparison import whole_results
+from federated.report.figures.comparison import labelled, whole_results
 from federated.report.page.cohort import cohort_section
 from federated.report.page.edges import edge_section
 from federated.report.page.fit import FOOTER
@@ -19,6 +19,18 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.scores import WITHIN_SITE, cards, score_section
 from federated.report.wording import Results, cohort_line, counted, is_gp, model_name, strengths
+
+_ANSWERS = {
+    verdict.YES: "Yes",
+    verdict.MIXED: "Yes by one test, but not by another",
+    verdict.UNCLEAR: "Not clearly",
+    verdict.NO: "No",
+    verdict.UNTESTED: "Not tested",
+}
+_KEY = (
+    "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation; ℓ1 is pooled, ℓ1/ℓ1 "
+    "separate and ℓ1/ℓ2 multitask."
+)
 
 
 def featured(comparison: Comparison) -> Results:
@@ -51,24 +63,31 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
 
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
-    yield from cards(_over_models(find, models) for find in (verdict.site_finding, verdict.covariate_finding))
+    finders = verdict.site_finding, verdict.covariate_finding
+    yield from cards(_over_models(find, labelled(comparison)) for find in finders)
     for name, results in models.items():
         yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
     where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
-    yield from gallery.show(figures.plot_models, comparison, f"Each model's score {where}. {WITHIN_SITE}")
+    yield from gallery.show(
+        figures.plot_models, comparison, f"Each model's score {where}. {_KEY} {WITHIN_SITE}"
+    )
 
 
 def _over_models(find: Callable[[Results], verdict.Finding], models: dict[str, Results]) -> verdict.Finding:
-    findings = [find(results) for results in models.values()]
-    answers = Counter(finding.answer for finding in findings)
-    question, (answer, _) = findings[0].question.replace("Is it", "Are they"), answers.most_common(1)[0]
-    if len(findings) == 1 or set(answers) == {verdict.UNTESTED}:
-        return findings[0]
-    reasons = [f"{each}: {counted(count, 'model')}." for each, count in answers.most_common()]
-    if answers[verdict.MIXED]:
-        reasons.append("Mixed means that the ways of testing a model disagree.")
+    findings, labels = {label: find(results) for label, results in models.items()}, defaultdict(list)
+    for label, finding in findings.items():
+        labels[finding.answer].append(label)
+    first = next(iter(findings.values()))
+    question = first.question.replace("Is it", "Are they" if len(findings) > 1 else "Is it", 1)
+    if len(findings) == 1 or set(labels) == {verdict.UNTESTED}:
+        return first._replace(question=question)
+    reasons = [
+        f"{meaning}: {', '.join(labels[each])}." for each, meaning in _ANSWERS.items() if each in labels
+    ]
     reasons.append(f"Each is judged alone, with no correction for trying {len(findings)}.")
-    return verdict.Finding(question, answer if len(answers) == 1 else "It depends on the model", reasons)
+    yes = len(labels.get(verdict.YES, ()))
+    answer = first.answer if len(labels) == 1 else f"{yes} of {len(findings)} are" if yes else verdict.UNCLEAR
+    return verdict.Finding(question, answer, reasons)
 
 
 def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
