@@ -143,7 +143,7 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "tol": plan.tol,
         "rounds": int(fit.rounds),
         "converged": bool(fit.converged),
-        "trace": [[int(at), *(float(f"{value:.6g}") for value in values)] for at, *values in fit.trace],
+        "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
         "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
         "selected": np.flatnonzero(fit.support).tolist(),
     }

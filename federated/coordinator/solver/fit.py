@@ -21,7 +21,7 @@ class Fit:
     rounds: int
     converged: bool
     support: NDArray[np.bool_]  # the edges that any site selected
-    trace: Sequence[Sequence[float]] = ()  # at each review: the round, and the estimated objective and bound
+    trace: Sequence[Sequence[float]] = ()  # at each review: the round, and the estimated objective
 
     @property
     def gap(self) -> float:

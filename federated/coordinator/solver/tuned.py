@@ -51,7 +51,7 @@ class TunedLane(Lane):
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
             estimate = Estimate.read(scalars)
-            trace.append((rounds, estimate.objective, estimate.bound))
+            trace.append((rounds, estimate.objective))
             if not np.isfinite(estimate.objective):
                 raise FloatingPointError(
                     f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "

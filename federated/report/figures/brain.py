@@ -33,6 +33,7 @@ from federated.report.wording import Results, is_tangent
 
 MOST_LINES = 200  # with more, the brain is a blot
 _PAIRS = 4
+_CROWDED = 200  # dots, which are then made smaller, or they would hide the lines
 _SIZES = np.array([2.0, 3.2, 4.6, 6.2, 8.0])  # points; the first is of the regions with the fewest edges
 _TWENTY = colormaps["tab20"](np.arange(20))
 _COLOURS = np.vstack([_TWENTY[::2], _TWENTY[1::2]])
@@ -72,7 +73,7 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
     names = [label(_spelt_out(name), 20) for name in groups]
     key_rows = -(-len(names) // int(WIDTH / (0.25 + room_for(names))))
     foot = 0.19 * key_rows + 0.15 + 0.25 * is_tangent(results)
-    top, bottom = 98, -262 if pairs else -98
+    top, bottom = 98, -268 if pairs else -98
     height = WIDTH * (top - bottom) / _ACROSS
     figure = Figure(figsize=(WIDTH, foot + height + 0.3))
     axes = panel(figure, 0, foot, WIDTH, height, xlim=(0, _ACROSS), ylim=(bottom, top), autoscale_on=False)
@@ -86,11 +87,11 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
         x = _ACROSS * (place + (1 + _PAIRS - len(pairs)) / 2) / _PAIRS
         degrees = np.bincount(support.ends[:, edges].ravel(), minlength=len(regions))
         _draw(
-            axes, [_View("z", (x, -180), 0.7)], support, regions, edges[:MOST_LINES], degrees, (first, second)
+            axes, [_View("z", (x, -188), 0.7)], support, regions, edges[:MOST_LINES], degrees, (first, second)
         )
-        title = " – ".join(label(_spelt_out(groups[group]), 15) for group in (first, second))
+        title = f"{names[first]} to\n{names[second]}"
         drawn = f", {MOST_LINES} drawn" * (len(edges) > MOST_LINES)
-        axes.text(x, -124, f"{title}\n{len(edges):,} selected{drawn}", ha="center", size=8.5)
+        axes.text(x, -132, f"{title}\n{len(edges):,} selected{drawn}", ha="center", size=8.5)
     heading = "Every edge is selected, so none is drawn" if len(support) else "No edge is selected"
     if support.is_telling:
         heading = f"Showing {support.which(MOST_LINES)}"
@@ -150,7 +151,7 @@ def _draw(
         if support.weights is None
         else np.where(support.weights[edges] > 0, RED, BLUE)
     )
-    alpha = float(np.clip(5 / np.sqrt(len(edges) + 1), 0.4, 0.85))
+    alpha = float(np.clip(5 / np.sqrt(len(edges) + 1), 0.4 if support.weights is None else 0.7, 0.85))
     for ink in np.unique(inks):
         axes.plot(*lines[inks == ink].reshape(-1, 2).T, color=ink, linewidth=0.6, alpha=alpha)
     group_of = regions.groups()[1]
@@ -159,7 +160,7 @@ def _draw(
     for level, group in sorted(set(zip(levels.tolist(), group_of.tolist(), strict=True))):
         if only is None or group in only:
             dots = points[(levels == level) & (group_of == group)].reshape(-1, 2).T
-            size = _SIZES[level] * views[0].scale
+            size = _SIZES[level] * (0.7 if only or np.count_nonzero(levels) > _CROWDED else 1)
             axes.plot(
                 *dots,
                 "o",

@@ -4,41 +4,41 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from federated.report.figures.style import BLUE, DARK, GREY, ORANGE, WIDTH, panel, styled
+from federated.report.figures.style import BLUE, DARK, ORANGE, WIDTH, panel, styled
 from federated.report.support import Missing
 from federated.report.wording import Results, is_gp
 
 
 @styled()
 def plot_convergence(results: Results) -> Figure:
-    """The solver's running estimates of the objective and its lower bound, and the gap that it certified."""
+    """The solver's running estimate of the objective, against the lower bound that it certified at last."""
     model = results["model"]
     if not model.get("trace"):
         raise Missing(f"There is no record of the final fit's course: {_why_not(results)}.")
-    rounds, objectives, bounds = np.array(model["trace"], dtype=float).T
-    figure, tol = Figure(figsize=(WIDTH, 2.9)), model["tol"]
-    values = panel(figure, 0.8, 0.5, 3.5, 2.05, xlabel="Round", title="Objective")
-    values.plot(rounds, objectives, ".-", color=BLUE, label="Of the weights, estimated")
-    values.plot(rounds, bounds, ".-", color=GREY, label="Of the dual, estimated")
-    values.plot(model["rounds"], model["objective"], "D", color=ORANGE, label="Final", clip_on=False)
-    low, high = np.clip(
-        values.get_ylim(), 0, 2.5 * model["objective"] or 1
-    )  # the first rounds can be far off
-    values.set_ylim(low, max(high, 2 * model["objective"] - low))  # with room for the legend
-    gaps = panel(figure, 5.2, 0.5, 3.6, 2.05, xlabel="Round", title="Relative duality gap", yscale="log")
-    floor = tol / 100  # a logarithmic scale has no 0
-    apart = np.abs(objectives - bounds) / (model["objective"] or 1)
-    gaps.plot(rounds, apart.clip(floor), ".-", color=BLUE, label="Estimated")
-    if model["gap"] is not None and np.isfinite(model["gap"]):
-        gaps.plot(model["rounds"], max(model["gap"], floor), "D", color=ORANGE, label="Certified")
-    gaps.axhline(tol, color=DARK, linewidth=0.8, linestyle=(0, (4, 3)), label="Tolerance")
-    gaps.yaxis.set(major_formatter=FuncFormatter(lambda gap, _: f"{gap:g}"), minor_locator=NullLocator())
-    gaps.set_ylim(bottom=min(gaps.get_ylim()[0], tol / 3))
-    for axes in (values, gaps):
-        axes.set_xlim(0, 1.04 * max(model["rounds"], 2))
+    rounds, objectives = np.array(model["trace"], dtype=float).T
+    gap, tol = np.inf if model["gap"] is None else model["gap"], model["tol"]
+    bound = model["objective"] / (1 + gap)  # 0 if the fit stopped before it had one
+    figure = Figure(figsize=(WIDTH if bound else WIDTH / 2, 2.9))
+    values = panel(figure, 0.8, 0.5, 3.5, 2.05, title="Objective")
+    values.plot(rounds, objectives, ".-", color=BLUE, label="Estimated")
+    values.plot(model["rounds"], model["objective"], "D", color=ORANGE, label="Final")
+    values.ticklabel_format(axis="y", useOffset=False)
+    values.locator_params("y", nbins=5)
+    if bound:
+        excess = panel(figure, 5.2, 0.5, 3.6, 2.05, title="Above the certified lower bound", yscale="log")
+        floor = tol / 100  # a logarithmic scale has no 0
+        excess.plot(rounds, (objectives / bound - 1).clip(floor), ".-", color=BLUE, label="Estimated")
+        excess.plot(model["rounds"], max(gap, floor), "D", color=ORANGE, label="Final duality gap")
+        excess.axhline(tol, color=DARK, linewidth=0.8, linestyle=(0, (4, 3)), label="Tolerance")
+        excess.yaxis.set(
+            major_formatter=FuncFormatter(lambda share, _: f"{100 * share:g}%"), minor_locator=NullLocator()
+        )
+        low, high = excess.get_ylim()
+        excess.set_ylim(min(low, tol / 3), max(high, 100 * max(gap, tol)))  # with room for the legend
+    for axes in figure.axes:
+        axes.set(xlim=(0, 1.04 * max(model["rounds"], 2)), xlabel="Round")
         axes.locator_params("x", integer=True, nbins=6)
         axes.legend(loc="upper right")
-    values.locator_params("y", nbins=5)
     return figure
 
 

@@ -42,7 +42,7 @@ def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
     side = min(4.2, (WIDTH - left - 0.45) / 2)
     is_upright = max(map(len, names)) <= 4 and len(names) <= 10
     foot = 0.25 * is_tangent(results) + 0.3
-    bottom = foot + (0.3 if is_upright or not is_grouped else 0.72 * left)
+    bottom = foot + (0.3 if is_upright or not is_grouped else 0.66 * left)
     figure = Figure(figsize=(WIDTH if is_grouped else 6, bottom + side + 0.35))
     matrix = panel(figure, left, bottom, side, side, title=_title(support))
     draw_matrix(matrix, support, group_of)

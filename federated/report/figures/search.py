@@ -15,7 +15,7 @@ from federated.report.verdict import CHANCE
 from federated.report.wording import Results, percent, strength
 
 _GREYS = LinearSegmentedColormap.from_list("greys", ["#f7f8fa", "#5b6572"])
-_MOST_MUS = 4
+_MOST_MUS = 3
 _NARROWEST = 0.3  # inches, of a cell that holds its number
 _LEAST_REACH = 0.15  # of the colours about the baseline, so that noise does not look like a finding
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import chain
 
 from federated.comparison.stored import Comparison, model_file
-from federated.comparison.table import notes, rows, sections
+from federated.comparison.table import COVARIATES, notes, rows, sections
 from federated.coordinator.training import convergence_problems
 from federated.report import figures, verdict
 from federated.report.figures.comparison import labelled, whole_results
@@ -64,13 +64,23 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
     finders = verdict.site_finding, verdict.covariate_finding
-    yield from cards(_over_models(find, labelled(comparison)) for find in finders)
+    judged = {label: results | _table_baseline(comparison) for label, results in labelled(comparison).items()}
+    yield from cards(_over_models(find, judged) for find in finders)
     for name, results in models.items():
         yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
     where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
     yield from gallery.show(
         figures.plot_models, comparison, f"Each model's score {where}. {_KEY} {WITHIN_SITE}"
     )
+
+
+def _table_baseline(comparison: Comparison) -> Results:
+    """Each model has its own baseline on the covariates, but all are judged by the one that is shown."""
+    for row in rows(comparison):
+        if row.name == COVARIATES:
+            parts = {"estimate": row.cross_validation, "held_out": row.held_out}
+            return {"confounds": {k: v and {"within_site_auc": v.auc._asdict()} for k, v in parts.items()}}
+    return {}
 
 
 def _over_models(find: Callable[[Results], verdict.Finding], models: dict[str, Results]) -> verdict.Finding:

@@ -24,8 +24,8 @@ def fitting_section(results: Results, gallery: Gallery) -> Content:
     yield from _convergence(results)
     if not is_gp(results):
         caption = (
-            "The course of the final fit. The estimates only tell the solver when to ask for a "
-            "certificate. The certified gap bounds how far the objective is above its optimum."
+            "The course of the final fit. No weights can have an objective below the certified bound, so the "
+            "duality gap is the most by which the final model can miss its optimum."
         )
         yield from gallery.show(figures.plot_convergence, results, caption)
 
