@@ -8,7 +8,6 @@ from pathlib import Path
 
 from federated.cli.fit import add_engine_argument, fit_and_summarise, point_to_report
 from federated.cli.text import say
-from federated.errors import InputError
 
 HELP = "Train on simulated data from four sites, and show the result."
 
@@ -49,6 +48,5 @@ def _keep(page: Path) -> Path:
     try:
         return Path(shutil.copyfile(page, "demo-report.html"))
     except OSError as error:
-        raise InputError(
-            f"demo-report.html cannot be written here: {error.strerror}. Give a new folder with --out."
-        ) from None
+        say(f"The report cannot be written to this folder: {error.strerror}.")
+        return page

@@ -41,13 +41,13 @@ class Assessment:
 
     @property
     def beats_chance(self) -> bool | None:
-        return None if self.auc["value"] is None or self.auc["low"] is None else beats(self.auc["low"])
+        return None if self.auc["value"] is None or self.auc["low"] is None else _beats(self.auc["low"])
 
     @property
     def beats_covariates(self) -> bool | None:
         if self.beats_chance is None or not self.covariates or self.covariates["low"] is None:
             return None
-        return beats(self.auc["low"], self.covariates["value"])
+        return _beats(self.auc["low"], self.covariates["value"])
 
     def is_at_most(self, other: Results | None) -> bool:
         """Whether its whole interval lies at or below another estimate."""
@@ -64,7 +64,7 @@ class Finding(NamedTuple):
     reasons: list[str]
 
 
-def beats(low: float, baseline: float = CHANCE) -> bool:
+def _beats(low: float, baseline: float = CHANCE) -> bool:
     """From the low end of an AUC's interval. A baseline that happens to be below chance counts as chance."""
     return low > max(baseline, CHANCE)
 

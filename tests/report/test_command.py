@@ -106,3 +106,21 @@ def test_a_folder_without_results_and_one_that_cannot_be_written_are_explained(f
     (tmp_path / "file").touch()
     assert main(["report", str(folder_of("unscored")), "--out", str(tmp_path / "file")]) == 2
     assert "cannot be written" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("year", "title"), [("1999", "A comparison of 1 model"), ("2999", "Multitask elastic")]
+)
+def test_a_folder_with_a_fit_and_a_comparison_shows_the_later(folder_of, results_of, tmp_path, year, title):
+    comparison, fit = (
+        json.loads((folder_of("comparison") / "comparison.json").read_text()),
+        results_of("unscored"),
+    )
+    for entry in comparison["models"][:-1]:
+        entry |= {"results": None, "reason": "<b>refused</b>"}
+    fit["model"]["id"] = year
+    (tmp_path / "comparison.json").write_text(json.dumps(comparison))
+    (tmp_path / "results.json").write_text(json.dumps(fit))
+    page = Page(write_report(tmp_path)[0])
+    assert page.text.strip().startswith(title)
+    assert ("<b>refused</b>" in page.text) == (year == "1999")

@@ -173,3 +173,28 @@ def test_a_page_imports_nothing_slow_and_ignores_the_users_matplotlib(folder_of,
     )
     assert not set(said.split()) & {"matplotlib.pyplot", "nilearn.plotting", "pandas", "sklearn"}
     assert (tmp_path / "report.html").read_bytes() == (folder_of("empty") / "report.html").read_bytes()
+
+
+def test_real_sites_have_no_seed_and_their_rounded_counts_are_explained(results_of, tmp_path):
+    results = results_of("gp") | {"engine": "grpc", "seed": None, "privacy": {"masked": True}}
+    results["sites"][0]["cohort"] = {"withheld": "fewer than 5 subjects in a class"}
+    results["cohort"]["excluded"] += 3
+    page = Page(draw_safely(results, tmp_path))
+    for phrase in (
+        "there is no seed",
+        "rounds its counts down",
+        "only one site withholds",
+        "Sums were masked",
+    ):
+        assert phrase in page.text
+    assert "one machine" not in page.text
+    assert "reason not released" in [row[0] for row in page.rows]
+
+
+def test_a_fit_that_stopped_with_no_bound_is_drawn_and_warned_of(results_of, tmp_path):
+    results = results_of("unscored")
+    results["model"] |= {"gap": None, "converged": False}
+    page = Page(draw_safely(results, tmp_path))
+    assert "The final model did not converge" in page.text
+    assert "Objective" in page.figures["convergence"]
+    assert "Tolerance" not in page.figures["convergence"]

@@ -89,7 +89,7 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
         _draw(
             axes, [_View("z", (x, -188), 0.7)], support, regions, edges[:MOST_LINES], degrees, (first, second)
         )
-        title = f"{names[first]} to\n{names[second]}"
+        title = f"{names[first]} with\n{'itself' if first == second else names[second]}"
         drawn = f", {MOST_LINES} drawn" * (len(edges) > MOST_LINES)
         axes.text(x, -132, f"{title}\n{len(edges):,} selected{drawn}", ha="center", size=8.5)
     heading = "Every edge is selected, so none is drawn" if len(support) else "No edge is selected"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import chain
 
 from federated.comparison.stored import Comparison, model_file
-from federated.comparison.table import COVARIATES, notes, rows, sections
+from federated.comparison.table import COVARIATES, KEY, notes, rows, sections
 from federated.coordinator.training import convergence_problems
 from federated.report import figures, verdict
 from federated.report.figures.comparison import labelled, whole_results
@@ -27,10 +27,6 @@ _ANSWERS = {
     verdict.NO: "No",
     verdict.UNTESTED: "Not tested",
 }
-_KEY = (
-    "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation; ℓ1 is pooled, ℓ1/ℓ1 "
-    "separate and ℓ1/ℓ2 multitask."
-)
 
 
 def featured(comparison: Comparison) -> Results:
@@ -70,7 +66,7 @@ def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Galler
         yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
     where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
     yield from gallery.show(
-        figures.plot_models, comparison, f"Each model's score {where}. {_KEY} {WITHIN_SITE}"
+        figures.plot_models, comparison, f"Each model's score {where}. {KEY} {WITHIN_SITE}"
     )
 
 
@@ -105,7 +101,7 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
         yield tag("h3", title)
         cells = [[row.label, *(cells or ["-"] * len(headings))] for row, cells in lines]
         yield from table(["Model", *headings], cells)
-    yield from bullets(notes(comparison))
+    yield from bullets(notes(comparison, lambda row: row.label))
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
     yield from gallery.show(figures.plot_models_roc, comparison, caption)
     caption = "Each model's support matrix and share of edges, grouped as in the large one below."
