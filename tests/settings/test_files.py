@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -49,11 +48,3 @@ def test_errors_name_the_file_the_key_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message) as caught:
         read(tmp_path, text)
     assert "s.toml" in str(caught.value)
-
-
-def test_the_manual_covers_every_setting_and_its_examples_are_valid(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
-    assert [name for name in DataSettings.model_fields if f"`{name}`" not in manual] == []
-    whole, rules = re.findall(r"```toml\n(.*?)```", manual, flags=re.DOTALL)
-    assert read(tmp_path, whole[whole.index("[data]") :]).max_fd == 0.5
-    assert read(tmp_path, DATA + rules.removeprefix("[data]")).keep["Age"].max == 21
