@@ -9,11 +9,12 @@ import psutil
 
 from benchmarks.loopback import IdleSite, consortium, site_setups
 from benchmarks.setting import Data, Setting, header, row, timed
+from federated.convergence import convergence_problems
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.grids import PAPER_GRID
 from federated.coordinator.plan import Plan
-from federated.coordinator.training import convergence_problems, train
+from federated.coordinator.training import train
 from federated.engines.simulated import simulated_federation
 from federated.maths.model import Model
 from federated.protocol.arrays import pack

@@ -8,11 +8,11 @@ import numpy as np
 
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
-from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.maths.covariates import clash, codings
 from federated.maths.preparation import least_left_out
 from federated.planning import model_and_plan, study_atlas
+from federated.progress import Progress, no_progress
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.data import covariates, unmatched

@@ -12,11 +12,11 @@ from federated import __version__, results
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import Cohorts, open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Progress
 from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
+from federated.progress import Progress
 from federated.settings.study import StudySettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup

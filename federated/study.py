@@ -8,16 +8,17 @@ from typing import Any
 
 from federated import results
 from federated.atlas import Atlas
+from federated.convergence import warn_if_unconverged
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.gp import train_gp
 from federated.coordinator.journal import Journal
-from federated.coordinator.plan import Progress, no_progress
-from federated.coordinator.training import train, warn_if_unconverged
+from federated.coordinator.training import train
 from federated.deployment import deploy
 from federated.errors import SiteError, SitesRestarted
 from federated.maths.gp.model import GpModel
 from federated.planning import Planned, read_study
+from federated.progress import Progress, no_progress
 from federated.report.folder import draw_safely
 from federated.settings.study import StudySettings
 

@@ -54,7 +54,7 @@ def _print_table(comparison: dict[str, Any]) -> None:
 
     from federated.comparison.stored import finished
     from federated.comparison.table import notes, sections
-    from federated.coordinator.training import convergence_problems
+    from federated.convergence import convergence_problems
 
     for title, headings, lines in sections(comparison):
         table = [["Model", *headings], *([row.name, *cells] for row, cells in lines)]

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from federated.coordinator.plan import Progress
+from federated.progress import Progress
 from federated.text import printable_lines
 
 _LINE_SECONDS = 60  # between lines in a log

@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from federated.cli.gp_summary import hyperparameter_lines
+from federated.convergence import convergence_problems
 from federated.coordinator.grids import STRENGTHS
-from federated.coordinator.training import convergence_problems
 from federated.report import notes, tables, verdict
 from federated.report.wording import (
     INFERENCES,

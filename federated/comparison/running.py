@@ -10,13 +10,13 @@ from typing import Any
 from federated import __version__, results
 from federated.comparison import export, stored
 from federated.comparison.work import Work
+from federated.convergence import warn_if_unconverged
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.journal import Journal
-from federated.coordinator.plan import Progress, no_progress
-from federated.coordinator.training import warn_if_unconverged
 from federated.deployment import Deployment, deploy
 from federated.errors import InputError, SiteError, by_reason
 from federated.planning import Planned, plan_comparison, read_study
+from federated.progress import Progress, no_progress
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.report.folder import draw_safely

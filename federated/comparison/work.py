@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from federated.coordinator.journal import Journal
-from federated.coordinator.plan import Plan, Progress
+from federated.coordinator.plan import Plan
 from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
 from federated.maths.penalties import PENALTIES
 from federated.planning import Planned
+from federated.progress import Progress
 
 # For one fit of a search, from the searches in docs/performance.md.
 _PENALTY = {"elastic_net": 2, "graphnet": 3, "fused_lasso": 20, "total_variation": 34}

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from federated.coordinator.fitter import Fitter
-from federated.coordinator.plan import Plan, no_progress
+from federated.coordinator.plan import Plan
 from federated.coordinator.scores import score_with_intervals
 from federated.coordinator.selection import select
 from federated.maths.model import Model, Problem
 from federated.maths.preparation import BASELINE
+from federated.progress import no_progress
 from federated.protocol.layout import FINAL
 from federated.protocol.scoring_pb2 import Predictions
 

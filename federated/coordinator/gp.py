@@ -7,11 +7,12 @@ from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.gp_fitter import GpFitter
 from federated.coordinator.journal import Journal
-from federated.coordinator.plan import Plan, Progress, no_progress
+from federated.coordinator.plan import Plan
 from federated.coordinator.scores import Figures, score, score_with_intervals
 from federated.coordinator.selection import draw_folds, estimate
 from federated.maths.gp.model import GpModel
 from federated.maths.preparation import BASELINE, Preparation
+from federated.progress import Progress, no_progress
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.layout import FINAL

@@ -7,11 +7,12 @@ import numpy as np
 
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
-from federated.coordinator.plan import Plan, Progress
+from federated.coordinator.plan import Plan
 from federated.coordinator.scores import Figures, score_with_intervals
 from federated.coordinator.selection import winner
 from federated.errors import InputError
 from federated.maths.model import Problem
+from federated.progress import Progress
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL

@@ -1,7 +1,7 @@
 """Which models to try, how to choose between them, and how to test the choice."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -20,11 +20,6 @@ MAX_FITS = 250_000
 MAX_REFITS = 1_000
 
 Cell = tuple[float, float, float]  # lam, gamma and mu
-Progress = Callable[[str, int, int], None]  # a stage's name, the steps done and the steps in all
-
-
-def no_progress(stage: str, done: int, total: int) -> None:
-    pass
 
 
 @dataclass(frozen=True)

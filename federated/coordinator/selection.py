@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.grids import STRENGTHS, unit
-from federated.coordinator.plan import Cell, Plan, Progress
+from federated.coordinator.plan import Cell, Plan
 from federated.coordinator.scores import RESAMPLES, Figures, intervals, score, weighted_means
 from federated.errors import InputError
 from federated.maths.model import Model, Problem
 from federated.maths.scores import stability
+from federated.progress import Progress
 from federated.protocol.counts import CRITERIA
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import (

@@ -14,8 +14,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from federated.atlas import Atlas, load_atlas
+from federated.convergence import warn_if_unconverged
 from federated.coordinator.plan import Plan
-from federated.coordinator.training import warn_if_unconverged
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.inputs import (

@@ -74,7 +74,8 @@ def covariate_table(values: ArrayLike | None, subjects: int) -> NDArray[np.float
     if values is None:
         return None
     try:
-        table = np.asarray(values, dtype=np.float64)
+        cells = np.asarray(values, dtype=object)
+        table = np.where(np.isin(cells.astype(str), _UNKNOWN), np.nan, cells).astype(np.float64)
     except (TypeError, ValueError):
         raise InputError("covariates must be numbers. Write a category, such as sex, as 0 and 1.") from None
     if table.ndim not in (1, 2) or len(table) != subjects or not table.size or np.isinf(table).any():

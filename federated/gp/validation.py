@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_X_y
 
-from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.estimators.inputs import two_classes
 from federated.gp.estimator import GPClassifier
+from federated.progress import Progress, no_progress
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What is fitted: the form of the objective, and one instance of it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,7 +95,7 @@ class Model:
             )
         neighbourhood = Neighbourhood.from_centres(self.centres)
         regions = neighbourhood.n_regions
-        if (edges := regions * (regions - 1) // 2) != self.n_features:
+        if (edges := math.comb(regions, 2)) != self.n_features:
             raise InputError(
                 f"The atlas has {regions} regions, which make {edges} edges, but the data have "
                 f"{self.n_features} features. Give the atlas that the connectomes were made with."

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
-from federated.coordinator.plan import Progress, no_progress
 from federated.errors import InputError
 from federated.maths.decisions import decisions
 from federated.prediction.saved import NO_MEAN_MODEL, Saved, features_for, files_for, load_models
+from federated.progress import Progress, no_progress
 from federated.site.cohort import Cohort
 from federated.site.data import load_cohort
 from federated.site.gp_file import SavedGp

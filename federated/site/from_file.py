@@ -6,17 +6,12 @@ from pathlib import Path
 
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError
-from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.storage.kept import read_small, write_new
 
 _SECRET_BYTES = 32
-
-
-def setup_from_file(path: str | Path) -> SiteSetup:
-    return setup_from_settings(read_settings(path, SiteSettings))
 
 
 def setup_from_settings(site: SiteSettings) -> SiteSetup:

@@ -15,6 +15,7 @@ from federated.protocol.arrays import unpack
 from federated.protocol.layout import FINAL
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.cohort import Cohort
+from federated.site.policy import UNKNOWN
 
 
 class Preparer:
@@ -54,13 +55,12 @@ class Preparer:
             case "learnt":
                 self._apply(request.learnt)
                 return []
-        raise InputError("It does not know this request. Install the same release of federated everywhere.")
+        raise InputError(UNKNOWN)
 
     def _begin(self, request: PreparationRequest.Begin, sits_out: bool) -> None:
         self._rows, self.features, self.transform = self._read, self._read.features, Transform()
         self._split, self._sites, self._sits_out = request.split, request.sites, sits_out
         self._last_pass = None
-        self.__dict__.pop("_trains", None)
         given = self._read.covariates
         wanted = Preparation(
             tangent=request.tangent,
@@ -72,7 +72,7 @@ class Preparer:
             trains = np.ones(len(given), dtype=bool) if sits_out else self._training_rows(request.split)
             self.features = covariates.standardised(given, trains)
 
-    @cached_property
+    @property
     def _trains(self) -> NDArray[np.bool_]:
         """Who is in the sums. No sum is made but through this, so none escapes the check."""
         if self._sits_out:

@@ -4,12 +4,17 @@ import pytest
 
 from federated.errors import InputError
 from federated.settings.files import read_settings
+from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
-from federated.site.from_file import setup_from_file
+from federated.site.from_file import setup_from_settings
 from federated.site.policy import Policy
 
 DATA = '[data]\nsubjects = "t.csv"\nid = "id"\nkind = "features"\n'
 CONSORTIUM = '[consortium]\nfolder = "c"\n'
+
+
+def setup_from_file(path):
+    return setup_from_settings(read_settings(path, SiteSettings))
 
 
 def write(folder, text, name="s.toml"):

@@ -6,7 +6,7 @@ from itertools import chain
 
 from federated.comparison.stored import Comparison, model_file
 from federated.comparison.table import COVARIATES, KEY, notes, rows, sections
-from federated.coordinator.training import convergence_problems
+from federated.convergence import convergence_problems
 from federated.report import figures, verdict
 from federated.report.figures.comparison import labelled, whole_results
 from federated.report.page.cohort import cohort_section

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from federated.coordinator.training import convergence_problems
+from federated.convergence import convergence_problems
 from federated.report import figures, notes, tables, verdict
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag

@@ -50,6 +50,12 @@ def read_features(
     return values, names, faults
 
 
+def missing_numbers(data: DataSettings) -> list[float]:
+    """The numbers that stand for an unknown feature."""
+    own = (number(code(value)) for value in data.missing)
+    return [*MISSING_NUMBERS, *(value for value in own if value is not None)]
+
+
 def _open(data: DataSettings) -> list[Table]:
     for path in data.files:
         if path.suffix.lower() in (".npy", ".npz", ".mat"):
@@ -86,7 +92,7 @@ def _fill(
 ) -> Iterator[SubjectError]:
     position = {subject.key: i for i, subject in enumerate(subjects)}
     also_missing = {code(value) for value in data.missing}
-    markers = [*MISSING_NUMBERS, *(value for value in map(number, also_missing) if value is not None)]
+    markers = missing_numbers(data)
     seen: set[str] = set()
     block[:] = np.nan
     for key, row in _rows(table, data):

@@ -18,8 +18,8 @@ from federated.site.data import bids, cleaning, connectomes, matrices, regions
 from federated.site.data.arrays import Array, read_array
 from federated.site.data.cache import Cache
 from federated.site.data.faults import fault
+from federated.site.data.features import missing_numbers
 from federated.site.data.fingerprints import feature_fingerprints, fingerprint
-from federated.tables.cells import MISSING_NUMBERS
 
 if TYPE_CHECKING:
     from federated.site.data.nifti import RegionSignals
@@ -144,7 +144,7 @@ class Extractor:
                 "Features need one file for each subject, with one row or column. Check `files` and `kind`."
             )
             raise fault(files[0], cause, f"It is 1 of {len(files)}, and has shape {array.values.shape}.")
-        values = np.where(np.isin(array.values, MISSING_NUMBERS), np.nan, array.values)
+        values = np.where(np.isin(array.values, missing_numbers(self._data)), np.nan, array.values)
         vector, names = values.astype(np.float32).ravel(), array.header if len(values) == 1 else array.index
         return vector, Facts(names=regions.digest(names or ()), runs=feature_fingerprints(vector))
 

@@ -11,6 +11,7 @@ from federated.errors import InputError
 from federated.maths import penalties
 from federated.maths.couplings import Coupling
 from federated.maths.duality import trial_scales
+from federated.maths.edges import regions_of
 from federated.maths.lattice import AugmentedLattice
 from federated.maths.losses import LOSSES, Loss, class_weights
 from federated.maths.neighbours import Neighbourhood
@@ -44,8 +45,7 @@ class Context:
         self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
         if penalties.PENALTIES[setup.penalty].spatial:
-            regions = len(unpack(setup.centres))
-            check_size(regions * (regions - 1) // 2 == features.edges)
+            check_size(len(unpack(setup.centres)) == regions_of(features.edges))
 
     @cached_property
     def pairs(self) -> Pairs:

@@ -12,10 +12,12 @@ import pytest
 
 from federated import compare_study, run_study
 from federated.engines.simulated import simulated_secret
+from federated.settings.files import read_settings
+from federated.settings.site import SiteSettings
 from federated.simulation import simulate
 from federated.simulation.files import write_study
 from federated.site.data import load_cohort
-from federated.site.from_file import setup_from_file
+from federated.site.from_file import setup_from_settings
 from federated.site.weights import SiteModel
 from tests.engines.ray.clusters import running_cluster
 
@@ -135,7 +137,7 @@ def test_a_study_survives_a_killed_actor_and_gives_the_in_process_model_with_no_
     cluster, data, study, tmp_path
 ):
     expected = run_study(data / "study.toml", tmp_path / "local", engine="local")
-    source = setup_from_file(data / "site1.toml").source
+    source = setup_from_settings(read_settings(data / "site1.toml", SiteSettings)).source
     row = load_cohort(source.data, source.atlas, "site1", workspace=None).features[0, :4].tobytes()
     sites = {"site1": "north", "site2": "south", "site3": cluster.machines["south"].address}
     path = study("study", sites, more=f"{MODEL}[privacy]\nmasked = true")

@@ -66,3 +66,13 @@ def test_a_vector_for_each_subject(folder):
     folder.write("scans/1.npy", values[0])
     folder.write("scans/2.txt", values[1])
     np.testing.assert_allclose(load(folder, ATLAS, files="scans/{id}.*").features, values, atol=1e-6)
+
+
+def test_a_vector_with_the_studys_own_code_for_missing_is_left_out(folder):
+    values = series(0, 3, 15)
+    values[1, 4] = 777
+    folder.table([1, 2, 3])
+    for subject, vector in enumerate(values, start=1):
+        folder.write(f"scans/{subject}.txt", vector)
+    cohort = load(folder, ATLAS, files="scans/{id}.*", missing=[777])
+    np.testing.assert_allclose(cohort.features, values[[0, 2]], atol=1e-6)

@@ -1,0 +1,13 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from federated.errors import InputError
+from federated.estimators.inputs import covariate_table
+
+
+def test_covariates_may_be_missing_as_pandas_writes_it():
+    frame = pd.DataFrame({"age": [9.5, None, 11.0], "sex": [0, 1, None]}).convert_dtypes()
+    np.testing.assert_array_equal(covariate_table(frame, 3), [[9.5, 0], [np.nan, 1], [11, np.nan]])
+    with pytest.raises(InputError, match="must be numbers"):
+        covariate_table(frame.assign(sex=["F", "M", None]), 3)
