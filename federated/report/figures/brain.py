@@ -113,7 +113,7 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
 
 
 def _spelt_out(network: str) -> str:
-    return "no network" if network == NO_NETWORK else f"network {network}" if network.isdecimal() else network
+    return "unassigned" if network == NO_NETWORK else f"network {network}" if network.isdecimal() else network
 
 
 def _richest_pairs(support: Support, group_of: NDArray[np.intp]) -> list[tuple[int, int]]:
