@@ -19,10 +19,9 @@ import numpy as np
 import pytest
 
 from federated.cli import main
-from federated.settings.site import SiteSettings
-from federated.settings.study import StudySettings
 from tests.docs.commands import PROGRAMS, check, commands, help_of
 from tests.docs.pages import PAGES, ROOT, blocks, inline_code
+from tests.docs.settings import validate
 
 # Patterns for "PAGE: COMMAND", and why each is not run here.
 NOT_RUN = {
@@ -107,8 +106,8 @@ def check_settings(text):
             assert merged(values, tomllib.loads(path.read_text())) == values
         path.write_text(text)
     elif not values.keys() & {"format", "name"}:
-        values = merged({"data": tomllib.loads(STUDY)["data"]}, values)
-    (SiteSettings if "name" in values else StudySettings).model_validate(values)
+        values = merged(tomllib.loads(STUDY.split("[model]")[0] + 'covariates = "age"'), values)
+    validate(values)
 
 
 def check_was_printed(text, printed):

@@ -6,11 +6,10 @@ from pydantic import BaseModel
 
 from federated.settings.cluster import ClusterSettings
 from federated.settings.data import DataSettings
-from federated.settings.files import read_settings
 from federated.settings.gp import GpSettings
-from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
 from tests.docs.pages import ROOT
+from tests.docs.settings import validate
 
 STUDY_TABLES = [
     type(field.default)
@@ -37,5 +36,4 @@ def test_every_setting_is_documented(page, tables):
 
 @pytest.mark.parametrize("name", sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("sites/**/*.toml")))
 def test_a_ready_file_is_valid(name):
-    is_site = "name" in tomllib.loads((ROOT / name).read_text("utf-8"))
-    assert read_settings(ROOT / name, SiteSettings if is_site else StudySettings).atlas
+    validate(tomllib.loads((ROOT / name).read_text("utf-8")))
