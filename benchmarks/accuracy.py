@@ -15,7 +15,13 @@ from federated.maths.model import COUPLINGS
 from federated.maths.penalties import PENALTIES
 from federated.simulation import simulate
 
-RECOMMENDED = {"coupling": "shared", "loss": "squared_hinge", "class_weight": "balanced", "tangent": True}
+RECOMMENDED = {
+    "coupling": "shared",
+    "loss": "squared_hinge",
+    "class_weight": "balanced",
+    "tangent": True,
+    "shrinkage": 0.2,
+}
 Decide = Callable[[int, int], dict[str, np.ndarray]]  # from a seed and a fold to each model's decisions
 
 

@@ -197,6 +197,7 @@ def _model_settings(kind: str, site_sizes: Counter[str]) -> list[str]:
         "",
         "[features]",
         _setting("tangent", True, note, on=tangent),
+        _setting("shrinkage", 0.2, "of each matrix, before tangent features are made", on=tangent),
         "",
         "[model]",
         _setting("penalty", "elastic_net", "or graphnet, fused_lasso or total_variation, with an atlas"),

@@ -64,7 +64,7 @@ def train_gp(
             "id": fitter.journal.model_id,
             "classifier": "gp",
             "inference": model.inference,
-            "features": [step for step, is_on in vars(plan.preparation).items() if is_on],
+            **plan.preparation.describe(),
             **final,
         },
     }

@@ -30,6 +30,7 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
         tangent=preparation.tangent,
         covariates=preparation.remove_covariates,
         covariates_only=preparation.covariates_only,
+        shrinkage=preparation.shrinkage,
     )
     _ask(federation, begin=begin)
     steps: list[Step] = []
@@ -40,7 +41,7 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
         steps.append(step)
 
     if preparation.tangent:
-        teach(Tangent(_whitening(federation)))
+        teach(Tangent(_whitening(federation), np.array([preparation.shrinkage], np.float64)))
     if preparation.remove_covariates:
         teach(_regression(federation))
     if preparation.combat:

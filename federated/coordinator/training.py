@@ -93,7 +93,7 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "class_weight": model.class_weight,
         "fit_intercept": model.fit_intercept,
         "solver": model.solver,
-        "features": [step for step, is_on in vars(plan.preparation).items() if is_on],
+        **plan.preparation.describe(),
         **named(model, cell),
     }
     request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))

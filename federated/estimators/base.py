@@ -234,7 +234,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         return {n: None if (given := getattr(self, n)) is None else strengths(given, n) for n in names}
 
     def _preparation(self) -> Preparation:
-        return Preparation(**{step: bool(getattr(self, step)) for step in _STEPS})
+        return Preparation(**{step: bool(getattr(self, step)) for step in _STEPS}, shrinkage=self.shrinkage)
 
     def _model(self, n_features: int, classes: np.ndarray, atlas: Atlas | None) -> Model:
         for name in ("fit_intercept", "masked", *_STEPS):

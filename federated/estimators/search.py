@@ -66,6 +66,7 @@ class MultisiteSVCCV(MultisiteClassifier):
         loss: str = "hinge",
         class_weight: str | dict[Any, float] | None = None,
         tangent: bool = False,
+        shrinkage: float = 0.0,
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
@@ -92,6 +93,7 @@ class MultisiteSVCCV(MultisiteClassifier):
         self.loss = loss
         self.class_weight = class_weight
         self.tangent = tangent
+        self.shrinkage = shrinkage
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize

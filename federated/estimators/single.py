@@ -27,6 +27,8 @@ class MultisiteSVC(MultisiteClassifier):
         "balanced" gives a site's two classes the same weight.
     tangent, remove_covariates, combat, standardize : bool
         Steps that are learnt from the training rows and applied to the features, in this order.
+    shrinkage : float
+        With `tangent`, the share of the way to the identity that each matrix is first moved.
     atlas : regions × 3 array, path or built-in name
         Columns of X are then edges, in the order of `numpy.tril_indices(regions, -1)`.
     fit_intercept : bool
@@ -59,6 +61,7 @@ class MultisiteSVC(MultisiteClassifier):
         loss: str = "hinge",
         class_weight: str | dict[Any, float] | None = None,
         tangent: bool = False,
+        shrinkage: float = 0.0,
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
@@ -78,6 +81,7 @@ class MultisiteSVC(MultisiteClassifier):
         self.loss = loss
         self.class_weight = class_weight
         self.tangent = tangent
+        self.shrinkage = shrinkage
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize

@@ -1,8 +1,12 @@
 """Which features are learnt from the training subjects."""
 
 from dataclasses import astuple, dataclass
+from numbers import Real
+from typing import Any
 
 from federated.errors import InputError
+
+MOST_SHRINKAGE = 0.9
 
 
 @dataclass(frozen=True)
@@ -14,9 +18,23 @@ class Preparation:
     remove_covariates: bool = False
     combat: bool = False
     covariates_only: bool = False  # the covariates take the place of the features; this needs no sum
+    shrinkage: float = 0.0  # the share of the way to the identity that `tangent` first moves every matrix
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shrinkage, Real) or not 0 <= self.shrinkage <= MOST_SHRINKAGE:
+            raise InputError(
+                f"shrinkage must be from 0 to {MOST_SHRINKAGE}, such as 0.2; got {self.shrinkage!r}."
+            )
+        if self.shrinkage and not self.tangent:
+            raise InputError("shrinkage is for tangent features. Turn tangent on, or leave shrinkage out.")
 
     def __bool__(self) -> bool:
         return any(astuple(self))
+
+    def describe(self) -> dict[str, Any]:
+        """As results give it."""
+        steps = [step for step, is_on in vars(self).items() if is_on and step != "shrinkage"]
+        return {"features": steps, "shrinkage": float(self.shrinkage)}
 
     def check(self, connectivity: str, n_covariates: int) -> None:
         if self.tangent and connectivity in ("fisher_z", "partial_correlation"):

@@ -26,8 +26,11 @@ class Logarithms(NamedTuple):
     squared_norms: float
 
 
-def positive_definite(edges: np.ndarray, shrinkage: np.ndarray | None) -> NDArray[np.float32]:
-    """Each row of correlations as a matrix that has a logarithm. No row affects another."""
+def positive_definite(edges: np.ndarray, shrinkage: np.ndarray | None, further: float) -> NDArray[np.float32]:
+    """Each row of correlations as a matrix that has a logarithm. No row affects another.
+
+    Each is moved towards the identity by its own `shrinkage`, and then by `further`.
+    """
     regions = regions_of(edges.shape[1])
     if regions is None or max(edges.max(initial=0), -edges.min(initial=0)) > 1 + _ROUNDING:
         raise InputError(
@@ -36,8 +39,7 @@ def positive_definite(edges: np.ndarray, shrinkage: np.ndarray | None) -> NDArra
         )
     matrices = np.ones((len(edges), edges.shape[1] + regions), dtype=np.float32)
     matrices[:, :-regions] = edges
-    if shrinkage is not None:
-        matrices[:, :-regions] *= 1 - shrinkage[:, None]
+    matrices[:, :-regions] *= (1 - further) * (1 if shrinkage is None else 1 - shrinkage[:, None])
     floor = _LEAST_EIGENVALUE * np.eye(regions)
     for folded in matrices:
         matrix = unfold(folded).astype(np.float64)

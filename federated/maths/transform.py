@@ -30,12 +30,13 @@ class Rows:
 @dataclass(frozen=True)
 class Tangent:
     whitening: np.ndarray  # folded
+    shrinkage: np.ndarray  # one number
 
     def shapes(self, width: int) -> Shapes:
-        return {"whitening": (width + (regions_of(width) or -width - 1),)}
+        return {"whitening": (width + (regions_of(width) or -width - 1),), "shrinkage": (1,)}
 
     def apply(self, rows: Rows) -> np.ndarray:
-        matrices = tangent.positive_definite(rows.features, rows.shrinkage)
+        matrices = tangent.positive_definite(rows.features, rows.shrinkage, self.shrinkage.item())
         return tangent.logarithms(matrices, self.whitening).folded[:, : rows.features.shape[1]]
 
 

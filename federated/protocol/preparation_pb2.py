@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/preparation.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xaa\x08\n\x12PreparationRequest\x12=\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32,.federated.protocol.PreparationRequest.BeginH\x00\x12\x43\n\x08matrices\x18\x02 \x01(\x0b\x32/.federated.protocol.PreparationRequest.MatricesH\x00\x12G\n\nlogarithms\x18\x03 \x01(\x0b\x32\x31.federated.protocol.PreparationRequest.LogarithmsH\x00\x12G\n\ncovariates\x18\x04 \x01(\x0b\x32\x31.federated.protocol.PreparationRequest.CovariatesH\x00\x12\x43\n\x08products\x18\x05 \x01(\x0b\x32/.federated.protocol.PreparationRequest.ProductsH\x00\x12=\n\x05means\x18\x06 \x01(\x0b\x32,.federated.protocol.PreparationRequest.MeansH\x00\x12\x41\n\x07squares\x18\x07 \x01(\x0b\x32..federated.protocol.PreparationRequest.SquaresH\x00\x12?\n\x06learnt\x18\x08 \x01(\x0b\x32-.federated.protocol.PreparationRequest.LearntH\x00\x1a\x63\n\x05\x42\x65gin\x12\r\n\x05split\x18\x01 \x01(\r\x12\r\n\x05sites\x18\x02 \x01(\r\x12\x0f\n\x07tangent\x18\x03 \x01(\x08\x12\x12\n\ncovariates\x18\x04 \x01(\x08\x12\x17\n\x0f\x63ovariates_only\x18\x05 \x01(\x08\x1a\n\n\x08Matrices\x1aM\n\nLogarithms\x12,\n\twhitening\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tcurvature\x18\x02 \x01(\x08\x1a\x0c\n\nCovariates\x1a\n\n\x08Products\x1a\x07\n\x05Means\x1a]\n\x07Squares\x12)\n\x06\x63\x65ntre\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12\'\n\x04unit\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\xab\x01\n\x06Learnt\x12\x0c\n\x04step\x18\x01 \x01(\t\x12I\n\x06\x61rrays\x18\x02 \x03(\x0b\x32\x39.federated.protocol.PreparationRequest.Learnt.ArraysEntry\x1aH\n\x0b\x41rraysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array:\x02\x38\x01\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/preparation.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xbd\x08\n\x12PreparationRequest\x12=\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32,.federated.protocol.PreparationRequest.BeginH\x00\x12\x43\n\x08matrices\x18\x02 \x01(\x0b\x32/.federated.protocol.PreparationRequest.MatricesH\x00\x12G\n\nlogarithms\x18\x03 \x01(\x0b\x32\x31.federated.protocol.PreparationRequest.LogarithmsH\x00\x12G\n\ncovariates\x18\x04 \x01(\x0b\x32\x31.federated.protocol.PreparationRequest.CovariatesH\x00\x12\x43\n\x08products\x18\x05 \x01(\x0b\x32/.federated.protocol.PreparationRequest.ProductsH\x00\x12=\n\x05means\x18\x06 \x01(\x0b\x32,.federated.protocol.PreparationRequest.MeansH\x00\x12\x41\n\x07squares\x18\x07 \x01(\x0b\x32..federated.protocol.PreparationRequest.SquaresH\x00\x12?\n\x06learnt\x18\x08 \x01(\x0b\x32-.federated.protocol.PreparationRequest.LearntH\x00\x1av\n\x05\x42\x65gin\x12\r\n\x05split\x18\x01 \x01(\r\x12\r\n\x05sites\x18\x02 \x01(\r\x12\x0f\n\x07tangent\x18\x03 \x01(\x08\x12\x12\n\ncovariates\x18\x04 \x01(\x08\x12\x17\n\x0f\x63ovariates_only\x18\x05 \x01(\x08\x12\x11\n\tshrinkage\x18\x06 \x01(\x01\x1a\n\n\x08Matrices\x1aM\n\nLogarithms\x12,\n\twhitening\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tcurvature\x18\x02 \x01(\x08\x1a\x0c\n\nCovariates\x1a\n\n\x08Products\x1a\x07\n\x05Means\x1a]\n\x07Squares\x12)\n\x06\x63\x65ntre\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12\'\n\x04unit\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\xab\x01\n\x06Learnt\x12\x0c\n\x04step\x18\x01 \x01(\t\x12I\n\x06\x61rrays\x18\x02 \x03(\x0b\x32\x39.federated.protocol.PreparationRequest.Learnt.ArraysEntry\x1aH\n\x0b\x41rraysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array:\x02\x38\x01\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,23 +25,23 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._options = None
   _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._serialized_options = b'8\001'
   _globals['_PREPARATIONREQUEST']._serialized_start=93
-  _globals['_PREPARATIONREQUEST']._serialized_end=1159
+  _globals['_PREPARATIONREQUEST']._serialized_end=1178
   _globals['_PREPARATIONREQUEST_BEGIN']._serialized_start=657
-  _globals['_PREPARATIONREQUEST_BEGIN']._serialized_end=756
-  _globals['_PREPARATIONREQUEST_MATRICES']._serialized_start=758
-  _globals['_PREPARATIONREQUEST_MATRICES']._serialized_end=768
-  _globals['_PREPARATIONREQUEST_LOGARITHMS']._serialized_start=770
-  _globals['_PREPARATIONREQUEST_LOGARITHMS']._serialized_end=847
-  _globals['_PREPARATIONREQUEST_COVARIATES']._serialized_start=849
-  _globals['_PREPARATIONREQUEST_COVARIATES']._serialized_end=861
-  _globals['_PREPARATIONREQUEST_PRODUCTS']._serialized_start=863
-  _globals['_PREPARATIONREQUEST_PRODUCTS']._serialized_end=873
-  _globals['_PREPARATIONREQUEST_MEANS']._serialized_start=875
-  _globals['_PREPARATIONREQUEST_MEANS']._serialized_end=882
-  _globals['_PREPARATIONREQUEST_SQUARES']._serialized_start=884
-  _globals['_PREPARATIONREQUEST_SQUARES']._serialized_end=977
-  _globals['_PREPARATIONREQUEST_LEARNT']._serialized_start=980
-  _globals['_PREPARATIONREQUEST_LEARNT']._serialized_end=1151
-  _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._serialized_start=1079
-  _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._serialized_end=1151
+  _globals['_PREPARATIONREQUEST_BEGIN']._serialized_end=775
+  _globals['_PREPARATIONREQUEST_MATRICES']._serialized_start=777
+  _globals['_PREPARATIONREQUEST_MATRICES']._serialized_end=787
+  _globals['_PREPARATIONREQUEST_LOGARITHMS']._serialized_start=789
+  _globals['_PREPARATIONREQUEST_LOGARITHMS']._serialized_end=866
+  _globals['_PREPARATIONREQUEST_COVARIATES']._serialized_start=868
+  _globals['_PREPARATIONREQUEST_COVARIATES']._serialized_end=880
+  _globals['_PREPARATIONREQUEST_PRODUCTS']._serialized_start=882
+  _globals['_PREPARATIONREQUEST_PRODUCTS']._serialized_end=892
+  _globals['_PREPARATIONREQUEST_MEANS']._serialized_start=894
+  _globals['_PREPARATIONREQUEST_MEANS']._serialized_end=901
+  _globals['_PREPARATIONREQUEST_SQUARES']._serialized_start=903
+  _globals['_PREPARATIONREQUEST_SQUARES']._serialized_end=996
+  _globals['_PREPARATIONREQUEST_LEARNT']._serialized_start=999
+  _globals['_PREPARATIONREQUEST_LEARNT']._serialized_end=1170
+  _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._serialized_start=1098
+  _globals['_PREPARATIONREQUEST_LEARNT_ARRAYSENTRY']._serialized_end=1170
 # @@protoc_insertion_point(module_scope)

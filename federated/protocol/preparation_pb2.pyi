@@ -9,18 +9,20 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class PreparationRequest(_message.Message):
     __slots__ = ("begin", "matrices", "logarithms", "covariates", "products", "means", "squares", "learnt")
     class Begin(_message.Message):
-        __slots__ = ("split", "sites", "tangent", "covariates", "covariates_only")
+        __slots__ = ("split", "sites", "tangent", "covariates", "covariates_only", "shrinkage")
         SPLIT_FIELD_NUMBER: _ClassVar[int]
         SITES_FIELD_NUMBER: _ClassVar[int]
         TANGENT_FIELD_NUMBER: _ClassVar[int]
         COVARIATES_FIELD_NUMBER: _ClassVar[int]
         COVARIATES_ONLY_FIELD_NUMBER: _ClassVar[int]
+        SHRINKAGE_FIELD_NUMBER: _ClassVar[int]
         split: int
         sites: int
         tangent: bool
         covariates: bool
         covariates_only: bool
-        def __init__(self, split: _Optional[int] = ..., sites: _Optional[int] = ..., tangent: bool = ..., covariates: bool = ..., covariates_only: bool = ...) -> None: ...
+        shrinkage: float
+        def __init__(self, split: _Optional[int] = ..., sites: _Optional[int] = ..., tangent: bool = ..., covariates: bool = ..., covariates_only: bool = ..., shrinkage: _Optional[float] = ...) -> None: ...
     class Matrices(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...

@@ -9,6 +9,7 @@ class FeatureSettings(Section):
     """docs/features.md describes every setting."""
 
     tangent: bool = False
+    shrinkage: float = 0.0
     remove_covariates: bool = False
     combat: bool = False
     standardize: bool = False

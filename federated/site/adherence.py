@@ -97,6 +97,7 @@ class Adherence:
         study = self._baseline if begin.covariates_only else self._main
         steps = study.plan.preparation
         yield "features", (begin.tangent, begin.covariates) == (steps.tangent, steps.remove_covariates)
+        yield "shrinkage", begin.shrinkage == steps.shrinkage
         yield "number of sites", self._adds_up(begin.sites, request)
         yield "folds", _has_split(study.plan, begin.split)
         self._current = study

@@ -1,7 +1,7 @@
 """A site's answers to the requests in preparation.proto. It is never given a label."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,28 @@ from numpy.typing import NDArray
 from federated.errors import InputError
 from federated.maths import covariates, tangent
 from federated.maths.preparation import Preparation, least_left_out
-from federated.maths.transform import Combat, Tangent, Transform, checked_step
+from federated.maths.transform import Combat, Rows, Tangent, Transform, checked_step
 from federated.protocol.arrays import unpack
 from federated.protocol.layout import FINAL
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.cohort import Cohort
 from federated.site.policy import UNKNOWN
+
+
+@dataclass
+class _Matrices:
+    """Every subject's, made when first needed and kept for all folds."""
+
+    rows: Rows
+    shrinkage: float
+
+    @cached_property
+    def folded(self) -> NDArray[np.float32]:
+        return tangent.positive_definite(self.rows.features, self.rows.shrinkage, self.shrinkage)
+
+    @cached_property
+    def inverses(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        return tangent.inverses(self.folded)
 
 
 class Preparer:
@@ -27,6 +43,7 @@ class Preparer:
         self.features: np.ndarray = cohort.features
         self.transform = Transform()
         self._read = self._rows = cohort.rows
+        self._matrices = _Matrices(self._read, 0.0)
         self._connectivity = cohort.connectivity
         self._training_rows, self._min_count = training_rows, min_count
         self._split, self._sites, self._sits_out = FINAL, 1, False
@@ -66,8 +83,11 @@ class Preparer:
             tangent=request.tangent,
             remove_covariates=request.covariates,
             covariates_only=request.covariates_only,
+            shrinkage=request.shrinkage,
         )
         wanted.check(self._connectivity, 0 if given is None else given.shape[1])
+        if request.tangent and request.shrinkage != self._matrices.shrinkage:
+            self._matrices = _Matrices(self._read, request.shrinkage)
         if request.covariates_only and given is not None:
             trains = np.ones(len(given), dtype=bool) if sits_out else self._training_rows(request.split)
             self.features = covariates.standardised(given, trains)
@@ -92,22 +112,15 @@ class Preparer:
             )
         self._served[rows.tobytes()] = rows
 
-    @cached_property
-    def _matrices(self) -> NDArray[np.float32]:
-        return tangent.positive_definite(self._read.features, self._read.shrinkage)
-
-    @cached_property
-    def _inverses(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-        return tangent.inverses(self._matrices)
-
     def _matrix_sums(self) -> list[np.ndarray]:
-        inverses, log_determinants = self._inverses
+        inverses, log_determinants = self._matrices.inverses
         scalars = np.array([self._trains.sum(), log_determinants[self._trains].sum()])
-        return [scalars, *(_total(m[self._trains]).astype(np.float32) for m in (self._matrices, inverses))]
+        both = self._matrices.folded, inverses
+        return [scalars, *(_total(matrices[self._trains]).astype(np.float32) for matrices in both)]
 
     def _logarithm_sums(self, request: PreparationRequest.Logarithms) -> list[np.ndarray]:
         whitening = unpack(request.whitening)
-        found = tangent.logarithms(self._matrices[self._trains], whitening, request.curvature)
+        found = tangent.logarithms(self._matrices.folded[self._trains], whitening, request.curvature)
         self._last_pass = whitening, found.folded
         matrices = [_total(found.folded), *[found.curvature] * request.curvature]
         return [np.array([found.squared_norms]), *(matrix.astype(np.float32) for matrix in matrices)]
@@ -149,9 +162,8 @@ class Preparer:
         features = np.empty_like(self._read.features, dtype=np.float32)
         edges = slice(self._read.features.shape[1])
         features[self._trains], self._last_pass = self._last_pass[1][:, edges], None
-        features[~self._trains] = tangent.logarithms(self._matrices[~self._trains], step.whitening).folded[
-            :, edges
-        ]
+        others = tangent.logarithms(self._matrices.folded[~self._trains], step.whitening)
+        features[~self._trains] = others.folded[:, edges]
         return features
 
 

@@ -7,7 +7,7 @@ from neuroCombat import neuroCombat
 from nilearn.connectome import ConnectivityMeasure, vec_to_sym_matrix
 from scipy.linalg import logm
 from scipy.stats import zscore
-from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.covariance import LedoitWolf, ledoit_wolf_shrinkage, shrunk_covariance
 from sklearn.preprocessing import StandardScaler
 
 from federated.coordinator.preparation import prepare
@@ -78,6 +78,30 @@ def test_tangent_features_are_nilearns_after_two_passes():
     expected = np.array([edges(matrix) for matrix in measure.transform(list(series))])
     assert found.dtype == np.float32 and sites.passes == 2
     assert np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected)
+
+
+def test_further_shrinkage_is_scikit_learns_and_stays_with_the_model():
+    class Shrunk(LedoitWolf):
+        def fit(self, X, y=None):
+            self.covariance_ = shrunk_covariance(super().fit(X).covariance_, 0.3)
+            return self
+
+    cohorts = connectomes()
+    sites = Preparers(cohorts)
+    sites.prepare(Preparation(tangent=True), 1)  # its matrices must not be used again
+    found = sites.prepare(Preparation(tangent=True, shrinkage=0.3), 1)
+    series = np.array([scan for k, size in enumerate(SIZES) for scan in scans(k, size)])
+    measure = ConnectivityMeasure(Shrunk(), kind="tangent").fit(list(series[TRAINS]))
+    expected = np.array([edges(matrix) for matrix in measure.transform(list(series))])
+    assert np.linalg.norm(np.concatenate(found) - expected) < TOLERANCE * np.linalg.norm(expected)
+    stored = Transform.from_arrays(sites.sites[0].transform.arrays(), expected.shape[1])
+    np.testing.assert_allclose(stored.apply(cohorts[0].rows), found[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"shrinkage": 0.2}, {"tangent": True, "shrinkage": 20}])
+def test_a_shrinkage_that_cannot_apply_is_refused(settings):
+    with pytest.raises(InputError, match=r"^shrinkage"):
+        Preparation(**settings)
 
 
 @pytest.mark.parametrize(("subjects", "volumes"), [(1, 40), (2, 8), (5, 14), (30, 5), (30, 13)])

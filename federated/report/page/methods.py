@@ -89,6 +89,8 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         f"{counted(cohort['sites'], 'site')} from {what}."
     )
     used = results["model"].get("features", ())
+    if shrinkage := results["model"].get("shrinkage"):
+        yield f"Each correlation matrix was moved {shrinkage:.0%} of the way to the identity."
     if steps := [
         text + (cite(step) if step in _SOURCES else "") for step, text in _STEPS.items() if step in used
     ]:
