@@ -108,13 +108,15 @@ def _record(attempt: int, fits: Sequence[Fit]) -> list[np.ndarray]:
         _settings([fit.problem for fit in fits]),
         np.array([(fit.objective, fit.bound, fit.rounds, fit.converged) for fit in fits], dtype=np.float64),
         np.packbits([fit.support for fit in fits], axis=1),
-        np.array(fits[0].trace, dtype=np.float64),  # only a final fit's is reported, and that is alone
+        # These two are reported only of a final fit, and that is alone in its chain.
+        np.array(fits[0].trace, dtype=np.float64),
+        np.array(fits[0].largest, dtype=np.int64),
     ]
 
 
 def _read_fits(chain: Sequence[Problem], record: list[np.ndarray], n_features: int) -> Iterator[Fit]:
     supports = np.unpackbits(record[3], axis=1, count=n_features).view(bool)
-    trace = record[4].tolist() if len(record) > 4 and len(chain) == 1 else ()
+    reported = [part.tolist() for part in record[4:]] if len(chain) == 1 else []
     for problem, figures, support in zip(chain, record[2].tolist(), supports, strict=True):
         objective, bound, rounds, converged = figures
-        yield Fit(problem, objective, bound, int(rounds), bool(converged), support, trace)
+        yield Fit(problem, objective, bound, int(rounds), bool(converged), support, *reported)

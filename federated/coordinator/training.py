@@ -111,4 +111,6 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
         "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
         "selected": np.flatnonzero(fit.support).tolist(),
+        "largest": [edge for edge, _ in fit.largest],
+        "signs": [sign for _, sign in fit.largest] if model.has_mean else None,
     }

@@ -21,7 +21,7 @@ _FIGURES = ("estimates", "permutations", "sites", "roc", "search", "convergence"
 _FIGURES_OF_MODELS = ("models", "models_roc", "models_support")
 _EXPORTS = (
     *(f"{figure}.{kind}" for figure in (*_FIGURES, *_FIGURES_OF_MODELS) for kind in ("svg", "png")),
-    *("edges.csv", "features.csv", "brain.node", "brain.edge"),
+    *("edges.csv", "features.csv", "brain.node", "brain.edge", "largest.node", "largest.edge"),
 )
 
 _log = logging.getLogger("federated.report")
@@ -105,8 +105,10 @@ def _exports(stored: Results, gallery: "Gallery") -> Iterator[tuple[str, bytes]]
         support = Support.of(stored)
         yield f"{support.noun}s.csv", exports.edge_table(support)
         if support.regions and support.regions.centres is not None:
-            yield "brain.node", exports.brainnet_nodes(support, support.regions)
-            yield "brain.edge", exports.brainnet_edges(support, support.regions)
+            parts = {"brain": support} | ({"largest": part} if (part := support.pictured()).part_of else {})
+            for name, edges in parts.items():
+                yield f"{name}.node", exports.brainnet_nodes(edges, support.regions)
+                yield f"{name}.edge", exports.brainnet_edges(edges, support.regions)
 
 
 def _save(path: Path, content: bytes) -> None:

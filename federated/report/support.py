@@ -1,6 +1,7 @@
 """The features that the final model selects, and what is known of each."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from federated.errors import InputError
 from federated.report.regions import Regions, study_regions
 from federated.report.wording import Results, is_gp
+
+_DENSE, _PICTURED = 0.25, 0.1  # shares of all features
 
 
 class Missing(InputError):
@@ -22,10 +25,11 @@ class Support:
     n_features: int
     selected: NDArray[np.int64]
     regions: Regions | None
-    counts: dict[
-        str, tuple[NDArray[np.int64], int]
-    ]  # of the "refits" and "folds": how many select it, of all
+    counts: dict[str, tuple[NDArray[np.int64], int]]  # how many "refits" or "folds" select it, of all
     weights: NDArray[np.float64] | None = None  # only from a caller who holds them
+    ranks: NDArray[np.int64] | None = None  # by size, from 1; 0 beyond those that the results rank
+    signs: NDArray[np.int64] | None = None  # 0 where it is not known
+    part_of: int | None = None  # how many are selected, if these are only the largest of them
 
     @classmethod
     def of(cls, results: Results, weights: ArrayLike | None = None) -> "Support":
@@ -38,14 +42,32 @@ class Support:
         if model.get("fold_counts") is not None:
             counts["folds"] = np.array(model["fold_counts"], dtype=np.int64), results["search"]["folds"]
         if weights is None:
-            return cls(n_features, selected, study_regions(results), counts)
+            ranks, signs = _ranks_and_signs(model, selected)
+            return cls(n_features, selected, study_regions(results), counts, ranks=ranks, signs=signs)
         rows = np.atleast_2d(np.asarray(weights, dtype=np.float64))
         if rows.shape[1:] != (n_features,) or not np.isfinite(rows).all():
             raise InputError(
                 f"The weights have shape {np.shape(weights)}, or a missing value. Give {n_features:,} finite "
                 "numbers, or a row of them for each site, as in coef_."
             )
-        return cls(n_features, selected, study_regions(results), counts, rows[:, selected].mean(axis=0))
+        mean = rows[:, selected].mean(axis=0)
+        return cls(
+            n_features, selected, study_regions(results), counts, mean, signs=np.sign(mean).astype(int)
+        )
+
+    def pictured(self) -> "Support":
+        """A dense model would fill any picture, so its largest features stand for it."""
+        if self.ranks is None or len(self) <= _DENSE * self.n_features:
+            return self
+        kept = (self.ranks > 0) & (self.ranks <= math.ceil(_PICTURED * self.n_features))
+        return replace(
+            self,
+            selected=self.selected[kept],
+            counts={kind: (count[kept], total) for kind, (count, total) in self.counts.items()},
+            ranks=self.ranks[kept],
+            signs=None if self.signs is None else self.signs[kept],
+            part_of=len(self),
+        )
 
     def __len__(self) -> int:
         return len(self.selected)
@@ -60,8 +82,12 @@ class Support:
         return len(self) > 0 and (len(self) < self.n_features or self._is_ranked)
 
     @property
+    def _has_sizes(self) -> bool:
+        return self.weights is not None or self.ranks is not None
+
+    @property
     def _is_ranked(self) -> bool:
-        return self.weights is not None or any(np.ptp(count) for count, _ in self.counts.values())
+        return self._has_sizes or any(np.ptp(count) for count, _ in self.counts.values())
 
     @cached_property
     def ends(self) -> NDArray[np.int64]:
@@ -76,10 +102,14 @@ class Support:
         """The largest or steadiest first. Ties are shuffled, so that the first few favour no region."""
         keys: list[np.ndarray] = [np.random.default_rng(0).random(len(self))]
         keys += [-count for count, _ in reversed(self.counts.values())]
+        if self.ranks is not None:
+            keys += [self.ranks, self.ranks == 0]
         return np.lexsort(keys if self.weights is None else [*keys, -np.abs(self.weights)])
 
     def which(self, shown: int) -> str:
         """In words, the first `shown` of the ranking."""
+        if self.part_of:
+            return f"the largest {min(shown, len(self)):,} of the {self.part_of:,} selected {self.noun}s"
         if shown >= len(self):
             return (
                 f"all {len(self):,} selected {self.noun}s"
@@ -87,7 +117,7 @@ class Support:
                 else f"the one selected {self.noun}"
             )
         of_all = f"{shown:,} of the {len(self):,} selected {self.noun}s"
-        if self.weights is not None:
+        if self._has_sizes:
             return f"the largest {of_all}"
         if not self._is_ranked:
             return f"a random {of_all}"
@@ -102,8 +132,19 @@ class Support:
         return ordered + ordered.T - np.diag(ordered.diagonal()), possible
 
 
+def _ranks_and_signs(
+    model: Results, selected: NDArray[np.int64]
+) -> tuple[NDArray[np.int64] | None, NDArray[np.int64] | None]:
+    if not model.get("largest"):
+        return None, None
+    places = np.searchsorted(selected, model["largest"])
+    ranks, signs = np.zeros((2, len(selected)), dtype=np.int64)
+    ranks[places], signs[places] = np.arange(1, len(places) + 1), model["signs"] or 0
+    return ranks, signs if model["signs"] else None
+
+
 def edges_of(results: Results, weights: ArrayLike | None = None) -> tuple[Support, Regions]:
-    support = Support.of(results, weights)
+    support = Support.of(results, weights).pictured()
     if support.regions is None:
         raise Missing(f"The features cannot be drawn as edges. {why_no_atlas(results)}")
     return support, support.regions

@@ -65,6 +65,8 @@ def test_brainnet_viewer_reads_six_words_a_node_and_a_square_matrix(exported, re
         np.flatnonzero(sym_matrix_to_vec(matrix, discard_diagonal=True)).tolist()
         == results["model"]["selected"]
     )
+    largest = sym_matrix_to_vec(np.loadtxt(exported / "largest.edge"), discard_diagonal=True)
+    assert np.flatnonzero(largest).tolist() == sorted(results["model"]["largest"][:12])
 
 
 def test_an_earlier_models_exports_go_and_the_users_own_files_stay(exported, folder_of, tmp_path):

@@ -72,7 +72,7 @@ def test_the_page_gives_the_stored_figures(folder_of, results_of):
     edges = {int(row[0]): int(row[-2]) for row in page.rows if row[0].isdecimal()}
     counts = results["selection_frequency"]["counts"]
     assert edges == {edge: counts[edge] for edge in results["model"]["selected"]} != {}
-    assert list(edges.values()) == sorted(edges.values(), reverse=True)
+    assert list(edges) == results["model"]["largest"]
 
 
 def test_every_message_is_accounted_for_under_what_it_holds(folder_of, results_of):

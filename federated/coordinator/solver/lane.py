@@ -5,17 +5,18 @@ A solver is a generator that yields each step for the sites and is sent the sums
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from federated.coordinator.solver.fit import Fit
+from federated.coordinator.solver.fit import Fit, largest
 from federated.coordinator.solver.scale import Scale
 from federated.maths.couplings import Coupling
 from federated.maths.duality import ROUNDING, relative_gap
 from federated.maths.losses import balancing_shares
 from federated.maths.model import Problem
 from federated.protocol.arrays import pack
+from federated.protocol.layout import FINAL
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step
 from federated.protocol.solver_setup import as_task, coupling_of, precision
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
@@ -137,7 +138,11 @@ class Lane(ABC):
             bound = 0.0
         bounds = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))
         bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
-        return [
+        fits = [
             Fit(p, objective, bound, rounds, relative_gap(objective, bound) <= self.setup.tol, support)
             for p, objective, bound in zip(problems, objectives.tolist(), bounds.tolist(), strict=True)
         ]
+        if problems[0].key == FINAL:
+            ranked = largest(coupling, per_edge[: coupling.n_summands], np.arange(self.n_edges)[edges])
+            fits[0] = replace(fits[0], largest=ranked)
+        return fits

@@ -57,9 +57,9 @@ _SIDES: dict[float, str] = {20: "back", 190: "front", 236: "L", 364: "R", 405: "
 
 @styled()
 def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
-    """Above, the steadiest edges from three sides. Below, the pairs of networks that are richest in edges.
+    """Above, the largest edges from three sides. Below, the pairs of networks that are richest in edges.
 
-    `weights`, such as an estimator's `coef_`, picks the largest edges instead, and colours them by sign.
+    `weights`, such as an estimator's `coef_`, gives sizes and signs where the results have none.
     """
     support, regions = edges_of(results, weights)
     if regions.centres is None:
@@ -82,6 +82,7 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
     for x, side in _SIDES.items():
         axes.text(x, -75, side, color=GREY, ha="center", size=8.5)
     ends = np.sort(group_of[support.ends[:, ranking]], axis=0)
+    kind = "of the largest" if support.part_of else "selected"
     for place, (first, second) in enumerate(pairs):
         edges = ranking[(ends[0] == first) & (ends[1] == second)]
         x = _ACROSS * (place + (1 + _PAIRS - len(pairs)) / 2) / _PAIRS
@@ -91,10 +92,11 @@ def plot_brain(results: Results, weights: ArrayLike | None = None) -> Figure:
         )
         title = f"{names[first]} with\n{'itself' if first == second else names[second]}"
         drawn = f", {MOST_LINES} drawn" * (len(edges) > MOST_LINES)
-        axes.text(x, -132, f"{title}\n{len(edges):,} selected{drawn}", ha="center", size=8.5)
+        axes.text(x, -132, f"{title}\n{len(edges):,} {kind}{drawn}", ha="center", size=8.5)
     heading = "Every edge is selected, so none is drawn" if len(support) else "No edge is selected"
     if support.is_telling:
         heading = f"Showing {support.which(MOST_LINES)}"
+        heading += ". Red speaks for a case, and blue for a control" * (support.signs is not None)
     write(figure, 0.15, foot + height + 0.08, heading, size=10)
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in _COLOURS[: len(groups)]]
     axes.legend(
@@ -146,12 +148,9 @@ def _draw(
     points = np.stack([view.project(regions.centres) for view in views], axis=1)  # regions × views × 2
     a, b = support.ends[:, edges]
     lines = np.stack([points[a], points[b], np.full_like(points[a], np.nan)], axis=2)
-    inks = (
-        np.full(len(edges), DARK)
-        if support.weights is None
-        else np.where(support.weights[edges] > 0, RED, BLUE)
-    )
-    alpha = float(np.clip(5 / np.sqrt(len(edges) + 1), 0.4 if support.weights is None else 0.7, 0.85))
+    signs = np.zeros_like(edges) if support.signs is None else support.signs[edges]
+    inks = np.array([BLUE, DARK, RED])[signs + 1]
+    alpha = float(np.clip(5 / np.sqrt(len(edges) + 1), 0.4 if support.signs is None else 0.7, 0.85))
     for ink in np.unique(inks):
         axes.plot(*lines[inks == ink].reshape(-1, 2).T, color=ink, linewidth=0.6, alpha=alpha)
     group_of = regions.groups()[1]

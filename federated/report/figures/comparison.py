@@ -67,7 +67,8 @@ def plot_models_support(comparison: Comparison) -> Figure:
     for index, (name, results) in enumerate(models.items()):
         (support, regions), (row, column) = edges_of(results), divmod(index, _ACROSS)
         axes = panel(figure, 0.1 + column * (side + 0.2), height - (row + 1) * (side + 0.38), side, side)
-        axes.set_title(f"{name}, {percent(len(support) / support.n_features)}", size=9)
+        share = percent((support.part_of or len(support)) / support.n_features)
+        axes.set_title(f"{name}, {share}{'*' * bool(support.part_of)}", size=9)
         draw_matrix(axes, support, regions.groups()[1], most=190)
     if has_note:
         note_tangent(figure)

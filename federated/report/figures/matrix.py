@@ -48,7 +48,8 @@ def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
     draw_matrix(matrix, support, group_of)
     if is_grouped:
         sizes = np.bincount(group_of)
-        shares = panel(figure, left + side + 0.35, bottom, side, side, title="Share selected, by pair")
+        title = "Share among the largest, by pair" if support.part_of else "Share selected, by pair"
+        shares = panel(figure, left + side + 0.35, bottom, side, side, title=title)
         _draw_shares(shares, support, group_of)
         middles = _spread((np.cumsum(sizes) - sizes / 2) / len(regions), 0.17 / side)
         for name, middle in zip(names, middles, strict=True):
@@ -107,7 +108,7 @@ def _draw_shares(axes: Axes, support: Support, group_of: NDArray[np.intp]) -> No
             column, row, percent(shares[row, column]), color=colour, size=size, ha="center", va="center"
         )
     if len(shares) > 14:
-        axes.set_title(f"Share selected, by pair: 0 to {percent(shares.max())}")
+        axes.set_title(f"{axes.get_title(loc='left')}: 0 to {percent(shares.max())}")
     _frame(axes, -0.5, len(shares) - 0.5)
 
 
@@ -131,6 +132,8 @@ def _spread(places: np.ndarray, gap: float) -> np.ndarray:
 
 
 def _title(support: Support) -> str:
+    if support.part_of:
+        return f"The largest {len(support):,} of {support.part_of:,} selected"
     return f"{len(support):,} of {support.n_features:,} edges selected"
 
 

@@ -105,6 +105,7 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
     yield from gallery.show(figures.plot_models_roc, comparison, caption)
     caption = "Each model's support matrix and share of edges, grouped as in the large one below."
+    caption += " A star marks a dense model, of which only the largest edges are drawn."
     yield from gallery.show(figures.plot_models_support, comparison, caption)
     yield tag("h3", "What each model is")
     labels = {row.name: row.label for row in rows(comparison)}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from federated.coordinator.solver.fit import MOST_RANKED
 from federated.report import figures, verdict
 from federated.report.figures.style import TANGENT
 from federated.report.page.gallery import Gallery
@@ -9,7 +10,7 @@ from federated.report.page.markup import Content, aside, table, tag
 from federated.report.support import Missing, Support, why_no_atlas
 from federated.report.wording import Results, is_tangent, percent
 
-MOST_ROWS = 500
+MOST_ROWS = MOST_RANKED
 
 
 def edge_section(results: Results, gallery: Gallery) -> Content:
@@ -22,9 +23,13 @@ def edge_section(results: Results, gallery: Gallery) -> Content:
     yield tag(
         "p",
         f"The final model selects {len(support):,} of {support.n_features:,} {noun}s ({share}), counting "
-        "those that any site uses. The results hold no weights, so their signs and sizes are not shown.",
+        f"those that any site uses. {_what_is_known(support)}",
     )
-    if len(support) == support.n_features:
+    if (pictured := support.pictured()).part_of:
+        yield tag(
+            "p", f"That is too many to show a pattern, so the {len(pictured):,} largest stand for them."
+        )
+    if len(support) == support.n_features and not pictured.part_of:
         yield tag(
             "p",
             f"With every {noun} selected, the selection points to none. A larger λ selects fewer.",
@@ -43,6 +48,14 @@ def edge_section(results: Results, gallery: Gallery) -> Content:
         yield from _pictures(results, support, gallery)
     if len(support):
         yield from _table(support)
+
+
+def _what_is_known(support: Support) -> str:
+    if support.ranks is None:
+        return "The results hold no weights, so their signs and sizes are not shown."
+    if support.signs is None:
+        return "The results hold no weights or signs, only the order of the largest over all sites."
+    return "The results hold no weights, only the order and signs of the largest in the sites' mean model."
 
 
 def _pictures(results: Results, support: Support, gallery: Gallery) -> Content:
@@ -78,6 +91,10 @@ def _table(support: Support) -> Content:
                 ]
         if regions.centres is not None:
             numbers["Length, mm"] = np.linalg.norm(np.subtract(*regions.centres[ends]), axis=1)
+    if support.ranks is not None:
+        numbers["Rank by size"] = support.ranks[shown]
+    if support.signs is not None:
+        words["Speaks for"] = [("control", "", "case")[sign + 1] for sign in support.signs[shown]]
     numbers |= {
         f"{kind.capitalize()}, of {total:,}": count[shown] for kind, (count, total) in support.counts.items()
     }
