@@ -137,7 +137,7 @@ def _ranks_and_signs(
 ) -> tuple[NDArray[np.int64] | None, NDArray[np.int64] | None]:
     if not model.get("largest"):
         return None, None
-    places = np.searchsorted(selected, model["largest"])
+    places = np.searchsorted(selected, np.array(model["largest"]))
     ranks, signs = np.zeros((2, len(selected)), dtype=np.int64)
     ranks[places], signs[places] = np.arange(1, len(places) + 1), model["signs"] or 0
     return ranks, signs if model["signs"] else None
