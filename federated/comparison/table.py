@@ -237,6 +237,10 @@ def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str
         if loss != "hinge" or is_balanced:
             classes = ", and weights a site's two classes equally, which favours BSR over ACC" * is_balanced
             yield f"{call(row)} has the {loss.replace('_', ' ')} loss{classes}."
+    if on_edge := [
+        call(row) for row in table if row.name in ran and (ran[row.name]["search"] or {}).get("on_edge")
+    ]:
+        yield f"The winner is on its grid's edge, so a wider grid may do better: {', '.join(on_edge)}."
     if any(row.held_out for row in table):
         yield "PVAL is the chance that a coin is as accurate, a test that the site majority can pass too."
     if tested := [f"{call(row)} {row.permutation_p:.3g}" for row in table if row.permutation_p is not None]:

@@ -75,6 +75,12 @@ def test_the_best_is_by_cross_validation_and_is_called_a_choice(comparison):
     assert "itself a choice" not in " ".join(notes(comparison))
 
 
+def test_a_winner_on_the_edge_of_its_grid_is_named(comparison):
+    for entry in comparison["models"]:
+        entry["results"]["search"]["on_edge"] = {"lam": "least"} if entry["name"] == "pooled-graphnet" else {}
+    assert any(note.endswith("may do better: pooled-graphnet.") for note in notes(comparison))
+
+
 def test_names_stay_text(comparison):
     comparison["models"][0] |= {"results": None, "reason": HOSTILE}
     assert records(as_csv(comparison))["pooled-elastic_net"]["not_run_because"] == f"'{HOSTILE}"
