@@ -68,7 +68,6 @@ def compare_models(
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
     export.write(comparison, out)
     draw_safely(comparison, out)
-    draw_safely(comparison, out)
     return comparison
 
 
