@@ -7,6 +7,7 @@ from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.gp_fitter import GpFitter
 from federated.coordinator.journal import Journal
+from federated.coordinator.outcome import Scored, outcome
 from federated.coordinator.plan import Plan
 from federated.coordinator.scores import Figures, score, score_with_intervals
 from federated.coordinator.selection import draw_folds, estimate
@@ -32,45 +33,32 @@ def train_gp(
     progress: Progress = no_progress,
     journal: Journal | None = None,
 ) -> dict[str, Any]:
-    """What `training.train` does for a linear model, with results in the same layout."""
+    """What `training.train` does for a linear model."""
     model.modality_of(cohorts.n_features)
     fitter = GpFitter(federation, model, cohorts.n_features, plan.preparation, journal or Journal(), "gp")
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):
         confounds = _confounds(fitter, plan, cohorts.n_covariates, has_held_out)
-    validated, validated_sites = _cross_validate(fitter, plan, progress) if plan.folds else ({}, {})
+    found, search, validated = _cross_validate(fitter, plan, progress) if plan.folds else (None, None, None)
     progress("Fitting the final model", 0, 1)
     final = fitter.fit(FINAL)
     federation.total(Request(gp=GpRequest(save=GpRequest.Save(model_id=fitter.journal.model_id))))
-    held_out, held_out_sites = _test(federation) if has_held_out else (None, {})
+    held_out = _test(federation) if has_held_out else None
     progress("Fitting the final model", 1, 1)
-    return {
-        "cohort": cohorts.overall(),
-        **{part: validated.get(part) for part in ("estimate", "cross_validation", "search")},
-        "confounds": confounds,
-        "held_out": held_out,
-        **dict.fromkeys(("permutation_test", "leave_site_out", "selection_frequency")),
-        "sites": [
-            {
-                "name": name,
-                "cohort": cohort,
-                "cross_validation": validated_sites.get(name),
-                "held_out": held_out_sites.get(name),
-                "leave_site_out": None,
-            }
-            for name, cohort in cohorts.sites.items()
-        ],
-        "model": {
-            "id": fitter.journal.model_id,
-            "classifier": "gp",
-            "inference": model.inference,
-            **plan.preparation.describe(),
-            **final,
-        },
-    }
+    settings = {"classifier": "gp", "inference": model.inference, **plan.preparation.describe()}
+    return outcome(
+        cohorts,
+        {"id": fitter.journal.model_id, **settings, **final},
+        estimate=found,
+        search=search,
+        confounds=confounds,
+        cross_validation=validated,
+        held_out=held_out,
+    )
 
 
-def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[Figures, dict[str, Figures]]:
+def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[Figures, Figures, Scored]:
+    """The estimate, how the fits ended, and the scores."""
     federation, fits = fitter.federation, []
     draw_folds(federation, plan)
     progress("Cross-validating", 0, plan.folds)
@@ -89,11 +77,10 @@ def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[F
         "unconverged": sum(not fit["converged"] for fit in fits),
         "hyperparameters": [fit["hyperparameters"] for fit in fits],
     }
-    found = estimate(federation, plan, predictions, overall)
-    return {"estimate": found, "cross_validation": overall, "search": search}, sites
+    return estimate(federation, plan, predictions, overall), search, (overall, sites)
 
 
-def _test(federation: Federation) -> tuple[Figures, dict[str, Figures]]:
+def _test(federation: Federation) -> Scored:
     overall, sites = score_with_intervals(federation, Predictions())
     _add_density(overall, federation, Predictions())
     return overall, sites
@@ -109,7 +96,7 @@ def _confounds(fitter: GpFitter, plan: Plan, n_covariates: int, has_held_out: bo
     """What the covariates alone can tell, by a Gaussian process on the same folds."""
     model = GpModel(fitter.model.inference)
     fitter = replace(fitter, model=model, n_features=n_covariates, preparation=BASELINE, stage="gpbaseline")
-    found = _cross_validate(fitter, plan, no_progress)[0]["estimate"] if plan.folds else None
+    found = _cross_validate(fitter, plan, no_progress)[0] if plan.folds else None
     held_out = None
     if has_held_out:
         fitter.fit(FINAL)

@@ -11,6 +11,7 @@ from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.journal import Journal
 from federated.coordinator.new_sites import check_sites, leave_each_out, mean_model
+from federated.coordinator.outcome import outcome
 from federated.coordinator.plan import Cell, Plan
 from federated.coordinator.scores import score_with_intervals
 from federated.coordinator.selection import named, select
@@ -39,34 +40,24 @@ def train(
         confounds = confound_baseline(fitter, plan, cohorts.n_covariates, has_held_out)
     chosen = select(fitter, plan, progress) if plan.folds else None
     plan, cell = (chosen.plan, chosen.cell) if chosen else (plan, plan.cells[0])
-    left_out, left_out_sites = leave_each_out(fitter, plan, progress) if plan.leave_site_out else (None, {})
+    left_out = leave_each_out(fitter, plan, progress) if plan.leave_site_out else None
     frequency = _selection_frequency(fitter, plan, cell, progress) if plan.refits else None
     progress("Fitting the final model", 0, 1)
     final = _fit_and_save(fitter, plan, cell)
-    held_out, held_out_sites = score_with_intervals(federation, Predictions()) if has_held_out else (None, {})
+    held_out = score_with_intervals(federation, Predictions()) if has_held_out else None
     progress("Fitting the final model", 1, 1)
-    return {
-        "cohort": cohorts.overall(),
-        "estimate": chosen and chosen.estimate,
-        "confounds": confounds,
-        "permutation_test": chosen and chosen.permutation_test,
-        "cross_validation": chosen and chosen.overall,
-        "held_out": held_out,
-        "leave_site_out": left_out,
-        "sites": [
-            {
-                "name": name,
-                "cohort": cohorts.sites[name],
-                "cross_validation": chosen and chosen.sites[name],
-                "held_out": held_out_sites.get(name),
-                "leave_site_out": left_out_sites.get(name),
-            }
-            for name in federation.names
-        ],
-        "search": chosen and chosen.search,
-        "model": final | {"fold_counts": chosen and chosen.fold_counts[final["selected"]].tolist()},
-        "selection_frequency": frequency,
-    }
+    return outcome(
+        cohorts,
+        final | {"fold_counts": chosen and chosen.fold_counts[final["selected"]].tolist()},
+        estimate=chosen.estimate if chosen else None,
+        search=chosen.search if chosen else None,
+        confounds=confounds,
+        cross_validation=(chosen.overall, chosen.sites) if chosen else None,
+        held_out=held_out,
+        leave_site_out=left_out,
+        permutation_test=chosen.permutation_test if chosen else None,
+        selection_frequency=frequency,
+    )
 
 
 def _selection_frequency(fitter: Fitter, plan: Plan, cell: Cell, progress: Progress) -> dict[str, Any]:
