@@ -8,7 +8,6 @@ from rich.table import Table
 from rich.text import Text
 
 from federated.cli.gp_summary import hyperparameter_lines
-from federated.convergence import convergence_problems
 from federated.coordinator.grids import STRENGTHS
 from federated.report import notes, tables, verdict
 from federated.report.wording import (
@@ -32,12 +31,13 @@ def print_summary(results: Results) -> None:
     for part in scored_parts(results):
         console.print(f"\n{tables.score_title(results, part)}")
         console.print(_table(results, part))
+        console.print(tables.calls_line(results[part]))
         console.print(tables.mixed_line(results[part]))
     console.print()
     for kind in (notes.exclusion_notes, notes.cohort_notes, notes.model_notes, notes.score_notes):
         for note in kind(results):
             console.print(f"Note: {printable(note)}")
-    for problem in convergence_problems(results):
+    for problem in verdict.cautions(results):
         console.print(f"Warning: {problem}", style="bold yellow")
     traffic = results["traffic"]
     console.print(

@@ -42,6 +42,12 @@ def score_cells(figures: Results) -> list[str]:
     return [f"{figures['subjects']:,}", f"{figures['cases']:,}", *map(number, scores), last]
 
 
+def calls_line(figures: Results) -> str:
+    return (
+        f"Sensitivity is {number(figures['sensitivity'])} and specificity {number(figures['specificity'])}."
+    )
+
+
 def mixed_line(figures: Results) -> str:
     baseline = figures["baseline"]["auc"]
     alone = "" if baseline is None else f"; knowing only the site gives {number(baseline)}"

@@ -1,10 +1,12 @@
 """Whether a model is better than guessing from the site, and than the covariates alone."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from federated.report.wording import Results, listed, number, scored_parts, with_interval
+from federated.convergence import convergence_problems
+from federated.report.wording import Results, is_gp, listed, number, scored_parts, with_interval
 
 CHANCE = 0.5  # the within-site AUC of knowing only the site
 SIGNIFICANCE = 0.05
@@ -13,6 +15,7 @@ NOT_SCORED = "Not scored: there are no folds and no held-out subjects to score."
 NO_AUC = "not defined, since no site had cases and controls to compare"
 
 _MOST_NAMED = 4
+_LOPSIDED = 0.35  # of the AUC's lead over chance; a well-placed threshold gives the balanced score about 0.7
 _METHODS = {
     "bias_corrected": "cross-validated, and corrected for choosing the best of {cells:,} models",
     "nested": "by nested cross-validation",
@@ -41,13 +44,16 @@ class Assessment:
 
     @property
     def beats_chance(self) -> bool | None:
-        return None if self.auc["value"] is None or self.auc["low"] is None else _beats(self.auc["low"])
+        return None if self.auc["value"] is None or self.auc["low"] is None else self.auc["low"] > CHANCE
 
     @property
     def beats_covariates(self) -> bool | None:
         if self.beats_chance is None or not self.covariates or self.covariates["low"] is None:
             return None
-        return _beats(self.auc["low"], self.covariates["value"])
+        # Both estimates are uncertain. They are taken as independent, though they tend to err together.
+        auc, alone = self.auc, self.covariates
+        doubt = math.hypot(auc["value"] - auc["low"], alone["high"] - alone["value"])
+        return self.beats_chance and auc["value"] - doubt > alone["value"]
 
     def is_at_most(self, other: Results | None) -> bool:
         """Whether its whole interval lies at or below another estimate."""
@@ -62,11 +68,6 @@ class Finding(NamedTuple):
     question: str
     answer: str
     reasons: list[str]
-
-
-def _beats(low: float, baseline: float = CHANCE) -> bool:
-    """From the low end of an AUC's interval. A baseline that happens to be below chance counts as chance."""
-    return low > max(baseline, CHANCE)
 
 
 def assessments(results: Results) -> list[Assessment]:
@@ -134,6 +135,22 @@ def covariate_finding(results: Results) -> Finding:
     answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
     reasons = reasons or ["There is no within-site AUC to compare."]
     return Finding(f"Is it better than {what} alone?", answer, reasons)
+
+
+def cautions(results: Results) -> list[str]:
+    """What must stand beside the verdict."""
+    found = convergence_problems(results)
+    for scored in assessments(results)[:1]:
+        balanced, auc = (results[scored.part][name] for name in ("balanced_score", "within_site_auc"))
+        if scored.beats_chance and balanced is not None and balanced - CHANCE < _LOPSIDED * (auc - CHANCE):
+            remedy = ' Try loss = "squared_hinge" with class_weight = "balanced".'
+            found.append(
+                "The model ranks subjects better than it calls them: within a site it gives most the same "
+                f"answer, and its balanced score is only {number(balanced)}."
+                + remedy
+                * (not is_gp(results) and results["model"].get("class_weight") != "balanced")
+            )
+    return found
 
 
 def _against_majority(scored: Assessment, says_where: bool) -> str:

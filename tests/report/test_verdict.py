@@ -1,7 +1,9 @@
 import pytest
 
+from federated import MultisiteSVCCV
 from federated.cli.summary import print_summary
-from federated.report.verdict import covariate_finding, site_finding
+from federated.report.verdict import cautions, covariate_finding, site_finding
+from federated.simulation import simulate
 
 
 def auc(low, high):
@@ -12,6 +14,7 @@ def auc(low, high):
     ("folds", "held_out", "covariates", "answers", "said"),
     [
         ((0.7, 0.8), (0.65, 0.9), 0.6, ("Yes", "Yes"), "the model does better"),
+        ((0.61, 0.8), (0.61, 0.8), 0.6, ("Yes", "Not clearly"), "the model is not clearly better"),
         ((0.55, 0.8), (0.51, 0.9), 0.6, ("Yes", "Not clearly"), "the model is not clearly better"),
         ((0.7, 0.8), (0.45, 0.9), 0.6, ("Mixed", "Mixed"), "not clearly better than chance"),
         ((0.5, 0.8), (None, None), 0.6, ("Not clearly", "Not clearly"), "not defined"),
@@ -44,3 +47,15 @@ def test_a_permutation_test_counts_unless_it_had_too_few_shuffles_to_pass(
     results = results_of("withheld") | {"permutation_test": {"permutations": permutations, "p": p}}
     results["estimate"]["within_site_auc"] = auc(0.6, 0.7)
     assert site_finding(results).answer == answer
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "squared_hinge", "class_weight": "balanced"}])
+def test_a_model_that_calls_everybody_the_same_is_warned_of_and_the_remedy_works(settings):
+    study = simulate(regions=12, sites=3, subjects=240, effect=0.1)
+    search = MultisiteSVCCV(lam=1e-4, gamma=100, cv=3, **settings).fit(
+        study.features, study.labels, study.sites
+    )
+    calls = search.predict(study.features, study.sites)
+    answers = {len(set(calls[study.sites == site])) for site in search.sites_}
+    assert site_finding(search.results_).answer == "Yes" and answers == ({2} if settings else {1})
+    assert ["same answer" in text for text in cautions(search.results_)] == ([] if settings else [True])

@@ -144,6 +144,6 @@ def _key(support: Support) -> str:
         return "Every edge is selected."
     if support.weights is not None:
         return "Red weights speak for a case, and blue for a control."
-    if support.counts:
+    if support.counts and np.ptp(_shades(support)):
         return f"In the matrix, darker edges are selected in more {next(iter(support.counts))}."
-    return "Each dark point is a selected edge."
+    return f"Each dark point is {'one of the largest edges' if support.part_of else 'a selected edge'}."

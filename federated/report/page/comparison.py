@@ -104,7 +104,7 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
     yield from bullets(notes(comparison, lambda row: row.label))
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
     yield from gallery.show(figures.plot_models_roc, comparison, caption)
-    caption = "Each model's support matrix and share of edges, grouped as in the large one below."
+    caption = "Each model's support matrix and the share of edges that any site selects, grouped as below."
     caption += " A star marks a dense model, of which only the largest edges are drawn."
     yield from gallery.show(figures.plot_models_support, comparison, caption)
     yield tag("h3", "What each model is")

@@ -88,9 +88,16 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         f"We classified {cohort['cases']:,} cases and {cohort['subjects'] - cohort['cases']:,} controls at "
         f"{counted(cohort['sites'], 'site')} from {what}."
     )
+    if cohort["excluded"]:
+        yield f"Another {counted(cohort['excluded'], 'row')} of the subject tables had been left out."
     used = results["model"].get("features", ())
+    if "tangent" in used:
+        yield (
+            "Matrices were made positive definite by shrinkage, with Ledoit and Wolf's estimate where there "
+            "were time series."
+        )
     if shrinkage := results["model"].get("shrinkage"):
-        yield f"Each correlation matrix was moved {shrinkage:.0%} of the way to the identity."
+        yield f"Each correlation matrix was moved a further {shrinkage:.0%} of the way to the identity."
     if steps := [
         text + (cite(step) if step in _SOURCES else "") for step, text in _STEPS.items() if step in used
     ]:
@@ -99,7 +106,7 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
 
 def _comparison(models: list[Results], chosen: Results, cite: Citations) -> Iterator[str]:
     if len(models) > 1:
-        kinds = {"gp": "a Gaussian process", "svm": "sparse linear classifiers"}
+        kinds = {"gp": "a Gaussian process", "svm": "penalised linear classifiers"}
         used = dict.fromkeys("gp" if is_gp(results) else "svm" for results in models)
         yield (
             f"We compared {len(models)} models on the same subjects and folds: "
@@ -120,7 +127,7 @@ def _model(results: Results, cite: Citations) -> Iterator[str]:
     parts = [f"the {model.get('loss', 'hinge').replace('_', ' ')} loss", f"the {penalty_name(model)} penalty"]
     parts += ["balanced class weights"] * bool(model.get("class_weight"))
     parts.append("an unpenalised intercept" if model["fit_intercept"] else "no intercept")
-    yield f"The model was a sparse linear classifier{cite('svm')} with {listed(parts)}."
+    yield f"The model was a penalised linear classifier{cite('svm')} with {listed(parts)}."
     yield _COUPLINGS[model["coupling"]]
     if search and len(search["cells"]) > 1:
         criterion = "within-site AUC" if search["criterion"] == "auc" else "accuracy"
@@ -130,6 +137,7 @@ def _model(results: Results, cite: Citations) -> Iterator[str]:
     solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
     gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
     yield f"The final model was fitted to all training subjects by {solver}{gap}."
+    yield f"It selected {len(model['selected']):,} of the features."
 
 
 def _scoring(results: Results, cite: Citations) -> Iterator[str]:

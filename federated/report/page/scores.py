@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from federated.convergence import convergence_problems
 from federated.report import figures, notes, tables, verdict
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
@@ -11,8 +10,8 @@ from federated.report.wording import Results, scored_parts
 _TONES = {verdict.YES: "yes", verdict.UNTESTED: "untested"}
 WITHIN_SITE = (
     "The within-site AUC is the chance that a case scores above a control of the same site. Knowing only "
-    "the site gives 0.5, and a perfect model gives 1. The answer is yes only if the whole 95% interval "
-    "lies above what it is compared with. “Not clearly” does not show that there is nothing to find."
+    "the site gives 0.5, and a perfect model gives 1. The answer is yes only if the lead is more than the "
+    "95% intervals leave in doubt. “Not clearly” does not show that there is nothing to find."
 )
 
 
@@ -26,7 +25,7 @@ def cards(findings: Iterable[verdict.Finding]) -> Content:
 
 def verdict_section(results: Results, gallery: Gallery) -> Content:
     yield from cards([verdict.site_finding(results), verdict.covariate_finding(results)])
-    yield from (tag("p", problem, "warning") for problem in convergence_problems(results))
+    yield from (tag("p", problem, "warning") for problem in verdict.cautions(results))
     if scored_parts(results):
         first = f" The first is {verdict.estimate_method(results)}." if results["estimate"] else ""
         yield from gallery.show(
@@ -54,11 +53,20 @@ def score_section(results: Results, gallery: Gallery) -> Content:
         yield tag("h3", tables.score_title(results, part))
         total = ["All sites", *tables.score_cells(results[part])]
         yield from table(["Site", *tables.score_headings(part)], rows, total=total)
-        yield aside(" ".join([tables.mixed_line(results[part]), *tables.density_lines(results[part])]))
+        yield aside(
+            " ".join(
+                [
+                    tables.calls_line(results[part]),
+                    tables.mixed_line(results[part]),
+                    *tables.density_lines(results[part]),
+                ]
+            )
+        )
     yield aside(
         "AUC is within sites. Majority is the accuracy of calling everybody the larger class of their site. "
         "Balanced is the mean of sensitivity and specificity."
-        + " Stability is how far the folds select the same features: 0 by chance, and 1 at most."
+        + " Stability is how far the folds select the same features: 1 at most, and 0 by chance or if "
+        "they select them all."
         * ("cross_validation" in parts)
         + " Binomial p is against a coin, which the majority can beat too, so no verdict rests on it."
         * (parts != ["cross_validation"])
