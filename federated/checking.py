@@ -18,7 +18,7 @@ from federated.settings.study import StudySettings
 from federated.site.data import covariates, unmatched
 from federated.site.data.faults import summarise
 from federated.site.data.review import Review, review_site
-from federated.site.data.roster import Roster, draw_up, nobody_left
+from federated.site.data.roster import ELSEWHERE, FAULTY, Roster, draw_up, nobody_left
 from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
 from federated.site.setup import ONLY_SITE
@@ -87,7 +87,8 @@ def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Pro
     progress("Reading the subjects' files", 0, total)
     faults = []
     first_with_scan: dict[str, Subject] = {}
-    for name in sorted({subject.site for subject in roster.subjects} - {""}) or [ONLY_SITE]:
+    names = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
+    for name in sorted(names - {""}) if roster.data.site else [ONLY_SITE]:
         review = review_site(roster, atlas, name, track=track)
         check.sites[name] = _count(review)
         faults += review.faults
@@ -124,7 +125,10 @@ def _count(review: Review) -> SiteCheck:
 def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
     least = max(study.privacy.min_count, study.validation.folds)
     used = {name: site for name, site in check.sites.items() if site.n_features}
+    faulty = {subject.site or ONLY_SITE for subject in check.subjects if subject.reason == FAULTY}
     for name, site in used.items():
+        if name in faulty:  # its size is not known until they are fixed
+            continue
         if (size := site.cases + site.controls) < least:
             yield (
                 f"Site {name} has {size} training subjects; the folds and min_count need {least}. "

@@ -22,6 +22,8 @@ from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 
+_STARTING = "Starting the sites"
+
 
 @dataclass
 class Deployment:
@@ -65,25 +67,29 @@ class Deployment:
 
 
 @contextmanager
-def deploy(study: StudySettings, atlas: Atlas | None, out: Path, engine: str | None) -> Iterator[Deployment]:
+def deploy(
+    study: StudySettings, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
+) -> Iterator[Deployment]:
     """`engine` overrides that of a simulation."""
     if study.data:
+        progress(_STARTING, 0, 1)
         with _simulate(study, atlas, out, engine or study.engine) as deployment:
+            progress(_STARTING, 1, 1)
             yield deployment
         return
     if engine:
         raise InputError("The engine can be chosen only for simulated sites, and this study's are real.")
+    description: dict[str, Any] = {"engine": "ray", "seed": None, "unused_sites": {}}
     if study.consortium:
         from federated.consortium.coordinator import consortium_federation as connect
+        from federated.consortium.coordinator import propose
+        from federated.consortium.fingerprints import spoken
+
+        description |= {"engine": "grpc", "study_hash": spoken(propose(study, atlas).hash())}
     else:
         from federated.engines.ray.cluster import cluster_federation as connect
     results.prepare(out)
     with connect(study, atlas) as federation:
-        description: dict[str, Any] = {
-            "engine": "grpc" if study.consortium else "ray",
-            "seed": None,
-            "unused_sites": {},
-        }
         yield Deployment(federation, atlas, description | {"privacy": {"masked": federation.masked}})
 
 

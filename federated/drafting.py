@@ -12,8 +12,9 @@ from federated.atlas import BUILT_IN
 from federated.errors import InputError
 from federated.settings.whole_file import FORMAT
 from federated.site.data import bids, guess
-from federated.tables.cells import code
-from federated.tables.table import column_key, no_such_column
+from federated.tables.cells import code, is_missing
+from federated.tables.table import no_such_column
+from federated.text import column_key
 
 _ID = re.compile(r"(participant|subject|subj|sub|scandir|patient)?(id)?")
 _SITE = re.compile(r"(site|cent(re|er)|hospital|institution)(id|name)?")
@@ -54,8 +55,11 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         raise InputError(f"{folder} is not a folder. Give the one that holds the subjects' files.")
     columns, files = guess.read_columns(table), guess.list_files(folder)
     found = guess.guess_files(table, _id_columns(columns, stated.id, table), folder, files)
-    site = None if stated.one_site else _column(columns, stated.site, _SITE, table)
-    label = _column(columns, stated.label, _LABEL, table)
+    site = _column(columns, stated.site, _SITE, table)
+    if site and stated.one_site and len(set(map(code, columns[site]))) < 2:
+        site = None
+    if label := _column(columns, stated.label, _LABEL, table):
+        _check_classes(stated, columns, label, table)
     atlas = _atlas(stated.atlas, found, files, home)
     site_sizes = (
         Counter(filter(None, map(code, columns[site]))) if site else Counter([""] * len(columns[found.id]))
@@ -71,7 +75,8 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         "[data]",
         _setting("subjects", _relative(table, home)),
         _setting("id", found.id),
-        *[_setting("site", site or "site", _counts(columns, site), on=bool(site))] * (not stated.one_site),
+        *[_setting("site", site or "site", _counts(columns, site), on=bool(site))]
+        * bool(site or not stated.one_site),
         _setting("label", label or "diagnosis", _counts(columns, label), on=bool(label)),
         _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
         _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
@@ -85,14 +90,35 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
         *(_OWN_SETTINGS if stated.one_site else _model_settings(found.kind, site_sizes)),
     ]
-    return Draft("\n".join(lines) + "\n", list(_to_do(stated, found, columns, label, bool(atlas))))
+    return Draft("\n".join(lines) + "\n", list(_to_do(stated, found, columns, site, label, bool(atlas))))
+
+
+def _check_classes(stated: Stated, columns: dict[str, list[str]], label: str, table: Path) -> None:
+    """A site may lack a diagnosis that others have, so a value is a slip only if rows are left over."""
+    values, found = [*stated.case, *stated.control], set(map(code, columns[label]))
+    absent = [value for value in values if code(value) not in found and not is_missing(value)]
+    if absent and found - set(map(code, values)):
+        raise InputError(
+            f"No row of {table} has {' or '.join(map(repr, absent))} under '{label}', which has "
+            f"{_counts(columns, label)}. Correct --case and --control, or name another column with --label."
+        )
 
 
 def _to_do(
-    stated: Stated, found: guess.Files, columns: dict[str, list[str]], label: str | None, has_atlas: bool
+    stated: Stated,
+    found: guess.Files,
+    columns: dict[str, list[str]],
+    site: str | None,
+    label: str | None,
+    has_atlas: bool,
 ) -> Iterator[str]:
     if stated.one_site:
         yield "To join a cluster or consortium, fill in name and the study's atlas."
+    if stated.one_site and site:
+        yield (
+            f"'{site}' has {_counts(columns, site)}. Set name to this site's, and only its rows are used. "
+            "If every row is this site's, remove `site`."
+        )
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {_counts(columns, label)}." if label else ""
         yield (

@@ -44,7 +44,7 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
     """`run_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
     planned, atlas = read_study(path)
-    with deploy(planned.study, atlas, out, engine) as sites:
+    with deploy(planned.study, atlas, out, engine, progress) as sites:
         sites.check_model(planned.model)
         federation = sites.federation
         journal = Journal(out, study_terms(planned.study, atlas, federation))
@@ -71,9 +71,7 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
 def train_model(
     federation: Federation, cohorts: Cohorts, planned: Planned, progress: Progress, journal: Journal
 ) -> dict[str, Any]:
-    study, model, plan = planned
-    if study.data:  # as the user wrote them: sites send the form in which names are compared
-        cohorts = replace(cohorts, covariates=tuple(study.data.covariates))
+    _, model, plan = planned
     if isinstance(model, GpModel):
         outcome = train_gp(federation, cohorts, model, plan, progress, journal)
     else:

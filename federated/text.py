@@ -1,5 +1,6 @@
 """Users' own text: made safe to show, and matched with what they may have meant."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -12,6 +13,11 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """As `printable`, but line breaks are kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def column_key(name: str) -> str:
+    """Column names are compared without regard to case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_#-]+", "", name).casefold()
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

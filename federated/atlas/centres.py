@@ -11,7 +11,8 @@ from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
 from federated.tables.cells import code, number
 from federated.tables.rows import Row, read_rows
-from federated.tables.table import column_key, open_table
+from federated.tables.table import open_table
+from federated.text import column_key
 
 _AXES = [re.compile(rf"(mni|coord|centre|center)?\.?{axis}\.?(mni|coord|mm|\(mm\))?") for axis in "xyz"]
 _NAMES = ("name", "roiname", "regionname", "labelname", "label", "region", "roi", "node")

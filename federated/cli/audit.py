@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from federated.consortium.fingerprints import spoken
 from federated.site.audit import Row, Summary
+from federated.site.policy import title_of
 
-_COLUMNS = "  {:<12}  {:<10}  {:>10}  {:>15}"
+_COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
 
 
 def audit_lines(summary: Summary) -> Iterator[str]:
@@ -15,8 +16,11 @@ def audit_lines(summary: Summary) -> Iterator[str]:
     for study, rows in studies.items():
         first, last = min(row.first for row in rows), max(row.last for row in rows)
         yield f"{_title(study)}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
-        yield _COLUMNS.format("asked for", "sent", "messages", "bytes")
-        yield from (_line(row.request, row.sent, [row]) for row in rows)
+        yield _COLUMNS.format("content", "sent as", "messages", "bytes")
+        alike: dict[tuple[str, str], list[Row]] = {}
+        for row in rows:
+            alike.setdefault((title_of(row.request), row.sent), []).append(row)
+        yield from (_line(*key, group) for key, group in alike.items())
         yield _line("total", "", rows)
     if summary.unreadable:
         yield f"Lines that cannot be read, as a crash may leave: {summary.unreadable:,}."
@@ -29,6 +33,6 @@ def _title(study: str) -> str:
         return f"Study {study}"
 
 
-def _line(request: str, sent: str, rows: list[Row]) -> str:
+def _line(content: str, sent: str, rows: list[Row]) -> str:
     messages, size = sum(row.messages for row in rows), sum(row.bytes for row in rows)
-    return _COLUMNS.format(request, sent, f"{messages:,}", f"{size:,}")
+    return _COLUMNS.format(content, sent, f"{messages:,}", f"{size:,}")

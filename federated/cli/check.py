@@ -76,11 +76,14 @@ def _table(check: "Check") -> "Table":
 
 
 def _left_out(check: "Check") -> Iterator[str]:
+    from federated.site.data.roster import ELSEWHERE
+
     by_site: dict[str, dict[str, list[str]]] = {}
     for subject in check.subjects:
         if subject.reason:
             who = subject.id or f"line {subject.line}"
-            by_site.setdefault(subject.site, {}).setdefault(subject.reason, []).append(who)
+            site = "" if subject.reason == ELSEWHERE else subject.site
+            by_site.setdefault(site, {}).setdefault(subject.reason, []).append(who)
     for site, reasons in sorted(by_site.items()):
         for reason, ids in reasons.items():
             yield f"Out{f' at {site}' if site else ''}, {reason} ({len(ids):,}): {_some(ids)}"

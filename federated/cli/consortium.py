@@ -88,11 +88,12 @@ def _show(args: Namespace) -> None:
 def _propose(args: Namespace) -> None:
     """Show a study in words, with the hash by which sites approve it."""
     from federated.consortium.fingerprints import spoken
-    from federated.consortium.wording import what_is_computed
+    from federated.consortium.wording import what_is_computed, what_sites_must_allow
 
     proposal = _proposal(args)
     say(
         *what_is_computed(proposal),
+        *what_sites_must_allow(proposal),
         f"Study hash: {spoken(proposal.hash())}",
         f"Send {args.study} and this hash to every site.",
     )

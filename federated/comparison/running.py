@@ -59,7 +59,7 @@ def compare_models(
     planned, reasons = plan_comparison(study, atlas, names)
     if not planned:
         raise _nothing_ran(reasons)
-    with deploy(study, atlas, out, engine) as sites:
+    with deploy(study, atlas, out, engine, progress) as sites:
         run = _Run(sites, out, progress)
         entries = Journal().persist(sites.federation, lambda: run.attempt(planned))
         entries |= {name: _entry(name, reason=reason) for name, reason in reasons.items()}

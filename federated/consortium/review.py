@@ -13,6 +13,7 @@ from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
+from federated.site.policy import NotAllowed
 from federated.site.setup import Files
 from federated.storage.kept import read_small
 
@@ -30,7 +31,10 @@ class Review:
         if (study.atlas is None) != (atlas is None):
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
-        self._policy = self.proposal.bind(setup_from_settings(site).policy)
+        try:
+            self._policy = self.proposal.bind(setup_from_settings(site).policy)
+        except NotAllowed as error:
+            raise InputError(f"{member.path}: {error.for_administrator}") from None
         study.features.preparation(site.data)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
@@ -55,7 +59,7 @@ class Review:
             yield "  If the other sites have run a study without this one, subtracting its totals reveals"
             yield "  this site's counts and sums. Ask them."
         yield from what_is_refused(self._policy, len(self.proposal.roster.sites))
-        yield from what_leaves(self._policy, len(self.proposal.roster.sites))
+        yield from what_leaves(self._policy, len(self.proposal.roster.sites), self._data.covariates)
 
     def risks(self) -> Iterator[str]:
         """What the coordinator could learn by subtracting the totals of an earlier study."""

@@ -1,17 +1,18 @@
 """A study in the words that a site's administrator approves."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.errors import InputError, by_reason
 from federated.maths.model import Model
 from federated.report.wording import counted
-from federated.site.policy import GP, Approved, Policy
+from federated.site.policy import GP, Approved, NotAllowed, Policy
 
+_CONSENTS = ("plain_sums", "leave_out")  # the settings without which a site refuses a sum
 _COUPLINGS = {
     "gp": "Each site fits its own Gaussian process, and only a few hyperparameters are learnt together.",
     "multitask": "Each site gets weights of its own, and all select the same features.",
@@ -72,12 +73,35 @@ def _how(work: Approved) -> Iterator[str]:
         yield "Each site in turn is left out of training, and the others' model is tested on it."
 
 
+def _needs(setting: str, works: Iterable[Approved]) -> bool:
+    """Whether a site that allows every sum but those of this setting would refuse any of them."""
+    allowed: dict[str, Any] = {each: each != setting for each in _CONSENTS}
+    try:
+        for work in works:
+            Policy(approved=work, **allowed).check_study()
+    except NotAllowed:
+        return True
+    return False
+
+
+def what_sites_must_allow(proposal: Proposal) -> Iterator[str]:
+    own, compared = proposal.work(), proposal.compared()
+    for setting in _CONSENTS:
+        must = f"Before it approves, every site must set {setting} = true under [privacy] in its own file"
+        if _needs(setting, [own]):
+            yield f"{must}, or it cannot take part."
+        elif names := [name for name, work in compared.items() if _needs(setting, [work])]:
+            yield f"{must}, or these will not run: {', '.join(names)}."
+
+
 def _refusals(policy: Policy, n_sites: int) -> dict[str, str]:
     """The compared models that the site will not serve, and why."""
     refusals = {}
     for name in policy.compared:
         try:
             policy.for_model(name, n_sites)
+        except NotAllowed as error:
+            refusals[name] = error.for_administrator
         except InputError as error:
             refusals[name] = str(error)
     return refusals
@@ -86,25 +110,17 @@ def _refusals(policy: Policy, n_sites: int) -> dict[str, str]:
 def what_is_refused(policy: Policy, n_sites: int) -> Iterator[str]:
     if refusals := _refusals(policy, n_sites):
         yield "What this site will refuse"
-        yield "  These models will not run, and the others will. The coordinator will be told:"
+        yield "  These models will not run, and the others will. The coordinator will be told why."
         yield from (f"  {line}" for line in by_reason(refusals))
 
 
-def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
+def what_leaves(policy: Policy, n_sites: int, covariates: Sequence[str]) -> Iterator[str]:
     """`policy` is the site's, bound to the study."""
     assert policy.approved
     refusals = _refusals(policy, n_sites)
     compared = [work for name, work in policy.compared.items() if name not in refusals]
     served = [policy.approved, *compared]
     has_gp, has_linear = (any((work.coupling == GP) == is_gp for work in served) for is_gp in (True, False))
-
-    def needs(without: Policy) -> bool:
-        try:
-            for work in served:
-                replace(without, approved=work).check_study()
-        except InputError:
-            return True
-        return False
 
     yield "What will leave this site"
     yield f"  Masked numbers, of which the coordinator sees only the total over all {n_sites} sites:"
@@ -114,11 +130,13 @@ def what_leaves(policy: Policy, n_sites: int) -> Iterator[str]:
     yield f"  counts of subjects, sums for screening, scores, and {each_round} in each training round."
     if has_gp:
         yield "  For each fit of a Gaussian process, also the median distance between its subjects."
-    yield "  The number of features, a digest of their names, and the cause of any error."
-    if needs(replace(policy, plain_sums=False)):
+    yield "  The number of features, their measure, a digest of their names, and the cause of any error."
+    if covariates:
+        yield f"  The names of the covariates' columns: {', '.join(covariates)}."
+    if _needs("plain_sums", served):
         yield "  Plain (not squared) sums of this site's data, also masked. Their totals give the sites' mean"
         yield "  model or features, and let whoever has a person's scan test whether it took part."
-    if leaves_out := needs(replace(policy, leave_out=False)):
+    if leaves_out := _needs("leave_out", served):
         yield "  Totals over all sites but one, from which a single site's share can be worked out:"
         yield "  its counts, its scores and the sums of its features."
     figures = "This site's own counts and scores"

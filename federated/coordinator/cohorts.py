@@ -10,6 +10,7 @@ from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, SchemaRequest, ScreeningRequest
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release, Request
+from federated.text import column_key
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Cohorts:
     counts: CohortCounts
     sites: dict[str, dict[str, Any]]  # what each released
     n_covariates: int = 0
-    covariates: tuple[str, ...] = ()  # their names, if they come from a table
+    covariates: tuple[str, ...] = ()  # their names as the first site wrote them, if they come from a table
     measure: str = ""
 
     def overall(self) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
         if len(values := sites_by({name: getattr(schema, field) for name, schema in schemas.items()})) > 1:
             found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
-    places = {(name, place) for schema in schemas.values() for place, name in enumerate(schema.covariates)}
+    places = {(column_key(name), i) for each in schemas.values() for i, name in enumerate(each.covariates)}
     if len(places) > len({name for name, _ in places}):
         raise InputError("The sites list their covariates in different orders. Use one order under [data].")
     if counts.cases in (0, counts.subjects):

@@ -16,6 +16,7 @@ from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.engine import Engine
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.fixed_point import FEWEST_SITES
+from federated.protocol.kinds import FAILURE, WITHHELD, kind_of
 from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, NewKey
 from federated.protocol.wire import read_summands, read_words
 
@@ -123,14 +124,15 @@ class Federation:
         self.traffic.rounds += 1
         self.traffic.bytes_down += len(message) * len(self.names)
         self.traffic.bytes_up += sum(map(len, answers))
-        contents, failures, kind = {}, {}, _kind(part_of or request)
+        contents, failures, kind = {}, {}, kind_of(part_of or request)
         for name, answer in zip(self.names, answers, strict=True):
-            messages, size = self.sent[name].get(kind, (0, 0))
-            self.sent[name][kind] = [messages + 1, size + len(answer)]
             try:
                 contents[name] = read(answer)
+                key = f"{kind} {WITHHELD}" if _is_withheld(contents[name]) else kind
             except (DecodeError, ValueError):
-                failures[name] = _failure(answer)
+                failures[name], key = _failure(answer), f"{kind} {FAILURE}"
+            messages, size = self.sent[name].get(key, (0, 0))
+            self.sent[name][key] = [messages + 1, size + len(answer)]
         if failures:
             raise SiteError(
                 {name: failure.cause[:_LONGEST_TEXT] for name, failure in failures.items()},
@@ -139,9 +141,8 @@ class Federation:
         return contents
 
 
-def _kind(request: Request) -> str:
-    """The start of a preparation is answered with no number, and is no sum for learnt features."""
-    return "ready" if request.preparation.HasField("begin") else request.WhichOneof("kind") or ""
+def _is_withheld(content: object) -> bool:
+    return isinstance(content, Reply) and content.release.HasField("withheld")
 
 
 def _failure(answer: bytes) -> Failure:

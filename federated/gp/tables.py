@@ -12,7 +12,8 @@ from federated.maths.gp.model import MAX_SUBJECTS, check_subjects
 from federated.site.data.subjects import id_key
 from federated.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, numbers
 from federated.tables.rows import Row
-from federated.tables.table import Table, column_key, no_such_column, open_table
+from federated.tables.table import Table, no_such_column, open_table
+from federated.text import column_key
 
 ID, LABEL = "Id", "Class"
 _NOT_FEATURES = {column_key(name) for name in (ID, LABEL, "index", "")}

@@ -11,10 +11,19 @@ from scipy.special import expit, ndtr
 
 from federated.errors import InputError
 from federated.maths.decisions import decisions
-from federated.prediction.saved import NO_MEAN_MODEL, Saved, features_for, files_for, load_models
+from federated.prediction.saved import (
+    NO_MEAN_MODEL,
+    Saved,
+    features_for,
+    files_for,
+    load_models,
+    training_scans,
+)
 from federated.progress import Progress, no_progress
 from federated.site.cohort import Cohort
 from federated.site.data import load_cohort
+from federated.site.data.fingerprints import feature_fingerprints
+from federated.site.data.roster import draw_up
 from federated.site.gp_file import SavedGp
 from federated.site.setup import Files
 from federated.site.simulated import split_into_sites
@@ -47,9 +56,10 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     files = files_for(models[0], study)
     names, unused, _ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
-    predicted = Predicted(
-        [], Counter({"at no site with usable subjects": sum(unused.values())} if unused else {})
-    )
+    predicted, trained, n_trained = Predicted([], Counter()), training_scans(model), 0
+    if unused:
+        rows = draw_up(files.data, labelled=False).subjects
+        predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
         cohort = load_cohort(files.data, files.atlas, name, workspace=None, labelled=False)
@@ -61,7 +71,14 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
             )
         predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site or name))
         predicted.excluded.update(cohort.excluded)
+        n_trained += sum(not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features)
         progress("Predicting, site by site", done, len(chosen))
+    if n_trained:
+        logging.getLogger("federated").warning(
+            "%s of these %s subjects trained the model, so their predictions say nothing of its accuracy.",
+            f"{n_trained:,}",
+            f"{len(predicted.rows):,}",
+        )
     return predicted
 
 

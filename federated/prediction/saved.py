@@ -6,9 +6,11 @@ import numpy as np
 
 from federated import results
 from federated.atlas import load_atlas
+from federated.engines.cores import blas
 from federated.errors import InputError
 from federated.settings.site import read_study_or_site
 from federated.site.cohort import Cohort
+from federated.site.data.fingerprints import read_trained
 from federated.site.data.subjects import read_subjects
 from federated.site.gp_file import SavedGp
 from federated.site.setup import Files
@@ -21,9 +23,18 @@ Saved = SiteModel | SavedGp
 
 
 def load_models(model: str | Path) -> list[Saved]:
+    return [(SavedGp if SavedGp.is_in(path) else SiteModel).load(path) for path in _model_files(model)]
+
+
+def training_scans(model: str | Path) -> set[str]:
+    """The fingerprints that lie beside the model's files. A file that was handed on has none."""
+    return {scan for path in _model_files(model) for scan in read_trained(path)}
+
+
+def _model_files(model: str | Path) -> list[Path]:
     path = Path(model).expanduser()
     if path.suffix == ".npz":
-        return [(SavedGp if SavedGp.is_in(path) else SiteModel).load(path)]
+        return [path]
     found, out = results.read(path), path if path.is_dir() else path.parent
     kind = SavedGp if found["model"].get("classifier") == "gp" else SiteModel
     file_name = kind.file_name(found["model"]["id"])
@@ -32,7 +43,7 @@ def load_models(model: str | Path) -> list[Saved]:
             f"{path} is from real sites, whose models stay with them. Run this at a site, and give the "
             f"{file_name} in its folder."
         )
-    return [kind.load(results.site_folder(out, site["name"]) / file_name) for site in found["sites"]]
+    return [results.site_folder(out, site["name"]) / file_name for site in found["sites"]]
 
 
 def files_for(saved: Saved, study: str | Path) -> Files:
@@ -71,6 +82,7 @@ def features_for(saved: Saved, cohort: Cohort, site: str) -> np.ndarray:
             "model. Write them in the same order."
         )
     try:
-        return saved.transform.apply(cohort.rows)
+        with blas().limit(limits=1):  # on one subject's matrix, more threads only wait for each other
+            return saved.transform.apply(cohort.rows)
     except InputError as error:
         raise InputError(f"At site {site!r}: {error}") from None

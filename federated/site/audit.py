@@ -8,10 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Failure, Reply
+from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, PLAIN_SUM, RELEASE, WITHHELD
 
 FORMAT = 1
-MASKED_SUM, PLAIN_SUM, KEYS = "masked sum", "plain sum", "keys"
-RELEASE, WITHHELD, FAILURE = "release", "withheld", "failure"
 _LONGEST_LINE = 4096  # bytes
 
 

@@ -1,6 +1,7 @@
 """The subjects with whom a site takes part: reading them once, and the counts that it gives of them."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from federated.site.evaluation import Evaluation
 from federated.site.pinned import PinnedTotals
 from federated.site.setup import SiteSetup
 from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
-from federated.tables.table import column_key
 
 
 class Enrolment:
@@ -79,7 +79,7 @@ class Enrolment:
         cohort, source = self.cohort, self._setup.source
         return Schema(
             measure="" if isinstance(source, Cohort) else source.measure,
-            covariates=() if isinstance(source, Cohort) else map(column_key, source.data.covariates),
+            covariates=() if isinstance(source, Cohort) else source.data.covariates,
             n_features=cohort.features.shape[1],
             names_digest=cohort.names_digest,
             n_covariates=0 if cohort.covariates is None else cohort.covariates.shape[1],
@@ -100,6 +100,14 @@ class Enrolment:
         policy, (counts, histogram, curve) = self._setup.policy, self.evaluation.tally(request)
         may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
         return [counts, histogram * (policy.simulated or may_show), curve]
+
+    def note_trained(self, model_id: str) -> None:
+        """So that `federated predict` can tell a saved model's training subjects from new ones."""
+        if self._setup.folder and not isinstance(self._setup.source, Cohort):
+            from federated.site.data.fingerprints import write_trained
+
+            rows = compress(self.cohort.features, self.evaluation.trains)
+            write_trained(self._setup.folder, model_id, rows)
 
     def _counts(self) -> CohortCounts:
         cohort, trains = self.cohort, self.evaluation.trains

@@ -10,6 +10,7 @@ from federated.maths.gp.model import GpModel
 from federated.maths.model import Model
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.fixed_point import FEWEST_SITES
+from federated.protocol.kinds import READY
 
 ALWAYS, NEVER = "always", "never"
 GP = "gp"
@@ -43,7 +44,7 @@ OUTPUTS = (
     Output("Sums for learnt features", ("preparation",), _all("plain_sums")),
     Output("Sums of scores", ("search", "grid", "resample", "tally"), _all(ALWAYS)),
     SUMS_WITHOUT_A_SITE,
-    Output("The number of features", ("schema",), _all(ALWAYS), is_release=True),
+    Output("The number of features, and covariates' names", ("schema",), _all(ALWAYS), is_release=True),
     Output(
         "The site's own counts and scores", ("census", "site_scores"), _all("site_figures"), is_release=True
     ),
@@ -51,6 +52,28 @@ OUTPUTS = (
 )
 OUTPUT_OF = {kind: output for output in OUTPUTS for kind in output.requests}
 UNKNOWN = "It does not know this request. Install the same release of federated everywhere."
+
+
+def title_of(kind: str) -> str:
+    """What the report and the audit call the answer to a kind of request."""
+    if kind in OUTPUT_OF:
+        return OUTPUT_OF[kind].title
+    return "That it is ready" if kind == READY else kind
+
+
+class NotAllowed(InputError):
+    """The site's file does not allow a sum. The text is for the coordinator."""
+
+    def __init__(self, what: str, setting: str) -> None:
+        super().__init__(
+            f"It refuses to send {what}. Change the study, or ask the site to set {setting} = true under "
+            "[privacy] in its own file, once it has read what that reveals in docs/privacy.md. In a "
+            "consortium it must then run `federated site approve` again."
+        )
+        self.for_administrator = (
+            f"This site's file does not allow {what}. To allow them, read what they reveal in "
+            f"docs/privacy.md, set {setting} = true under [privacy], and run `federated site approve` again."
+        )
 
 
 class Withheld(Exception):
@@ -143,10 +166,7 @@ class Policy:
         if need == NEVER:
             raise InputError(f"It refuses to send {what}, which are no part of the study that it approved.")
         study = f" of a {coupling} model" if ALWAYS in output.needs else ""
-        raise InputError(
-            f"It refuses to send {what}{study}. Change the study, or ask the site to set {need} = true "
-            "under [privacy] in its own file, once it has read what that reveals in docs/privacy.md."
-        )
+        raise NotAllowed(what + study, need)
 
 
 def _check_enough_remain(n_sites: int) -> None:

@@ -13,6 +13,7 @@ from federated.errors import InputError, SubjectError
 from federated.maths.products import scatter
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
+from federated.protocol.kinds import kind_of
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.protocol.scoring_pb2 import AsNewSiteRequest
 from federated.protocol.solver_pb2 import SolverRequest
@@ -54,7 +55,7 @@ class Site:
         kind = ""
         try:
             request = Request.FromString(message)
-            kind = request.WhichOneof("kind") or ""
+            kind = kind_of(request)
             self._admit(request, message)
             reply = self._reply(request)
         except Withheld as reason:
@@ -114,7 +115,10 @@ class Site:
             case "solver":
                 return self._solve(request.solver)
             case "gp":
-                return self._gp.handle(request.gp)
+                terms = self._gp.handle(request.gp)
+                if request.gp.HasField("save"):
+                    self._enrolment.note_trained(request.gp.save.model_id)
+                return terms
             case "search":
                 return self._evaluation.start_search(request.search)
             case "grid":
@@ -230,4 +234,5 @@ class Site:
                 transform=self._preparer.transform,
                 mean=unpack(request.mean) if request.HasField("mean") else None,
             ).save(self._setup.folder)
+            self._enrolment.note_trained(request.model_id)
         return np.array([np.count_nonzero(final.weights)], dtype=np.int64)

@@ -1,6 +1,5 @@
 """A table with named columns."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,14 +9,9 @@ from pathlib import Path
 from federated.errors import InputError
 from federated.tables.cells import is_comment
 from federated.tables.rows import Row, read_rows
-from federated.text import did_you_mean
+from federated.text import column_key, did_you_mean
 
 _TITLE_ROWS = 30
-
-
-def column_key(name: str) -> str:
-    """Column names are compared without regard to case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_#-]+", "", name).casefold()
 
 
 def column_fits(name: str, pattern: str) -> bool:

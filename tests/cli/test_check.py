@@ -96,3 +96,16 @@ def test_what_would_stop_learnt_features_is_found_beforehand(folder, capsys):
     status, text = check(folder, capsys, study)
     assert status == 2 and "Site a has a fold of 1" in text and "Covariate 2 is written as 0 and 1" in text
     assert "has a fold" not in check(folder, capsys, study + "[validation]\nfolds = 2")[1]
+
+
+def test_a_sites_own_file_gives_other_sites_rows_one_line(folder, capsys):
+    (folder.path / "scans/1.npy").unlink()
+    _, text = check(folder, capsys, f'name = "b"\n{STUDY}[privacy]\nmin_cohort = 5')
+    assert "Out, at another site (9)" in text and "b 7 0 0 7" in text
+    assert "[bold]a" not in text and "no file" not in text and "total" not in text
+
+
+def test_a_site_is_not_called_too_small_while_its_rows_need_fixing(folder, capsys):
+    folder.table(range(1, 17), site=["a"] * 8 + ["b"] * 8, dx=[1, 2] * 8)
+    status, text = check(folder, capsys)
+    assert status == 2 and "neither case nor control" in text and "folds" not in text

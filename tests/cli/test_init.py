@@ -76,7 +76,12 @@ def test_fmriprep_gets_the_grid_confounds_and_one_space(folder):
                 folder.path / f"{stem}_space-{space}_desc-preproc_bold.nii.gz", np.ones((2,) * 4), np.eye(4)
             )
     study = init("--one-site")
-    assert (study.atlas, study.data.kind, study.data.site, study.data.max_fd) == ("grid", "nifti", None, 0.5)
+    assert (study.atlas, study.data.kind, study.data.site, study.data.max_fd) == (
+        "grid",
+        "nifti",
+        "Centre",
+        0.5,
+    )
     assert study.data.entities == {"space": ("MNI152NLin2009cAsym",)}
     assert "[model]" not in (folder.path / "a/s.toml").read_text()
 
@@ -110,7 +115,9 @@ def test_case_and_control_are_never_guessed_and_nothing_is_replaced(folder, caps
 
 def test_odd_names_stay_text(folder):
     label = 'd"x\\\x7f\n[model]'
-    folder.write("people.csv", pd.DataFrame({"id": IDS, label: ["a\nseed = 1", "é"] * 3}).to_csv(index=False))
+    folder.write(
+        "people.csv", pd.DataFrame({"id": IDS, label: ["a\nseed = 1", "é", '"'] * 2}).to_csv(index=False)
+    )
     assert main(["init", "people.csv", "--label", label, "--case", "é", "--control", '"']) == 0
     written = tomllib.loads((folder.path / "study.toml").read_text(encoding="utf-8"))["data"]
     assert (written["label"], written["case"], written["control"]) == (label, ["é"], ['"'])
@@ -128,3 +135,20 @@ def test_an_empty_id_column_is_named(folder, capsys, rows):
     folder.write("people.csv", f"Scan,DX\n{rows}")
     assert main(["init", "people.csv", "--id", "scan"]) == 2
     assert "no value under 'Scan'" in capsys.readouterr().err
+
+
+def test_a_diagnosis_that_no_row_has_is_refused_unless_the_site_has_one_class(folder, capsys):
+    command = ["init", "people.csv", "--case", "1", "--control", "0"]
+    assert main(command) == 2
+    assert "has '0' under 'DX', which has 1 (3 rows), 2 (3 rows)" in " ".join(capsys.readouterr().err.split())
+    assert not (folder.path / "study.toml").exists()
+    folder.write("people.csv", pd.DataFrame({"id": IDS, "DX": 1.0}).to_csv(index=False))
+    assert main(command) == 0
+
+
+@pytest.mark.parametrize(("centres", "site"), [("aaabbb", "Centre"), ("aaaAAA", None)])
+def test_several_sites_are_not_drafted_as_one(folder, capsys, centres, site):
+    table = {"id": IDS, "Centre": [*centres], "DX": [1, 2] * 3}
+    folder.write("people.csv", pd.DataFrame(table).to_csv(index=False))
+    assert init("--one-site").data.site == site
+    assert ("'Centre' has a (3 rows), b (3 rows)" in capsys.readouterr().out) == bool(site)

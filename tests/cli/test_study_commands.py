@@ -284,3 +284,17 @@ def test_real_adhd200_from_its_study_file(shared, tmp_path):
     assert counts == {"1": (150, 57), "3": (78, 20), "4": (39, 17), "5": (187, 96), "7": (66, 0)}
     assert 520 + found["cohort"]["excluded"] + sum(found["unused_sites"].values()) == 776
     assert found["model"]["objective"] == pytest.approx(1.63800, rel=1e-3)
+
+
+def test_predict_counts_those_who_trained_this_model_and_not_the_held_out(federated):
+    subjects = table("subjects.csv")
+    trained = sum(row["set"] == "train" for row in subjects)
+    first = shutil.copy("results/results.json", "results/first.json")
+    edit("study.toml", 'held_out = { set = "test" }', "")
+    assert "Starting the sites Reading the sites' data" in federated("fit study.toml")[1]
+    assert f"{trained} of these 150 subjects trained" in federated(f"predict {first} study.toml")[1]
+
+    edit("study.toml", "[data]", '[data]\nkeep = { set = "test", site = "site1" }')
+    said = federated(f"predict {first} study.toml --overwrite")[1]
+    assert "trained" not in said
+    assert f"at another site ({sum(row['site'] != 'site1' for row in subjects)})" in said

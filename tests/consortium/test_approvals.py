@@ -76,7 +76,9 @@ def test_the_hash_follows_the_terms_and_the_atlas_but_not_their_spelling(enrolle
 def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
     site = enrolled / "north/site.toml"
     edit(enrolled / HUB / "study.toml", '"multitask"', '"pooled"')
-    assert "plain_sums" in enrolled.approve("north", status=2)[0]
+    assert "plain_sums = true" in enrolled.run(HUB, "consortium propose study.toml")
+    refusal = enrolled.approve("north", status=2)[0]
+    assert "plain_sums" in refusal and "ask the site" not in refusal
     for consent in ("plain_sums", "weights"):
         edit(site, f"{consent} = false", f"{consent} = true")
     leaves = enrolled.run("north", APPROVE).split("What will leave this site")[1].split("What stays here")[0]

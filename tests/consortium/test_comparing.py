@@ -1,15 +1,23 @@
 """A comparison at real sites, each with a secret of its own."""
 
 import json
+import re
+from collections import Counter
 
 import pytest
 
 from federated import SiteError, compare_study, predict_study
+from federated.cli.audit import audit_lines
 from federated.comparison.stored import finished
 from federated.coordinator.cohorts import open_cohorts
 from federated.protocol.envelope_pb2 import Request
+from federated.report.folder import draw_safely
+from federated.settings.files import read_settings
+from federated.settings.site import SiteSettings
+from federated.site.audit import summarise
 from tests.comparison.studies import check_same_folds, watch_training
 from tests.consortium.deployment import APPROVE, HUB, edit
+from tests.report.pages import Page
 
 MODELS = ["pooled-elastic_net", "separate-graphnet", "multitask-elastic_net", "gp"]
 
@@ -40,6 +48,8 @@ def test_a_site_reads_which_models_it_approves_and_which_it_will_refuse(enrolled
     assert "A comparison of 4 classifiers" in computed and all(name in computed for name in MODELS)
     assert "may also fit multitask-graphnet" in computed and enrolled.study_hash() != single
     assert [name for name in MODELS if name in refused] == ["pooled-elastic_net"]
+    assert "ask the site" not in refused and "`federated site approve` again" in refused
+    assert "will not run: pooled-elastic_net." in enrolled.run(HUB, "consortium propose study.toml")
     assert (
         "Plain (not squared)" not in leaves and "each of 3 models" in leaves and "median distance" in leaves
     )
@@ -65,6 +75,7 @@ def test_real_sites_compare_on_the_same_folds_and_one_refusal_costs_one_row(enro
             compare_study(study, out, progress=withdraw)
     assert list(finished(first)) == MODELS[1:3] and first["privacy"] == {"masked": True}
     assert first["models"][0]["reason"].startswith("At site 'north': It refuses to send the solver's sums")
+    assert "`federated site approve` again" in first["models"][0]["reason"]
     assert set(trained) == set(MODELS[1:3])
     check_same_folds(trained, folds=3)
 
@@ -86,6 +97,34 @@ def test_finished_models_stay_at_the_sites_and_are_reused(enrolled, monkeypatch)
         assert name == "gp" or f"{model.name} ({name})" in listed
         assert predict_study(model, enrolled / "north/site.toml").rows
     assert not list(out.rglob("*.npz")) and "sim0" not in (out / "comparison.json").read_text()
+
+
+def test_after_reuse_the_report_still_matches_the_sites_audits(enrolled):
+    study, out = propose(enrolled, MODELS[:2]), enrolled / HUB / "out"
+    for name in enrolled.names:
+        edit(enrolled / name / "site.toml", "[data]", '[data]\ncovariates = ["Age_at_scan"]')
+        (path,) = read_settings(enrolled / name / "site.toml", SiteSettings).data.subjects
+        header, *rows = path.read_text().splitlines()
+        path.write_text("\n".join([f"{header},age_at_scan", *(f"{r},{i % 9}" for i, r in enumerate(rows))]))
+    assert "covariates' columns: Age_at_scan" in enrolled.run("north", APPROVE)
+    enrolled.approve()
+    with enrolled.agents():
+        compare_study(study, out)
+        comparison = compare_study(study, out)
+    assert finished(comparison)[MODELS[1]]["cohort"]["covariates"] == ["Age_at_scan"]
+    draw_safely(comparison, out)
+    page, audited = Page(out / "report.html"), Counter()
+    for name in enrolled.names:
+        for line in audit_lines(summarise(enrolled / name / "state/audit.log")):
+            if row := re.fullmatch(r"  ([A-Z].*?)  +([a-z ]+?)  +([\d,]+) +[\d,]+", line):
+                audited[row[1], row[2]] += int(row[3].replace(",", ""))
+    titles = {title for title, _ in audited}
+    shown = {(row[0], row[1]): int(row[2].replace(",", "")) for row in page.rows if row[0] in titles}
+    assert shown.keys() == audited.keys() and enrolled.study_hash() in page.text
+    for key in ("The solver's sums", "masked sum"), ("That it is ready", "masked sum"):
+        assert shown[key] == audited[key]
+    assert [form for title, form in shown if title == "The site's own counts and scores"] == ["withheld"]
+    assert shown["Which fits it has kept", "failure"] == 3
 
 
 def test_a_site_serves_only_the_approved_model_that_is_in_hand(enrolled):

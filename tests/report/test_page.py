@@ -84,7 +84,7 @@ def test_every_message_is_accounted_for_under_what_it_holds(folder_of, results_o
         sum(size for kinds in results["sent"].values() for _, size in kinds.values())
         == results["traffic"]["bytes_up"]
     )
-    assert ["Sums for learnt features", "Masked terms"] in [
+    assert ["Sums for learnt features", "masked sum"] in [
         row[:2] for row in Page(folder_of("everything") / "report.html").rows
     ]
     assert "Sums for learnt features" not in Page(folder_of("gp") / "report.html").text

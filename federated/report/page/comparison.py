@@ -45,6 +45,7 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
     which = f"Of one model: {model_name(shown)}"
     if shown["estimate"] and sum(not is_gp(results) for results in models.values()) > 1:
         which += ", the linear model that cross-validates best"
+    reused = [entry["results"] for entry in comparison["models"] if entry["reused"]]
     parts = {
         "Verdict": _verdict(comparison, models, gallery),
         "Models": _models(comparison, models, gallery),
@@ -52,7 +53,7 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
         "Scores": chain([aside(f"{which}.")], score_section(shown, gallery)),
         "Fitting": chain([aside(f"{which}.")], fitting_section(shown, gallery)),
         "Selected features": chain([aside(f"{which}.")], edge_section(shown, gallery)),
-        "What left each site": release_section(comparison, list(models.values())),
+        "What left each site": release_section(comparison, list(models.values()), reused),
         "Methods": methods_section(comparison, list(models.values()), shown, gallery),
     }
     return document(f"A comparison of {counted(len(models), 'model')}", cohort_line(shown), parts, FOOTER)

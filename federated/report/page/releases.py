@@ -1,30 +1,34 @@
 """What left each site, and what it withheld."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
 from federated.report.page.markup import Content, aside, table, tag
 from federated.report.wording import PARTS, Results
-from federated.site.policy import OUTPUT_OF
+from federated.site.policy import OUTPUT_OF, title_of
 
-Sent = dict[str, dict[str, list[int]]]  # for each site and kind of request, the messages and their bytes
+# A kind of request, with " withheld" or " failure" if that was the answer; and the messages and their bytes.
+Sent = list[tuple[str, list[int]]]
 
-_FORMS = {"masking": "Public keys and signatures", "schema": "Its own figures", "ready": "No number"}
 _LINEAR = (
     " The sums of pooled and shared models, and of learnt features, give the coordinator the mean model or "
     "features, and let it test whether a given scan took part."
 )
-_TITLES = {"ready": "That it is ready"}
 
 
-def release_section(run: Results, models: list[Results]) -> Content:
-    """`run` says how the sites were run, and `models` are the results that they gave."""
-    is_masked, sent = run["privacy"].get("masked", False), run.get("sent")
+def release_section(run: Results, models: list[Results], reused: Sequence[Results] = ()) -> Content:
+    """`run` says how the sites were run, and `models` are their results. Earlier runs gave the `reused`."""
+    is_masked = run["privacy"].get("masked", False)
+    sent: dict[str, Sent] = defaultdict(list)
+    for counted in (run, *reused):
+        for name, kinds in counted.get("sent", {}).items():
+            sent[name] += kinds.items()
     yield from (tag("p", text) for text in _setting(run, models, is_masked))
     rows = []
     for sites in zip(*(results["sites"] for results in models), strict=True):
         name, scores = sites[0]["name"], [site[part] for site in sites for part in PARTS if site.get(part)]
-        amounts = _amounts(sent[name].values()) if sent else []
+        amounts = _amounts(amount for _, amount in sent[name]) if sent else []
         rows.append([name, _fate([sites[0]["cohort"]]), _fate(scores), "Kept", *amounts])
     headings = [
         "Site",
@@ -39,7 +43,12 @@ def release_section(run: Results, models: list[Results]) -> Content:
     if sent:
         yield tag("h3", "What the messages held")
         yield from _kinds(sent, is_masked)
-        yield aside("Over all sites. Earlier runs of the command, if there were any, are not counted.")
+        but = f", but for what they sent for the models that were reused ({len(reused)})" * bool(reused)
+        yield aside(f"Over all sites. Earlier runs of the command, if there were any, are not counted{but}.")
+        if study_hash := run.get("study_hash"):
+            yield aside(
+                f"“federated site audit” lists a site's messages of all runs under study {study_hash}."
+            )
     else:
         total = f"In all, they sent {run['traffic']['bytes_up'] / 1e3:,.0f} kB."
         yield aside(f"These results were stored without each site's messages. {total}")
@@ -86,18 +95,22 @@ def _fate(parts: list[Results]) -> str:
     return f"{fate}: {'; '.join(reasons)}"
 
 
-def _kinds(sent: Sent, is_masked: bool) -> Content:
+def _kinds(sent: dict[str, Sent], is_masked: bool) -> Content:
     by_output = defaultdict(list)
     for kinds in sent.values():
-        for kind, amount in kinds.items():
-            output, form = OUTPUT_OF.get(kind), "Masked terms" if is_masked else "Unmasked terms"
-            if kind in _FORMS:
-                form = _FORMS[kind]
-            elif output and output.is_release:
-                form = "Its own figures, or a refusal"
-            by_output[output.title if output else _TITLES.get(kind, kind), form].append(amount)
+        for key, amount in kinds:
+            kind, _, refusal = key.partition(" ")
+            by_output[title_of(kind), refusal or _form(kind, is_masked)].append(amount)
     rows = [[*key, *_amounts(amounts)] for key, amounts in by_output.items()]
     yield from table(["Content", "Sent as", "Messages", "kB sent"], rows, text=(0, 1))
+
+
+def _form(kind: str, is_masked: bool) -> str:
+    if kind == "masking":
+        return KEYS
+    if kind in OUTPUT_OF and OUTPUT_OF[kind].is_release:
+        return RELEASE
+    return MASKED_SUM if is_masked else PLAIN_SUM
 
 
 def _amounts(amounts: Iterable[list[int]]) -> list[str]:

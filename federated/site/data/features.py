@@ -12,7 +12,8 @@ from federated.site.data.faults import fault, kept_at_site
 from federated.site.data.subjects import Subject, id_key
 from federated.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, number, numbers
 from federated.tables.rows import Row
-from federated.tables.table import Table, column_fits, column_key, open_table
+from federated.tables.table import Table, column_fits, open_table
+from federated.text import column_key
 
 _UNREADABLE = "A feature table cannot be read, or has no id column. Run `federated check`."
 

@@ -17,6 +17,7 @@ from federated.site.data.subjects import Subject, read_subjects
 from federated.tables.cells import code
 
 FAULTY = "needs fixing"
+ELSEWHERE = "at another site"  # than those that `keep` names; a site's own file keeps only itself
 
 
 @dataclass
@@ -114,7 +115,10 @@ def _find_data(roster: Roster) -> set[Subject]:
 
 def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
     data = roster.data
-    if not subject.id:
+    sites_kept = {column: rule for column, rule in data.keep.items() if column == data.site}
+    if subject.site and screening.failed(subject, sites_kept):
+        subject.leave_out(ELSEWHERE)
+    elif not subject.id:
         subject.leave_out("no id")
     elif data.site and not subject.site:
         subject.leave_out(f"no {data.site}")
