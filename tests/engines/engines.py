@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import psutil
 
+from federated.engines.cores import blas
 from federated.engines.simulated import ENGINES
 from federated.site.site import Site
 from tests.engines.grpc.network import Members, connected
@@ -13,7 +14,8 @@ from tests.engines.grpc.network import Members, connected
 @contextmanager
 def over_grpc(sites):
     studies = {site.name: lambda _, site=site: nullcontext(Site(site).answer) for site in sites}
-    with connected(Members(studies), studies) as engine:
+    # One BLAS thread, as under a real agent. More would change the last digits of a sum.
+    with blas().limit(limits=1), connected(Members(studies), studies) as engine:
         yield engine
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FILE = "fingerprints.txt"
-_TRAINED = "trained-{}.txt"
+_TRAINED, _FORMAT = "trained-{}.txt", "format=1"
 
 
 def fingerprint(values: NDArray[np.floating]) -> str:
@@ -32,10 +32,11 @@ def read_fingerprints(folder: Path) -> list[str]:
 def write_trained(folder: Path, model_id: str, rows: Iterable[NDArray[np.floating]]) -> None:
     """Of a model's training subjects. They are not in its own file, which may be handed on."""
     scans = sorted(scan for row in rows for scan in feature_fingerprints(row))
-    (folder / _TRAINED.format(model_id)).write_text("\n".join(scans), encoding="ascii")
+    (folder / _TRAINED.format(model_id)).write_text("\n".join([_FORMAT, *scans]), encoding="ascii")
 
 
 def read_trained(model: Path) -> list[str]:
     """`model` is a file such as weights-ID.npz."""
     path = model.with_name(_TRAINED.format(model.stem.partition("-")[2]))
-    return path.read_text(encoding="ascii", errors="replace").split() if path.is_file() else []
+    lines = path.read_text(encoding="ascii", errors="replace").split() if path.is_file() else []
+    return lines[1:] if lines[:1] == [_FORMAT] else []
