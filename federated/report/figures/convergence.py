@@ -22,6 +22,8 @@ def plot_convergence(results: Results) -> Figure:
     values = panel(figure, 0.8, 0.5, 3.5, 2.05, title="Objective")
     values.plot(rounds, objectives, ".-", color=BLUE, label="Estimated")
     values.plot(model["rounds"], model["objective"], "D", color=ORANGE, label="Final")
+    low, high = values.get_ylim()
+    values.set_ylim(min(low, 0.99 * model["objective"]), max(high, 1.05 * model["objective"]))  # not rounding
     values.ticklabel_format(axis="y", useOffset=False)
     values.locator_params("y", nbins=5)
     if bound:

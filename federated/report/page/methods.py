@@ -89,7 +89,7 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         f"{counted(cohort['sites'], 'site')} from {what}."
     )
     if cohort["excluded"]:
-        yield f"Another {counted(cohort['excluded'], 'row')} of the subject tables had been left out."
+        yield f"At those sites, we left out {counted(cohort['excluded'], 'row')} of the subject table."
     used = results["model"].get("features", ())
     if "tangent" in used:
         yield (
