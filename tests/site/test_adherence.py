@@ -98,6 +98,12 @@ def test_each_extra_needs_its_own_approval(request_, what, approval):
     assert (refusal(request_), refusal(request_, **approval)) == (what, None)
 
 
+def test_the_shrinkage_is_the_approved_one():
+    approved = {"preparation": Preparation(tangent=True, shrinkage=0.2)}
+    assert refusal(begin(tangent=True, shrinkage=0.2), **approved) is None
+    assert refusal(begin(tangent=True), **approved) == "shrinkage"
+
+
 def test_a_default_grid_has_one_scale():
     relative = {"relative": ("lam", "gamma")}
     larger = start(lam=0.01 * 4, gamma=0.1 * 16)
