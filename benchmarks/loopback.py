@@ -21,10 +21,11 @@ from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
-from federated.engines.cores import blas, threads_per_site
+from federated.engines.cores import threads_per_site
 from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
 from federated.maths.model import Model
+from federated.maths.threads import blas
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.simulation import simulate

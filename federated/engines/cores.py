@@ -1,10 +1,7 @@
 """How the sites on one machine share its cores."""
 
 import os
-from functools import cache
 from typing import NamedTuple
-
-from threadpoolctl import ThreadpoolController
 
 LOOPBACK = "127.0.0.1"
 
@@ -31,11 +28,3 @@ def sites_at_once(n_sites: int, cores: int | None = None) -> int:
 
 def threads_per_site(n_sites: int, cores: int | None = None) -> int:
     return max(1, (cores or available_cores()) // n_sites)
-
-
-@cache
-def blas() -> ThreadpoolController:
-    """Looking for the libraries takes milliseconds, so it is done once."""
-    import scipy.linalg  # noqa: F401 - SciPy has its own BLAS, which must be loaded to be found
-
-    return ThreadpoolController().select(user_api="blas")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Self
 
-from federated.engines.cores import blas, this_machine, threads_per_site
+from federated.engines.cores import this_machine, threads_per_site
 from federated.engines.turns import Turns
+from federated.maths.threads import blas
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 

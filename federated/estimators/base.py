@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from federated.atlas import Atlas, load_atlas
 from federated.convergence import warn_if_unconverged
 from federated.coordinator.plan import Plan
-from federated.engines.cores import blas
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.inputs import (
@@ -169,8 +168,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         for site, row in enumerate(row_of_site):
             (rows,) = np.nonzero(site_of == site)
             transform = self._transforms[0].for_new_site() if row == NEW_SITE else self._transforms[row]
-            with blas().limit(limits=1):  # on one subject's matrix, more threads only wait for each other
-                transformed[rows] = transform.apply(take(given, rows))
+            transformed[rows] = transform.apply(take(given, rows))
         return transformed
 
     def _train(

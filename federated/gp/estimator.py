@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from federated.engines.cores import blas
 from federated.errors import InputError
 from federated.estimators.inputs import two_classes
 from federated.gp.diagnosis import Diagnostics, chain_problems, summarise
@@ -21,6 +20,7 @@ from federated.maths.gp.covariance import hyperparameter_names
 from federated.maths.gp.fitting import Sampling, fit
 from federated.maths.gp.geometry import Geometry
 from federated.maths.gp.model import PAPER, GpModel, Lengths
+from federated.maths.threads import blas
 from federated.progress import Progress, no_progress
 
 _SUBJECTS_WORTH_THREADS = 1_500  # with fewer, NumPy's and SciPy's threads only get in each other's way

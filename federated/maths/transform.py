@@ -10,6 +10,7 @@ from federated.errors import InputError
 from federated.maths import combat, tangent
 from federated.maths.covariates import CODINGS, clash, codings
 from federated.maths.edges import regions_of
+from federated.maths.threads import blas
 
 LEAST_AT_NEW_SITE = 10  # subjects from whom ComBat may estimate a site's location and scale
 _FAR = 25  # standard deviations; age in months, or in the place of motion, is further
@@ -36,8 +37,9 @@ class Tangent:
         return {"whitening": (width + (regions_of(width) or -width - 1),), "shrinkage": (1,)}
 
     def apply(self, rows: Rows) -> np.ndarray:
-        matrices = tangent.positive_definite(rows.features, rows.shrinkage, self.shrinkage.item())
-        return tangent.logarithms(matrices, self.whitening).folded[:, : rows.features.shape[1]]
+        with blas().limit(limits=1):  # on one subject's matrix, more threads only wait for each other
+            matrices = tangent.positive_definite(rows.features, rows.shrinkage, self.shrinkage.item())
+            return tangent.logarithms(matrices, self.whitening).folded[:, : rows.features.shape[1]]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from federated.engines.cores import blas
 from federated.errors import InputError
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.losses import LOSSES
@@ -68,5 +67,4 @@ def _harmonised(model: SiteModel, files: Files) -> SiteModel:
         return model
     everyone = load_cohort(files.data, files.atlas, model.site, workspace=None, labelled=False)
     features_for(model, everyone, model.site)  # which refuses too few subjects, or other features
-    with blas().limit(limits=1):
-        return replace(model, transform=model.transform.at_site(everyone.rows))
+    return replace(model, transform=model.transform.at_site(everyone.rows))

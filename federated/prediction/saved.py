@@ -6,7 +6,6 @@ import numpy as np
 
 from federated import results
 from federated.atlas import load_atlas
-from federated.engines.cores import blas
 from federated.errors import InputError
 from federated.settings.site import read_study_or_site
 from federated.site.cohort import Cohort
@@ -82,7 +81,6 @@ def features_for(saved: Saved, cohort: Cohort, site: str) -> np.ndarray:
             "model. Write them in the same order."
         )
     try:
-        with blas().limit(limits=1):  # on one subject's matrix, more threads only wait for each other
-            return saved.transform.apply(cohort.rows)
+        return saved.transform.apply(cohort.rows)
     except InputError as error:
         raise InputError(f"At site {site!r}: {error}") from None

@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 import psutil
 
-from federated.engines.cores import blas
 from federated.engines.simulated import ENGINES
+from federated.maths.threads import blas
 from federated.site.site import Site
 from tests.engines.grpc.network import Members, connected
 

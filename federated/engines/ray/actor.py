@@ -10,10 +10,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from federated import __version__
-from federated.engines.cores import blas
 from federated.engines.ray.channel import TICK, Address, Channel, listen
 from federated.engines.ray.session import REAL_HOME
 from federated.errors import InputError
+from federated.maths.threads import blas
 from federated.site.setup import SiteSetup
 
 

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from federated.engines.cores import blas, threads_per_site
+from federated.engines.cores import threads_per_site
 from federated.engines.ray.link import Link, Place
 from federated.engines.restarts import Restarts
 from federated.engines.turns import Turns
 from federated.errors import SiteError, SitesRestarted
+from federated.maths.threads import blas
 
 SAME_POINT = 4  # losses of one site at the same round that end a study
 

@@ -61,7 +61,8 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
     finders = verdict.site_finding, verdict.covariate_finding
-    judged = {label: results | _table_baseline(comparison) for label, results in labelled(comparison).items()}
+    baseline = _table_baseline(comparison)
+    judged = {label: results | baseline for label, results in labelled(comparison).items()}
     yield from cards(_over_models(find, judged) for find in finders)
     for name, results in models.items():
         yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
