@@ -10,18 +10,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.abide import FOLDS, SEEDS, Abide, centralised
 from benchmarks.setting import REAL, SEED, Setting, header, row
-from federated import MultisiteSVCCV
+from federated import MultisiteSVCCV, recommended
 from federated.maths.model import COUPLINGS
 from federated.maths.penalties import PENALTIES
 from federated.simulation import simulate
 
-RECOMMENDED = {
-    "coupling": "shared",
-    "loss": "squared_hinge",
-    "class_weight": "balanced",
-    "tangent": True,
-    "shrinkage": 0.2,
-}
+RECOMMENDED = recommended.MODEL | recommended.FEATURES
 Decide = Callable[[int, int], dict[str, np.ndarray]]  # from a seed and a fold to each model's decisions
 
 

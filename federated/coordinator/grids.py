@@ -2,6 +2,7 @@
 
 import math
 
+from federated import recommended
 from federated.maths.model import Model
 from federated.maths.penalties import PENALTIES
 
@@ -19,7 +20,7 @@ def default_grid(model: Model) -> dict[str, tuple[float, ...]]:
     penalty = PENALTIES[model.penalty]
     gamma = (-6, -4, -2) if not penalty.spatial else (-8, -5, -2) if penalty.smooth else (-16, -13, -10)
     powers = {"lam": (-9, -5, -2), "gamma": gamma, "mu": (-1, 2, 5)}
-    if model.loss == "squared_hinge" and model.class_weight == "balanced":
+    if all(getattr(model, name) == value for name, value in recommended.LOSS.items()):
         # This intercept stays midway between the classes however far the decisions shrink, so the grid can
         # go on to the stronger penalties that rank best when the signal is weak.
         gamma = (-5, -1, 2) if penalty.smooth else (-14, -11, -8)

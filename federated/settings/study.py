@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from federated import recommended
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSettings, chosen_names
@@ -19,7 +20,6 @@ _PLACES = ("data", "consortium", "cluster")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
-_RECOMMENDED = {"loss": "squared_hinge", "class_weight": "balanced", "solver": "auto"}
 
 Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
@@ -112,7 +112,7 @@ class StudySettings(WholeFile):
         if coupling != "shared":
             model |= _AS_IN_THE_PAPER
         elif self.model.coupling != "shared":
-            model |= _RECOMMENDED
+            model |= recommended.LOSS | {"solver": "auto"}
         if (coupling == "shared") != (self.model.coupling == "shared"):  # whose strengths have another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))
         if coupling not in ("pooled", "shared"):

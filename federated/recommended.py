@@ -1,0 +1,7 @@
+"""The model that docs/choosing.md recommends. The names are those of the study file and the estimators."""
+
+from typing import Any
+
+LOSS: dict[str, Any] = {"loss": "squared_hinge", "class_weight": "balanced"}
+MODEL: dict[str, Any] = {"penalty": "elastic_net", "coupling": "shared", **LOSS}
+FEATURES: dict[str, Any] = {"tangent": True, "shrinkage": 0.2}  # for correlations
