@@ -31,7 +31,8 @@ def atlas_digest(atlas: Atlas | None) -> bytes:
         hashlib.sha256(atlas.volume.values.astype("<i4").tobytes()).hexdigest(),
         _rounded(atlas.volume.affine),
     ]
-    return digest("atlas", [_rounded(atlas.centres), atlas.names, atlas.labels, volume])
+    centres = None if atlas.centres is None else _rounded(atlas.centres)
+    return digest("atlas", [centres, atlas.names, atlas.labels, volume])
 
 
 def _rounded(millimetres: np.ndarray) -> object:

@@ -30,7 +30,7 @@ def _lower(value: Any) -> Any:
 
 Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
 Column = Annotated[str, Field(min_length=1)]
-Kind = Literal["correlation", "fisher_z", "timeseries", "nifti", "features"]
+Kind = Literal["correlation", "fisher_z", "matrix", "timeseries", "nifti", "features"]
 Connectivity = Literal["correlation", "shrunk_correlation", "fisher_z", "partial_correlation"]
 Axis = Literal["rows", "columns"]
 
@@ -58,6 +58,7 @@ _CONNECTOMES = ("correlation", "fisher_z", *_SERIES)
 _APPLIES_TO = {
     "columns": ("features",),
     "connectivity": _CONNECTOMES,
+    "log": ("matrix",),
     "radius": ("nifti",),
     "regions_in": ("timeseries",),
     **dict.fromkeys(("confounds", "max_fd", "high_pass", "low_pass", "t_r", "detrend"), _SERIES),
@@ -105,6 +106,14 @@ class DataSettings(Section):
     t_r: PositiveFloat | None = None
     detrend: bool = False
     connectivity: Annotated[Connectivity, BeforeValidator(_lower)] = "correlation"
+    log: bool = False
+
+    @property
+    def measure(self) -> str:
+        """What a feature is."""
+        if self.kind in _CONNECTOMES:
+            return self.connectivity
+        return "log_matrix" if self.log else self.kind
 
     @field_validator("cache")
     @classmethod

@@ -28,7 +28,7 @@ class Files:
     @property
     def measure(self) -> str:
         """What a feature is."""
-        return "features" if self.data.kind == "features" else self.data.connectivity
+        return self.data.measure
 
 
 @dataclass(frozen=True)

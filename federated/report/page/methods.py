@@ -49,6 +49,8 @@ _MEASURES = {
     "shrunk_correlation": "shrunk correlations",
     "fisher_z": "Fisher-transformed correlations",
     "partial_correlation": "partial correlations",
+    "matrix": "connection weights",
+    "log_matrix": "log-transformed connection weights",
 }
 
 

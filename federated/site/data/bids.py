@@ -3,9 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from federated.site.data.faults import fault
 from federated.tables.cells import code
+
+Value = TypeVar("Value")
 
 _ENTITY = re.compile(r"(?:^|_)([a-z]+)-([A-Za-z0-9+]+)")
 _BETWEEN_RUNS = {"sub", "ses", "run", "dir", "acq"}
@@ -21,12 +24,18 @@ FOLDER_PATTERNS = {
 
 
 def entities(path: Path) -> dict[str, str]:
-    return dict(_ENTITY.findall(path.name))
+    return _one_spelling(dict(_ENTITY.findall(path.name)))
+
+
+def _one_spelling(found: Mapping[str, Value]) -> dict[str, Value]:
+    """Releases of XCP-D name the parcellation with seg- or with atlas-. Only a name with both has two."""
+    return {"seg" if name == "atlas" and "seg" not in found else name: value for name, value in found.items()}
 
 
 def has_entities(path: Path, wanted: Mapping[str, Sequence[str]]) -> bool:
     """An empty value asks for files without that entity."""
     found = entities(path) if wanted else {}
+    wanted = wanted if "atlas" in found else _one_spelling(wanted)
     return all(code(found.get(name, "")) in map(code, values) for name, values in wanted.items())
 
 
@@ -55,23 +64,9 @@ def choices(files: Sequence[Path]) -> dict[str, list[str]]:
 def check_are_runs(files: Sequence[Path], chosen: Mapping[str, Sequence[str]]) -> None:
     """Another space, atlas or denoising of one scan is not another run; nor, unless chosen, another task."""
     for name, values in choices([path for path in files if path.name.startswith("sub-")]).items():
-        if name not in chosen:
+        if name not in {*chosen, *_one_spelling(chosen)}:
             raise fault(
                 files[0].parent,
                 "A subject's files differ in more than session and run. Choose among them with `entities`.",
                 f"Their {name} is {' or '.join(map(repr, values))}, as in entities = {{ {name} = '…' }}.",
             )
-
-
-def confounds_file(scan: Path) -> Path:
-    """The table beside `scan` whose name shares the most with it, and contradicts it nowhere."""
-    parts = set(scan.name.split(".")[0].split("_"))
-    stems = {path: set(path.name.split("_")[:-2]) for path in scan.parent.glob("*.tsv") if is_confounds(path)}
-    fitting = [path for path in sorted(stems) if stems[path] <= parts]
-    if not fitting:
-        raise fault(
-            scan,
-            "A scan has no confounds file beside it. Put fMRIPrep's *_desc-confounds_timeseries.tsv there, "
-            "or remove `confounds` and `max_fd`.",
-        )
-    return max(fitting, key=lambda path: len(stems[path]))

@@ -21,7 +21,7 @@ _SPARE_VOLUMES = 10  # beyond the number of confounds; with none, every correlat
 
 def companions(path: Path, data: DataSettings) -> list[Path]:
     """The other files that cleaning this scan may read."""
-    found = [bids.confounds_file(path)] if data.confounds or data.max_fd else []
+    found = [confounds_file(path)] if data.confounds or data.max_fd else []
     return [*found, sidecar(path, ".json")] if data.high_pass or data.low_pass else found
 
 
@@ -32,7 +32,7 @@ def clean(
     kept = np.asarray(np.isfinite(series).any(axis=1))  # some pipelines blank the volumes that they censor
     confounds = None
     if data.confounds or data.max_fd:
-        confounds, usable = _read_confounds(bids.confounds_file(path), len(series), data)
+        confounds, usable = _read_confounds(confounds_file(path), len(series), data)
         kept &= usable
     filtering = bool(data.high_pass or data.low_pass)
     needed = max(data.min_volumes, _FILTER_PADDING * filtering)
@@ -123,3 +123,19 @@ def _in_sidecar(path: Path) -> float | None:
         return float(json.loads(path.read_bytes()).get("RepetitionTime", 0))
     except (OSError, ValueError, TypeError, AttributeError, RecursionError):
         raise fault(path, "A scan's JSON file cannot be read. Correct it, or set t_r.") from None
+
+
+def confounds_file(scan: Path) -> Path:
+    """The table beside `scan` whose name shares the most with it, and contradicts it nowhere."""
+    parts = set(scan.name.split(".")[0].split("_"))
+    stems = {
+        path: set(path.name.split("_")[:-2]) for path in scan.parent.glob("*.tsv") if bids.is_confounds(path)
+    }
+    fitting = [path for path in sorted(stems) if stems[path] <= parts]
+    if not fitting:
+        raise fault(
+            scan,
+            "A scan has no confounds file beside it. Put fMRIPrep's *_desc-confounds_timeseries.tsv there, "
+            "or remove `confounds` and `max_fd`.",
+        )
+    return max(fitting, key=lambda path: len(stems[path]))
