@@ -1,5 +1,6 @@
 """What both estimators have in common."""
 
+from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -9,25 +10,26 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags, assert_all_finite, check_array, check_X_y
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from federated.atlas import Atlas, load_atlas
 from federated.convergence import warn_if_unconverged
 from federated.coordinator.plan import Plan
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
+from federated.estimators.columns import Column, Columns, Parts, naming_text
 from federated.estimators.inputs import (
+    Covariates,
     codes,
-    covariate_table,
     signs_or_unknown,
     strengths,
     take,
     two_classes,
     weight_of_classes,
 )
-from federated.estimators.sites import NEW_SITE, locate
+from federated.estimators.sites import NEW_SITE, locate, no_sites
 from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
@@ -40,6 +42,7 @@ from federated.site.setup import ONLY_SITE
 AtlasSpec = str | Path | ArrayLike | None
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
+_FLOATS = [np.float64, np.float32]
 _ROUTED = {"sites": True, "covariates": True}
 
 
@@ -58,6 +61,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     mu: Any
     loss: str
     class_weight: str | dict[Any, float] | None
+    site_column: Column | None
+    covariate_columns: Sequence[Column] | None
     atlas: AtlasSpec
     fit_intercept: bool
     tol: float
@@ -71,7 +76,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     ) -> NDArray[np.float64]:
         """Above 0 means `classes_[1]`."""
         check_is_fitted(self)
-        features = validate_data(self, X, reset=False, ensure_all_finite=False)
+        features, sites, covariates, _ = self._parts(X, sites, covariates)
+        if sites is None and self._depends_on_site():
+            raise no_sites(self.sites_, has_mean=hasattr(self, "mean_coef_"))
         site_of, row_of_site = locate(sites, len(features), self.sites_, has_mean=hasattr(self, "mean_coef_"))
         if self._transforms[0].steps:
             features = self._transformed(features, covariates, site_of, row_of_site)
@@ -127,9 +134,10 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         names, places = codes([*self.sites_.tolist(), site], "sites", len(self.sites_) + 1)
         if len(names) == len(self.sites_):
             raise InputError(f"Site {site!r} has its own weights already. Give the new site another name.")
-        features = validate_data(self, X, reset=False)
+        features, _, covariates, _ = self._parts(X, None, covariates)
+        assert_all_finite(features, input_name="X")
         signs = signs_or_unknown(y, self.classes_, len(features))
-        given = Rows(features, covariate_table(covariates, len(features)))
+        given = self._rows(features, covariates)
         shared = self._transforms[0].for_new_site()
         weights, intercept = adapt(
             shared.apply(given)[signs != 0],
@@ -155,6 +163,34 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
+    def _parts(self, X: ArrayLike, sites: ArrayLike | None, covariates: ArrayLike | None) -> Parts:
+        found = self._columns.matched(X).split(X, sites, covariates)
+        with naming_text(found.features):
+            features = check_array(found.features, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
+        if features.shape[1] != self.coef_.shape[1]:
+            raise InputError(
+                f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.coef_.shape[1]} features as input."
+            )
+        return found._replace(features=features)
+
+    def _rows(self, features: np.ndarray, covariates: ArrayLike | None) -> Rows:
+        if covariates is None or not self._transforms[0].needs_covariates:
+            return Rows(features)
+        return Rows(features, Covariates.of(covariates, len(features), self._covariate_names).values)
+
+    def _depends_on_site(self) -> bool:
+        """Always, at several sites, but for a pooled model that treats every site's features alike."""
+        if self.coupling != "pooled":
+            return len(self.sites_) > 1
+        first, *others = (
+            transform.arrays() | {"weights": weights, "intercept": intercept}
+            for transform, weights, intercept in zip(
+                self._transforms, self.coef_, self.intercept_, strict=True
+            )
+        )
+        return any(not np.array_equal(own[key], first[key]) for own in others for key in first)
+
     def _transformed(
         self,
         features: np.ndarray,
@@ -163,7 +199,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         row_of_site: NDArray[np.intp],
     ) -> NDArray[np.float32]:
         assert_all_finite(features, input_name="X")
-        given = Rows(features, covariate_table(covariates, len(features)))
+        given = self._rows(features, covariates)
         transformed = np.empty(features.shape, dtype=np.float32)
         for site, row in enumerate(row_of_site):
             (rows,) = np.nonzero(site_of == site)
@@ -181,9 +217,12 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         seed: int,
         **validation: Any,
     ) -> dict[str, Any]:
-        for name in ("coef_", "mean_coef_", "mean_intercept_"):
+        for name in ("coef_", "mean_coef_", "mean_intercept_", "feature_names_in_"):
             self.__dict__.pop(name, None)  # a fit that fails must not leave an older model looking current
-        features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        columns = Columns.of(X, self.site_column, self.covariate_columns, getattr(self, "group_column", None))
+        features, sites, covariates, groups = columns.split(X, sites, covariates, groups)
+        with naming_text(features):
+            features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
         classes = two_classes(labels)
         atlas = None if self.atlas is None else load_atlas(self.atlas)
         model, preparation = self._model(features.shape[1], classes, atlas), self._preparation()
@@ -199,7 +238,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
         if group_of is not None:
             check_groups(model, zip(group_of.tolist(), site_of.tolist(), strict=True))
-        given = Rows(features, covariate_table(covariates, len(labels)))
+        table = None if covariates is None else Covariates.of(covariates, len(labels))
+        given = Rows(features, table and table.values)
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
         cohorts = {
             str(name): cohort_of(np.flatnonzero(site_of == k), given, signs, group_of)
@@ -214,6 +254,10 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             assert_all_finite(features, input_name="X")
             raise
         self.classes_, self.sites_ = classes, names
+        self._columns, self._covariate_names = columns, table.names if table else ()
+        self.n_features_in_ = columns.width or features.shape[1]
+        if columns.names:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
         self._keep(trained)
         warn_if_unconverged(trained.results)
         return trained.results | {"atlas": atlas_fields(atlas)}

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from federated.errors import InputError
 from federated.estimators.base import AtlasSpec, MultisiteClassifier
+from federated.estimators.columns import Column
 
 
 class MultisiteSVCCV(MultisiteClassifier):
@@ -33,6 +34,8 @@ class MultisiteSVCCV(MultisiteClassifier):
         Also score each site by the mean model of the others; see `results_["leave_site_out"]`.
     random_state : int, RandomState or None
         Of the folds and resamples.
+    group_column : str, int or None
+        The column of X that holds `groups`, by name or position.
 
     The other parameters are those of `MultisiteSVC`.
 
@@ -70,6 +73,9 @@ class MultisiteSVCCV(MultisiteClassifier):
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
+        site_column: Column | None = None,
+        covariate_columns: Sequence[Column] | None = None,
+        group_column: Column | None = None,
         atlas: AtlasSpec = None,
         fit_intercept: bool = True,
         tol: float = 1e-3,
@@ -97,6 +103,9 @@ class MultisiteSVCCV(MultisiteClassifier):
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize
+        self.site_column = site_column
+        self.covariate_columns = covariate_columns
+        self.group_column = group_column
         self.atlas = atlas
         self.fit_intercept = fit_intercept
         self.tol = tol

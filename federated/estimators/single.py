@@ -1,11 +1,13 @@
 """One fit."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from federated.errors import InputError
 from federated.estimators.base import AtlasSpec, MultisiteClassifier
+from federated.estimators.columns import Column
 
 
 class MultisiteSVC(MultisiteClassifier):
@@ -29,8 +31,12 @@ class MultisiteSVC(MultisiteClassifier):
         Steps that are learnt from the training rows and applied to the features, in this order.
     shrinkage : float
         With `tangent`, the share of the way to the identity that each matrix is first moved.
+    site_column : str, int or None
+        The column of X that holds each row's site, by name or position. None finds a column called "site".
+    covariate_columns : list of str or int, or None
+        The columns of X that hold covariates. Neither they nor the site are features.
     atlas : regions × 3 array, path or built-in name
-        Columns of X are then edges, in the order of `numpy.tril_indices(regions, -1)`.
+        The features are then edges, in the order of `numpy.tril_indices(regions, -1)`.
     fit_intercept : bool
         An unpenalised offset for each site (one in all when pooled).
     tol : float
@@ -65,6 +71,8 @@ class MultisiteSVC(MultisiteClassifier):
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
+        site_column: Column | None = None,
+        covariate_columns: Sequence[Column] | None = None,
         atlas: AtlasSpec = None,
         fit_intercept: bool = True,
         tol: float = 1e-3,
@@ -85,6 +93,8 @@ class MultisiteSVC(MultisiteClassifier):
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize
+        self.site_column = site_column
+        self.covariate_columns = covariate_columns
         self.atlas = atlas
         self.fit_intercept = fit_intercept
         self.tol = tol
@@ -96,7 +106,7 @@ class MultisiteSVC(MultisiteClassifier):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
-        """`sites` gives the site of each row; without it they are all one site."""
+        """`sites` gives the site of each row. Without it or a column of sites, they are all one site."""
         if any(values is None or len(values) != 1 for values in self._strengths().values()):
             raise InputError(
                 "MultisiteSVC takes one lam, one gamma and one mu. To search several, use MultisiteSVCCV."

@@ -53,7 +53,7 @@ def test_only_a_pooled_model_predicts_at_a_new_site():
     multitask = MultisiteSVC().fit(X, Y, sites=SITES)
     with pytest.raises(InputError, match=r"no weights for site 'new'.*pooled"):
         multitask.predict(X, sites=["new"] * 120)
-    with pytest.raises(InputError, match=r"pass sites=.*enable_metadata_routing"):
+    with pytest.raises(InputError, match=r"Pass sites=.*site_column"):
         multitask.predict(X)
 
 
