@@ -21,6 +21,8 @@ from federated.settings.study import StudySettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
+from federated.storage import private_folder
+from federated.storage.locks import exclusive
 
 _STARTING = "Starting the sites"
 
@@ -88,8 +90,7 @@ def deploy(
         description |= {"engine": "grpc", "study_hash": spoken(propose(study, atlas).hash())}
     else:
         from federated.engines.ray.cluster import cluster_federation as connect
-    results.prepare(out)
-    with connect(study, atlas) as federation:
+    with _occupy(out), connect(study, atlas) as federation:
         yield Deployment(federation, atlas, description | {"privacy": {"masked": federation.masked}})
 
 
@@ -110,12 +111,24 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
         )
         for name, folder in folders.items()
     ]
-    results.prepare(out)
     description = {
         "engine": engine,
         "seed": study.seed,
         "unused_sites": unused,
         "privacy": privacy.model_dump(),
     }
-    with simulated_federation(setups, engine, privacy.masked) as federation:
+    with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
+        for folder in folders.values():
+            private_folder(folder)
         yield Deployment(federation, atlas, description, groups, folders)
+
+
+@contextmanager
+def _occupy(out: Path) -> Iterator[None]:
+    """Two studies in one folder would overwrite each other's checkpoints and results."""
+    results.prepare(out)
+    with exclusive(out):
+        for folder in (out / "sites", out / "checkpoints"):
+            if folder.is_dir():
+                private_folder(folder)
+        yield

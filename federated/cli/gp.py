@@ -102,7 +102,7 @@ def _loo(args: Namespace) -> None:
     if (kind := args.out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise InputError(f"{args.out} is to be a picture. End its name with .png, .pdf or .svg.")
     gp, training = _prepare(args)
-    with open_out(args) as file:
+    with open_out(args, shareable=True) as file:
         with show_progress() as progress:
             result = leave_one_out(gp, training.rows, training.is_case, exact=args.exact, progress=progress)
         calibration_plot(result).savefig(file, format=kind)

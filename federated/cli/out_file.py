@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from federated.errors import InputError
 from federated.storage import atomic_write
+from federated.storage.failures import writing
 
 
 def add_out(parser: ArgumentParser, default: str) -> None:
@@ -26,10 +27,11 @@ def check_out(args: Namespace) -> None:
         raise InputError(f"{out} exists already. Give another --out, or replace it with --overwrite.")
 
 
-def open_out(args: Namespace) -> AbstractContextManager[BinaryIO]:
+def open_out(args: Namespace, *, shareable: bool = False) -> AbstractContextManager[BinaryIO]:
     """Open it before the work, so that a folder that cannot be written fails at once."""
-    args.out.parent.mkdir(parents=True, exist_ok=True)
-    return atomic_write(args.out)
+    with writing(args.out):
+        args.out.parent.mkdir(parents=True, exist_ok=True)
+    return atomic_write(args.out, shareable=shareable)
 
 
 def write_rows(file: BinaryIO, rows: Iterable[Iterable[object]], line_end: str = "\r\n") -> None:

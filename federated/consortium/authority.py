@@ -9,6 +9,7 @@ from federated.consortium.certificates import name_of, public_key
 from federated.consortium.roster import Roster
 from federated.errors import InputError
 from federated.protocol.limits import MAX_SITES
+from federated.storage import private_folder
 from federated.storage.kept import Versions, read_small, write_new
 from federated.text import did_you_mean
 
@@ -25,6 +26,7 @@ class Authority:
         signer, key = certificates.new_key(), certificates.new_key()
         authority = certificates.authority_certificate(f"consortium-{secrets.token_hex(4)}", signer)
         certificate = certificates.coordinator_certificate(hosts, key, authority, signer)
+        private_folder(self.folder)
         write_new(self.folder / "authority.key", signer, private=True)
         write_new(self.folder / "coordinator.key", key, private=True)
         self._certificates.add(certificate)

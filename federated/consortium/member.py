@@ -8,6 +8,7 @@ from federated.consortium.roster import Roster
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
+from federated.site.from_file import close_folder
 from federated.storage.kept import Versions, read_small, write_new
 
 
@@ -17,6 +18,7 @@ class Member:
         self.settings = site = read_settings(path, SiteSettings)
         if site.consortium is None:
             raise InputError(f'{path} needs a [consortium] table, with coordinator = "host:port".')
+        close_folder(site)
         self.name, self.folder = site.name, site.state
         self.coordinator, self.engine = site.consortium.coordinator, site.consortium.engine
         self._keys = Versions(self.folder, "private", ".key")

@@ -1,7 +1,8 @@
 """How the sites on one machine share its cores."""
 
-import os
 from typing import NamedTuple
+
+from federated.hardware import available_cores
 
 LOOPBACK = "127.0.0.1"
 
@@ -13,12 +14,6 @@ class Machine(NamedTuple):
 
 def this_machine() -> Machine:
     return Machine(LOOPBACK, available_cores())
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def sites_at_once(n_sites: int, cores: int | None = None) -> int:

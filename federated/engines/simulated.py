@@ -64,7 +64,10 @@ def simulated_federation(
                 details = {name: added[name] or cause for name, cause in error.causes.items()}
                 raise InputError(str(SiteError(details))) from None
             raise SiteError(
-                {name: f"{cause}\n{added[name]}" for name, cause in error.causes.items()}
+                {
+                    name: cause if cause.startswith(added[name]) else f"{cause}\n{added[name]}"
+                    for name, cause in error.causes.items()
+                }
             ) from None
 
 

@@ -1,8 +1,9 @@
 """Each subject's decision under their own site's weights, in one pass over the features."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from federated.maths.compiled import kernel_with_nan
 
 _BLOCK = 1 << 18  # elements converted at a time, when the features are not float rows already
 
@@ -23,8 +24,7 @@ def decisions(
     return out + intercepts[site]
 
 
-# Not the usual `kernel`, which may assume that there is no NaN.
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel_with_nan
 def _dot_rows(
     features: np.ndarray, weights: NDArray[np.float64], site: NDArray[np.intp], out: NDArray[np.float64]
 ) -> None:

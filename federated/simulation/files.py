@@ -1,6 +1,7 @@
 """A simulated study as the files that a real one would have."""
 
 import csv
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.simulation.connectomes import SimulatedStudy
+from federated.storage.failures import writing
 
 _STUDY = """\
 # Simulated data, written by `federated simulate`. No real person is in it.
@@ -44,13 +46,19 @@ def require_empty(folder: Path) -> None:
 def write_study(study: SimulatedStudy, folder: Path) -> Path:
     """Return the path of the study file."""
     require_empty(folder)
+    with writing(folder):
+        return _write_files(study, folder)
+
+
+def _write_files(study: SimulatedStudy, folder: Path) -> Path:
     (folder / "matrices").mkdir(parents=True)
     ids = [f"sim{row + 1:05}" for row in range(len(study.labels))]
     a, b = np.tril_indices(len(study.centres), -1)
     matrix = np.eye(len(study.centres), dtype=np.float32)
     for subject, edges in zip(ids, study.features, strict=True):
         matrix[a, b] = matrix[b, a] = edges
-        np.save(folder / "matrices" / f"{subject}.npy", matrix)
+        np.save(content := io.BytesIO(), matrix)  # straight to a file, it would not say why it failed
+        (folder / "matrices" / f"{subject}.npy").write_bytes(content.getvalue())
     diagnoses, sets = np.where(study.labels, "case", "control"), np.where(_held_out(study), "test", "train")
     _write_table(folder / "subjects.csv", id=ids, site=study.sites, diagnosis=diagnoses, set=sets)
     x, y, z = study.centres.T

@@ -1,6 +1,7 @@
 """A site's record of all that it sent: one line of JSON for each message, with none of its content."""
 
 import json
+import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Failure, Reply
 from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, PLAIN_SUM, RELEASE, WITHHELD
+from federated.storage.failures import WriteError, writing
+from federated.storage.private import open_log
 
 FORMAT = 1
 _LONGEST_LINE = 4096  # bytes
@@ -48,8 +51,9 @@ class Audit:
         entry = {"time": time, "study": self._study, "request": request, "sent": sent, "bytes": len(message)}
         try:
             _append(self._path, json.dumps({"format": FORMAT} | entry).encode() + b"\n")
-        except OSError as error:
-            cause = f"It cannot write its audit log ({error.strerror}), so sends nothing. Check its folder."
+        except WriteError as error:
+            logging.getLogger("federated").error("%s", error)
+            cause = f"It cannot write its audit log ({error.strerror}), so sends nothing. {error.remedy}"
             return Reply(failure=Failure(cause=cause, is_input_error=True)).SerializeToString()
         return message
 
@@ -64,9 +68,7 @@ def _kind_of(reply: Reply | bytes) -> str:
 
 
 def _append(path: Path, line: bytes) -> None:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
+    with writing(path), open_log(path) as file:
         file.seek(max(file.tell() - 1, 0))
         is_torn = file.read(1) not in (b"", b"\n")
         file.write(b"\n" + line if is_torn else line)

@@ -1,6 +1,7 @@
 """A real site's set-up, from its own file."""
 
 import secrets
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,17 @@ from federated.settings.site import SiteSettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.storage.kept import read_small, write_new
+from federated.storage.private import private_folder, restrict
 
 _SECRET_BYTES = 32
+_STORED = (
+    *("secret", "private-*.key", "site.log", "audit.log", "cohort.csv", "fingerprints.txt", "checkpoints"),
+    *("study-*[0-9]", "trained-*.txt", "weights-*.npz", "mean-*.npz", "gp-*.npz"),
+)
 
 
 def setup_from_settings(site: SiteSettings) -> SiteSetup:
+    close_folder(site)
     return SiteSetup(
         name=site.name,
         source=Files(site.data, site_atlas(site)),
@@ -24,6 +31,19 @@ def setup_from_settings(site: SiteSettings) -> SiteSetup:
         policy=Policy(**site.privacy.model_dump()),
         secret=_secret(site.state / "secret"),
     )
+
+
+def close_folder(site: SiteSettings) -> None:
+    """Keep other users out of what the site has stored, whoever made its folder."""
+    folder = site.state.resolve()
+    if not folder.is_dir():
+        return
+    for pattern in _STORED:
+        for path in folder.glob(pattern):
+            restrict(path)
+    # A folder such as "." or /tmp is not the site's alone. All that is written there is private anyway.
+    if not (site.folder.resolve().is_relative_to(folder) or folder.stat().st_mode & stat.S_ISVTX):
+        private_folder(folder)
 
 
 def audit_file(site: SiteSettings) -> Path:

@@ -56,7 +56,6 @@ class SavedGp:
             name: getattr(self, name) for name in ("settings", "columns", "site", "measure", "names_digest")
         }
         about = {"format": FORMAT, "classifier": "gp", "arrays": sorted(arrays), **texts}
-        Path(file.name).chmod(0o600)
         np.savez(file, allow_pickle=False, about=np.array(json.dumps(about)), **arrays)
 
     @classmethod

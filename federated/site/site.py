@@ -1,6 +1,7 @@
 """One site. Every byte that leaves it is returned by `Site.answer`."""
 
 import json
+import logging
 import traceback
 from contextlib import suppress
 from functools import cached_property
@@ -32,6 +33,8 @@ from federated.site.setup import SiteSetup
 from federated.site.solver import SiteSolver
 from federated.site.summands import Summands
 from federated.site.weights import SiteModel, check_model_id
+from federated.storage.failures import WriteError
+from federated.storage.private import open_log
 
 if TYPE_CHECKING:
     from federated.site.gp import SiteGp
@@ -149,13 +152,15 @@ class Site:
     def _failure(self, error: Exception) -> Failure:
         """The text of an error may hold an id, a value or a file name, so it goes only to the site's log."""
         if log := self._setup.log:
-            detail = (
-                f"{error}\n" if isinstance(error, InputError) else "".join(traceback.format_exception(error))
-            )
-            with suppress(OSError):
-                log.parent.mkdir(parents=True, exist_ok=True)
-                with log.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                    file.write(detail)
+            is_known = isinstance(error, InputError | WriteError)
+            detail = f"{error}\n" if is_known else "".join(traceback.format_exception(error))
+            with suppress(OSError), open_log(log) as file:
+                file.write(detail.encode(errors="backslashreplace"))
+        if isinstance(error, WriteError):
+            if self._policy.simulated:
+                return Failure(cause=str(error).encode(errors="replace").decode())
+            logging.getLogger("federated").error("%s", error)  # since site.log is on the same disk
+            return Failure(cause=error.cause)
         if isinstance(error, InputError):
             cause = error.cause if isinstance(error, SubjectError) else str(error)
             return Failure(cause=cause.encode(errors="replace").decode(), is_input_error=True)

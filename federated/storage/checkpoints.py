@@ -12,6 +12,7 @@ from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Arrays
 from federated.storage.atomic import atomic_write
+from federated.storage.private import make_folder
 
 FORMAT = 1
 _HEADER = struct.Struct("<II")  # a checksum of all that follows it, and the format
@@ -25,7 +26,8 @@ class Checkpoints:
 
     def save(self, name: str, arrays: Iterable[np.ndarray]) -> None:
         body = Arrays(arrays=map(pack, arrays)).SerializeToString()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self._folder.parent)
+        make_folder(self._folder)
         # Waiting for the disk would cost more than many a fit. The checksum shows what a power cut lost.
         with atomic_write(self._folder / name, durable=False) as file:
             file.write(_HEADER.pack(_checksum(FORMAT, body), FORMAT) + body)

@@ -1,24 +1,34 @@
 """Files that must never be replaced: keys, secrets, and the numbered versions of a record."""
 
+import errno
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from federated.errors import InputError
+from federated.storage.atomic import atomic_write
+from federated.storage.locks import exclusive
+from federated.storage.private import make_folder
 
 
 def write_new(path: Path, content: bytes, *, private: bool = False) -> Path:
     """The file appears whole or not at all. Raises FileExistsError if it is there already."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".draft") as draft:  # which has mode 0600
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-        if not private:
-            Path(draft.name).chmod(0o644)
-        os.link(draft.name, path)
+    make_folder(path.parent)
+    with atomic_write(path, shareable=not private, place=_place_new) as file:
+        file.write(content)
     return path
+
+
+def _place_new(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        raise
+    except OSError:  # exFAT, and many network and container mounts, have no hard links
+        with exclusive(path.parent, wait=10):
+            if os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
+            draft.rename(path)
 
 
 def read_small(path: Path, limit: int = 1 << 20) -> bytes:

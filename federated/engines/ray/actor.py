@@ -15,6 +15,7 @@ from federated.engines.ray.session import REAL_HOME
 from federated.errors import InputError
 from federated.maths.threads import blas
 from federated.site.setup import SiteSetup
+from federated.storage.private import open_log
 
 
 class SiteActor:
@@ -69,9 +70,6 @@ def _beat(channel: Channel) -> None:
 
 
 def _print_to(log: Path | None) -> None:
-    if log:
-        log.parent.mkdir(parents=True, exist_ok=True)
-    output = os.open(log or os.devnull, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    os.close(output)
+    with open_log(log or Path(os.devnull)) as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)

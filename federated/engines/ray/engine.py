@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Self
 
-import psutil
-
 from federated.engines.cores import LOOPBACK, this_machine
 from federated.engines.ray.actors import running_actors
 from federated.engines.ray.link import Place
 from federated.engines.ray.session import ray_session
 from federated.errors import InputError
+from federated.hardware import available_memory
 from federated.site.setup import SiteSetup
 
 _ACTOR_BYTES = 150e6  # an idle actor's own memory, roughly
@@ -22,7 +21,7 @@ class RayEngine:
     """Use as a context manager. `wait` is the seconds allowed a lost site."""
 
     def __init__(self, setups: Sequence[SiteSetup], wait: float = 600) -> None:
-        needed, free = len(setups) * _ACTOR_BYTES, psutil.virtual_memory().available
+        needed, free = len(setups) * _ACTOR_BYTES, available_memory()
         if needed > free:
             raise InputError(
                 f"A process for each of {len(setups)} sites needs about {needed / 1e9:.1f} GB of memory, and "

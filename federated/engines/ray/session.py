@@ -19,7 +19,7 @@ from typing import Any
 
 import psutil
 
-from federated.engines.cores import available_cores
+from federated.hardware import available_cores
 
 NODE_LABEL = "federated/node"  # its value is the node's name
 NODE_PORTS = (10000, 10001)
@@ -188,7 +188,7 @@ def _quietly(folder: str, token: str) -> Iterator[None]:
         "HOME": folder,
         "USERPROFILE": folder,
         "PYTHONUSERBASE": site.getuserbase(),
-        REAL_HOME: str(Path.home()),
+        REAL_HOME: os.path.expanduser("~"),  # noqa: PTH111 - Path.home() raises if there is none
     }
     with _environment(_QUIET | home | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}):
         _forget_token()

@@ -5,14 +5,14 @@ import secrets
 from pathlib import Path
 
 from federated.errors import InputError
+from federated.storage.kept import write_new
+from federated.storage.private import restrict
 
 _LONGEST_TOKEN = 4096
 
 
 def make_token(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    path.touch(mode=0o600, exist_ok=False)
-    path.write_text(secrets.token_hex())
+    write_new(path, secrets.token_hex().encode(), private=True)
 
 
 def read_token(path: Path) -> str:
@@ -27,4 +27,5 @@ def read_token(path: Path) -> str:
         raise InputError(
             f"{path} does not hold a token, which is one word of 16 or more characters. {remedy}"
         )
+    restrict(path)  # a copy is usually readable by all, and whoever reads it can run code on every node
     return token

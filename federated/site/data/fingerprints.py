@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.storage import write_file
+
 _FILE = "fingerprints.txt"
 _TRAINED, _FORMAT = "trained-{}.txt", "format=1"
 
@@ -22,7 +24,7 @@ def feature_fingerprints(values: NDArray[np.floating]) -> list[str]:
 
 
 def write_fingerprints(folder: Path, fingerprints: Iterable[str]) -> None:
-    (folder / _FILE).write_text("\n".join(sorted(fingerprints)), encoding="ascii")
+    write_file(folder / _FILE, "\n".join(sorted(fingerprints)).encode(), durable=False)
 
 
 def read_fingerprints(folder: Path) -> list[str]:
@@ -32,7 +34,7 @@ def read_fingerprints(folder: Path) -> list[str]:
 def write_trained(folder: Path, model_id: str, rows: Iterable[NDArray[np.floating]]) -> None:
     """Of a model's training subjects. They are not in its own file, which may be handed on."""
     scans = sorted(scan for row in rows for scan in feature_fingerprints(row))
-    (folder / _TRAINED.format(model_id)).write_text("\n".join([_FORMAT, *scans]), encoding="ascii")
+    write_file(folder / _TRAINED.format(model_id), "\n".join([_FORMAT, *scans]).encode())
 
 
 def read_trained(model: Path) -> list[str]:

@@ -1,0 +1,50 @@
+"""Keeping this machine's other users out of whatever holds a secret, or anything about a subject."""
+
+import logging
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from federated.storage.failures import writing
+
+FILE_MODE = 0o600
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
+_log = logging.getLogger("federated")
+
+
+def private_folder(folder: Path) -> Path:
+    """Make the folder, or close it if it exists. Not for one that a user may keep other files in."""
+    make_folder(folder)
+    if not restrict(folder):
+        _log.warning(
+            "Other users of this machine can open %s, and its permissions cannot be changed. Use a folder "
+            "of your own, on a file system that has permissions.",
+            folder,
+        )
+    return folder
+
+
+def make_folder(folder: Path) -> None:
+    """If it is missing, for its owner alone."""
+    with writing(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def restrict(path: Path) -> bool:
+    """Returns whether others are now kept out. Windows has no modes: a file inherits its folder's rules."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if os.name != "posix" or not mode & _OTHERS:
+        return True
+    with suppress(OSError):
+        path.chmod(mode & ~_OTHERS)
+    return not path.stat().st_mode & _OTHERS
+
+
+def open_log(path: Path) -> BinaryIO:
+    """To be read, and added to."""
+    if not path.parent.is_dir():
+        make_folder(path.parent)
+    return open(path, "a+b", opener=lambda name, flags: os.open(name, flags, FILE_MODE))
