@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 from federated.errors import InputError
 from federated.settings.data import DataSettings
-from federated.site.data import site_names
+from federated.site.data import groups, site_names
 from federated.site.data.fingerprints import read_fingerprints
 from federated.site.data.roster import draw_up
 from federated.site.setup import ONLY_SITE
-from federated.tables.cells import code
 
 
 class Sites(NamedTuple):
     names: list[str]  # of those with usable subjects
     unused: dict[str, int]  # the rows at each of the others, where "" is no site
-    groups: list[tuple[str, str]]  # the group and site of each subject that has a group
+    groups: list[tuple[groups.Tie, str]]  # each subject's group or person, and site
 
 
 def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
@@ -26,10 +25,8 @@ def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
         return Sites([ONLY_SITE], {}, [])
     roster = draw_up(data, labelled=labelled)
     rows = Counter(subject.site for subject in roster.subjects if subject.site not in names)
-    groups = []
-    if labelled and data.group:
-        groups = [(group, s.site) for s in roster.remaining() if (group := code(s.cells[data.group]))]
-    return Sites(names, dict(sorted(rows.items())), groups)
+    tied = groups.across_sites(data, roster.remaining()) if labelled else []
+    return Sites(names, dict(sorted(rows.items())), tied)
 
 
 def check_no_scan_is_shared(folders: Mapping[str, Path]) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +12,23 @@ from numpy.typing import NDArray
 MISSING_NUMBERS = (-999.0, -9999.0)
 _MISSING = {"", "n/a", "na", "#n/a", "nan", "-nan", "<na>", "null", "pending", ".", "-", "?", "-999", "-9999"}
 _WHOLE = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0*)?")
+# With a point or a signed exponent, since 12E3 may be an id.
+_SCIENTIFIC = re.compile(r"[+-]?\d(?:[.,]\d*e[+-]?|e[+-])\d{1,3}")
 _GROUPED = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+UNCOMPUTED = "(a formula with no stored value)"  # stands for such a cell of a workbook
 PLAIN_NUMBERS = "Write numbers with a decimal point and no thousands separator."
 
 
 def code(cell: str) -> str:
-    """The form in which values are compared: `01`, `1.0` and `1` are equal, and so are `TD` and `td`."""
+    """The form in which values are compared: `01`, `1.0` and `1E+00` are `1`, and `TD` is `td`."""
     text = " ".join(unicodedata.normalize("NFKC", cell).split()).casefold().replace("−", "-")
-    whole = _WHOLE.fullmatch(text) if len(text) < 100 else None
-    return whole[1] + whole[2] if whole else text
+    if len(text) >= 100:
+        return text
+    if _SCIENTIFIC.fullmatch(text):
+        text = f"{Decimal(text.replace(',', '.')).normalize():f}"
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] * (whole[2] != "0") + whole[2] if whole else text
 
 
 def is_missing(cell: str) -> bool:

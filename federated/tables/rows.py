@@ -23,13 +23,13 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_rows(path: Path, *, max_bytes: int = MAX_TABLE_BYTES) -> Iterator[Row]:
-    """Every row that is not empty. Cells may have spaces around them."""
+def read_rows(path: Path, *, max_bytes: int = MAX_TABLE_BYTES, keep_empty: bool = False) -> Iterator[Row]:
+    """Every row that is not empty, or all of them. Cells may have spaces around them."""
     try:
         if path.stat().st_size > max_bytes:
             raise _too_large(path, max_bytes)
         reader = _sheet_rows if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows
-        yield from (row for row in reader(path, max_bytes) if any(cell.strip() for cell in row.cells))
+        yield from (row for row in reader(path, max_bytes) if keep_empty or any(map(str.strip, row.cells)))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8' or as .xlsx.") from None
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError):
@@ -48,21 +48,18 @@ def _too_large(path: Path, max_bytes: int) -> InputError:
 
 
 def _sheet_rows(path: Path, max_bytes: int) -> Iterator[Row]:
-    from openpyxl import load_workbook
+    from federated.tables.sheets import sheet_rows
 
     with path.open("rb") as file:
         if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > max_bytes:
             raise _too_large(path, max_bytes)
-        sheet = load_workbook(file, read_only=True, data_only=True).worksheets[0]
-        sheet.reset_dimensions()  # some writers state them wrongly
-        for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            yield Row(line, ["" if value is None else str(value) for value in values])
+        yield from (Row(line, cells) for line, cells in enumerate(sheet_rows(file), 1))
 
 
 def _text_rows(path: Path, max_bytes: int) -> Iterator[Row]:
     lines = _lines(path, max_bytes)
     head = list(islice(lines, _SAMPLE))
-    yield from _split(chain(head, lines), _separator(head))
+    yield from split_lines(chain(head, lines), _separator(head))
 
 
 def _lines(path: Path, max_bytes: int) -> Iterator[str]:
@@ -76,7 +73,7 @@ def _lines(path: Path, max_bytes: int) -> Iterator[str]:
             yield line
 
 
-def _split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Iterator[Row]:
+def split_lines(lines: Iterable[str], separator: str, *, strict: bool = True) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -94,7 +91,9 @@ def _separator(head: list[str]) -> str:
         if 2 * sum(separator in line for line in lines) <= len(lines):
             continue
         try:
-            widths = [len(row.cells) for row in _split(lines, separator, strict=False) if len(row.cells) > 1]
+            widths = [
+                len(row.cells) for row in split_lines(lines, separator, strict=False) if len(row.cells) > 1
+            ]
         except csv.Error:
             continue
         if widths:

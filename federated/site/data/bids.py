@@ -1,7 +1,7 @@
 """What BIDS file names say."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,17 +14,32 @@ _ENTITY = re.compile(r"(?:^|_)([a-z]+)-([A-Za-z0-9+]+)")
 _BETWEEN_RUNS = {"sub", "ses", "run", "dir", "acq"}
 _NATIVE_SPACES = {"t1w", "t2w", "anat", "func", "boldref", "sbref", "orig", "individual", "scanner"}
 
-# What to look for when `files` names a derivatives folder.
-FOLDER_PATTERNS = {
-    "nifti": ["sub-{id}/**/sub-*_space-MNI*_bold.nii", "sub-{id}/**/sub-*_space-MNI*_bold.nii.gz"],
-    "timeseries": ["sub-{id}/**/sub-*_timeseries.tsv"],
-    "correlation": ["sub-{id}/**/sub-*_relmat.tsv"],
-    "fisher_z": ["sub-{id}/**/sub-*_relmat.tsv"],
+SESSION = re.compile(r"(?<![A-Za-z0-9])ses-([A-Za-z0-9]+)")
+# In a name that does not start with sub-, another pair may be part of an id, as in ctrl-01.
+_IN_ANY_NAME = {"ses", "task", "acq", "rec", "dir", "run", "echo", "space", "res", "den", "seg", "desc"}
+_BESIDE_A_SCAN = (".json", "_outliers.tsv", "_motion.tsv", "_design.tsv", "_events.tsv")
+
+# How the names end that a derivatives folder is searched for. The first line that finds any is used.
+_MATRICES = [["_relmat.tsv"], ["_correlations.tsv"], [".pconn.nii"]]
+FOLDER_ENDINGS = {
+    "nifti": [["_space-MNI*_bold.nii", "_space-MNI*_bold.nii.gz"], ["_bold.dtseries.nii"]],
+    "timeseries": [["_timeseries.tsv"], ["_timeseries.1D"], [".ptseries.nii"]],
+    **dict.fromkeys(("correlation", "fisher_z", "matrix"), _MATRICES),
 }
+IN_FOLDER = "sub-{id}/**/sub-*"
 
 
 def entities(path: Path) -> dict[str, str]:
-    return _one_spelling(dict(_ENTITY.findall(path.name)))
+    """The session may be only in the name of a folder."""
+    found = _one_spelling(dict(_ENTITY.findall(path.name)))
+    kept = {name: value for name, value in found.items() if name in _IN_ANY_NAME or "sub" in found}
+    sessions = SESSION.findall("/".join(path.parts[-3:-1]))
+    return {"ses": sessions[-1]} | kept if sessions else kept
+
+
+def spellings(names: Iterable[str]) -> set[str]:
+    given = set(names)
+    return given | {"seg", "atlas"} if given & {"seg", "atlas"} else given
 
 
 def _one_spelling(found: Mapping[str, Value]) -> dict[str, Value]:
@@ -43,14 +58,12 @@ def is_confounds(path: Path) -> bool:
     return path.name.endswith(("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv"))
 
 
+def is_beside_a_scan(path: Path) -> bool:
+    return is_confounds(path) or path.name.endswith(_BESIDE_A_SCAN)
+
+
 def in_native_space(path: Path) -> bool:
     return entities(path).get("space", "").lower() in _NATIVE_SPACES
-
-
-def without_joined_runs(files: Sequence[Path]) -> list[Path]:
-    """XCP-D can write a session's runs once more, joined, under the same name less the run."""
-    joined = {path.with_name(re.sub(r"_run-\d+", "", path.name)) for path in files if "run" in entities(path)}
-    return [path for path in files if path not in joined or "run" in entities(path)]
 
 
 def choices(files: Sequence[Path]) -> dict[str, list[str]]:

@@ -13,8 +13,8 @@ from federated.atlas.images import is_image
 from federated.errors import InputError, SubjectError
 from federated.site.data import bids, matrices, regions
 from federated.site.data.arrays import Array, read_array
-from federated.site.data.patterns import TOKEN, Pattern, spans
-from federated.site.data.subjects import id_key
+from federated.site.data.patterns import Pattern, spans
+from federated.site.data.subjects import TOKEN, id_key
 from federated.tables.cells import is_missing
 from federated.tables.table import open_table
 
@@ -112,7 +112,11 @@ def _in_bids_folder(column: str, located: Located, folder: Path) -> Files | None
     )
     for kind in ("timeseries", "correlation", "nifti"):  # the least work that still allows every measure
         for root, _ in roots.most_common():
-            matched = [path for text in bids.FOLDER_PATTERNS[kind] for path in Pattern(root, text).files()]
+            matched = [
+                path
+                for end in bids.FOLDER_ENDINGS[kind][0]
+                for path in Pattern(root, bids.IN_FOLDER + end).files()
+            ]
             if matched := [path for path in matched if not bids.is_confounds(path)]:
                 return _choose_entities(Files(column, kind, [root], matched))
     return None

@@ -2,19 +2,18 @@
 
 import glob
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from federated.site.data.faults import fault
-from federated.site.data.subjects import id_key
+from federated.site.data.subjects import TOKEN, Ids, id_key
 
 MAX_WILDCARDS = 12
 _SPECIAL = re.compile(r"(\*\*/|\*+|\?|\{id\}|\{site\})")
 _WILD = {"**/": "(?:[^/]+/)*", "?": "[^/]"}
 _ID_IS_FIXED = re.compile(r"[^*?{]*\{id\}[^*?{/]*(/|$)")  # only one text can stand for it
-TOKEN = re.compile(r"\d+|[^\W\d_]+|[^/]")
 _NOT_INSIDE_A_TOKEN = r"(?!(?<=\d)\d)(?!(?<=[^\W\d_])[^\W\d_])"
 
 
@@ -43,21 +42,21 @@ class Pattern:
         names = glob.glob(wild, root_dir=self.root, recursive=True)  # noqa: PTH207  (follows links, skips dot files)
         return [self.root / name for name in sorted(set(names)) if not (self.root / name).is_dir()]
 
-    def owners(self, path: Path, keys: Container[str], longest: int) -> set[str]:
-        """The ids that can stand for `{id}`, if one is among `keys`. None has over `longest` tokens."""
+    def owners(self, path: Path, ids: Ids) -> set[str]:
+        """The ids that can stand for `{id}`, if one is among `ids`."""
         name = path.relative_to(self.root).as_posix()
-        candidates = set(self._candidates(name, longest))
+        candidates = set(self._candidates(name, ids.longest))
 
         def fits(text: str) -> bool:
             return bool(self._given_id.fullmatch(f"{text}\0{name}"))
 
-        known = {text for text in candidates if id_key(text) in keys and fits(text)}
+        known = {text for text in candidates if ids.find(text) and fits(text)}
         # With the ids A-1 and 1, the file A-1.csv is A-1's.
         owners = {text for text in known if not any(_is_part(text, other, name) for other in known)}
         if any(text.isdecimal() and len(text) < 3 for text in owners):
             # It may number a session or run of somebody who has no row, so any other number is a rival.
             owners |= {text for text in candidates if text.isdecimal() and fits(text)}
-        return {id_key(text) for text in owners}
+        return {ids.find(text) or id_key(text) for text in owners}
 
     def _candidates(self, name: str, longest: int) -> Iterator[str]:
         if plain := self._any_id.fullmatch(name):

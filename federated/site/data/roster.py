@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
-from federated.site.data import covariates, screening, unmatched
+from federated.site.data import covariates, groups, runs, screening, unmatched, visits
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import ids_in_tables
-from federated.site.data.files import attach_files, one_file_each
-from federated.site.data.subjects import Subject, read_subjects
+from federated.site.data.files import Found, find_files, one_file_each
+from federated.site.data.subjects import VISIT, Ids, Subject, merge_rows, read_subjects
 from federated.tables.cells import code
 
 FAULTY = "needs fixing"
+_DROPPED = "dropped by"
 ELSEWHERE = "at another site"  # than those that `keep` names; a site's own file keeps only itself
 
 
@@ -74,20 +75,27 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
     roster = Roster(data, read_subjects(data, needed, optional), labelled)
     screening.check_numbers_are_clear(data, roster.subjects)
     _name_sites(roster)
-    with_data = _find_data(roster)
+    found = find_files(data, roster.subjects) if one_file_each(data) else None
+    merge_rows(roster.subjects, data)
+    _name_sites(roster)  # again, for the rows that took their site from another
+    with_data = _attach_files(roster, found) if found else _in_feature_tables(roster)
     for subject in roster.subjects:
         try:
             _apply_rules(subject, roster, has_data=subject in with_data)
-        except SubjectError as found:
-            roster.report(subject, found)
+        except SubjectError as error:
+            roster.report(subject, error)
     _resolve_repeated_ids(roster)
+    _check_drop_is_clear(roster)
+    if found:
+        _settle_runs(roster, found)
+        _name_visits(roster)
     roster.faults += covariates.faults(data, roster.remaining())
     if labelled:
         roster.faults += unmatched.misspellings(data, roster.subjects)
+        groups.assign(data, roster.remaining())
     if labelled and data.held_out:
         _check_somebody_is_held_out(roster)
-    if labelled and data.group and data.held_out:
-        _check_groups_are_not_split(roster, data.group)
+        _check_groups_are_not_split(roster)
     return roster
 
 
@@ -102,15 +110,18 @@ def _name_sites(roster: Roster) -> None:
         subject.site = names[key] if names[key].isdecimal() or not key.isdecimal() else key
 
 
-def _find_data(roster: Roster) -> set[Subject]:
-    if one_file_each(roster.data):
-        strays, roster.faults = attach_files(roster.data, roster.subjects)
-        roster.strays = list(strays)
-        return {subject for subject in roster.subjects if subject.files}
-    tables = ids_in_tables(roster.data)
-    known = {subject.key for subject in roster.subjects}
-    roster.strays = [place for table in tables for key, place in table.items() if key not in known]
-    return {subject for subject in roster.subjects if all(subject.key in table for table in tables)}
+def _attach_files(roster: Roster, found: Found) -> set[Subject]:
+    roster.strays, roster.faults = list(found.strays), list(found.faults)
+    for subject in roster.subjects:
+        subject.files = list(dict.fromkeys(path for paths in found.of(subject) for path in paths))
+    return {subject for subject in roster.subjects if subject.files}
+
+
+def _in_feature_tables(roster: Roster) -> set[Subject]:
+    ids, tables = Ids(subject.key for subject in roster.subjects), ids_in_tables(roster.data)
+    roster.strays = [place for table in tables for key, place in table.items() if not ids.find(key)]
+    present = [set(map(ids.find, table)) for table in tables]
+    return {subject for subject in roster.subjects if all(subject.key in keys for keys in present)}
 
 
 def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
@@ -133,7 +144,7 @@ def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
         subject.leave_out(f"not kept by {column}", subject.cells[column])
     for column in drop:
         if not screening.failed(subject, {column: drop[column]}):
-            subject.leave_out(f"dropped by {column}", subject.cells[column])
+            subject.leave_out(f"{_DROPPED} {column}", subject.cells[column])
     if data.label:
         diagnosis = code(subject.cells[data.label])
         subject.label = (diagnosis in map(code, data.case)) - (diagnosis in map(code, data.control))
@@ -183,6 +194,45 @@ def _resolve_repeated_ids(roster: Roster) -> None:
         roster.report(subject, found)
 
 
+def _check_drop_is_clear(roster: Roster) -> None:
+    """A scan that fails on one row must not stay in by another. Choosing a row is what `keep` is for."""
+
+    def scan(subject: Subject) -> tuple[object, ...]:
+        told = [code(value) for name, value in sorted(subject.told.items()) if VISIT.fullmatch(name)]
+        return subject.key, subject.site, subject.visit, *told
+
+    dropped = {scan(subject): subject for subject in roster.subjects if subject.reason.startswith(_DROPPED)}
+    for subject in roster.remaining() if dropped else ():
+        if other := dropped.get(scan(subject)):
+            cause = (
+                "One id has a row that `drop` leaves out and a row that it does not. Remove the wrong row, "
+                "or choose the right one with `keep`."
+            )
+            where = f"Lines {other.line} and {subject.line} of {roster.data.subjects[0]}"
+            roster.report(subject, fault(where, cause, f"Both are {subject.id}."))
+
+
+def _settle_runs(roster: Roster, found: Found) -> None:
+    for subject in roster.remaining():
+        try:
+            subject.files = found.runs(subject, roster.data)
+        except SubjectError as error:
+            roster.report(subject, error)
+    # Sessions may differ between people, unless the table has visits that they cannot be matched to.
+    free = {*roster.data.entities, *(() if found.visits.unmatched else ("ses",))}
+    roster.faults += runs.unlike_entities(roster.remaining(), free)
+    if len(roster.data.files) == 1:
+        roster.faults += runs.unlike_names(roster.remaining())
+
+
+def _name_visits(roster: Roster) -> None:
+    """Where several visits of one id take part, each is a subject with an id of its own."""
+    counts = Counter((subject.key, subject.site) for subject in roster.remaining())
+    for subject in roster.remaining():
+        if subject.visit and counts[subject.key, subject.site] > 1:
+            subject.id = visits.scan_id(subject)
+
+
 def _check_somebody_is_held_out(roster: Roster) -> None:
     """Or a misspelt value would send the test set into training."""
     data, remaining = roster.data, roster.remaining()
@@ -194,11 +244,13 @@ def _check_somebody_is_held_out(roster: Roster) -> None:
         roster.faults.append(fault(data.subjects[0], cause))
 
 
-def _check_groups_are_not_split(roster: Roster, column: str) -> None:
-    first: dict[tuple[str, str], Subject] = {}
+def _check_groups_are_not_split(roster: Roster) -> None:
+    first: dict[int | None, Subject] = {}
     for subject in roster.remaining():
-        if group := code(subject.cells[column]):
-            earlier = first.setdefault((subject.site, group), subject)
-            if screening.is_held_out(earlier, roster.data) != screening.is_held_out(subject, roster.data):
-                cause = "A group is split between training and the held-out set. Put all its members in one."
-                roster.report(subject, fault(f"{earlier.id} and {subject.id}", cause))
+        earlier = subject if subject.group is None else first.setdefault(subject.group, subject)
+        if screening.is_held_out(earlier, roster.data) != screening.is_held_out(subject, roster.data):
+            cause = (
+                "A group is split between training and the held-out set. Put all its members, and all scans "
+                "of one person, in one."
+            )
+            roster.report(subject, fault(f"{earlier.id} and {subject.id}", cause))
