@@ -16,6 +16,7 @@ from pydantic import (
 
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
 from federated.tables.cells import code
+from federated.text import column_key
 
 CACHE_FOLDER = ".federated-cache"
 
@@ -78,6 +79,8 @@ class DataSettings(Section):
     group: Column | None = None
     held_out: dict[Column, Condition] = Field(default_factory=dict)
     covariates: OneOrMore[Column] = ()
+    categorical: OneOrMore[Column] = ()  # the covariates whose numbers stand for categories
+    covariate_names: dict[Column, Column] = Field(default_factory=dict)  # from a column to the study's name
     missing: Values = ()
 
     # Who takes part
@@ -137,6 +140,10 @@ class DataSettings(Section):
                     f"'{name}' is listed twice, or is the id, site or diagnosis. Remove it from covariates."
                 )
             taken.add(code(name))
+        listed = {column_key(name) for name in self.covariates}
+        for setting in ("categorical", "covariate_names"):
+            if stray := [name for name in getattr(self, setting) if column_key(name) not in listed]:
+                raise ValueError(f"'{stray[0]}' is under {setting} but not under covariates. Add it there.")
         if not self.files and self.kind != "features":
             raise ValueError('say where the scans are, as in files = "scans/sub-{id}_*.tsv".')
         if self.high_pass and self.low_pass and self.high_pass >= self.low_pass:

@@ -14,7 +14,7 @@ from federated.atlas import Atlas
 from federated.atlas.images import is_image
 from federated.errors import InputError, SubjectError
 from federated.settings.data import Axis, DataSettings
-from federated.site.data import bids, cleaning, connectomes, matrices, regions
+from federated.site.data import cleaning, connectomes, matrices, regions
 from federated.site.data.arrays import Array, read_array
 from federated.site.data.cache import Cache
 from federated.site.data.faults import fault
@@ -70,7 +70,6 @@ class Extractor:
 
     def extract(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
         """No features, if every run is too short or nearly every region flat."""
-        bids.check_are_runs(files, self._data.entities)
         if self._data.kind == "features":
             return self._vector(files)
         if self._cache is None:
