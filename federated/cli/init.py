@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from federated.drafting import Stated, draft
+    from federated.storage.kept import write_new
 
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():
@@ -38,8 +39,7 @@ def run(args: Namespace) -> int:
     stated = Stated(args.id, args.site, args.label, args.case, args.control, args.atlas, args.one_site)
     drafted = draft(args.table.absolute(), (args.folder or args.table.parent).absolute(), out.parent, stated)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("x", encoding="utf-8", errors="replace") as file:
-        file.write(drafted.text)
+    write_new(out, drafted.text.encode(errors="replace"))
     steps = [*drafted.to_do, f"Run: federated check {out}"]
     say(f"Wrote {out}. Next:", *(f"- {step}" for step in steps))
     return 0

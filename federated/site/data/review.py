@@ -35,6 +35,7 @@ class Review:
     features: dict[Subject, NDArray[np.float32]] = field(default_factory=dict)
     facts: dict[Subject, Facts] = field(default_factory=dict)
     faults: list[SubjectError] = field(default_factory=list)
+    feature_names: list[str] = field(default_factory=list)  # where the features are the columns of tables
 
     @property
     def included(self) -> list[Subject]:
@@ -95,7 +96,7 @@ def _read_files(review: Review, extractor: Extractor, track: Track) -> None:
 def _read_tables(review: Review) -> None:
     subjects = review.included
     values, names, review.faults = read_features(review.roster.data, subjects)
-    digest = regions.digest(names)
+    review.feature_names, digest = names, regions.digest(names)
     for subject, row in zip(subjects, values, strict=True):
         review.features[subject] = row
         review.facts[subject] = Facts(names=digest, runs=feature_fingerprints(row))
