@@ -82,7 +82,7 @@ def write_scans(folder: Path, scans: int, volumes: int, rng: np.random.Generator
 def spheres(paths: list[Path], atlas: Atlas) -> None:
     def ours() -> list[np.ndarray]:
         signals = RegionSignals(atlas, RADIUS)
-        return [signals.read(path)[0] for path in paths]
+        return [signals.read(path).values for path in paths]
 
     def theirs() -> list[np.ndarray]:
         masker = NiftiSpheresMasker(atlas.centres, radius=RADIUS, standardize=None, reports=False).fit()

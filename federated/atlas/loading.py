@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from federated.atlas.atlas import Atlas
 from federated.atlas.built_in import BUILT_IN
 from federated.atlas.centres import read_centres
-from federated.atlas.images import is_image, networks_at, read_label_image
+from federated.atlas.images import is_cifti, is_image, networks_at, read_label_image
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
 from federated.text import did_you_mean
@@ -19,7 +19,7 @@ from federated.text import did_you_mean
 def load_atlas(
     spec: str | Path | ArrayLike | Atlas, base: Path = Path(), *, networks: str | Path | None = None
 ) -> Atlas:
-    """`spec` is a built-in name, a table of centres, a label image or a regions × 3 array.
+    """`spec` is a built-in name, a table of centres, a NIfTI or CIFTI label image, or a regions × 3 array.
 
     `networks` is a label image, such as Yeo's, that gives each region its network.
     Relative paths start at `base`.
@@ -49,6 +49,10 @@ def _named(spec: str | Path, base: Path) -> Atlas:
             f"The atlas {path} does not exist. Give a table of centres, a label image or one of: "
             f"{', '.join(BUILT_IN)}.{did_you_mean(path.name, BUILT_IN)}"
         )
+    if is_cifti(path):
+        from federated.atlas.cifti import read_dlabel
+
+        return read_dlabel(path)
     return read_label_image(path) if is_image(path) else read_centres(path)
 
 

@@ -32,7 +32,9 @@ def atlas_digest(atlas: Atlas | None) -> bytes:
         _rounded(atlas.volume.affine),
     ]
     centres = None if atlas.centres is None else _rounded(atlas.centres)
-    return digest("atlas", [centres, atlas.names, atlas.labels, volume])
+    cifti = atlas.grayordinates.arrays() if atlas.grayordinates else []
+    parcels = [hashlib.sha256(np.rint(1e4 * part).astype("<i8").tobytes()).hexdigest() for part in cifti]
+    return digest("atlas", [centres, atlas.names, atlas.labels, volume, *parcels])
 
 
 def _rounded(millimetres: np.ndarray) -> object:

@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 2  # raise it whenever the same files and settings would give other features
+from federated.storage import write_file
+from federated.storage.private import restrict
+
+FORMAT = 3  # raise it whenever the same files and settings would give other features
 
 
 class Cache:
@@ -20,6 +23,10 @@ class Cache:
     def __init__(self, folder: Path, recipe: bytes) -> None:
         self._folder = folder
         self._recipe = hashlib.sha256(recipe)
+        with suppress(OSError):
+            if folder.stat().st_mode & 0o077:  # a folder of the user's own, which others may enter
+                for entry in folder.glob("*.edges"):
+                    restrict(entry)
 
     def stamp(self, files: Sequence[Path]) -> list[Any]:
         """Take it before reading the files. The change time shows even an edit that restores the date."""
@@ -50,7 +57,7 @@ class Cache:
             if not self._folder.exists():
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (self._folder / ".gitignore").write_text("*\n")
-            self._entry(files).write_bytes(_checksum(content) + content)
+            write_file(self._entry(files), _checksum(content) + content, durable=False)
 
     def _entry(self, files: Sequence[Path]) -> Path:
         name = self._recipe.copy()

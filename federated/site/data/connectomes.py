@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
 
 from federated.maths.edges import MATRIX_SHRINKAGE, lower_triangle, shrunk_spectrum
 from federated.settings.data import Connectivity
@@ -52,6 +51,11 @@ def from_correlations(runs: Sequence[Floats], flat: NDArray[np.bool_], measure: 
     return _connectome(matrix, flat, measure, MATRIX_SHRINKAGE)
 
 
+def from_weights(runs: Sequence[Floats]) -> NDArray[np.float32]:
+    """Counts or other values that are used as they are. Several runs are averaged."""
+    return np.mean([run.take(lower_triangle(len(run))) for run in runs], axis=0).astype(np.float32)
+
+
 def _standardised(series: Floats, dtype: type[np.floating]) -> Floats:
     centred = series - series.mean(axis=0, dtype=np.float64)
     centred *= np.sqrt(len(series) / np.einsum("ij,ij->j", centred, centred))
@@ -60,6 +64,8 @@ def _standardised(series: Floats, dtype: type[np.floating]) -> Floats:
 
 def _shrunk_precision(series: Floats) -> Floats:
     """A multiple of the inverse of the shrunk correlations. Only the lower triangle is filled."""
+    from scipy.linalg import blas, lapack
+
     volumes, regions = series.shape
     gram = series.T @ series if volumes >= regions else series @ series.T  # the smaller of the two
     shrinkage = _ledoit_wolf(series, float(np.vdot(gram, gram)))

@@ -17,14 +17,15 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from federated.atlas import Atlas
-from federated.atlas.images import MAX_VOXELS, labels_at
-from federated.site.data import bids
+from federated.atlas.images import MAX_VOXELS, has_position, is_cifti, is_dense, labels_at
+from federated.site.data import bids, cifti
+from federated.site.data.arrays import Array
 from federated.site.data.faults import fault
 
 MAX_VOLUMES = 50_000
 _CHUNK_BYTES = 4 << 20
 _DAMAGE: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
-_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+_SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}  # by NIfTI's code for the unit of time
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,20 @@ class RegionSignals:
         self._radius = radius
         self._last: tuple[bytes, _Members] | None = None
 
-    def read(self, path: Path) -> tuple[NDArray[np.float64], float | None]:
-        """Time × regions, with NaN for a region outside the image; and the header's repetition time."""
+    def read(self, path: Path) -> Array:
+        """Time × regions, with NaN for a region outside the image."""
+        if is_cifti(path) and not is_dense(path):
+            raise fault(
+                path, 'A CIFTI file is parcellated already. Set kind = "timeseries" or "correlation".'
+            )
+        if is_dense(path) != (self._atlas.grayordinates is not None):
+            cause = (
+                "The atlas does not suit a scan. Give a .dlabel.nii atlas for CIFTI scans, and only for them."
+            )
+            raise fault(path, cause)
         with _damage_reported(path):
+            if is_dense(path):
+                return cifti.parcel_means(path, self._atlas)
             image = _open(path)
             members = self._members(image.shape[:3], image.affine)
             if 2 * np.count_nonzero(members.sizes) < self._atlas.n_regions:
@@ -62,13 +74,13 @@ class RegionSignals:
                 raise fault(path, cause, f"It covers {np.count_nonzero(members.sizes)} regions.")
             with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
                 series = np.concatenate([members.means(chunk) for chunk in _chunks(file, image.dataobj)])
-        step = float(image.header.get_zooms()[3]) * _SECONDS.get(image.header.get_xyzt_units()[1], 0)
-        return series * image.dataobj.slope + image.dataobj.inter, step or None
+        return Array(series * image.dataobj.slope + image.dataobj.inter, t_r=_repetition_time(image.header))
 
     def _members(self, shape: tuple[int, ...], affine: NDArray[np.float64]) -> _Members:
         grid = np.array(shape).tobytes() + affine.tobytes()
         if self._last is None or self._last[0] != grid:
             if self._atlas.volume is None:
+                assert self._atlas.centres is not None
                 members = _spheres(self._atlas.centres, self._radius, shape, affine)
             else:
                 members = _parcels(self._atlas, shape, affine)
@@ -94,12 +106,17 @@ def _open(path: Path) -> Any:
         raise fault(path, "An image is not a 4-D scan. Check `files`.", f"It has shape {shape}.")
     if math.prod(shape[:3]) > MAX_VOXELS or shape[3] > MAX_VOLUMES:
         raise fault(path, f"A scan has over {MAX_VOXELS:,} voxels or {MAX_VOLUMES:,} volumes. Check `files`.")
-    placed = image.header["sform_code"] or image.header["qform_code"]
-    if not placed or not abs(np.linalg.det(image.affine)) > 0 or bids.in_native_space(path):
+    if not has_position(image) or bids.in_native_space(path):
         raise fault(
             path, "An image is not in MNI space, or its header has no position. Use normalised scans."
         )
     return image
+
+
+def _repetition_time(header: Any) -> float | None:
+    """Without a unit, the size tells: no scan takes a volume in under 50 ms, or in over 50 s."""
+    step = float(header["pixdim"][4])
+    return step * _SECONDS.get(int(header["xyzt_units"]) & 0x38, 1 if step < 50 else 1e-3) or None
 
 
 def _chunks(file: IO[bytes], stored: Any) -> Iterator[NDArray[Any]]:

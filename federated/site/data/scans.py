@@ -1,8 +1,7 @@
 """From one subject's files to that subject's features."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +11,12 @@ from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.atlas.images import is_image
-from federated.errors import InputError, SubjectError
-from federated.settings.data import Axis, DataSettings
-from federated.site.data import cleaning, connectomes, matrices, regions
+from federated.errors import InputError
+from federated.settings.data import DataSettings
+from federated.site.data import cleaning, connectomes, layout, matrices, regions
 from federated.site.data.arrays import Array, read_array
 from federated.site.data.cache import Cache
+from federated.site.data.companions import CompanionFinder
 from federated.site.data.faults import fault
 from federated.site.data.features import missing_numbers
 from federated.site.data.fingerprints import feature_fingerprints, fingerprint
@@ -25,10 +25,9 @@ if TYPE_CHECKING:
     from federated.site.data.nifti import RegionSignals
 
 _RECIPE = {
-    *("kind", "variable", "radius", "connectivity", "min_volumes"),
+    *("kind", "variable", "regions_in", "radius", "connectivity", "log", "min_volumes"),
     *("confounds", "max_fd", "high_pass", "low_pass", "t_r", "detrend"),
 }
-_FILES_TO_PROBE = 20
 
 
 @dataclass
@@ -43,14 +42,18 @@ class Facts:
     short_runs: int = 0
     like_correlation: bool = False
     shrinkage: float = 0.0  # that the correlations still need, before a logarithm is taken
+    assumed: str = ""  # the layout of the site's other files, if reading these rested on it
 
 
 @dataclass(frozen=True)
 class _Run:
-    values: NDArray[np.floating]  # time × regions or regions × regions, in the atlas's order
+    values: NDArray[
+        np.floating
+    ]  # time × regions or regions × regions, in the atlas's order; empty if too short
     stored_regions: int
     names: str = ""
     like_correlation: bool = False
+    by_others: bool = False
 
 
 class Extractor:
@@ -59,13 +62,16 @@ class Extractor:
     def __init__(
         self, data: DataSettings, atlas: Atlas | None, files: Sequence[Path], cache: Path | None
     ) -> None:
-        """`files` are all the site's: they show which way a square time series lies."""
+        """`files` are all the site's: they show how a time series lies that does not show it itself."""
         if data.kind == "nifti" and atlas is None:
             raise InputError('Scans need an atlas. Put atlas = "grid", or a file of your own, above [data].')
         self._data, self._atlas = data, atlas
-        self._site_axis = data.regions_in or self._probe_axis(files)
+        self._layout = layout.Layout(
+            data.regions_in, atlas, data.min_volumes, lambda: layout.sample(files, self._array)
+        )
+        self._companions = CompanionFinder(data)
         self._cache = Cache(cache, self._recipe()) if cache and data.kind != "features" else None
-        readers: dict[str, Callable[[Path], _Run | None]] = {"nifti": self._image, "timeseries": self._series}
+        readers: dict[str, Callable[[Path], _Run]] = {"nifti": self._image, "timeseries": self._series}
         self._read = readers.get(data.kind, self._matrix)
 
     def extract(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
@@ -74,18 +80,22 @@ class Extractor:
             return self._vector(files)
         if self._cache is None:
             return self._connectome(files)
-        others = [other for path in files for other in cleaning.companions(path, self._data)]
+        others = [other for path in files for other in self._companions.of(path).files()]
         stamp = self._cache.stamp([*files, *others])
         if found := self._cache.get(files, stamp):
-            return found[0], Facts(**found[1])
+            facts = Facts(**found[1])
+            if not facts.assumed or facts.assumed == repr(self._layout.usual):
+                return found[0], facts
         edges, facts = self._connectome(files)
         self._cache.put(files, stamp, edges, asdict(facts))
         return edges, facts
 
     def _connectome(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
-        read = [run for path in files if (run := self._read(path))]
+        tried = [self._read(path) for path in files]
+        read = [run for run in tried if run.values.size]
         runs = {fingerprint(run.values): run for run in read}  # a copy of a run is not another run
         facts = Facts(runs=list(runs), short_runs=len(files) - len(read))
+        facts.assumed = repr(self._layout.usual) if any(run.by_others for run in tried) else ""
         if not runs:
             return np.empty(0, np.float32), facts
         if len({(run.values.shape[1], run.names) for run in read}) > 1:
@@ -99,6 +109,8 @@ class Extractor:
         facts.like_correlation = all(run.like_correlation for run in read)
         if facts.regions - facts.flat < 2:
             return np.empty(0, np.float32), facts
+        if self._data.kind == "matrix":
+            return connectomes.from_weights(values), facts
         compute = connectomes.from_series if are_series else connectomes.from_correlations
         edges, facts.shrinkage = compute(values, flat, self._data.connectivity)
         return edges, facts
@@ -109,35 +121,37 @@ class Extractor:
         return read_array(path, self._data.variable)
 
     def _matrix(self, path: Path) -> _Run:
-        stored, names = matrices.square(self._array(path), path)
-        places, digest = regions.arrange(names, len(stored), self._atlas, path)
+        stored, namings = matrices.square(self._array(path), path)
+        places, digest = regions.arrange(namings, len(stored), self._atlas, path)
         matrix = np.zeros((self._width(places),) * 2)
-        matrix[np.ix_(places, places)] = matrices.correlations(
-            stored, path, fisher_z=self._data.kind == "fisher_z"
+        matrix[np.ix_(places, places)] = matrices.connections(
+            stored, path, self._data.kind, log=self._data.log
         )
         return _Run(matrix, len(places), digest, matrices.looks_like_correlation(stored))
 
-    def _series(self, path: Path) -> _Run | None:
+    def _series(self, path: Path) -> _Run:
         array = self._array(path)
-        stored = array.values
-        if matrices.is_symmetric(stored):
-            raise fault(path, 'A time series is a symmetric matrix. Set kind = "correlation" or "fisher_z".')
-        axis = self._data.regions_in or regions.region_axis(array, self._atlas) or self._site_axis
-        if (axis or regions.usual_axis(array, self._atlas, path)) == "rows":
-            array = Array(stored.T, array.index, array.header)
-        places, digest = regions.arrange(array.header, array.values.shape[1], self._atlas, path)
-        series = np.full((len(array.values), self._width(places)), np.nan)
-        series[:, places] = array.values
-        cleaned = cleaning.clean(series, path, self._data)
-        return None if cleaned is None else _Run(cleaned, len(places), digest)
+        if matrices.is_matrix(array):
+            cause = 'A time series is a symmetric matrix. Set kind = "correlation", "fisher_z" or "matrix".'
+            raise fault(path, cause)
+        array, by_others = self._layout.upright(array, path)
+        places, digest = regions.arrange(array.headers, array.values.shape[1], self._atlas, path)
+        if not np.array_equal(places, np.arange(self._width(places))):
+            series = np.full((len(array.values), self._width(places)), np.nan)
+            series[:, places] = array.values
+            array = replace(array, values=series)
+        return _Run(self._cleaned(array, path), len(places), digest, by_others=by_others)
 
-    def _image(self, path: Path) -> _Run | None:
-        series, t_r = self._signals.read(path)
-        cleaned = cleaning.clean(series, path, self._data, t_r)
-        return None if cleaned is None else _Run(cleaned, series.shape[1])
+    def _image(self, path: Path) -> _Run:
+        array = self._signals.read(path)
+        return _Run(self._cleaned(array, path), array.values.shape[1])
+
+    def _cleaned(self, array: Array, path: Path) -> NDArray[np.floating]:
+        cleaned = cleaning.clean(array, path, self._data, self._companions.of(path))
+        return array.values[:0] if cleaned is None else cleaned
 
     def _vector(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
-        array = self._array(files[0])
+        array = self._array(files[0]).without_margin()
         if len(files) > 1 or min(array.values.shape) > 1:
             cause = (
                 "Features need one file for each subject, with one row or column. Check `files` and `kind`."
@@ -157,20 +171,13 @@ class Extractor:
     def _width(self, places: NDArray[np.intp]) -> int:
         return len(places) if self._atlas is None else self._atlas.n_regions
 
-    def _probe_axis(self, files: Sequence[Path]) -> Axis | None:
-        if self._data.kind == "timeseries" and self._atlas is not None:
-            for path in files[:: len(files) // _FILES_TO_PROBE + 1]:
-                with suppress(SubjectError):  # reported when the file's turn comes
-                    if axis := regions.region_axis(self._array(path), self._atlas):
-                        return axis
-        return None
-
     def _recipe(self) -> bytes:
         """Everything but the files that the features depend on."""
-        parts = [self._data.model_dump_json(include=_RECIPE), self._data.regions_in, self._site_axis]
+        parts = [self._data.model_dump_json(include=_RECIPE)]
         arrays: list[NDArray[np.number]] = []
         if atlas := self._atlas:
             parts.append(repr((atlas.names, atlas.labels, atlas.volume and atlas.volume.values.shape)))
-            arrays += [atlas.centres]
+            arrays += [] if atlas.centres is None else [atlas.centres]
             arrays += [atlas.volume.values, atlas.volume.affine] if atlas.volume else []
+            arrays += atlas.grayordinates.arrays() if atlas.grayordinates else []
         return repr(parts).encode() + b"".join(array.tobytes() for array in arrays)

@@ -87,8 +87,8 @@ def test_named_rows_and_columns_are_sorted_into_the_atlas_order(folder):
 def test_runs_are_averaged_as_fisher_z(folder):
     other = np.corrcoef(series(1).T)
     folder.table([1])
-    folder.write("scans/1_a.npy", R)
-    folder.write("scans/1_b.npy", other)
+    folder.write("scans/1_run-1.npy", R)
+    folder.write("scans/1_run-2.npy", other)
     expected = np.tanh((edges(Z) + np.arctanh(edges(other))) / 2)
     np.testing.assert_allclose(
         folder.load(kind="correlation", files="scans/{id}_*").features, [expected], atol=1e-6

@@ -38,7 +38,7 @@ def test_spheres_agree_with_nilearn(tmp_path, monkeypatch, name, stored):
     header = nibabel.Nifti1Header(endianness=stored[0])
     header.set_data_dtype(stored)
     nibabel.Nifti1Image(noise(), AFFINE, header).to_filename(tmp_path / name)
-    found, _ = RegionSignals(SPHERES, 6).read(tmp_path / name)
+    found = RegionSignals(SPHERES, 6).read(tmp_path / name).values
     np.testing.assert_allclose(found, nilearns_spheres(tmp_path / name), rtol=1e-6)
 
 
@@ -50,7 +50,7 @@ def test_parcels_on_another_grid_agree_with_nilearn(tmp_path):
     labels = np.random.default_rng(1).choice([0, 3, 7, 20], (20, 24, 18)).astype(np.int16)
     image = save_image(tmp_path / "atlas.nii.gz", labels, from_matvec(2 * np.eye(3), [-18.5, -22.5, -14.5]))
     scan = save_image(tmp_path / "a.nii", noise(), AFFINE)
-    found, _ = RegionSignals(load_atlas(image), 6).read(scan)
+    found = RegionSignals(load_atlas(image), 6).read(scan).values
     np.testing.assert_allclose(
         found, NiftiLabelsMasker(image, standardize=None).fit_transform(scan), rtol=1e-5
     )
