@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.settings.data import Axis
+from federated.settings.data import Axis, Kind
 from federated.site.data.faults import fault
 
 MAX_VALUES = 25_000_000
@@ -25,6 +25,7 @@ class Array:
     headers: tuple[Names, ...] = ()  # each names every column; a file may have words and label numbers
     indexes: tuple[Names, ...] = ()  # and each of these every row
     regions_in: Axis | None = None  # of a time series, if the format fixes it
+    kind: Kind | None = None  # likewise, of a matrix
     t_r: float | None = None  # if the file states it
     # What a text file leaves open:
     margin: int = 0  # so many columns at the left are empty, and may be only separators

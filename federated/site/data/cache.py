@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from federated.storage import write_file
@@ -66,4 +66,4 @@ class Cache:
 
 
 def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little")
+    return isal_zlib.crc32(content).to_bytes(4, "little")

@@ -69,6 +69,8 @@ class CompanionFinder:
                 for name in sorted(os.listdir(folder)):  # noqa: PTH208
                     if name.endswith(_ENDINGS) and not name.startswith("."):
                         by_first.setdefault((_scope(folder / name) or [""])[0], []).append(folder / name)
+        if not self._listed[folder]:
+            return []
         own = set(_parts(scan))
         found = [path for first in (*sorted(own), "") for path in self._listed[folder].get(first, ())]
         fitting = [path for path in found if own.issuperset(_scope(path))]

@@ -1,6 +1,7 @@
 """What a sample of the subjects' files proves about them, for drafting a study."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,11 +70,10 @@ def look_inside(paths: Sequence[Path]) -> Contents:
         return Contents("features")
     found = []
     for path, array in arrays.items():
-        try:
-            stored = matrices.square(array, path)[0]
-            found.append((*matrices.off_diagonal(stored, path), stored.diagonal()))
-        except SubjectError:
-            continue
+        with suppress(SubjectError):
+            found.append(matrices.off_diagonal(matrices.square(array, path)[0], path))
+    if all(array.kind for array in arrays.values()):
+        return Contents(next(iter(arrays.values())).kind, arrays)
     if 2 * len(found) > len(arrays):
         return Contents(_kind_of_matrices(found), arrays)
     shapes = [array.values.shape for array in arrays.values()]
@@ -82,25 +82,26 @@ def look_inside(paths: Sequence[Path]) -> Contents:
     return Contents("timeseries" if is_series else None, arrays)
 
 
-def _kind_of_matrices(found: list[tuple[matrices.Matrix, matrices.Matrix, np.ndarray]]) -> Kind | None:
-    """Each is its values off the diagonal, the known part of its diagonal, and all of that."""
+def _kind_of_matrices(found: list[tuple[matrices.Matrix, matrices.Matrix]]) -> Kind | None:
+    """Each is its values off the diagonal, and what is known of the diagonal."""
 
     def most(votes: list[bool]) -> bool:
         return 2 * sum(votes) > len(votes)  # `check` names the odd ones
 
-    can_be_r = most([not matrices.not_correlations(values, known) for values, known, _ in found])
-    can_be_z = most([not matrices.not_fisher_z(values, known) for values, known, _ in found])
-    largest = max(np.abs(values).max() for values, _, _ in found)
+    can_be_r = most([not matrices.not_correlations(values, known) for values, known in found])
+    can_be_z = most([not matrices.not_fisher_z(values, known) for values, known in found])
+    largest = max(np.abs(values).max() for values, _ in found)
     if not can_be_r and not can_be_z:
         return "matrix"
-    if can_be_r and most([known.size > 0 and np.allclose(known, 1, atol=0.01) for _, known, _ in found]):
+    if can_be_r and most([known.size > 0 and np.allclose(known, 1, atol=0.01) for _, known in found]):
         return "correlation"
-    if can_be_z and most([bool(np.isinf(diagonal).any()) for _, _, diagonal in found]):
+    if can_be_z and most([bool(np.isinf(known).any()) for _, known in found]):
         return "fisher_z"
     # Otherwise only the values tell: no signals can have a matrix of correlations with a negative eigenvalue.
-    if largest > 1.002 and can_be_z and most([_is_possible(np.tanh(values)) for values, _, _ in found]):
+    beyond_r = largest > 1.002 or most([known.size > 0 and known.min() > 2 for _, known in found])
+    if can_be_z and beyond_r and most([_is_possible(np.tanh(values)) for values, _ in found]):
         return "fisher_z"
-    if _NEAR_ONE < largest < 1.002 and can_be_r and most([_is_possible(values) for values, _, _ in found]):
+    if can_be_r and largest > _NEAR_ONE and most([_is_possible(values) for values, _ in found]):
         return "correlation"
     return None
 

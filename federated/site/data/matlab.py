@@ -118,4 +118,4 @@ def _named_by_conn(path: Path, array: Array) -> Array:
     found = matlab.loadmat(path, variable_names=["names", "names2"], squeeze_me=True)
     names: list[Names] = [tuple(map(str, np.ravel(found[key]))) for key in ("names", "names2")]
     fits = tuple(map(len, names)) == array.values.shape
-    return Array(array.values, (names[1],), (names[0],)) if fits else array
+    return Array(array.values, (names[1],), (names[0],), kind="fisher_z") if fits else array

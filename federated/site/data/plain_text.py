@@ -5,8 +5,11 @@ NumPy. Its grammar is strict: whatever it does not accept is left to the general
 """
 
 import csv
+import io
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +21,18 @@ from federated.site.data.arrays import Names
 from federated.tables.rows import Row, split_lines
 
 _LARGEST = 32 << 20  # bytes; the parser needs several times as much
+_LONGEST = 100_000  # lines
 _HEAD = 8  # lines
 _MISSING = (b"n/a", b"nan", b"NaN", b"NA")
 _STAND_IN = b"9e307"  # JSON has no NaN
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.parser = simdjson.Parser()  # which keeps its buffers for the next file
+
+
+_own = _PerThread()
 
 
 @dataclass(frozen=True)
@@ -39,27 +51,35 @@ class PlainText:
                 content = path.read_bytes() if path.stat().st_size < limit else b""
         except (OSError, EOFError, isal_zlib.error):
             return None
-        lines = content.split(b"\n", limit >> 8) if len(content) < limit else []
-        if lines and not lines[-1]:
+        lines = list(islice(io.BytesIO(content), _LONGEST))
+        if len(content) == limit or len(lines) == _LONGEST:
+            return None
+        while lines and not lines[-1].strip(b"\r\n"):
             lines.pop()
-        if len(lines) <= _HEAD or b"\n" in lines[-1]:
+        if len(lines) <= _HEAD:
             return None
         return cls(lines, next((mark for mark in (b"\t", b";", b",") if mark in lines[-1]), b" "))
 
     def head(self, is_data: Callable[[Row, Row], bool]) -> list[Row]:
         """The rows down to the first that is data, and then the last. Empty if there is no such row."""
-        text = (line.decode("utf-8-sig") for line in (self.lines[-1], *self.lines[:_HEAD]))
         rows: list[Row] = []
         try:
-            for row in split_lines(text, self.separator.decode()):
-                if row.line != len(rows) + 1 or not any(map(str.strip, row.cells)):
+            last = Row(len(self.lines), self._cells(self.lines[-1]))
+            for number, line in enumerate(self.lines[:_HEAD], 1):
+                rows.append(Row(number, self._cells(line)))
+                if not any(map(str.strip, rows[-1].cells)):
                     break
-                rows.append(row)
-                if len(rows) > 1 and is_data(row, rows[0]):
-                    return [*rows[1:], rows[0]]
+                if is_data(rows[-1], last):
+                    return [*rows, last]
         except (UnicodeDecodeError, csv.Error):
             pass
         return []
+
+    def _cells(self, line: bytes) -> list[str]:
+        text, separator = line.decode("utf-8-sig").rstrip("\r\n"), self.separator.decode()
+        if '"' in text or "\r" in text or separator == " ":
+            return next(split_lines([text], separator)).cells
+        return text.split(separator)
 
     def columns(self, start: int, names: int) -> tuple[list[Names], NDArray[np.float64]] | None:
         """From line `start` on: the first `names` columns as text, and the others as numbers."""
@@ -80,23 +100,29 @@ class PlainText:
 
 
 def _parse(lines: list[bytes], separator: bytes) -> NDArray[np.float64]:
-    strays = (b"[",) if separator == b"," else (b"[", b",")
-    end = b" \r" + separator
-    lines = [line.lstrip(b" ").rstrip(end) for line in lines]
-    if any(stray in line for stray in strays for line in lines):
-        raise ValueError
-    block = b"[[%b]]" % b"],[".join(lines)
+    if separator == b" " or lines[-1].rstrip(b"\r\n").endswith(separator):
+        lines = [line.lstrip(b" ").rstrip(b" \r\n" + separator) for line in lines]
+    block = bytearray(b"]%b[" % separator).join([b"[[" + lines[0], *lines[1:-1], lines[-1] + b"]]"])
+    if separator != b"," and b"," in block:
+        raise ValueError("decimal commas")
     has_words = b"a" in block or b"A" in block
     for word in _MISSING if has_words else ():
         block = block.replace(word, _STAND_IN)
-    text = np.frombuffer(block, np.uint8)
     if separator != b",":
+        text = np.frombuffer(block, np.uint8)
         breaks = text == ord(separator)
         if separator == b" ":
             breaks[1:] &= ~breaks[:-1]  # the first of each run of spaces
-        text = text + breaks.view(np.uint8) * np.uint8((ord(",") - ord(separator)) % 256)
-    rows = simdjson.Parser().parse(text.data)
-    if len(set(map(len, rows))) > 1:
-        raise ValueError
-    values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(lines), -1)
-    return np.where(values == float(_STAND_IN), np.nan, values)
+        steps = breaks.view(np.uint8)
+        steps *= (ord(",") - ord(separator)) % 256
+        text += steps
+    rows = _own.parser.parse(block)
+    try:
+        if len(rows) != len(lines) or len(widths := set(map(len, rows))) > 1:
+            raise ValueError("rows of several lengths")
+        values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(lines), widths.pop())
+    finally:
+        del rows  # the parser cannot be used again while anything refers to its last document
+    if has_words or values[0, 0] == float(_STAND_IN):
+        return np.where(values == float(_STAND_IN), np.nan, values)
+    return values

@@ -1,7 +1,7 @@
 """From one subject's files to that subject's features."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -87,7 +87,7 @@ class Extractor:
             if not facts.assumed or facts.assumed == repr(self._layout.usual):
                 return found[0], facts
         edges, facts = self._connectome(files)
-        self._cache.put(files, stamp, edges, asdict(facts))
+        self._cache.put(files, stamp, edges, vars(facts))
         return edges, facts
 
     def _connectome(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:

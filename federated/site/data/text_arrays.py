@@ -94,7 +94,7 @@ def _without_margin(rows: list[Row]) -> tuple[list[Row], int]:
 
 def _with_gaps(array: Array, lines: list[int], blank: dict[int, bool]) -> Array:
     before, has_cells = np.searchsorted(lines, list(blank)), np.array(list(blank.values()), dtype=bool)
-    rows, empty = (tuple(before[which].tolist()) for which in (has_cells, ~has_cells))
+    rows, empty = (tuple(before[which].tolist()) for which in (has_cells, ~has_cells & (before < len(lines))))
     double_spaced = set(empty) >= set(range(1, len(lines)))
     return replace(array, blank_rows=rows, empty_lines=() if double_spaced else empty)
 
@@ -170,7 +170,7 @@ def _text_columns(rows: Sequence[Row]) -> int:
 
 
 def _header(cells: Sequence[str]) -> list[str]:
-    names = [cell.strip() for cell in cells[: _filled(cells)]]
+    names = list(map(str.strip, cells[: _filled(cells)]))
     if names[:1] == ["#"]:
         return names[1:]
     if len(names) > 1 and is_comment(names[0]) and not is_comment(names[1]):  # as numpy.savetxt writes it
@@ -236,7 +236,7 @@ def _as_names(values: NDArray[np.float64]) -> list[str]:
 
 def _is_numbering(values: NDArray[np.float64], cells: Sequence[str]) -> bool:
     """Whether the first row of `values`, whose text is `cells`, numbers the columns instead of being data."""
-    if min(values.shape) < 2:
+    if min(values.shape) < 2 or values[0, -1] < 0:
         return False
     corner = int(np.isfinite(values[0, :_NAMINGS]).argmax())  # the empty cells above an index
     first, rest = values[0, corner:], values[1:, corner:]
