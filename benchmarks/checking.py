@@ -71,7 +71,9 @@ def checking(setting: Setting) -> None:
             for title, step in steps.items():
                 before = _cpu_seconds()
                 seconds[title].append((timed(step)[0], _cpu_seconds() - before))
-    header(f"Checking {subjects:,} text files of {VOLUMES} × {REGIONS}", "step", "wall time", "CPU time", "ratio")
+    header(
+        f"Checking {subjects:,} text files of {VOLUMES} × {REGIONS}", "step", "wall time", "CPU time", "ratio"
+    )
     medians = np.median(list(seconds.values()), axis=1)
     for title, (wall, cpu) in zip(steps, medians, strict=True):
         row(title, f"{wall:.2f} s", f"{cpu:.2f} s", f"{wall / medians[0, 0]:.2f}")

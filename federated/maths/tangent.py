@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.linalg only when it is used
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from federated.errors import InputError
 from federated.maths.compiled import kernel
@@ -43,7 +43,7 @@ def positive_definite(edges: np.ndarray, shrinkage: np.ndarray | None, further: 
     floor = _LEAST_EIGENVALUE * np.eye(regions)
     for folded in matrices:
         matrix = unfold(folded).astype(np.float64)
-        _, failed = lapack.dpotrf((matrix - floor).T, overwrite_a=True, clean=False)
+        _, failed = scipy.linalg.lapack.dpotrf((matrix - floor).T, overwrite_a=True, clean=False)
         if failed:
             spectrum, vectors = shrunk_spectrum(matrix)
             folded[:] = fold((vectors * spectrum) @ vectors.T)
@@ -54,9 +54,9 @@ def inverses(matrices: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArra
     """With the matrices' log-determinants."""
     inverted, log_determinants = np.empty_like(matrices), np.empty(len(matrices))
     for i, folded in enumerate(matrices):
-        factor, _ = lapack.dpotrf(unfold(folded).astype(np.float64).T, overwrite_a=True)
+        factor, _ = scipy.linalg.lapack.dpotrf(unfold(folded).astype(np.float64).T, overwrite_a=True)
         log_determinants[i] = 2 * np.log(factor.diagonal()).sum()
-        inverted[i] = fold(lapack.dpotri(factor, overwrite_c=True)[0].T)
+        inverted[i] = fold(scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0].T)
     return inverted, log_determinants
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.linalg only when it is used
 from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
 
 from federated.errors import InputError
 from federated.maths.compiled import kernel
@@ -27,7 +27,7 @@ class Gaussian:
         self._roots = np.sqrt(self.precisions)
         b = np.empty_like(prior)
         _fill_b(prior, self._roots, b)
-        self._factor, failed = lapack.dpotrf(b.T, lower=True, overwrite_a=True, clean=False)
+        self._factor, failed = scipy.linalg.lapack.dpotrf(b.T, lower=True, overwrite_a=True, clean=False)
         if failed:
             raise InputError(
                 "The covariance is too large to compute with. Use smaller variances, or subtract the mean "
@@ -40,8 +40,8 @@ class Gaussian:
 
     def solve(self, values: Vector) -> Vector:
         """(K + T⁻¹)⁻¹ values."""
-        halfway = blas.dtrsv(self._factor, self._roots * values, lower=True)
-        return self._roots * blas.dtrsv(self._factor, halfway, lower=True, trans=True)
+        halfway = scipy.linalg.blas.dtrsv(self._factor, self._roots * values, lower=True)
+        return self._roots * scipy.linalg.blas.dtrsv(self._factor, halfway, lower=True, trans=True)
 
     def weights(self, shifts: Vector) -> Vector:
         """K⁻¹ times the posterior mean. A term's shift is its precision times its mean."""
@@ -49,12 +49,14 @@ class Gaussian:
 
     def whitener(self) -> Matrix:
         """The lower triangular R with RᵀR = (K + T⁻¹)⁻¹, in Fortran's order."""
-        return np.asfortranarray(np.tril(lapack.dtrtri(self._factor, lower=True)[0]) * self._roots)
+        return np.asfortranarray(
+            np.tril(scipy.linalg.lapack.dtrtri(self._factor, lower=True)[0]) * self._roots
+        )
 
     @cached_property
     def inverse(self) -> Matrix:
         """(K + T⁻¹)⁻¹."""
-        inverse = lapack.dpotri(self._factor, lower=True)[0].T
+        inverse = scipy.linalg.lapack.dpotri(self._factor, lower=True)[0].T
         _scale_and_mirror(inverse, self._roots)
         return inverse
 

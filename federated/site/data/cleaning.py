@@ -88,7 +88,9 @@ def clean(array: Array, path: Path, data: DataSettings, beside: Companions) -> N
 
 def _has_signal(series: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Pipelines mark a censored volume by giving every region no value, or zero, or another constant."""
-    if ((series[:, 0] < series[:, -1]) | (series[:, 0] > series[:, -1])).all():  # which settles most files at once
+    if (
+        (series[:, 0] < series[:, -1]) | (series[:, 0] > series[:, -1])
+    ).all():  # which settles most files at once
         return np.ones(len(series), dtype=bool)
     varies = np.fmax.reduce(series, axis=1) > np.fmin.reduce(series, axis=1)
     return np.asarray(varies if varies.any() else np.isfinite(series).any(axis=1))

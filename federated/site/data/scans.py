@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.atlas.images import is_image
-from federated.errors import InputError
+from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
 from federated.site.data import cleaning, connectomes, layout, matrices, regions
 from federated.site.data.arrays import Array, read_array
@@ -46,6 +46,15 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Failure:
+    detail: str
+    cause: str
+
+
+Attempt = tuple[NDArray[np.float32], Facts] | Failure
+
+
+@dataclass(frozen=True)
 class _Run:
     values: NDArray[
         np.floating
@@ -67,12 +76,19 @@ class Extractor:
             raise InputError('Scans need an atlas. Put atlas = "grid", or a file of your own, above [data].')
         self._data, self._atlas = data, atlas
         self._layout = layout.Layout(
-            data.regions_in, atlas, data.min_volumes, lambda: layout.sample(files, self._array)
+            data.regions_in, atlas, data.min_volumes, partial(layout.sample, files, self._array)
         )
         self._companions = CompanionFinder(data)
         self._cache = Cache(cache, self._recipe()) if cache and data.kind != "features" else None
         readers: dict[str, Callable[[Path], _Run]] = {"nifti": self._image, "timeseries": self._series}
         self._read = readers.get(data.kind, self._matrix)
+
+    def attempt(self, files: Sequence[Path]) -> Attempt:
+        """As `extract`, but a fault is returned, without the traceback that holds the file's contents."""
+        try:
+            return self.extract(files)
+        except SubjectError as found:
+            return Failure(str(found), found.cause)
 
     def extract(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
         """No features, if every run is too short or nearly every region flat."""
