@@ -75,7 +75,7 @@ def _revoke(args: Namespace) -> None:
     """Take a site off the roster. Its certificate is then refused."""
     authority = _authority(args)
     authority.revoke(args.site)
-    _announce(authority, "Stop any study that is running, and send {} to the sites that remain.")
+    _announce(authority, "A study that is running now stops. Send {} to the sites that remain.")
 
 
 def _show(args: Namespace) -> None:

@@ -118,7 +118,7 @@ def _approvals(args: Namespace) -> None:
 
 
 def _withdraw(args: Namespace) -> None:
-    """Stop serving a study, even if it is running. Its files are kept."""
+    """Stop serving a study, even if it is running, and delete its checkpoints."""
     from federated.consortium.approvals import Approvals
     from federated.consortium.fingerprints import matches
 
@@ -128,7 +128,12 @@ def _withdraw(args: Namespace) -> None:
         raise InputError(f"No study has the hash {args.hash!r}. `federated site approvals` lists them.")
     for approval in found:
         approval.withdraw()
-    say("Withdrawn. The site answers no further request for that study.")
+    say("Withdrawn. The site answers no further request for that study, and its checkpoints are deleted.")
+    say_all(
+        f"Its list of subjects and any finished models are kept in {approval.folder}."
+        for approval in found
+        if (approval.folder / "cohort.csv").exists()
+    )
 
 
 def _preflight(args: Namespace) -> None:

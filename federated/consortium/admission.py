@@ -37,6 +37,7 @@ class Guard:
     def check(self, request: Request) -> None:
         """Hours may pass after connecting, so the data are compared just before the site reads them."""
         if self._approval.is_withdrawn():
+            self._approval.discard_work()  # which the last request may have added to
             raise InputError("Its administrator has withdrawn the approval of this study.")
         kind = request.WhichOneof("kind")
         if kind == "screening":

@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from federated.consortium.admission import admit
+from federated.consortium.approvals import Approvals
 from federated.consortium.member import Member
 from federated.engines.grpc import Credentials, Hello, serve
 from federated.engines.simulated import ENGINES
+from federated.errors import InputError
 
 
 def credentials(member: Member) -> Credentials:
@@ -22,4 +24,8 @@ def run_agent(member: Member, stop: threading.Event) -> None:
         with ENGINES[member.engine]([admit(member.path, hello)]) as engine:
             yield lambda request: engine.exchange(request)[0]
 
-    serve(member.coordinator, credentials(member), open_study, stop)
+    def tidy(is_revoked: bool) -> None:
+        with suppress(InputError, OSError):  # which opening a study reports
+            Approvals(member.folder).tidy({} if is_revoked else member.roster().keys())
+
+    serve(member.coordinator, credentials(member), open_study, stop, tidy)

@@ -1,7 +1,6 @@
 """The studies that a site has agreed to. Each approval has a folder, which also gets that study's results."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +12,13 @@ from federated.consortium.snapshot import Snapshot
 from federated.errors import InputError
 from federated.settings.site import SitePrivacySettings
 from federated.site.weights import SiteModel
+from federated.storage.checkpoints import (
+    KEPT_DAYS,
+    discard_checkpoints,
+    is_abandoned,
+    studies_with_checkpoints,
+)
+from federated.storage.failures import WriteError
 from federated.storage.kept import Versions, write_new
 
 
@@ -47,8 +53,19 @@ class Approval:
         return (self.folder / "withdrawn").exists()
 
     def withdraw(self) -> None:
-        with suppress(FileExistsError):
+        try:
             write_new(self.folder / "withdrawn", f"{datetime.now(UTC).isoformat()}\n".encode())
+        except FileExistsError:
+            pass
+        except WriteError:  # a full disk must not keep a study running
+            self.discard_work()
+            (self.folder / "withdrawn").touch()
+        self.discard_work()
+
+    def discard_work(self) -> None:
+        """What it holds of single subjects only so that an interrupted study can go on."""
+        discard_checkpoints(self.folder)
+        (self.folder / "fingerprints.txt").unlink(missing_ok=True)
 
 
 class Approvals:
@@ -66,7 +83,7 @@ class Approvals:
     def add(
         self, proposal: Proposal, study_text: bytes, cohort: Snapshot, privacy: SitePrivacySettings
     ) -> Approval:
-        """Takes the place of an earlier approval of the same study, whose checkpoints are then not used."""
+        """Takes the place of an earlier approval of the same study, whose checkpoints are deleted."""
         if earlier := self.in_force(proposal.hash()):
             earlier.withdraw()
         approval = Approval(self._folders.next())
@@ -81,6 +98,16 @@ class Approvals:
         write_new(approval.record_file, record.content(), private=True)
         return approval
 
+    def tidy(self, roster: Mapping[str, bytes]) -> None:
+        """Delete the checkpoints of studies that cannot or will not go on. `roster` has the keys in force."""
+        for approval in self:
+            if not studies_with_checkpoints(approval.folder):
+                continue
+            if approval.is_withdrawn() or approval.record().roster != roster:
+                approval.discard_work()
+            else:
+                discard_checkpoints(approval.folder, is_abandoned)
+
     def describe(self) -> Iterator[str]:
         for approval in self:
             record = approval.record()
@@ -91,6 +118,8 @@ class Approvals:
                 f"approved on {record.time:%Y-%m-%d %H:%M} UTC"
             )
             yield f"  Study: {approval.study_file}"
+            if studies_with_checkpoints(approval.folder):
+                yield f"  Unfinished. Its checkpoints stay for {KEPT_DAYS} days, unless it is withdrawn."
             yield from (f"  Model: {path}{_named(path)}" for path in sorted(approval.folder.glob("*.npz")))
 
 

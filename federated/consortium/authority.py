@@ -38,6 +38,9 @@ class Authority:
     def roster(self) -> Roster:
         return Roster.read(self.roster_file())
 
+    def has_roster(self, version: int) -> bool:
+        return self._rosters.path(version).exists()
+
     def certificate(self) -> bytes:
         return read_small(self._latest(self._certificates))
 

@@ -9,9 +9,10 @@ from federated.consortium.authority import Authority
 from federated.consortium.certificates import out_of_date
 from federated.consortium.fingerprints import atlas_digest
 from federated.consortium.proposal import Proposal
+from federated.consortium.roster import Roster
 from federated.coordinator.federation import Federation
 from federated.engines.grpc import Credentials, GrpcEngine, Hello
-from federated.errors import InputError
+from federated.errors import InputError, SiteError
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.study import StudySettings
 
@@ -45,7 +46,29 @@ def listener(proposal: Proposal) -> GrpcEngine:
                 f"`federated consortium renew` for {name}."
             )
     hello = Hello(proposal.hash(), atlas_digest(proposal.atlas), __version__)
-    return GrpcEngine(settings.listen, own, roster.sites, hello, settings.wait)
+    revocations = _Revocations(authority, roster)
+    return GrpcEngine(settings.listen, own, roster.sites, hello, settings.wait, revocations.check)
+
+
+class _Revocations:
+    """A key is revoked because its holder must hear no more, so that cannot wait for the study's end."""
+
+    def __init__(self, authority: Authority, roster: Roster) -> None:
+        self._authority, self._keys, self._version = authority, roster.keys(), roster.version
+
+    def check(self) -> None:
+        if not self._authority.has_roster(self._version + 1):
+            return
+        latest = self._authority.roster()
+        if gone := sorted(name for name, _ in self._keys.items() - latest.keys().items()):
+            raise SiteError(
+                dict.fromkeys(
+                    gone,
+                    f"Its key is not on roster {latest.version}, so the study has stopped. Send that roster "
+                    "to the sites, and propose the study again.",
+                )
+            )
+        self._version = latest.version
 
 
 def _settings(study: StudySettings) -> ConsortiumSettings:

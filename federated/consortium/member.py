@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from federated.consortium import certificates
+from federated.consortium.approvals import Approvals
 from federated.consortium.certificates import public_key
 from federated.consortium.roster import Roster
 from federated.errors import InputError
@@ -82,3 +83,4 @@ class Member:
         self.check_acceptable(roster)
         if roster != self.accepted():
             write_new(self._rosters.path(roster.version), roster.content())
+        Approvals(self.folder).tidy(roster.keys())

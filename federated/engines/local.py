@@ -18,7 +18,7 @@ class LocalEngine:
 
     def __init__(self, setups: Sequence[SiteSetup]) -> None:
         self.names = tuple(setup.name for setup in setups)
-        self.sites = [Site(setup, threads_per_site(len(setups))) for setup in setups]
+        self.sites = [Site(setup, threads_per_site(len(setups)), len(setups)) for setup in setups]
         self._turns = Turns([this_machine()] * len(setups))
         self._cleanup = ExitStack()
 

@@ -13,7 +13,9 @@ from federated.protocol.recovery_pb2 import RecallRequest
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
 from federated.site.solver import Solution
-from federated.storage.checkpoints import Checkpoints
+from federated.storage.checkpoints import Checkpoints, discard_checkpoints
+
+_BASIS = "basis"  # the name of a record, beside those of the fits
 
 
 class Fits:
@@ -49,6 +51,8 @@ class Fits:
         if not re.fullmatch(r"[a-z0-9]{1,32}", request.stage):
             raise InputError("It refuses a stage whose name is not lower-case letters and digits.")
         self._checkpoints = self._open(request.study)
+        if self._checkpoints:
+            self._checkpoints.save(_BASIS, [np.frombuffer(self.basis, dtype=np.int64)])
         self._stage, self._attempt = request.stage, request.attempt
         held = np.zeros(len(request.keys), dtype=np.int32)
         for i, (key, attempt) in enumerate(zip(request.keys, request.attempts, strict=True)):
@@ -59,9 +63,15 @@ class Fits:
         return held
 
     def forget(self, study: str) -> None:
-        if checkpoints := self._open(study):
+        """With it go the fits to data that have since changed, which may be of subjects who have left."""
+        if self._folder and (checkpoints := self._open(study)):
             checkpoints.discard()
+            discard_checkpoints(self._folder, self._is_of_other_data)
         self._checkpoints = None
+
+    def _is_of_other_data(self, study: Path) -> bool:
+        noted = self._folder and Checkpoints(self._folder, study.name).load(_BASIS)
+        return noted is not None and noted[0].tobytes() != self.basis
 
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:

@@ -41,11 +41,12 @@ if TYPE_CHECKING:
 
 
 class Site:
-    def __init__(self, setup: SiteSetup, threads: int = 1) -> None:
+    def __init__(self, setup: SiteSetup, threads: int = 1, sharing: int = 1) -> None:
+        """`sharing` is the number of sites that divide this machine's memory."""
         self.name = setup.name
         self._setup = setup
         self._policy = setup.policy  # in a comparison, with the model in hand as the approved one
-        self._threads = threads
+        self._threads, self._sharing = threads, sharing
         self._summands = Summands(setup.name, setup.identity)
         self._enrolment = Enrolment(setup)
         self._solver: SiteSolver | None = None  # of the features as they are now

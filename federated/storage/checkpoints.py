@@ -1,9 +1,12 @@
 """Small named records that outlive a crash. One that is damaged counts as missing, and its work is redone."""
 
+import re
 import shutil
 import struct
+import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,9 @@ from federated.storage.atomic import atomic_write
 from federated.storage.private import make_folder
 
 FORMAT = 1
+FOLDER = "checkpoints"
+KEPT_DAYS = 30  # since a study last finished a fit
+_NAME = re.compile("[0-9a-f]{32}")  # of a study's folder; anything else there is the user's
 _HEADER = struct.Struct("<II")  # a checksum of all that follows it, and the format
 
 
@@ -22,7 +28,7 @@ class Checkpoints:
     """The records of one study, in a folder of their own under `parent`."""
 
     def __init__(self, parent: Path, study: str) -> None:
-        self._folder = parent / "checkpoints" / study
+        self._parent, self._folder = parent, parent / FOLDER / study
 
     def save(self, name: str, arrays: Iterable[np.ndarray]) -> None:
         body = Arrays(arrays=map(pack, arrays)).SerializeToString()
@@ -49,9 +55,28 @@ class Checkpoints:
         return [unpack(array) for array in Arrays.FromString(body).arrays]
 
     def discard(self) -> None:
+        """And with them, any other study's that were abandoned."""
         shutil.rmtree(self._folder, ignore_errors=True)
-        if self._folder.parent.is_dir() and not any(self._folder.parent.iterdir()):
-            self._folder.parent.rmdir()
+        with suppress(OSError):
+            discard_checkpoints(self._parent, is_abandoned)
+
+
+def studies_with_checkpoints(parent: Path) -> list[Path]:
+    return sorted(path for path in (parent / FOLDER).glob("*") if _NAME.fullmatch(path.name))
+
+
+def is_abandoned(study: Path) -> bool:
+    return time.time() - study.stat().st_mtime > KEPT_DAYS * 86400
+
+
+def discard_checkpoints(parent: Path, is_unwanted: Callable[[Path], bool] = lambda _: True) -> None:
+    """`is_unwanted` is given each study's folder."""
+    for study in studies_with_checkpoints(parent):
+        with suppress(FileNotFoundError):  # another process was quicker
+            if is_unwanted(study):
+                shutil.rmtree(study)
+    with suppress(OSError):
+        (parent / FOLDER).rmdir()  # if it is empty
 
 
 def _checksum(version: int, body: bytes) -> int:

@@ -14,6 +14,7 @@ from federated.engines.grpc.frames import Ticket, Violation, gather, split
 from federated.engines.grpc.handshake import TOKEN_BYTES, Hello, one_line, read_greeting
 from federated.errors import InputError, SubjectError
 from federated.protocol.transport_pb2 import Join
+from federated.storage.failures import WriteError
 
 log = logging.getLogger("federated")
 
@@ -26,20 +27,32 @@ RECONSIDER_SECONDS = 2.0  # before trying again to open a study that the site re
 STOP_SECONDS = 0.5
 
 
-def serve(address: str, credentials: Credentials, open_study: OpenStudy, stop: threading.Event) -> None:
+def serve(
+    address: str,
+    credentials: Credentials,
+    open_study: OpenStudy,
+    stop: threading.Event,
+    tidy: Callable[[bool], None] = lambda is_revoked: None,
+) -> None:
     """Serve one study after another until `stop` is set. Studies are opened and run in the calling thread.
 
     If `open_study` raises InputError, the coordinator is shown why, and it is tried again now and then.
     If an answer raises, the study is opened afresh, which the coordinator takes for a restart.
+    `tidy` is called between connections, and told whether the coordinator has disowned the certificate.
     """
     with closing(_Agent(open_study, stop)) as agent:
+        tidy(False)
         while not stop.is_set():
+            is_revoked = False
             try:
                 with dial(address, credentials, "Attend") as (call, send):
                     threading.Thread(target=_cancel_on_stop, args=(call, stop), daemon=True).start()
                     agent.attend(call, send)
             except Unreachable as error:
                 agent.report(error)
+                if is_revoked := error.reason == "roster":
+                    agent.close()
+            tidy(is_revoked)
             agent.pause()
 
 
@@ -110,6 +123,9 @@ class _Agent:
             except InputError as error:
                 cause = error.cause if isinstance(error, SubjectError) else str(error)
                 self._tell(logging.WARNING, f"Not serving the coordinator's study. {error}")
+            except WriteError as error:
+                cause = error.cause
+                self._tell(logging.ERROR, f"Not serving the coordinator's study. {error}")
             except Exception as error:
                 cause = f"Unexpected {type(error).__name__}; the site's log has the detail."
                 self._tell(logging.ERROR, f"Could not open the study: {error!r}", error)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -31,6 +31,7 @@ class GrpcEngine:
     """Use as a context manager, which starts listening. The first exchange waits for the sites.
 
     `roster` has each site's certificate as PEM. `patience` is the most seconds that an exchange may take.
+    `check` is called before each request and while waiting, and may raise to end the study.
     """
 
     def __init__(
@@ -40,11 +41,12 @@ class GrpcEngine:
         roster: Mapping[str, bytes],
         hello: Hello,
         patience: float,
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         self.names = tuple(sorted(roster))
         self._listen = checked_address(listen)
         self._credentials = credentials
-        self._patience = patience
+        self._patience, self._check = patience, check
         self._seats = Seats(self.names)
         self._service = Service(roster, hello, self._seats)
         self._restarts = Restarts(_REMEDY, at_one_point=MAX_RESTARTS)
@@ -82,6 +84,7 @@ class GrpcEngine:
                 f"The study needs a message of {len(request):,} bytes, and the limit is {MAX_MESSAGE:,}. "
                 "Use an atlas with fewer regions."
             )
+        self._check()
         self._restarts.note_exchange()
         try:
             self._seats.post(request)
@@ -95,6 +98,7 @@ class GrpcEngine:
         start, told_at = time.monotonic(), 0.0
         told: dict[str, str] = {}
         while awaited := self._seats.awaited(min(LOOK_SECONDS, self._patience)):
+            self._check()
             waited = time.monotonic() - start
             if waited >= self._patience:
                 ending = f"Gave up after waiting {self._patience:g} s."

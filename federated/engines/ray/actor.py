@@ -1,11 +1,12 @@
 """What runs in a site's own process, under Ray."""
 
 import os
+import pickle
 import secrets
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from federated.engines.ray.channel import TICK, Address, Channel, listen
 from federated.engines.ray.session import REAL_HOME
 from federated.errors import InputError
 from federated.maths.threads import blas
-from federated.site.setup import SiteSetup
+from federated.storage.failures import WriteError
 from federated.storage.private import open_log
 
 
@@ -30,30 +31,36 @@ class SiteActor:
         """Every release must have this method, so that any two can tell that they differ."""
         return __version__
 
-    def open(
-        self, load: Callable[[], SiteSetup], threads: int, host: str, ports: Iterable[int]
-    ) -> tuple[Address, bytes] | str:
-        """Where to connect and with which secret, or the cause of failure. `load` may raise InputError."""
+    def open(self, host: str, ports: Iterable[int]) -> tuple[Address, bytes] | str:
+        """Where to connect and with which secret, or the cause of failure."""
         try:
-            setup = load()
+            self._listener, self._secret = listen(host, ports), secrets.token_bytes()
+        except OSError as error:
+            return f"It cannot listen for the study: {error.strerror}. Check that its ports are free."
+        return self._listener.getsockname(), self._secret
+
+    def serve(self, threads: int, sharing: int) -> str | None:
+        """Returns the cause of failure, if any. The driver first sends a `Place.load` over the channel."""
+        channel = Channel.accept(self._listener, self._secret)
+        pickled = b"".join(iter(channel.receive, b""))
+        try:
+            setup = pickle.loads(pickled)()
             _print_to(setup.log)
             from federated.site.site import Site  # only now, since Numba may look for its cache at home
 
             blas().limit(limits=1)
-            self._site = Site(setup, threads)
-            self._listener, self._secret = listen(host, ports), secrets.token_bytes()
+            self._site = Site(setup, threads, sharing)
         except InputError as error:
             return str(getattr(error, "cause", error))
+        except WriteError as error:
+            return error.cause
         except Exception as error:
             traceback.print_exception(error)
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             return f"It could not start: {cause}. Check that its folder can be written to, and see its log."
-        return self._listener.getsockname(), self._secret
-
-    def serve(self) -> None:
-        channel = Channel.accept(self._listener, self._secret)
         for work in (self._answer_all, _beat):
             threading.Thread(target=work, args=(channel,), daemon=True).start()
+        return None
 
     def _answer_all(self, channel: Channel) -> None:
         with closing(channel), suppress(OSError):

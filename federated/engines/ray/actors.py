@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from federated.engines.cores import threads_per_site
 from federated.engines.ray.link import Link, Place
 from federated.engines.restarts import Restarts
 from federated.engines.turns import Turns
@@ -46,7 +45,7 @@ def running_actors(places: Sequence[Place], wait: float, remedy: str) -> Iterato
     """Needs a Ray session. `wait` is the seconds allowed a lost site; `remedy` is for a hopeless one."""
     machines = [place.machine for place in places]
     sharing = Counter(machines)
-    links = [Link(p, threads_per_site(sharing[p.machine], p.machine.cores), wait) for p in places]
+    links = [Link(place, sharing[place.machine], wait) for place in places]
     with ExitStack() as cleanup:
         cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores
         turns = cleanup.enter_context(closing(Turns(machines)))

@@ -1,6 +1,7 @@
 """The driver's end of one site's actor: starting it, asking it, and noticing that it is lost."""
 
 import logging
+import pickle
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from federated import __version__
-from federated.engines.cores import Machine
+from federated.engines.cores import Machine, threads_per_site
 from federated.engines.ray.actor import SiteActor
 from federated.engines.ray.channel import TICK, Channel
 from federated.errors import SiteError
@@ -18,6 +19,7 @@ LONGEST_REQUEST = 24 * 3600  # seconds; a site that has a pulse may still be stu
 _WORRYING = 5  # seconds of silence
 _REMINDER = 600  # seconds between lines in the log about a site that is still working
 _FIRST_TRIES = 3
+_PART = 1 << 24  # bytes; a site's rows may be more than one message can hold
 _LEAST_TO_START = 60  # seconds allowed for starting a process, however short the wait for a lost one
 
 log = logging.getLogger("federated")
@@ -39,11 +41,13 @@ class Place:
 
 
 class Link:
-    def __init__(self, place: Place, threads: int, wait: float) -> None:
+    def __init__(self, place: Place, sharing: int, wait: float) -> None:
+        """`sharing` is the number of sites on its machine."""
         self.place = place
         self.actor: Any = None
         self.lost: str | None = "It has not started."  # why, while it has no actor
-        self._threads, self._wait = threads, wait
+        self._sharing, self._wait = sharing, wait
+        self._to_start = max(wait / 2, _LEAST_TO_START)
         self._channel: Channel | None = None
         self._closed = threading.Event()
         self._node = ""
@@ -115,7 +119,7 @@ class Link:
                 "release on every node, and start the node again."
             )
         place = self.place
-        opened = self._result(actor.open.remote(place.load, self._threads, host, place.ports))
+        opened = self._result(actor.open.remote(host, place.ports))
         if isinstance(opened, str):
             raise self._error(opened)
         try:
@@ -123,8 +127,27 @@ class Link:
         except OSError:
             host, port = opened[0]
             raise Lost(f"Its process cannot be reached at {host}:{port}; check the firewall.") from None
+        serving = actor.serve.remote(threads_per_site(self._sharing, place.machine.cores), self._sharing)
+        self._send_setup(self._channel)
+        if cause := self._result(serving):
+            raise self._error(cause)
         self._channel.waiting = self._waiting
-        self._result(actor.serve.remote())
+
+    def _send_setup(self, channel: Channel) -> None:
+        """It may hold rows, which Ray would put in an object store that its whole cluster can read."""
+
+        def waiting(silent: float) -> None:
+            self._check_open()
+            if silent > self._to_start:
+                raise Lost(f"Its process did not start within {self._to_start:g} s.")
+
+        channel.waiting, pickled = waiting, pickle.dumps(self.place.load, pickle.HIGHEST_PROTOCOL)
+        try:
+            for start in range(0, len(pickled), _PART):
+                channel.send(pickled[start : start + _PART])
+            channel.send(b"")
+        except OSError as error:
+            raise error if isinstance(error, Lost) else Lost("Its process ended while starting.") from None
 
     def _drop(self) -> None:
         import ray
@@ -168,8 +191,7 @@ class Link:
     def _result(self, call: Any) -> Any:
         import ray
 
-        seconds = max(self._wait / 2, _LEAST_TO_START)
-        for _ in range(round(seconds / TICK)):
+        for _ in range(round(self._to_start / TICK)):
             self._check_open()
             try:
                 return ray.get(call, timeout=TICK)
@@ -182,7 +204,7 @@ class Link:
                         "Python that runs Ray there, and start the node again."
                     ) from None
                 raise Lost(f"Its process ended while starting ({type(error).__name__}).") from None
-        raise Lost(f"Its process did not start within {seconds:g} s.")
+        raise Lost(f"Its process did not start within {self._to_start:g} s.")
 
     def _error(self, cause: str) -> SiteError:
         return SiteError({self.place.name: cause}, is_input_error=True)

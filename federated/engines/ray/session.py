@@ -19,6 +19,7 @@ from typing import Any
 
 import psutil
 
+from federated.errors import InputError
 from federated.hardware import available_cores
 
 NODE_LABEL = "federated/node"  # its value is the node's name
@@ -112,7 +113,6 @@ def running_node(
                 object_manager_port=NODE_PORTS[1],
                 min_worker_port=WORKER_PORTS[0],
                 max_worker_port=WORKER_PORTS[-1],
-                object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
                 include_log_monitor=False,  # type: ignore[arg-type]
                 no_monitor=True,  # the autoscaler
@@ -132,7 +132,14 @@ def quiet_ray() -> ModuleType:
     with _environment(_QUIET):
         import ray
         from ray._private import ray_constants
+        from ray._private.client_mode_hook import client_mode_should_convert
 
+    if client_mode_should_convert():  # asked first, since under Ray Client any call goes to its server
+        raise InputError(
+            "This process uses Ray Client (a ray:// address), which runs everything on another machine, so "
+            'nothing was sent. Call ray.shutdown() first, or use the "local" engine. For data that are on '
+            "a cluster's nodes, run a study file with a [cluster] table on one of them."
+        )
     if not ray.is_initialized():
         # Ray reads these when first imported, which the caller may have done already.
         ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
@@ -150,8 +157,12 @@ def using_token(token: str) -> Iterator[None]:
 
 
 def _hardware() -> dict[str, Any]:
-    # Finding a TPU leads to another metadata probe.
-    return {"num_cpus": available_cores(), "num_gpus": 0, "resources": {"TPU": 0}}
+    return {
+        "num_cpus": available_cores(),
+        "num_gpus": 0,
+        "resources": {"TPU": 0},  # finding one leads to another metadata probe
+        "object_store_memory": _OBJECT_STORE_BYTES,
+    }
 
 
 @contextmanager
