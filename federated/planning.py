@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +55,8 @@ def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model | G
     if study.data and study.data.label is None:
         raise InputError("Training needs the diagnosis. Give label, case and control under [data].")
     chosen, preparation = study.model, study.features.preparation(study.data)
+    if atlas is not None:  # whose edges are in one unit
+        preparation = replace(preparation, rescale=False)
     if chosen.classifier == "gp":
         settings = study.gp or GpSettings()
         return GpModel(**settings.model_dump()), gp_plan(study.validation.folds, preparation)

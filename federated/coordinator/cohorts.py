@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from federated.coordinator.columns import code_covariates
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, SchemaRequest, ScreeningRequest
+from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, Schema, SchemaRequest, ScreeningRequest
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release, Request
-from federated.text import column_key
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,15 @@ class Cohorts:
     n_features: int
     counts: CohortCounts
     sites: dict[str, dict[str, Any]]  # what each released
-    n_covariates: int = 0
-    covariates: tuple[str, ...] = ()  # their names as the first site wrote them, if they come from a table
+    n_covariates: int = 0  # columns, of which a covariate has one for each of its categories
+    covariates: tuple[str, ...] = ()  # their names as the first site wrote them, if they have any
     measure: str = ""
+    feature_names: tuple[str, ...] = ()
 
     def overall(self) -> dict[str, Any]:
         """As results give it."""
         about = {"features": self.n_features, "measure": self.measure, "covariates": list(self.covariates)}
+        about["feature_names"] = list(self.feature_names) or None
         return {"sites": len(self.sites), **about, **self.counts._asdict()}
 
 
@@ -34,9 +36,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
         Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
     )
     counts = CohortCounts(*totals.tolist())
-    schemas = {
-        name: release.schema for name, release in federation.releases(Request(schema=SchemaRequest())).items()
-    }
+    schemas = _schemas(federation, SchemaRequest())
     sizes = {name: schema.n_features for name, schema in schemas.items()}
     if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
         raise InputError(problem)
@@ -44,9 +44,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
         if len(values := sites_by({name: getattr(schema, field) for name, schema in schemas.items()})) > 1:
             found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
-    places = {(column_key(name), i) for each in schemas.values() for i, name in enumerate(each.covariates)}
-    if len(places) > len({name for name, _ in places}):
-        raise InputError("The sites list their covariates in different orders. Use one order under [data].")
+    coding = code_covariates(federation, schemas)
     if counts.cases in (0, counts.subjects):
         raise InputError(
             f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "
@@ -55,9 +53,20 @@ def open_cohorts(federation: Federation) -> Cohorts:
     censuses = federation.releases(Request(census=CensusRequest()))
     sites = {name: _census(release) for name, release in censuses.items()}
     first = schemas[federation.names[0]]
-    return Cohorts(
-        first.n_features, counts, sites, first.n_covariates, tuple(first.covariates), first.measure
-    )
+    n_covariates, names = len(coding.columns) or first.n_covariates, _feature_names(federation, schemas)
+    return Cohorts(first.n_features, counts, sites, n_covariates, coding.names, first.measure, names)
+
+
+def _schemas(federation: Federation, request: SchemaRequest) -> dict[str, Schema]:
+    return {name: release.schema for name, release in federation.releases(Request(schema=request)).items()}
+
+
+def _feature_names(federation: Federation, schemas: Mapping[str, Schema]) -> tuple[str, ...]:
+    """Asked for only once the digests show that all sites have the same, and that none holds an id."""
+    if not all(schema.gives_names for schema in schemas.values()):
+        return ()
+    first = _schemas(federation, SchemaRequest(feature_names=True))[federation.names[0]]
+    return tuple(first.feature_names) if len(first.feature_names) == first.n_features else ()
 
 
 def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) -> str | None:

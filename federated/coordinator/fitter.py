@@ -58,4 +58,6 @@ class Fitter:
                     self.federation, self.model, some, tol=tol, max_iter=self.max_iter, splits=splits[split]
                 )
 
+        if self.preparation.rescale:  # so that no fit to the features as given is taken for one of these
+            stage += "rescaled"
         return self.journal.fits(self.federation, stage, problems, self.model.n_features, solve_all)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.columns import rescale
 from federated.coordinator.federation import Federation
 from federated.coordinator.gp_fitter import GpFitter
 from federated.coordinator.journal import Journal
@@ -34,7 +35,7 @@ def train_gp(
     journal: Journal | None = None,
 ) -> dict[str, Any]:
     """What `training.train` does for a linear model."""
-    model.modality_of(cohorts.n_features)
+    plan = rescale(federation, cohorts.measure, plan, model.modality_of(cohorts.n_features))
     fitter = GpFitter(federation, model, cohorts.n_features, plan.preparation, journal or Journal(), "gp")
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.columns import rescale
 from federated.coordinator.confounds import confound_baseline
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
@@ -34,6 +35,7 @@ def train(
 ) -> dict[str, Any]:
     plan.check(model)
     check_sites(plan, federation.n_sites)
+    plan = rescale(federation, cohorts.measure, plan)
     fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):

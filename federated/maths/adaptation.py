@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from federated.errors import InputError
 from federated.maths.loss_steps import dual_step
 from federated.maths.losses import LOSSES, ClassWeight, class_weights
+from federated.maths.scaling import reciprocal
 
 PULL = 10.0  # cautious: a weaker one corrects an offset sooner, but harms a model that suits the site
 _GAP = 1e-7  # for each subject
@@ -28,8 +29,9 @@ def adapt(
     loss: str = "hinge",
     class_weight: ClassWeight = None,
     pull: float = PULL,
+    scales: np.ndarray | None = None,
 ) -> tuple[NDArray[np.float64], float]:
-    """The new weights and intercept. `labels` are +1 and -1."""
+    """The new weights and intercept. `labels` are +1 and -1. `scales` are those of `Transform`."""
     if not 0 < pull < np.inf:
         raise InputError(f"The pull must be a positive number; got {pull}.")
     if len(np.unique(labels)) < 2:
@@ -41,13 +43,14 @@ def adapt(
     before, centre = rows @ weights[support] + intercept, rows.mean(axis=0)
     if not before.any():
         return weights.copy(), intercept
-    rows -= centre
+    gain = 1.0 if scales is None else reciprocal(scales[support])
+    rows = (rows - centre) * gain
     reach = np.vdot(rows, rows) / len(rows)
     give = before.var() / reach / pull if reach else 0.0
     offset_give = np.mean(before**2) / pull
     shares = class_weights(signs, class_weight)
     multipliers = _multipliers(give * rows @ rows.T + offset_give, before, signs, shares, loss)
-    adapted, change = weights.copy(), give * multipliers @ rows
+    adapted, change = weights.copy(), give * multipliers @ rows * gain
     adapted[support] += change
     return adapted, float(intercept + offset_give * multipliers.sum() - centre @ change)
 

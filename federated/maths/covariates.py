@@ -1,11 +1,65 @@
-"""Linear effects of covariates, from sums in which each site is centred on its own mean. NaN is missing."""
+"""Covariates as columns of numbers, and their linear effects within sites. NaN is missing."""
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 CODINGS = ("words", "0 and 1", "1 and 2", "only 1", "other numbers")
+DIGEST_BYTES = 4
+MOST_CATEGORIES = 100
+
+
+def digest(category: str | float) -> int:
+    """What stands for a category in messages and saved models. It is never 0, which is a missing value."""
+    text = category if isinstance(category, str) else f"{category + 0.0:.12g}"
+    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:DIGEST_BYTES]) or 1
+
+
+# Fixed, so that a column of these alone is one column of 0 and 1 at any site.
+WORD_CODES = {"m": 0.0, "f": 1.0, "n": 0.0, "y": 1.0}
+TWO_WORDS = tuple(map(digest, WORD_CODES))
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A study's covariates in order. One with categories becomes a column of 0 and 1 for each."""
+
+    names: tuple[str, ...]
+    categories: tuple[tuple[int, ...], ...]  # the digests of each one's
+
+    @classmethod
+    def plain(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(names), ((),) * len(names))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The covariate that each column is of."""
+        pairs = zip(self.names, self.categories, strict=True)
+        return tuple(name for name, categories in pairs for _ in categories or [0])
+
+    def to_json(self) -> dict[str, list[int]]:
+        return dict(zip(self.names, map(list, self.categories), strict=True))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, list[int]]) -> Self:
+        if any(len(categories) > MOST_CATEGORIES for categories in stored.values()):
+            raise ValueError("a covariate has too many categories")
+        return cls(tuple(stored), tuple(tuple(map(int, categories)) for categories in stored.values()))
+
+
+def common(digests: NDArray[np.int64], least: int) -> NDArray[np.int64]:
+    """The categories that at least so many have."""
+    found, counts = np.unique(digests[digests != 0], return_counts=True)
+    return found[counts >= least]
+
+
+def label(names: Sequence[str], place: int) -> str:
+    """How a message calls a covariate."""
+    return f"Covariate '{names[place]}'" if names else f"Covariate {place + 1}"
 
 
 def codings(covariates: np.ndarray, in_words: Sequence[int]) -> NDArray[np.int64]:
@@ -18,14 +72,14 @@ def codings(covariates: np.ndarray, in_words: Sequence[int]) -> NDArray[np.int64
     return found
 
 
-def clash(summed_codings: np.ndarray) -> str | None:
+def clash(summed_codings: np.ndarray, names: Sequence[str] = ()) -> str | None:
     """Sex as M and F, as 0 and 1 and as 1 and 2 cannot be matched up: no table says which is which."""
-    for place, counts in enumerate(summed_codings, 1):
+    for place, counts in enumerate(summed_codings):
         words, from_zero, from_one, only_one, others = counts > 0
         if words and (from_zero or from_one or only_one or others):
-            return f"Covariate {place} is written in words at one site and in numbers at another."
+            return f"{label(names, place)} is written in words at one site and in numbers at another."
         if from_zero and from_one and not others:
-            return f"Covariate {place} is written as 0 and 1 at one site and as 1 and 2 at another."
+            return f"{label(names, place)} is written as 0 and 1 at one site and as 1 and 2 at another."
     return None
 
 

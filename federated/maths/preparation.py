@@ -1,6 +1,6 @@
 """Which features are learnt from the training subjects."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -19,6 +19,7 @@ class Preparation:
     combat: bool = False
     covariates_only: bool = False  # the covariates take the place of the features; this needs no sum
     shrinkage: float = 0.0  # the share of the way to the identity that `tangent` first moves every matrix
+    rescale: bool = False  # features in mixed units, last. It is learnt once, not for each fold
 
     def __post_init__(self) -> None:
         if not isinstance(self.shrinkage, Real) or not 0 <= self.shrinkage <= MOST_SHRINKAGE:
@@ -29,7 +30,12 @@ class Preparation:
             raise InputError("shrinkage is for tangent features. Turn tangent on, or leave shrinkage out.")
 
     def __bool__(self) -> bool:
-        return any(astuple(self))
+        """Whether anything is learnt for each fold."""
+        return any(astuple(replace(self, rescale=False)))
+
+    def may_rescale(self, measure: str) -> bool:
+        """Only ready-made features can be in mixed units. Rows that were handed over have no measure."""
+        return self.rescale and measure in ("", "features") and not (self.tangent or self.standardize)
 
     def describe(self) -> dict[str, Any]:
         """As results give it."""
@@ -41,6 +47,11 @@ class Preparation:
             raise InputError(
                 f"Tangent features are made from correlations, not from {connectivity}. "
                 "Remove connectivity under [data]."
+            )
+        if self.tangent and connectivity in ("matrix", "log_matrix"):
+            raise InputError(
+                'Tangent features are made from correlations, not from kind = "matrix". Remove tangent under '
+                "[features]."
             )
         if (self.remove_covariates or self.covariates_only) and not n_covariates:
             raise InputError(

@@ -1,16 +1,18 @@
 """What was learnt from the training subjects, as steps that treat any subject alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from federated.errors import InputError
 from federated.maths import combat, tangent
-from federated.maths.covariates import CODINGS, clash, codings
+from federated.maths.covariates import CODINGS, TWO_WORDS, Coding, clash, codings, digest, label
 from federated.maths.edges import regions_of
+from federated.maths.scaling import reciprocal
 from federated.maths.threads import blas
+from federated.text import column_key
 
 LEAST_AT_NEW_SITE = 10  # subjects from whom ComBat may estimate a site's location and scale
 _FAR = 25  # standard deviations; age in months, or in the place of motion, is further
@@ -26,6 +28,73 @@ class Rows:
     covariates: np.ndarray | None = None
     shrinkage: np.ndarray | None = None
     covariates_in_words: tuple[int, ...] = ()
+    covariate_names: tuple[str, ...] = ()
+    categories: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """The rows are sorted. If they are all one run, a view of the features will do."""
+        chosen = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+        arrays = {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        parts: dict[str, Any] = {name: np.ascontiguousarray(array[chosen]) for name, array in arrays.items()}
+        return replace(self, **parts)
+
+    @property
+    def n_covariates(self) -> int:
+        return 0 if self.covariates is None else self.covariates.shape[1]
+
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        """The covariates' names. Categories are agreed by name, so unnamed columns then get one."""
+        if self.covariate_names or self.categories is None:
+            return self.covariate_names
+        return tuple(f"column {place + 1}" for place in range(self.n_covariates))
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        """Where these covariates stand. Columns without names are taken to be in that order."""
+        if not self.covariate_names and self.n_covariates == len(names):
+            return list(range(len(names)))
+        own = {column_key(name): place for place, name in enumerate(self.known_as)}
+        if missing := [name for name in names if column_key(name) not in own]:
+            given = ", ".join(self.covariate_names) or self.n_covariates or "none"
+            raise InputError(
+                f"The model needs {len(names)} covariates ({', '.join(names)}), and '{missing[0]}' is not "
+                f"among those given ({given}). They are matched by name: rename the column, or in a study "
+                "file list it under `covariates` and `covariate_names`."
+            )
+        return [own[column_key(name)] for name in names]
+
+    def coded(self, coding: Coding) -> "Rows":
+        """With the coding's columns. A category that it lacks is a missing value."""
+        places = self.places(coding.names)
+        if self.covariates is None:
+            return self
+        values, digests, in_words = [], [], []
+        for name, place, categories in zip(coding.names, places, coding.categories, strict=True):
+            if categories:
+                own = self._digests(place, name, categories)
+                values += [np.where(np.isin(own, categories), own == each, np.nan) for each in categories]
+                digests += [own] * len(categories)
+                in_words += [True] * len(categories)
+            else:
+                values.append(self.covariates[:, place])
+                digests.append(np.zeros(len(self.features), dtype=np.int64))
+                in_words.append(place in self.covariates_in_words)
+        words = tuple(np.flatnonzero(in_words).tolist())
+        return Rows(
+            self.features, np.stack(values, 1), self.shrinkage, words, coding.columns, np.stack(digests, 1)
+        )
+
+    def _digests(self, place: int, name: str, categories: tuple[int, ...]) -> np.ndarray:
+        if self.categories is not None and place in self.covariates_in_words:
+            return self.categories[:, place]
+        assert self.covariates is not None
+        own = np.array([0 if np.isnan(value) else digest(value) for value in self.covariates[:, place]])
+        if own.any() and not np.isin(own, categories).any():
+            raise InputError(
+                f"Covariate '{name}' is written in numbers here, and none is a category of the study's. "
+                "Write it alike everywhere or, if the numbers are categories, list it under `categorical`."
+            )
+        return own
 
 
 @dataclass(frozen=True)
@@ -61,22 +130,24 @@ class Regression:
         }
 
     def apply(self, rows: Rows) -> np.ndarray:
-        given = 0 if rows.covariates is None else rows.covariates.shape[1]
+        given, names, in_words = rows.n_covariates, rows.covariate_names, list(rows.covariates_in_words)
         if rows.covariates is None or given != len(self.means):
             raise InputError(
                 f"The model needs {len(self.means)} covariates, but {given} are given. Give those that it "
                 f"was trained with, in the same order. Their means were {self._listing()}."
             )
-        if problem := clash(self.codings + codings(rows.covariates, rows.covariates_in_words)):
+        written = codings(rows.covariates, in_words)
+        written[in_words, 0] = 1  # even if no word has a code
+        if problem := clash(self.codings + written, names):
             raise InputError(f"{problem} Write it as the sites that trained the model did.")
         offsets = np.nan_to_num(rows.covariates - self.means)
-        if (
-            far := (self.deviations > 0) & (np.median(np.abs(offsets), axis=0) > _FAR * self.deviations)
-        ).any():
+        far = (self.deviations > 0) & (np.median(np.abs(offsets), axis=0) > _FAR * self.deviations)
+        far[in_words] = False
+        if far.any():
             raise InputError(
-                f"Covariate {far.argmax() + 1} is over {_FAR} standard deviations from the study's mean, too "
-                "far for its effect to be removed. Check the covariates' order and units: in the study their "
-                f"means are {self._listing()}."
+                f"{label(names, int(far.argmax()))} is over {_FAR} standard deviations from the study's "
+                "mean, too far for its effect to be removed. Check the covariates' order and units: in the "
+                f"study their means are {self._listing()}."
             )
         return rows.features - (offsets @ self.slopes).astype(_precision(rows))
 
@@ -93,10 +164,7 @@ class Scaling:
         return dict.fromkeys((field.name for field in fields(self)), (width,))
 
     def apply(self, rows: Rows) -> np.ndarray:
-        return _shifted(rows, self.mean, self._reciprocal())
-
-    def _reciprocal(self) -> np.ndarray:
-        return 1 / np.where(self.deviation > 0, self.deviation, np.inf)
+        return _shifted(rows, self.mean, reciprocal(self.deviation))
 
 
 @dataclass(frozen=True)
@@ -111,7 +179,9 @@ class Combat(Scaling):
             raise InputError("ComBat needs at least 2 training subjects at each site. Leave the site out.")
         varies = self.deviation > 0
         centre, gain = self.mean.astype(np.float64), np.zeros(len(varies))
-        locations, variances = combat.site_effects(((features - centre) * self._reciprocal())[:, varies])
+        locations, variances = combat.site_effects(
+            ((features - centre) * reciprocal(self.deviation))[:, varies]
+        )
         centre[varies] += locations * self.deviation[varies]
         gain[varies] = variances**-0.5
         return SiteCombat(self.mean, self.deviation, centre, gain)
@@ -154,6 +224,14 @@ def checked_step(name: str, arrays: Mapping[str, np.ndarray], width: int) -> Ste
 @dataclass(frozen=True)
 class Transform:
     steps: tuple[Step, ...] = ()
+    feature_names: tuple[str, ...] = ()  # if the features are the columns of tables
+    coding: Coding | None = None  # if the covariates have names
+    # What features in mixed units were divided by in training. Weights outside it have that folded in.
+    scales: np.ndarray | None = None
+
+    def per_unit(self, model: np.ndarray) -> np.ndarray:
+        """Weights as they were fitted, and then the intercept, for the features that `apply` gives."""
+        return model if self.scales is None else model * np.append(reciprocal(self.scales), 1)
 
     @property
     def needs_covariates(self) -> bool:
@@ -173,35 +251,63 @@ class Transform:
             )
         return np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.steps else rows.features
 
+    def unseen_categories(self, rows: Rows) -> dict[str, int]:
+        """For each covariate, how many of the rows have a category whose effect was not learnt."""
+        if not (self.coding and self.needs_covariates) or rows.categories is None:
+            return {}
+        known = zip(self.coding.names, rows.places(self.coding.names), self.coding.categories, strict=True)
+        counts = {
+            name: int((~np.isin(rows.categories[:, place], [0, *(categories or TWO_WORDS)])).sum())
+            for name, place, categories in known
+        }
+        return {name: count for name, count in counts.items() if count}
+
     def for_new_site(self) -> "Transform":
         """Without anything of a single site. ComBat then estimates from the rows that it is given."""
-        return Transform(
-            tuple(Combat(s.mean, s.deviation) if isinstance(s, SiteCombat) else s for s in self.steps)
-        )
+        steps = (Combat(s.mean, s.deviation) if isinstance(s, SiteCombat) else s for s in self.steps)
+        return replace(self, steps=tuple(steps))
 
     def at_site(self, rows: Rows) -> "Transform":
         """With ComBat's estimates taken from these rows, so that later subjects can come one at a time."""
         steps = list(self.steps)
         for i, step in enumerate(steps):
             if isinstance(step, Combat):
-                steps[i] = step.at_site(Transform(self.steps[:i])._features(rows))
-        return Transform(tuple(steps))
+                steps[i] = step.at_site(replace(self, steps=self.steps[:i])._features(rows))
+        return replace(self, steps=tuple(steps))
 
     def _features(self, rows: Rows) -> np.ndarray:
+        if self.coding and self.needs_covariates:
+            rows = rows.coded(self.coding)
         for step in self.steps:
             rows = replace(rows, features=step.apply(rows))
         return rows.features
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {f"{NAMES[type(s)]}.{key}": array for s in self.steps for key, array in vars(s).items()}
+        arrays = {f"{NAMES[type(s)]}.{key}": array for s in self.steps for key, array in vars(s).items()}
+        return arrays if self.scales is None else arrays | {"scales": self.scales}
+
+    def names(self) -> dict[str, Any]:
+        """All that is not in `arrays`, for writing as JSON."""
+        covariates = self.coding.to_json() if self.coding and self.needs_covariates else None
+        return {"feature_names": list(self.feature_names) or None, "covariates": covariates}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], width: int) -> Self:
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], width: int, names: Mapping[str, Any] | None = None
+    ) -> Self:
         grouped: dict[str, dict[str, np.ndarray]] = {}
-        for label, array in arrays.items():
-            name, key = label.split(".")
-            grouped.setdefault(name, {})[key] = array
-        return cls(tuple(checked_step(n, grouped[n], width) for n in sorted(grouped, key=list(STEPS).index)))
+        for entry in arrays.keys() - {"scales"}:
+            name, key = entry.split(".")
+            grouped.setdefault(name, {})[key] = arrays[entry]
+        steps = tuple(checked_step(n, grouped[n], width) for n in sorted(grouped, key=list(STEPS).index))
+        features, covariates = (names and names.get(part) for part in ("feature_names", "covariates"))
+        if features and len(features) != width:
+            raise ValueError("it does not name every feature")
+        scales = arrays.get("scales")
+        if scales is not None and not (scales.shape == (width,) and np.isfinite(scales).all()):
+            raise ValueError(f"its scales do not fit {width} features")
+        coding = Coding.from_json(covariates) if covariates else None
+        return cls(steps, tuple(map(str, features or ())), coding, scales)
 
 
 def _precision(rows: Rows) -> np.dtype:

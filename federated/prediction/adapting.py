@@ -8,8 +8,8 @@ import numpy as np
 from federated.errors import InputError
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.losses import LOSSES
-from federated.prediction.saved import NO_MEAN_MODEL, features_for, files_for, load_models
-from federated.site.data import load_cohort, site_names
+from federated.prediction.saved import NO_MEAN_MODEL, cohort_for, features_for, files_for, load_models
+from federated.site.data import site_names
 from federated.site.setup import ONLY_SITE, Files
 from federated.site.weights import SiteModel
 
@@ -36,7 +36,7 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
             f"as in keep = {{ {files.data.site!r} = {site!r} }}."
         )
     own = _harmonised(replace(mean, site=site), files)
-    cohort = load_cohort(files.data, files.atlas, site, workspace=None)
+    cohort = cohort_for(own, files, site, labelled=True)
     trains = np.ones(len(cohort.ids), dtype=bool) if cohort.held_out is None else ~cohort.held_out
     labels = cohort.labels[trains]
     weights, intercept = adapt(
@@ -47,6 +47,7 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
         loss=loss,
         class_weight=mean.settings.get("class_weight"),
         pull=pull,
+        scales=mean.transform.scales,
     )
     about = {"pull": pull, "cases": int((labels > 0).sum()), "controls": int((labels < 0).sum())}
     adapted = replace(
@@ -65,6 +66,6 @@ def _harmonised(model: SiteModel, files: Files) -> SiteModel:
     """ComBat needs no diagnosis, so it learns the site from every scan that `predict` would read."""
     if not model.transform.estimates_site:
         return model
-    everyone = load_cohort(files.data, files.atlas, model.site, workspace=None, labelled=False)
+    everyone = cohort_for(model, files, model.site, labelled=False)
     features_for(model, everyone, model.site)  # which refuses too few subjects, or other features
     return replace(model, transform=model.transform.at_site(everyone.rows))

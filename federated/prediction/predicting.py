@@ -14,6 +14,7 @@ from federated.maths.decisions import decisions
 from federated.prediction.saved import (
     NO_MEAN_MODEL,
     Saved,
+    cohort_for,
     features_for,
     files_for,
     load_models,
@@ -21,7 +22,6 @@ from federated.prediction.saved import (
 )
 from federated.progress import Progress, no_progress
 from federated.site.cohort import Cohort
-from federated.site.data import load_cohort
 from federated.site.data.fingerprints import feature_fingerprints
 from federated.site.data.roster import draw_up
 from federated.site.gp_file import SavedGp
@@ -62,7 +62,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
         predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
-        cohort = load_cohort(files.data, files.atlas, name, workspace=None, labelled=False)
+        cohort = cohort_for(saved, files, name, labelled=False)
         if saved.transform.estimates_site:
             logging.getLogger("federated").warning(
                 "ComBat is estimated from these %d scans. Unless they are a typical mix of cases and "

@@ -17,22 +17,30 @@ class OpenRequest(_message.Message):
     def __init__(self, screening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class SchemaRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("feature_names",)
+    FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    feature_names: bool
+    def __init__(self, feature_names: bool = ...) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "measure")
+    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "covariates_in_words", "gives_names", "feature_names", "measure")
     N_FEATURES_FIELD_NUMBER: _ClassVar[int]
     NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
     N_COVARIATES_FIELD_NUMBER: _ClassVar[int]
     COVARIATES_FIELD_NUMBER: _ClassVar[int]
+    COVARIATES_IN_WORDS_FIELD_NUMBER: _ClassVar[int]
+    GIVES_NAMES_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
     n_features: int
     names_digest: str
     n_covariates: int
     covariates: _containers.RepeatedScalarFieldContainer[str]
+    covariates_in_words: _containers.RepeatedScalarFieldContainer[str]
+    gives_names: bool
+    feature_names: _containers.RepeatedScalarFieldContainer[str]
     measure: str
-    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., measure: _Optional[str] = ...) -> None: ...
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., covariates_in_words: _Optional[_Iterable[str]] = ..., gives_names: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., measure: _Optional[str] = ...) -> None: ...
 
 class CensusRequest(_message.Message):
     __slots__ = ()

@@ -42,8 +42,8 @@ class _Study(NamedTuple):
 class Adherence:
     """A study's baseline on the covariates alone is a part of it, with a model and a plan of its own."""
 
-    def __init__(self, approved: Approved, roster: Collection[str] | None) -> None:
-        self._roster = roster
+    def __init__(self, approved: Approved, roster: Collection[str] | None, measure: str = "") -> None:
+        self._roster, self._measure = roster, measure
         model, plan = approved.model, approved.plan
         if isinstance(model, GpModel):
             self._main = _Study(model, plan, [])
@@ -73,6 +73,10 @@ class Adherence:
                 yield "inference", begin.inference == model.inference
                 yield "modalities", tuple(begin.modalities) == tuple(model.modalities)
                 yield "folds", _has_split(plan, begin.split)
+            case "columns", _:
+                yield "when columns are settled", n_features > 0
+                if request.columns.WhichOneof("kind") in ("squares", "scales"):
+                    yield "rescale", plan.preparation.may_rescale(self._measure)
             case "preparation", _:
                 yield from self._preparation_terms(request)
             case "search", _ if not all(

@@ -1,7 +1,7 @@
 """One site's subjects, ready for training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +29,17 @@ class Cohort:
     # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
     names_digest: str = ""
     connectivity: str = "correlation"
-    covariates_in_words: tuple[int, ...] = ()  # the columns that the table gives as M and F, or yes and no
+    covariates_in_words: tuple[int, ...] = ()  # the columns that hold text or categories
+    covariate_names: tuple[str, ...] = ()
+    categories: NDArray[np.int64] | None = None  # as `covariates`: each category's digest, or else 0
+    feature_names: tuple[str, ...] = ()  # if the features are the columns of tables
+    names_hold_ids: bool = False  # so that they must stay at the site
+
+    @property
+    def public_names(self) -> tuple[str, ...]:
+        return () if self.names_hold_ids else self.feature_names
 
     @property
     def rows(self) -> Rows:
         """All that learnt features may depend on."""
-        return Rows(self.features, self.covariates, self.shrinkage, self.covariates_in_words)
+        return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})

@@ -7,7 +7,7 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema
+from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest
 from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
@@ -75,14 +75,22 @@ class Enrolment:
         self.is_open = True
         return np.array(self._counts(), dtype=np.int64)
 
-    def schema(self) -> Schema:
+    def schema(self, request: SchemaRequest) -> Schema:
         cohort, source = self.cohort, self._setup.source
+        covariates = cohort.rows.known_as
+        has_atlas = not isinstance(source, Cohort) and source.atlas is not None
+        names = () if has_atlas else cohort.public_names
         return Schema(
             measure="" if isinstance(source, Cohort) else source.measure,
-            covariates=() if isinstance(source, Cohort) else source.data.covariates,
+            covariates=covariates,
+            covariates_in_words=[
+                name for i, name in enumerate(covariates) if i in cohort.covariates_in_words
+            ],
+            gives_names=bool(names),
+            feature_names=names if request.feature_names else (),
             n_features=cohort.features.shape[1],
             names_digest=cohort.names_digest,
-            n_covariates=0 if cohort.covariates is None else cohort.covariates.shape[1],
+            n_covariates=cohort.rows.n_covariates,
         )
 
     def census(self) -> Census:

@@ -56,6 +56,7 @@ class SavedGp:
             name: getattr(self, name) for name in ("settings", "columns", "site", "measure", "names_digest")
         }
         about = {"format": FORMAT, "classifier": "gp", "arrays": sorted(arrays), **texts}
+        about |= self.transform.names()
         np.savez(file, allow_pickle=False, about=np.array(json.dumps(about)), **arrays)
 
     @classmethod
@@ -78,7 +79,7 @@ class SavedGp:
                 about["measure"],
                 about["names_digest"],
                 centres,
-                Transform.from_arrays(arrays, width),
+                Transform.from_arrays(arrays, width, about),
             )
 
 

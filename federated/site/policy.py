@@ -33,7 +33,7 @@ SUMS_WITHOUT_A_SITE = Output("Sums over all sites but one", (), _all("leave_out"
 OUTPUTS = (
     Output("Keys for masking", ("masking",), _all(ALWAYS), before_open=True),
     Output("Which fits it has kept", ("recall", "forget", "comparison"), _all(ALWAYS)),
-    Output("Sums that describe the cohort", ("screening", "open"), _all(ALWAYS), before_open=True),
+    Output("Sums that describe the cohort", ("screening", "open", "columns"), _all(ALWAYS), before_open=True),
     Output(
         "The solver's sums", ("solver", "spread", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)
     ),

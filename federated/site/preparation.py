@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from federated.errors import InputError
 from federated.maths import covariates, tangent
 from federated.maths.preparation import Preparation, least_left_out
-from federated.maths.transform import Combat, Rows, Tangent, Transform, checked_step
+from federated.maths.transform import Combat, Rows, Step, Tangent, Transform, checked_step
 from federated.protocol.arrays import unpack
 from federated.protocol.layout import FINAL
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.cohort import Cohort
+from federated.site.columns import Columns
 from federated.site.policy import UNKNOWN
 
 
@@ -40,15 +41,23 @@ class Preparer:
     def __init__(
         self, cohort: Cohort, training_rows: Callable[[int], NDArray[np.bool_]], min_count: int
     ) -> None:
-        self.features: np.ndarray = cohort.features
-        self.transform = Transform()
-        self._read = self._rows = cohort.rows
+        self.columns = Columns(cohort, lambda: training_rows(FINAL), min_count)
+        self._rows = cohort.rows
+        self._hold(cohort.features, ())
         self._matrices = _Matrices(self._read, 0.0)
         self._connectivity = cohort.connectivity
         self._training_rows, self._min_count = training_rows, min_count
         self._split, self._sites, self._sits_out = FINAL, 1, False
         self._served: dict[bytes, NDArray[np.bool_]] = {}
         self._last_pass: tuple[np.ndarray, np.ndarray] | None = None  # its whitening and its logarithms
+
+    @property
+    def _read(self) -> Rows:
+        return self.columns.rows
+
+    def _hold(self, features: np.ndarray, steps: tuple[Step, ...]) -> None:
+        self._steps = steps
+        self.features, self.transform = self.columns.finish(features, Transform(steps))
 
     def handle(self, request: PreparationRequest, sits_out: bool = False) -> list[np.ndarray]:
         """A site that sits out adds nobody to the sums, and harmonises itself as a new site would."""
@@ -75,22 +84,22 @@ class Preparer:
         raise InputError(UNKNOWN)
 
     def _begin(self, request: PreparationRequest.Begin, sits_out: bool) -> None:
-        self._rows, self.features, self.transform = self._read, self._read.features, Transform()
+        self._rows = self._read
+        self._hold(self._read.features, ())
         self._split, self._sites, self._sits_out = request.split, request.sites, sits_out
         self._last_pass = None
-        given = self._read.covariates
         wanted = Preparation(
             tangent=request.tangent,
             remove_covariates=request.covariates,
             covariates_only=request.covariates_only,
             shrinkage=request.shrinkage,
         )
-        wanted.check(self._connectivity, 0 if given is None else given.shape[1])
+        wanted.check(self._connectivity, self._read.n_covariates)
         if request.tangent and request.shrinkage != self._matrices.shrinkage:
             self._matrices = _Matrices(self._read, request.shrinkage)
-        if request.covariates_only and given is not None:
-            trains = np.ones(len(given), dtype=bool) if sits_out else self._training_rows(request.split)
-            self.features = covariates.standardised(given, trains)
+        if request.covariates_only:
+            trains = self._training_rows(request.split) | sits_out
+            self.features = covariates.standardised(self._without_rare_categories(trains), trains)
 
     @property
     def _trains(self) -> NDArray[np.bool_]:
@@ -126,8 +135,16 @@ class Preparer:
         return [np.array([found.squared_norms]), *(matrix.astype(np.float32) for matrix in matrices)]
 
     def _covariates(self) -> NDArray[np.float64]:
+        return self._without_rare_categories(self._trains)[self._trains]
+
+    def _without_rare_categories(self, trains: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Leaving out only their column would not do, since the other categories' columns add up to it."""
         assert self._read.covariates is not None
-        return self._read.covariates[self._trains]
+        values = self._read.covariates.copy()
+        for place, digests in enumerate(() if self._read.categories is None else self._read.categories.T):
+            is_rare = ~np.isin(digests, [0, *covariates.common(digests[trains], self._min_count)])
+            values[is_rare, place] = np.nan
+        return values
 
     def _covariate_sums(self) -> list[np.ndarray]:
         values = self._covariates()
@@ -152,8 +169,7 @@ class Preparer:
             step = step.at_site(self._rows.features if self._sits_out else self._rows.features[self._trains])
         features: np.ndarray = self._project(step) if isinstance(step, Tangent) else step.apply(self._rows)
         self._rows = replace(self._rows, features=features)
-        self.features = np.ascontiguousarray(features, dtype=np.float32)
-        self.transform = Transform((*self.transform.steps, step))
+        self._hold(np.ascontiguousarray(features, dtype=np.float32), (*self._steps, step))
 
     def _project(self, step: Tangent) -> NDArray[np.float32]:
         """The last pass has done the training subjects already."""

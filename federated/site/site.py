@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from federated.errors import InputError, SubjectError
-from federated.maths.products import scatter
+from federated.maths.scaling import mean_squares
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.kinds import kind_of
@@ -27,7 +27,7 @@ from federated.site.enrolment import Enrolment
 from federated.site.evaluation import Evaluation
 from federated.site.fits import Fits
 from federated.site.limits import check_limits
-from federated.site.policy import OUTPUT_OF, UNKNOWN, Withheld
+from federated.site.policy import OUTPUT_OF, UNKNOWN, Approved, Withheld
 from federated.site.preparation import Preparer
 from federated.site.setup import SiteSetup
 from federated.site.solver import SiteSolver
@@ -51,8 +51,7 @@ class Site:
         self._enrolment = Enrolment(setup)
         self._solver: SiteSolver | None = None  # of the features as they are now
         self._roster = setup.identity.roster if setup.identity else None
-        approved = setup.policy.approved
-        self._adherence = Adherence(approved, self._roster) if approved else None
+        self._adherence = self._adherence_to(setup.policy.approved)
         self._audit = Audit(setup.audit, setup.study)
 
     def answer(self, message: bytes) -> bytes:
@@ -75,6 +74,10 @@ class Site:
         cohort = self._cohort if self._enrolment.is_open else self._setup.source
         return cohort.features.size if isinstance(cohort, Cohort) else np.inf
 
+    def _adherence_to(self, approved: Approved | None) -> Adherence | None:
+        measure = "" if isinstance(source := self._setup.source, Cohort) else source.measure
+        return Adherence(approved, self._roster, measure) if approved else None
+
     def _admit(self, request: Request, message: bytes) -> None:
         """A request that is refused here changes nothing at the site."""
         # Combing a search's rounds takes a twentieth of its time, which a simulation can save.
@@ -94,7 +97,7 @@ class Site:
             case "masking":
                 return self._summands.handle(request.masking)
             case "schema":
-                return Reply(release=Release(schema=self._enrolment.schema()))
+                return Reply(release=Release(schema=self._enrolment.schema(request.schema)))
             case "census":
                 return Reply(release=Release(census=self._enrolment.census()))
             case "site_scores":
@@ -114,6 +117,9 @@ class Site:
             case "preparation":
                 self._solver = None
                 return self._preparer.handle(request.preparation, sits_out)
+            case "columns":
+                self._solver = None
+                return self._preparer.columns.handle(request.columns)
             case "spread":
                 return [self._spread(request.spread.split)]
             case "solver":
@@ -192,8 +198,7 @@ class Site:
     def _begin_model(self, name: str) -> None:
         """Nothing of the last model remains to be asked for under this one's rules."""
         self._policy = self._policy.for_model(name, len(self._roster) if self._roster else None)
-        if self._policy.approved:
-            self._adherence = Adherence(self._policy.approved, self._roster)
+        self._adherence = self._adherence_to(self._policy.approved)
         self._solver = None
         for part in ("fits", "_gp"):
             self.__dict__.pop(part, None)
@@ -211,7 +216,7 @@ class Site:
 
     def _spread(self, split: int) -> np.ndarray:
         rows = self._evaluation.training_rows(split)
-        return np.array([rows.sum() - 1, scatter(self._preparer.features, rows)])
+        return np.array([rows.sum() - 1, mean_squares(self._preparer.features[rows])])
 
     def _predict_as_new_site(self, request: AsNewSiteRequest) -> None:
         if request.site == self.name:
@@ -219,26 +224,29 @@ class Site:
             self._evaluation.record_as_new_site(self._preparer.features @ mean[:-1] + mean[-1])
 
     def _weights(self) -> Release:
-        final, learnt = self.fits.final, self._preparer.transform.arrays()
-        transform = {name: pack(array) for name, array in learnt.items()}
-        return Release(weights=pack(np.append(final.weights, final.intercept)), transform=transform)
+        final, learnt = self.fits.final, self._preparer.transform
+        return Release(
+            weights=pack(learnt.per_unit(np.append(final.weights, final.intercept))),
+            transform={name: pack(array) for name, array in learnt.arrays().items()},
+            names=json.dumps(learnt.names()),
+        )
 
     def _save(self, request: SaveRequest) -> np.ndarray:
         check_model_id(request.model_id)
-        final, source = self.fits.final, self._setup.source
+        final, source, learnt = self.fits.final, self._setup.source, self._preparer.transform
         files = None if isinstance(source, Cohort) else source
         if self._setup.folder:
             SiteModel(
                 site=self.name,
                 model_id=request.model_id,
-                weights=final.weights,
+                weights=learnt.per_unit(np.append(final.weights, 0))[:-1],
                 intercept=float(final.intercept),
                 settings=json.loads(request.description),
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,
                 centres=files.atlas.centres if files and files.atlas else None,
-                transform=self._preparer.transform,
-                mean=unpack(request.mean) if request.HasField("mean") else None,
+                transform=learnt,
+                mean=learnt.per_unit(unpack(request.mean)) if request.HasField("mean") else None,
             ).save(self._setup.folder)
             self._enrolment.note_trained(request.model_id)
         return np.array([np.count_nonzero(final.weights)], dtype=np.int64)

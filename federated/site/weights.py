@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.maths.transform import Transform
+from federated.protocol.arrays import unpack
+from federated.protocol.envelope_pb2 import Release
 from federated.site.archive import open_archive
 from federated.storage import atomic_write
 
-FORMAT = 2
+FORMAT = 3
 _ARRAYS = ("weights", "centres", "mean")
 _MAX_BYTES = 1 << 30  # unpacked; 1,000 regions need 4 MB
 
@@ -23,6 +25,12 @@ def check_model_id(model_id: str) -> None:
     """It becomes part of a file's name."""
     if not re.fullmatch(r"[a-z0-9-]{1,64}", model_id):
         raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
+
+
+def released_transform(release: Release) -> Transform:
+    """What a site gave with its weights."""
+    arrays = {name: unpack(array) for name, array in release.transform.items()}
+    return Transform.from_arrays(arrays, release.weights.shape[0] - 1, json.loads(release.names))
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,7 @@ class SiteModel:
         fields = {"format": FORMAT, **vars(self)}
         arrays = {name: array for name in _ARRAYS if (array := fields.pop(name)) is not None}
         arrays |= fields.pop("transform").arrays()
+        fields |= self.transform.names()
         with atomic_write(path) as file:
             np.savez_compressed(file, about=np.array(json.dumps(fields | {"arrays": list(arrays)})), **arrays)
 
@@ -99,6 +108,6 @@ class SiteModel:
                 measure=about["measure"],
                 names_digest=about["names_digest"],
                 centres=centres,
-                transform=Transform.from_arrays(arrays, weights.size),
+                transform=Transform.from_arrays(arrays, weights.size, about),
                 mean=mean,
             )

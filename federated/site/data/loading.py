@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 from federated.atlas import Atlas
 from federated.settings.data import DataSettings
 from federated.site.cohort import Cohort
-from federated.site.data import covariates, unmatched
+from federated.site.data import covariates, groups, names, unmatched
 from federated.site.data.faults import combine
 from federated.site.data.fingerprints import write_fingerprints
 from federated.site.data.listing import write_listing
 from federated.site.data.review import Review, review_site
 from federated.site.data.roster import draw_up, nobody_left
 from federated.site.data.screening import is_held_out, sums
-from federated.site.data.subjects import Subject
-from federated.tables.cells import code
 
 
 def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
@@ -80,20 +78,14 @@ def _cohort(review: Review) -> Cohort:
         ids=tuple(subject.id for subject in subjects),
         features=features,
         labels=np.array([subject.label for subject in subjects], dtype=np.int8),
-        groups=_groups(subjects, data.group) if labelled and data.group else None,
+        groups=groups.codes(subjects),
         held_out=None if held_out is None else np.array(held_out),
-        covariates=covariates.values(data, subjects) if data.covariates else None,
         shrinkage=None if data.kind == "features" else np.array(shrinkage),
         excluded=review.excluded,
         with_flat_regions=review.with_flat_regions,
         names_digest=review.names_digest,
-        connectivity=data.connectivity,
-        covariates_in_words=covariates.in_words(data, subjects),
+        connectivity=data.measure if data.kind == "matrix" else data.connectivity,
+        feature_names=tuple(review.feature_names),
+        names_hold_ids=names.hold_ids(review.feature_names, (each.key for each in review.roster.subjects)),
+        **covariates.cohort_fields(data, subjects),
     )
-
-
-def _groups(subjects: list[Subject], column: str) -> NDArray[np.intp]:
-    """A subject without a group is alone in one."""
-    codes: dict[object, int] = {}
-    members = [code(subject.cells[column]) or subject for subject in subjects]
-    return np.array([codes.setdefault(member, len(codes)) for member in members], dtype=np.intp)

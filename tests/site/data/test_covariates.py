@@ -28,8 +28,8 @@ def test_a_missing_value_leaves_nobody_out_and_is_listed(folder):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["M", "secret", "F"], "no agreed code"),
-        ([1, "inf", 2], "no agreed code"),
+        ([1, "secret", 2], "mixes words and numbers"),
+        ([1, "inf", 2], "is infinite"),
         (["M", 2, 1], "mixes words and numbers"),
         (['"1,350"', 2, 1], "two ways"),
     ],
