@@ -92,7 +92,7 @@ def files_for(saved: Saved, study: str | Path) -> Files:
         return files
     if wanted := saved.transform.feature_names:
         return replace(files, data=with_columns(files.data, wanted))
-    as_written = with_columns(files.data, ())  # models of format 2 took a repeated column twice
+    as_written = with_columns(files.data, ())  # format 2 has no names, and took a repeated column twice
     is_so_wide = len(as_written.columns) == _width(saved)
     return replace(files, data=as_written) if is_so_wide else files
 

@@ -14,7 +14,8 @@ from federated.settings.data import DataSettings
 from federated.site.data.faults import fault, kept_at_site
 from federated.site.data.freesurfer import is_freesurfers_id, open_freesurfer
 from federated.site.data.names import places, qualified
-from federated.site.data.subjects import Ids, Subject, id_key
+from federated.site.data.subjects import PERSON, VISIT, Ids, Subject, id_key
+from federated.site.data.visits import visit_key
 from federated.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, number, numbers
 from federated.tables.rows import Row
 from federated.tables.table import Table, column_fits, open_table
@@ -58,7 +59,10 @@ def read_features(
     """
     with kept_at_site(_UNREADABLE):
         sources = _open(data)
-        columns = _chosen(sources, data)
+        keys = (column_key(name) for source in sources for name in source.table.columns)
+        columns = _chosen(
+            sources, data, {key for key in keys if PERSON.fullmatch(key) or VISIT.fullmatch(key)}
+        )
         values, faults, start = np.empty((len(subjects), len(columns)), dtype=np.float32), [], 0
         for source in sources:
             own = [column.position for column in columns if column.source is source]
@@ -76,14 +80,19 @@ def read_features(
     return values if len(kept) == len(columns) else values[:, kept], names, faults
 
 
+def table_with(data: DataSettings, name: str) -> Path:
+    """The table that the feature of this name is read from."""
+    return next(c.source.table.path for c in _columns(_open(data), set()) if name in (c.name, c.own_name))
+
+
 def with_columns(data: DataSettings, names: Sequence[str]) -> DataSettings:
-    """The settings that read just these columns or, given none, each chosen one even if it is a repeat."""
+    """The settings that read just these columns or, given none, all that a model of format 2 took from them."""
     if names:
         every = _columns(_open(data), set())
         known = list(dict.fromkeys(name for column in every for name in (column.name, column.own_name)))
         columns = [known[place] for place in places(names, known)]
     else:
-        columns = [column.own_name for column in _chosen(_open(data), data)]
+        columns = [column.own_name for column in _chosen(_open(data), data, spared=set())]
     return data.model_copy(update={"columns": tuple(columns)})
 
 
@@ -138,14 +147,14 @@ def _columns(sources: list[_Source], never: set[str]) -> list[_Column]:
     return columns
 
 
-def _chosen(sources: list[_Source], data: DataSettings) -> list[_Column]:
-    """Never the diagnosis or a row number: either would give the answer away."""
+def _chosen(sources: list[_Source], data: DataSettings, spared: set[str]) -> list[_Column]:
+    """Never the diagnosis or a row number: either would give the answer away. `spared` only if asked for."""
     never = {
         column_key(name) for name in (data.id, data.label, data.site, data.group, *data.held_out) if name
     }
     if not data.columns:
         never |= {column_key(name) for name in (*data.keep, *data.drop, *data.require, *data.within_sd)}
-        never |= {"index", *map(column_key, data.covariates)}
+        never |= {"index", *spared, *map(column_key, data.covariates)}
     columns = _columns(sources, never)
     by_name = defaultdict(set)
     for i, column in enumerate(columns):
@@ -172,10 +181,15 @@ def _fill(
     position = {subject.key: i for i, subject in enumerate(subjects)}
     also_missing = {code(value) for value in data.missing}
     table, ids, markers = source.table, Ids(position), missing_numbers(data)
+    visits = {key: i for i, key in enumerate(map(column_key, table.columns)) if VISIT.fullmatch(key)}
     seen: set[str] = set()
     block[:] = np.nan
     for name, row in source.rows():
         if (key := ids.find(name)) is None:
+            continue
+        told = subjects[position[key]].told
+        both = [(told[visit], row.cells[i]) for visit, i in visits.items() if told.get(visit)]
+        if any(not is_missing(cell) and visit_key(own) != visit_key(cell) for own, cell in both):
             continue
         cells = [row.cells[i] for i in columns]
         if also_missing:
