@@ -1,12 +1,16 @@
 """`federated init`"""
 
-from argparse import ArgumentParser, Namespace
+import os
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from federated.cli.text import say
 from federated.errors import InputError
 
 HELP = "Write a commented study or site file from a look at your subject table and folder."
+
+_KINDS = ("correlation", "fisher_z", "matrix")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: study.toml, or site.toml")
     parser.add_argument("--case", nargs="+", default=(), metavar="VALUE", help="the diagnoses of patients")
     parser.add_argument("--control", nargs="+", default=(), metavar="VALUE", help="and of controls")
-    parser.add_argument("--label", metavar="COLUMN", help="the diagnosis (default: a guess)")
+    parser.add_argument(
+        "--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)"
+    )
     parser.add_argument(
         "--id", metavar="COLUMN", help="default: the one whose values are in the files' names"
     )
@@ -26,18 +32,46 @@ def add_arguments(parser: ArgumentParser) -> None:
     sites.add_argument(
         "--one-site", action="store_true", help="write one real site's own file, with no model"
     )
-    parser.add_argument("--atlas", help="a file or a built-in name (default: one in the folder that fits)")
+    parser.add_argument(
+        "--atlas",
+        help="a file, a built-in name, or its name in the files' (default: one in the folder that fits)",
+    )
+    parser.add_argument(
+        "--files",
+        nargs="+",
+        default=(),
+        metavar="PATH",
+        help="folders, tables or patterns, where there is a choice",
+    )
+    parser.add_argument(
+        "--entities",
+        nargs="+",
+        default=(),
+        type=_entity,
+        metavar="NAME=VALUE",
+        help="as in task=rest ses=1,2",
+    )
+    parser.add_argument("--kind", choices=_KINDS, help="what matrices hold, if they do not show it")
+
+
+def _entity(text: str) -> tuple[str, list[str]]:
+    if not (found := re.fullmatch(r"([a-z]+)[=-](.*)", text)):
+        raise ArgumentTypeError(f"write {text!r} as NAME=VALUE, as in task=rest")
+    return found[1], found[2].split(",")
 
 
 def run(args: Namespace) -> int:
     from federated.drafting import Stated, draft
+    from federated.site.data.choice import Wanted
     from federated.storage.kept import write_new
 
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or name another file with --out.")
-    stated = Stated(args.id, args.site, args.label, args.case, args.control, args.atlas, args.one_site)
-    drafted = draft(args.table.absolute(), (args.folder or args.table.parent).absolute(), out.parent, stated)
+    wanted = Wanted(args.files, dict(args.entities), args.atlas)
+    stated = Stated(args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site)
+    table, folder = (Path(os.path.abspath(path)) for path in (args.table, args.folder or args.table.parent))  # noqa: PTH100
+    drafted = draft(table, folder, out.parent, stated)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_new(out, drafted.text.encode(errors="replace"))
     steps = [*drafted.to_do, f"Run: federated check {out}"]

@@ -127,7 +127,8 @@ def test_odd_names_stay_text(folder):
 def test_without_an_atlas_the_side_that_varies_is_time(folder):
     for seed, subject in enumerate(IDS):
         folder.write(f"ts/{subject}.npy", series(seed, 40 + seed).T)
-    assert init().data.regions_in == "rows"
+    features = load_cohort(init().data, None, None, workspace=None).features
+    np.testing.assert_allclose(features, [pearson(series(seed, 40 + seed)) for seed in range(6)], atol=1e-6)
 
 
 @pytest.mark.parametrize("rows", ["", ",1\n,2\n"])

@@ -30,6 +30,8 @@ NOT_RUN = {
     r".*: python -m benchmarks": "It takes from minutes to hours.",
     r"README.md: federated demo$": "tests/cli/test_study_commands.py and .ci/install run it.",
     r"sites/README.md: federated .* sites/adhd200.toml": "It needs data that are not part of the project.",
+    r"docs/data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
+    "tests/cli/test_init_choices.py runs it on a small one.",
     r"docs/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
     r"docs/consortium.md: federated ": "It needs several parties. tests/consortium/test_guide.py runs it.",

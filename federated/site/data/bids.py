@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from federated.site.data.faults import fault
 from federated.tables.cells import code
 
 Value = TypeVar("Value")
 
 _ENTITY = re.compile(r"(?:^|_)([a-z]+)-([A-Za-z0-9+]+)")
-_BETWEEN_RUNS = {"sub", "ses", "run", "dir", "acq"}
 _NATIVE_SPACES = {"t1w", "t2w", "anat", "func", "boldref", "sbref", "orig", "individual", "scanner"}
 
 SESSION = re.compile(r"(?<![A-Za-z0-9])ses-([A-Za-z0-9]+)")
@@ -64,22 +62,3 @@ def is_beside_a_scan(path: Path) -> bool:
 
 def in_native_space(path: Path) -> bool:
     return entities(path).get("space", "").lower() in _NATIVE_SPACES
-
-
-def choices(files: Sequence[Path]) -> dict[str, list[str]]:
-    """The entities in which files differ although they would not between runs, with their values."""
-    found = [entities(path) for path in files]
-    names = sorted({name for each in found for name in each} - _BETWEEN_RUNS)
-    values = {name: sorted({each.get(name, "") for each in found}) for name in names}
-    return {name: each for name, each in values.items() if len(each) > 1}
-
-
-def check_are_runs(files: Sequence[Path], chosen: Mapping[str, Sequence[str]]) -> None:
-    """Another space, atlas or denoising of one scan is not another run; nor, unless chosen, another task."""
-    for name, values in choices([path for path in files if path.name.startswith("sub-")]).items():
-        if name not in {*chosen, *_one_spelling(chosen)}:
-            raise fault(
-                files[0].parent,
-                "A subject's files differ in more than session and run. Choose among them with `entities`.",
-                f"Their {name} is {' or '.join(map(repr, values))}, as in entities = {{ {name} = '…' }}.",
-            )

@@ -1,51 +1,41 @@
-"""First guesses at the [data] section, from a look at a subject table and a folder."""
+"""Where a study's data are, from a look at a subject table and a folder. What they do not prove is asked."""
 
 import os
-from collections import Counter
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import pairwise
 from pathlib import Path
 
-from federated.atlas import load_atlas
-from federated.atlas.images import is_image
-from federated.errors import InputError, SubjectError
-from federated.site.data import bids, matrices, regions
-from federated.site.data.arrays import Array, read_array
-from federated.site.data.patterns import Pattern, spans
-from federated.site.data.subjects import TOKEN, id_key
-from federated.tables.cells import is_missing
+import numpy as np
+
+from federated.atlas import Atlas, load_atlas
+from federated.atlas.images import is_dense, is_image
+from federated.errors import InputError
+from federated.settings.data import DataSettings
+from federated.site.data import bids, file_sets, runs
+from federated.site.data.choice import NEARLY_ALL, Files, Wanted, ask, choose, is_named, shown
+from federated.site.data.contents import SUFFIXES, Contents, look_inside
+from federated.site.data.file_sets import FileSet
+from federated.site.data.freesurfer import open_freesurfer
+from federated.site.data.patterns import Pattern
+from federated.site.data.roles import Columns
+from federated.site.data.subjects import Ids, id_key, read_subjects
+from federated.site.data.visits import match_visits
 from federated.tables.table import open_table
 
 MAX_FILES = 200_000
 _TABLES = (".csv", ".tsv", ".xlsx")
-_DATA = (".csv", ".tsv", ".txt", ".1d", ".dat", ".npy", ".mat", ".nii")
-_FILES_TO_READ = 12
 _TABLES_TO_OPEN = 50
 _IMAGES_TO_OPEN = 10
-_ID_TOKENS = 9
-
-
-@dataclass
-class Files:
-    """Where the subjects' data seem to be."""
-
-    id: str
-    kind: str
-    patterns: list[Path]
-    matched: list[Path] = field(default_factory=list)
-    entities: dict[str, list[str]] = field(default_factory=dict)  # the choices, with the chosen one first
-    sides: set[int] = field(default_factory=set)  # what the number of regions may be
-    regions_in: str | None = None  # the side whose length is the same in all, if only one is
-
-
-def read_columns(table: Path) -> dict[str, list[str]]:
-    """The values that are not missing."""
-    opened = open_table(table)
-    rows = [row.cells for row in opened.rows]
-    columns = {name: [row[i].strip() for row in rows] for i, name in enumerate(opened.columns) if name}
-    return {name: [cell for cell in cells if not is_missing(cell)] for name, cells in columns.items()}
+# The names, less numbers and endings, of what pipelines write beside a scan in the shape of a time series.
+_BESIDE_A_SCAN = re.compile(
+    r"^(rp|dfile|art regression)\b|\b(movement|motion|confounds?|nuisance) regressors\b"
+    r"|\b(motion|movement|realignment|mcf|moco|mot|confounds?|regressors|nuisance|censor|outliers|events|physio|design"
+    r"|mixing|qc|coverage|xfm|affine|bvecs?|bvals?|assignments|centerofmass|orderkey|coords|coordinates)"
+    r"( (par|params|parameters|timeseries))?$"
+)
+_MOTION = re.compile(r"(?i)(trans|rot)_?[xyz]|framewise_?displacement|roll|pitch|yaw|onset")
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -64,160 +54,242 @@ def _format(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def guess_files(table: Path, ids: dict[str, list[str]], folder: Path, files: Sequence[Path]) -> Files:
-    """`ids` holds the columns that may be the id, the likeliest first."""
-    usable = [path for path in files if _format(path) in _DATA and not bids.is_confounds(path)]
-    found = {column: _locate(values, folder, usable) for column, values in ids.items()}
-
-    def fit(column: str) -> tuple[int, int]:
-        named = {text for _, text, _ in found[column].values()}
-        return len(named), sum(map(len, named))
-
-    column = max(found, key=fit)
-    if fit(column)[0] < min(3, len(ids[column])):
-        return _feature_tables(table, ids, files)
-    guess = _in_bids_folder(column, found[column], folder) or _by_pattern(column, found[column], folder)
-    if not is_image(guess.matched[0]):
-        _look_inside(guess)
-    return guess
-
-
-Located = dict[Path, tuple[str, str, str]]  # a file's name as the text before an id, the id, and the rest
-
-
-def _locate(ids: list[str], folder: Path, files: Sequence[Path]) -> Located:
-    keys = {id_key(value) for value in ids}
-    longest = min(_ID_TOKENS, max((len(TOKEN.findall(key)) for key in keys), default=0))
-    names = {path: path.relative_to(folder).as_posix() for path in files}
-    hits = {
-        path: [(start, text) for start, text in spans(name, longest) if id_key(text) in keys]
-        for path, name in names.items()
-    }
-    # The 1 of run-1 is in many names, and a real id in few.
-    spread = Counter(text for found in hits.values() for text in {text for _, text in found})
-    located = {}
-    for path, found in hits.items():
-        if found:
-            start, text = min(found, key=lambda hit: (spread[hit[1]], -len(hit[1]), hit[0]))
-            located[path] = (names[path][:start], text, names[path][start + len(text) :])
-    return located
-
-
-def _in_bids_folder(column: str, located: Located, folder: Path) -> Files | None:
-    roots = Counter(
-        parent.parent
-        for path in located
-        for parent in path.parents
-        if parent.name.startswith("sub-") and parent.parent.is_relative_to(folder)
-    )
-    for kind in ("timeseries", "correlation", "nifti"):  # the least work that still allows every measure
-        for root, _ in roots.most_common():
-            matched = [
-                path
-                for end in bids.FOLDER_ENDINGS[kind][0]
-                for path in Pattern(root, bids.IN_FOLDER + end).files()
-            ]
-            if matched := [path for path in matched if not bids.is_confounds(path)]:
-                return _choose_entities(Files(column, kind, [root], matched))
-    return None
+def guess_files(
+    columns: Columns, ids: list[str], site: str | None, folder: Path, files: list[Path], wanted: Wanted
+) -> Files:
+    """`ids` are the columns that may be the id, and `files` all that `folder` holds."""
+    known = {column: Ids(map(id_key, columns.values[column])) for column in ids}
+    chosen = [path for text in wanted.files for path in _matching(text, folder, files)] or files
+    chosen = [path for path in chosen if path.name != columns.table.name or not path.samefile(columns.table)]
+    if wanted.files and all("{id}" in text for text in wanted.files):
+        return _as_stated(columns, known, [_resolved(text, folder) for text in wanted.files], wanted.entities)
+    folder = Path(os.path.commonpath([folder, *(path.parent for path in chosen)]))
+    usable = [path for path in chosen if _format(path) in SUFFIXES and not bids.is_beside_a_scan(path)]
+    names = {path: path.relative_to(folder).as_posix() for path in usable}
+    located = {column: file_sets.locate(each, names) for column, each in known.items()}
+    fits = {column: _fit({name.text for name in each.values()}) for column, each in located.items()}
+    choices, others = [], []
+    if max(fits.values())[0] >= min(3, len(set(columns.values[ids[0]]))):
+        column = columns.best_id(fits)
+        found = _file_sets(columns, column, site, folder, [*files, *chosen], located[column], wanted.entities)
+        if wanted.entities and not found:
+            raise InputError("No subject's file has all of --entities. Leave it out to see the choices.")
+        choices, others = _scans(column, found)
+    tables = [path for path in chosen if not any(path in each for each in located.values()) or not choices]
+    tables.sort(key=lambda path: len(path.parts))
+    if freesurfer := _freesurfer_tables(columns, known, tables):
+        if wanted.files and all(_resolved(text, folder).is_file() for text in wanted.files):
+            freesurfer.file_set.patterns = tables  # others may have been named with them
+        choices = [*(each for each in choices if each.contents.kind != "features"), freesurfer]
+    if (
+        not choices
+        and others
+        and not any(_format(path) in _TABLES for path in {*tables} - {*located[column]})
+    ):
+        look_inside(others[0].files)  # to say why they cannot be read
+    best = choose(choices, wanted) if choices else _feature_tables(columns, known, tables, bool(wanted.files))
+    best.passed_over = [*(each.file_set for each in choices if each is not best), *others]
+    return best
 
 
-def _choose_entities(guess: Files) -> Files:
-    """Rest if there is any, otherwise what most files have."""
-    while choices := bids.choices(guess.matched):
-        name, values = next(iter(choices.items()))
-        counts = Counter(bids.entities(path).get(name, "") for path in guess.matched)
-        guess.entities[name] = sorted(values, key=lambda value: (value != "rest", -counts[value]))
-        chosen = {name: guess.entities[name][:1]}
-        guess.matched = [path for path in guess.matched if bids.has_entities(path, chosen)]
-    return guess
+def _fit(named: set[str]) -> tuple[int, int]:
+    return len(named), sum(map(len, named))
 
 
-def _by_pattern(column: str, located: Located, folder: Path) -> Files:
-    families: dict[object, list[Path]] = {}
-    for path, (before, _, after) in located.items():
-        # Names that differ after the id in more than numbers are different kinds of file.
-        ending = tuple(token for token in TOKEN.findall(after) if not token.isdecimal())
-        families.setdefault((before.count("/"), after.count("/"), ending), []).append(path)
-    matched = max(families.values(), key=lambda paths: len({located[path][1] for path in paths}))
-    sides = [[located[path][side].replace(located[path][1], "\0") for path in matched] for side in (0, 2)]
-    before, after = ("/".join(map(_cover, zip(*(s.split("/") for s in side), strict=True))) for side in sides)
-    pattern = f"{before}\0{after}".replace("\0", "{id}")
-    return Files(column, "nifti", [folder / pattern], matched)
+def _resolved(text: str, folder: Path) -> Path:
+    """From the working folder, as a shell would, or else from the folder of the files."""
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  (which never raises)
+    for whole in (Path(os.path.normpath(start / path)) for start in (Path.cwd(), folder)):
+        if whole.exists() or ("{id}" in text and Pattern.parse(whole).files()):
+            return whole
+    return Path(os.path.normpath(Path.cwd() / path))
 
 
-def _cover(texts: Sequence[str]) -> str:
-    """What the texts share at each end, with * between."""
-    tokens = [TOKEN.findall(text) for text in dict.fromkeys(texts)]
-    if len(tokens) == 1:
-        return texts[0]
-    start = _shared_start(tokens)
-    end = _shared_start([each[len(start) :][::-1] for each in tokens])
-    return "".join([*start, "*", *end[::-1]])
-
-
-def _shared_start(lists: list[list[str]]) -> list[str]:
-    return [same[0] for same in takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))]
-
-
-def _look_inside(guess: Files) -> None:
-    arrays: dict[Path, Array] = {}
-    for path in guess.matched[:: len(guess.matched) // _FILES_TO_READ + 1]:
-        with suppress(SubjectError):  # `check` will say why
-            arrays[path] = read_array(path)
-    if not arrays:
-        read_array(guess.matched[0])
-    shapes = [array.values.shape for array in arrays.values()]
-    guess.sides = set.intersection(*map(set, shapes))
-    if all(min(shape) == 1 for shape in shapes):
-        guess.kind, guess.sides = "features", set()
-    elif all(_reads_as(array, path, fisher_z=True) for path, array in arrays.items()):
-        pearson = all(_reads_as(array, path, fisher_z=False) for path, array in arrays.items())
-        guess.kind = "correlation" if pearson else "fisher_z"
+def _matching(text: str, folder: Path, files: list[Path]) -> list[Path]:
+    """`text` is a folder, a file, a pattern, or a part of a path with wildcards."""
+    path = _resolved(text, folder)
+    if path.exists():
+        found = list_files(path) if path.is_dir() else [path]
     else:
-        guess.kind = "timeseries"
-        rows, columns = (len(set(side)) > 1 for side in zip(*shapes, strict=True))
-        if rows != columns and not all(regions.region_axis(array, None) for array in arrays.values()):
-            guess.regions_in = "columns" if rows else "rows"
+        found = Pattern.parse(path).files() if re.search(r"[*?]|\{(id|site)\}", text) else []
+        anywhere = re.compile(f"(^|/){'.*'.join(map(re.escape, re.split(r'[*]+', text)))}(/|$)")
+        found = found or [each for each in files if anywhere.search(each.relative_to(folder).as_posix())]
+    if not found:
+        raise InputError(
+            f"No file matches --files {text}. Give a folder, or a pattern such as 'scans/{{id}}_*.txt'."
+        )
+    return found
 
 
-def _reads_as(array: Array, path: Path, *, fisher_z: bool) -> bool:
+def _as_stated(
+    columns: Columns, known: dict[str, Ids], patterns: list[Path], entities: runs.Entities
+) -> Files:
+    found = [
+        (pattern, path)
+        for pattern in map(Pattern.parse, patterns)
+        for path in pattern.files()
+        if not bids.is_beside_a_scan(path) and bids.has_entities(path, entities)
+    ]
+    owners = {
+        name: {path: pattern.owners(path, ids) for pattern, path in found} for name, ids in known.items()
+    }
+    column = columns.best_id({name: _fit(set().union(*each.values())) for name, each in owners.items()})
+    if not (files := [path for path, people in owners[column].items() if people]):
+        raise InputError(
+            f"No file of --files has an id of {columns.table} in the place of {{id}}. Correct the pattern, "
+            "or name the column with --id."
+        )
+    return Files(column, FileSet(patterns, files, set().union(*owners[column].values())), look_inside(files))
+
+
+def _file_sets(
+    columns: Columns,
+    column: str,
+    site: str | None,
+    folder: Path,
+    files: list[Path],
+    located: dict[Path, file_sets.Located],
+    entities: runs.Entities,
+) -> list[FileSet]:
+    data = DataSettings(subjects=(columns.table,), id=column, site=site, kind="features")
+    subjects = [subject for subject in read_subjects(data, [site] if site else [], []) if subject.id]
+    visits = match_visits(subjects, {path: path.relative_to(folder).as_posix() for path in located}, ())
+    ids = Ids(subject.key for subject in subjects)
+    found = list(file_sets.in_bids_folders(files, set(located), ids, entities, by_visit=bool(visits.of_file)))
+    roots = {root for file_set in found for root in file_set.roots}
+    rest = {
+        path: name
+        for path, name in located.items()
+        if bids.has_entities(path, entities)
+        and not ((up := file_sets.subject_folder(path)) and up.parent in roots)
+    }
+    sites = {(subject.key, subject.cells[site]) for subject in subjects if site and subject.cells[site]}
+    if len(sites) > len({key for key, _ in sites}):  # the sites reuse ids
+        rest = file_sets.with_site_folders(rest, {name for _, name in sites})
+    words = " ".join({*(name for _, name in sites), *(subject.visit for subject in subjects)})
+    return [
+        *found,
+        *file_sets.by_pattern(rest, folder, visits.of_file, {*runs.LETTERS.findall(words.casefold())}),
+    ]
+
+
+def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet]]:
+    """Those that hold scans or features, and the others."""
+    found.sort(key=lambda file_set: -len(file_set.people))
+    likely = [file_set for file_set in found if not _is_beside_a_scan(file_set)] or found
+    everybody = set().union(*(file_set.people for file_set in likely))
+    choices: list[Files] = []
+    few = 0
+    for file_set in likely:
+        with suppress(InputError):
+            if len(file_set.people) > few and not _names_motion(contents := look_inside(file_set.files)):
+                choices.append(Files(column, file_set, contents))
+                # Beside scans of nearly everybody, a few stray files, such as a backup, are no choice.
+                if contents.kind != "features" and 4 <= len(file_set.people) >= NEARLY_ALL * len(everybody):
+                    few = max(few, len(file_set.people) // 10, 1)
+    taken = {id(each.file_set) for each in choices}
+    return choices, [file_set for file_set in found if id(file_set) not in taken]
+
+
+def _names_motion(contents: Contents) -> bool:
+    headers = (header for array in contents.arrays.values() for header in array.headers)
+    return any(_MOTION.fullmatch(name) for header in headers for name in header)
+
+
+def _is_beside_a_scan(file_set: FileSet) -> bool:
+    """Motion, masks, structural images and the like."""
+    path = file_set.files[0]
+    if is_image(path):
+        return not is_dense(path) and (bids.in_native_space(path) or not _has_volumes(path))
+    name = re.sub(r"\{id\}|(\.\w+)?(\.gz)?$", " ", file_set.patterns[0].name) if not file_set.roots else ""
+    return bool(_BESIDE_A_SCAN.search(" ".join(runs.LETTERS.findall(runs.without_runs(name).casefold()))))
+
+
+def _has_volumes(path: Path) -> bool:
+    import nibabel
+    from nibabel.filebasedimages import ImageFileError
+
     try:
-        matrices.correlations(matrices.square(array, path)[0], path, fisher_z=fisher_z)
-    except SubjectError:
-        return False
-    return True
+        shape = nibabel.load(path).shape  # type: ignore[attr-defined]
+    except (ImageFileError, OSError, EOFError, ValueError):
+        return True  # `check` says what is wrong with it
+    return len(shape) == 4 and shape[3] > 1 and not re.search(r"(^|[_.])dwi[_.]", path.name)
 
 
-def _feature_tables(table: Path, ids: dict[str, list[str]], files: Sequence[Path]) -> Files:
-    """The other tables that have the id column; if there are none, the subject table is all there is."""
-    tables = [path for path in files if _format(path) in _TABLES and path.resolve() != table.resolve()]
-    for column, values in ids.items():
-        keys = {id_key(value) for value in values}
-        if joined := [path for path in tables[:_TABLES_TO_OPEN] if _has_ids(path, column, keys)]:
-            return Files(column, "features", joined)
-    return Files(next(iter(ids)), "features", [])
-
-
-def _has_ids(path: Path, column: str, keys: set[str]) -> bool:
-    try:
-        table = open_table(path, column)
-        place = table.find(column) or 0
-        return any(id_key(row.cells[place]) in keys for row in islice(table.rows, 50))
-    except InputError:
-        return False
-
-
-def guess_atlas(guess: Files, files: Sequence[Path]) -> Path | None:
-    """A table of centres, or else a label image, with as many regions as the files."""
-    if not guess.sides:
+def _freesurfer_tables(columns: Columns, known: dict[str, Ids], files: list[Path]) -> Files | None:
+    """Its tables are parts of one set of measures, so all are used."""
+    cells: dict[Path, list[str]] = {}
+    texts = [path for path in files if _format(path) in (*_TABLES, ".txt", ".dat", ".table", ".stats")]
+    for path in texts[:_TABLES_TO_OPEN]:
+        with suppress(InputError):
+            if table := open_freesurfer(path):
+                cells[path] = [row.cells[0] for row in table.rows]
+    written = {cell for own in cells.values() for cell in own}
+    people = {column: set(filter(None, map(ids.find, written))) for column, ids in known.items()}
+    if not any(people.values()):
         return None
-    own = set(guess.matched)
+    column = columns.best_id({column: _fit(keys) for column, keys in people.items()})
+    return Files(column, FileSet(sorted(cells), [], people[column]), Contents("features"))
+
+
+def _feature_tables(columns: Columns, known: dict[str, Ids], files: list[Path], stated: bool) -> Files:
+    """The other tables that have the id column; if there are none, the subject table is all there is."""
+    tables = [path for path in files if stated or _format(path) in _TABLES][:_TABLES_TO_OPEN]
+    for column, ids in known.items():
+        found = []
+        for path in tables:
+            with suppress(InputError):
+                table = open_table(path, column)
+                place = table.find(column) or 0
+                if people := {key for row in table.rows if (key := ids.find(row.cells[place]))}:
+                    found.append(Files(column, FileSet([path], [], people), Contents("features")))
+        if len(found) > 1 and not stated:
+            raise ask(found)
+        if found:
+            found[0].file_set.patterns = [each.file_set.patterns[0] for each in found]
+            return found[0]
+    if stated:
+        raise InputError(
+            f"Nothing under --files has an id of {columns.table} in its name or in a column. Give other "
+            "files, or name the column with --id."
+        )
+    return Files(next(iter(known)), FileSet([], [], set()), Contents("features"))
+
+
+def guess_atlas(found: Files, files: Sequence[Path], word: str | None) -> Path | None:
+    """The table of centres or label image that fits the files best. `word` is its name, if that is known."""
+    own = {
+        path
+        for file_set in (found.file_set, *found.passed_over)
+        if len(file_set.people) > 1
+        for path in file_set.files
+    }
     others = [path for path in files if path not in own and not path.name.startswith("sub-")]
+    others.sort(key=lambda path: len(path.parts))
+    # Those first that are named as the files are, since a pipeline may bring dozens.
+    others.sort(
+        key=lambda path: (
+            not (is_named(found, path.name) or (word and word.casefold() in path.name.casefold()))
+        )
+    )
     tables = [path for path in others if _format(path) in (*_TABLES, ".node")]
-    images = [path for path in others if is_image(path)]
+    images = [path for path in others if is_image(path) and not is_dense(path)]
+    fitting: dict[int, dict[Path, Atlas]] = {}
     for path in tables[:_TABLES_TO_OPEN] + images[:_IMAGES_TO_OPEN]:
         with suppress(InputError):
-            if load_atlas(path).n_regions in guess.sides:
-                return path
-    return None
+            atlas = load_atlas(path)
+            fitting.setdefault(found.contents.fit(atlas), {})[path] = atlas
+    best = fitting[max(fitting)] if any(fitting) else {}
+    if not _are_one(list(best.values())):
+        best = {path: atlas for path, atlas in best.items() if is_named(found, path.name)} or best
+    if not _are_one(list(best.values())):
+        listing = "".join(f"\n  --atlas {shown(path)}" for path in best)
+        raise InputError(f"Several atlases fit the files. Run the command again with the right one:{listing}")
+    return next(iter(best), None)
+
+
+def _are_one(atlases: list[Atlas]) -> bool:
+    """As a label image and the table of its centres are."""
+    return all(
+        a.n_regions == b.n_regions and np.allclose(a.centres, b.centres, atol=1) for a, b in pairwise(atlases)
+    )

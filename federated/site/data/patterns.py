@@ -88,14 +88,18 @@ class Pattern:
 
 
 def spans(name: str, longest: int) -> Iterator[tuple[int, str]]:
-    """Every run of up to `longest` tokens within one folder's or file's name, and where it starts."""
+    """Every run of up to `longest` tokens within one folder's or file's name, and where it starts.
+
+    None starts or ends with a separator.
+    """
     tokens = list(TOKEN.finditer(name))
     for i, first in enumerate(tokens):
         for last in tokens[i : i + longest]:
             text = name[first.start() : last.end()]
             if "/" in text:
                 break
-            yield first.start(), text
+            if text[0].isalnum() and text[-1].isalnum():
+                yield first.start(), text
 
 
 def _is_part(text: str, other: str, name: str) -> bool:

@@ -76,12 +76,14 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
     screening.check_numbers_are_clear(data, roster.subjects)
     _name_sites(roster)
     found = find_files(data, roster.subjects) if one_file_each(data) else None
-    merge_rows(roster.subjects, data)
+    keys = {key for key, _ in found.by_owner} if found else _in_feature_tables(roster)
+    merge_rows([subject for subject in roster.subjects if subject.key in keys], data)
     _name_sites(roster)  # again, for the rows that took their site from another
-    with_data = _attach_files(roster, found) if found else _in_feature_tables(roster)
+    if found:
+        _attach_files(roster, found)
     for subject in roster.subjects:
         try:
-            _apply_rules(subject, roster, has_data=subject in with_data)
+            _apply_rules(subject, roster, has_data=bool(subject.files) if found else subject.key in keys)
         except SubjectError as error:
             roster.report(subject, error)
     _resolve_repeated_ids(roster)
@@ -110,18 +112,17 @@ def _name_sites(roster: Roster) -> None:
         subject.site = names[key] if names[key].isdecimal() or not key.isdecimal() else key
 
 
-def _attach_files(roster: Roster, found: Found) -> set[Subject]:
+def _attach_files(roster: Roster, found: Found) -> None:
     roster.strays, roster.faults = list(found.strays), list(found.faults)
     for subject in roster.subjects:
         subject.files = list(dict.fromkeys(path for paths in found.of(subject) for path in paths))
-    return {subject for subject in roster.subjects if subject.files}
 
 
-def _in_feature_tables(roster: Roster) -> set[Subject]:
+def _in_feature_tables(roster: Roster) -> set[str]:
     ids, tables = Ids(subject.key for subject in roster.subjects), ids_in_tables(roster.data)
     roster.strays = [place for table in tables for key, place in table.items() if not ids.find(key)]
     present = [set(map(ids.find, table)) for table in tables]
-    return {subject for subject in roster.subjects if all(subject.key in keys for keys in present)}
+    return {subject.key for subject in roster.subjects if all(subject.key in keys for keys in present)}
 
 
 def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:

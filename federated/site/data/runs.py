@@ -9,7 +9,8 @@ from pathlib import Path
 from federated.errors import SubjectError
 from federated.site.data import bids
 from federated.site.data.faults import fault
-from federated.site.data.subjects import TOKEN, Subject
+from federated.site.data.patterns import spans
+from federated.site.data.subjects import Ids, Subject
 from federated.tables.cells import code
 
 Entities = Mapping[str, Sequence[str]]
@@ -20,8 +21,8 @@ _RUN = re.compile(
     r"|(?<=rfmri_rest)(?P<hcp>\d)|(?<=session_\d_rest_)(?P<athena>\d+)",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[^\W_]+")
-_LETTERS = re.compile(r"[^\W\d_]+")
+WORD = re.compile(r"[^\W_]+")
+LETTERS = re.compile(r"[^\W\d_]+")
 
 
 def without_runs(text: str) -> str:
@@ -42,7 +43,7 @@ def _scan(name: str, listed: Entities) -> tuple[str, ...]:
     """What is left of a name without its run, its direction and the entities that are to be combined."""
     for key in bids.spellings(listed) - {"run", "dir"}:
         name = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}-[A-Za-z0-9+]+", "", name)
-    return tuple(_WORD.findall(without_runs(name)))
+    return tuple(WORD.findall(without_runs(name)))
 
 
 def without_joined(files: Sequence[Path]) -> list[Path]:
@@ -76,7 +77,7 @@ def check_are_runs(files: Sequence[Path], listed: Entities) -> None:
         if _scan(names[path], listed) == _scan(names[first], listed):
             continue
         facts = f"They include {names[first]} and {names[path]}."
-        for name, values in _differing([first, path], set(listed)).items():
+        for name, values in differing([first, path], set(listed)).items():
             facts += f" Write entities = {{ {name} = {values[-1]!r} }}, or list several to combine them."
         cause = (
             "A subject's files differ in more than run or direction, such as in session, task or denoising. "
@@ -85,7 +86,7 @@ def check_are_runs(files: Sequence[Path], listed: Entities) -> None:
         raise fault(commonpath(files), cause, facts)
 
 
-def _differing(files: Sequence[Path], free: set[str]) -> dict[str, list[str]]:
+def differing(files: Sequence[Path], free: set[str]) -> dict[str, list[str]]:
     """The entities that have several values, but for those that are `free` to."""
     found = [bids.entities(path) for path in files]
     names = {name for each in found for name in each} - bids.spellings(free) - {"sub", "run", "dir"}
@@ -100,7 +101,7 @@ def unlike_entities(subjects: Sequence[Subject], free: set[str]) -> Iterator[Sub
         "Subjects' files differ in session, task, space or another BIDS entity. Choose one value with "
         "`entities`, or list there the values that may be mixed."
     )
-    for name, values in _differing(files, free).items():
+    for name, values in differing(files, free).items():
         value_of = {path: code(bids.entities(path).get(name, "")) for path in files}
         counts = Counter(value_of.values())
         rarest = min(zip(map(counts.__getitem__, value_of.values()), value_of, strict=True))[1]
@@ -113,13 +114,15 @@ def unlike_names(subjects: Sequence[Subject]) -> Iterator[SubjectError]:
     examples: dict[tuple[str, ...], Path] = {}
     for subject in subjects:
         own = set(
-            _LETTERS.findall(" ".join([*subject.cells.values(), subject.visit]).casefold())
+            LETTERS.findall(" ".join([*subject.cells.values(), subject.visit]).casefold())
         )  # such as the site's name
         for path in subject.files[:1]:
             name = without_runs(path.name.casefold().removesuffix(".gz").rpartition(".")[0])
-            after = name.rpartition(TOKEN.findall(subject.key)[-1].lstrip("0") or "0")[2]
+            ids = Ids([subject.key])
+            ends = [(len(text), -at - len(text)) for at, text in spans(name, ids.longest) if ids.find(text)]
+            after = name[-max(ends)[1] :] if ends else name
             if not bids.entities(path):
-                examples.setdefault(tuple(w for w in _LETTERS.findall(after) if w not in own), path)
+                examples.setdefault(tuple(w for w in LETTERS.findall(after) if w not in own), path)
     if 1 < len(examples) <= len(subjects) // 3:  # more would be people's initials, or the like
         cause = (
             "Subjects' files are named differently after the id, and so may hold different things. Make "

@@ -15,7 +15,7 @@ from federated.text import column_key
 # Columns that are read whether or not the settings name them, as `column_key` spells them.
 PERSON = re.compile(
     r"(participant|subject|subj|sub|person|individual)(id|code|number|no|key|label)?"
-    r"|(patient|srcsubject|record)(id|code|number|no)|rid|ptid|guid|eid"
+    r"|(patient|srcsubject|record)(id|code|number|no)|(child|volunteer)id|pid|mrn|rid|ptid|guid|eid"
 )
 VISIT = re.compile(
     r"(session|ses|visit|wave|timepoint|(redcap)?event)(id|name|code|label|number|no)?|viscode2?"

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from federated.site.data import bids
+from federated.site.data import bids, runs
 from federated.site.data.subjects import VISIT, Subject, bids_label
 from federated.tables.cells import code
 
 _PREFIX = re.compile(r"^(?:session|ses|visit|wave)[-_ ]?(?=.)", re.IGNORECASE)
-_WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 6
 
 
@@ -63,6 +62,6 @@ def _named(path: Path, name: str, known: set[str]) -> set[str]:
     """A file's BIDS session, or else those of the `known` visits that its name spells out."""
     if session := bids.entities(path).get("ses"):
         return {visit_key(session)}
-    words = _WORD.findall(name) if known else []
+    words = runs.WORD.findall(name) if known else []
     texts = {"".join(words[i : i + 1 + more]) for i in range(len(words)) for more in range(_MOST_WORDS)}
     return {visit_key(text) for text in texts if len(text) > 1 and not text.isdecimal()} & known

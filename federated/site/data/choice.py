@@ -1,0 +1,173 @@
+"""Choose among the sets of files that could be a study's data, or ask."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.atlas import BUILT_IN, Atlas, load_atlas
+from federated.atlas.images import is_image
+from federated.errors import InputError
+from federated.settings.data import DataSettings
+from federated.site.data import bids, runs
+from federated.site.data.contents import Contents
+from federated.site.data.file_sets import FileSet
+from federated.site.data.scans import Extractor
+
+NEARLY_ALL = 0.8  # the share of people that a set of files must have to be taken unasked
+_CHOICES_SHOWN = 30
+_SPACE_OF_BUILT_IN = "MNI152NLin2009cAsym"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user said of the files."""
+
+    files: Sequence[str] = ()
+    entities: runs.Entities = field(default_factory=dict)
+    atlas: str | None = None  # a file, a built-in name, or the atlas's name in the files' names
+
+
+@dataclass
+class Files:
+    """One choice of data."""
+
+    id: str
+    file_set: FileSet
+    contents: Contents
+    passed_over: list[FileSet] = field(default_factory=list)
+
+
+def stated_atlas(text: str | None) -> Atlas | None:
+    """None for a bare word, which names the atlas as the files' names do."""
+    is_word = not text or (
+        text.lower() not in BUILT_IN and re.fullmatch(r"[\w+-]+", text) and not Path(text).is_file()
+    )
+    return None if is_word else load_atlas(text or "")
+
+
+def choose(choices: list[Files], wanted: Wanted) -> Files:
+    def prefer(test: Callable[[Files], object]) -> None:
+        nonlocal choices
+        choices = [each for each in choices if test(each)] or choices
+
+    def has(each: Files, name: str, value: str) -> bool:
+        everybody = set().union(*(other.file_set.people for other in choices))
+        enough = len(each.file_set.people) >= NEARLY_ALL * len(everybody)
+        return enough and bids.has_entities(each.file_set.files[0], {name: [value]})
+
+    atlas = stated_atlas(wanted.atlas)
+    if wanted.atlas and atlas is None and not any(is_named(each, wanted.atlas) for each in choices):
+        load_atlas(wanted.atlas)  # which says that there is none
+    if atlas is not None:
+        # Regions that were made with this very atlas come before images, which any atlas fits.
+        prefer(lambda each: each.contents.fit(atlas))
+        prefer(lambda each: each.contents.fit(atlas) > 1)
+    if wanted.atlas:
+        prefer(lambda each: is_named(each, wanted.atlas or ""))
+    prefer(
+        lambda each: each.contents.kind != "features" or not each.file_set.files
+    )  # such as motion in a column
+    prefer(lambda each: not each.contents.dense)
+    prefer(lambda each: not any(map(is_raw_bids, each.file_set.files[:1])))
+    prefer(lambda each: not any(_is_made_from(each, other) for other in choices))
+    if len({each.file_set.roots for each in choices}) == 1 and choices[0].file_set.roots:
+        prefer(lambda each: has(each, "task", "rest"))
+        space = _SPACE_OF_BUILT_IN if (wanted.atlas or "grid").lower() in BUILT_IN else ""
+        named = re.search(r"(?:space|tpl)-([A-Za-z0-9]+)", wanted.atlas or "")
+        prefer(
+            lambda each: each.contents.kind == "nifti" and has(each, "space", named[1] if named else space)
+        )
+    if len(choices) > 1 and not _are_the_same(choices):
+        raise ask(choices)
+    prefer(lambda each: each.contents.kind == "timeseries")
+    return choices[0]
+
+
+def is_raw_bids(path: Path) -> bool:
+    found = bids.entities(path)
+    return is_image(path) and "sub" in found and found.keys().isdisjoint(("space", "desc"))
+
+
+def is_named(each: Files, atlas: str) -> bool:
+    """Whether the files' names have the atlas's name, or the atlas's file has theirs."""
+    path = next(iter(each.file_set.files), Path())
+    name = Path(atlas).name.partition(".")[0].casefold()
+    label = bids.entities(path).get("seg", "").casefold()
+    words = runs.WORD.findall(str(Path(*path.parts[-3:])).casefold())
+    return name in words or (
+        bool(label) and label in ("".join(runs.WORD.findall(name)), *runs.WORD.findall(name))
+    )
+
+
+def _is_made_from(each: Files, other: Files) -> bool:
+    """Of one pipeline's forms of a scan, time series are the least work that still allows every measure."""
+    if (
+        not each.file_set.roots
+        or each.file_set.roots != other.file_set.roots
+        or other.contents.kind != "timeseries"
+    ):
+        return False
+    one, series = each.file_set.files[0], other.file_set.files[0]
+    if one.parent.name != series.parent.name:  # as dwi is not func
+        return False
+    return each.contents.kind != "timeseries" or (one.suffix == ".nii" and series.suffix != ".nii")
+
+
+def _are_the_same(choices: list[Files]) -> bool:
+    """Whether all give the same correlations, as DPABI's signals, matrices and Fisher z do."""
+    kinds = {each.contents.kind for each in choices}
+    if not kinds <= {"timeseries", "correlation", "fisher_z"}:
+        return False
+    if any(each.file_set.people != choices[0].file_set.people for each in choices):
+        return False
+    with suppress(InputError):
+        for place in (0, -1):
+            first, *others = (_correlations(each, each.file_set.files[place]) for each in choices)
+            if not first.size or any(
+                o.shape != first.shape or np.abs(o - first).max() > 1e-4 for o in others
+            ):
+                return False
+        return len({len(each.file_set.files) for each in choices}) == 1
+    return False
+
+
+def _correlations(each: Files, path: Path) -> NDArray[np.float32]:
+    data = DataSettings.model_validate(
+        {"subjects": path, "id": each.id, "files": path, "kind": each.contents.kind}
+    )
+    return Extractor(data, None, each.file_set.files, None).extract([path])[0]
+
+
+def shown(path: Path) -> str:
+    """As the user would type it."""
+    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def options(file_set: FileSet) -> str:
+    """Those of `init` that choose it."""
+    entities = [f"{name}={','.join(values)}" for name, values in file_set.entities.items()]
+    paths, alike = file_set.patterns, file_set.patterns[0].with_name(f"*{file_set.patterns[0].suffix}")
+    if len(paths) > 2 and sorted(alike.parent.glob(alike.name)) == paths:
+        paths = [alike]
+    return " ".join(["--files", *map(shown, paths), *["--entities"] * bool(entities), *entities])
+
+
+def ask(choices: list[Files]) -> InputError:
+    lines = [
+        f"  {options(each.file_set)}  # {each.contents.kind or 'matrices'}, "
+        f"{len(each.file_set.people):,} subjects"
+        for each in choices
+    ]
+    more = [f"  … and {len(lines) - _CHOICES_SHOWN:,} more"] * (len(lines) > _CHOICES_SHOWN)
+    first = (
+        "The subjects have several sets of files, such as of other atlases, sessions or pipelines. Run the "
+        "command again with --atlas or one of these:"
+    )
+    last = "To use several together, give them all after one --files, or as in --entities ses=1,2."
+    return InputError("\n".join([first, *lines[:_CHOICES_SHOWN], *more, last]))
