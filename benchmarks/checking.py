@@ -1,5 +1,6 @@
 """`federated check` on text time series, beside `numpy.loadtxt` on the same files."""
 
+import os
 import resource
 import shutil
 import subprocess
@@ -28,10 +29,10 @@ kind = "timeseries"
 """
 
 
-def write_study(folder: Path, subjects: int) -> list[Path]:
-    """Files as C-PAC writes them. Each has other rows of one long series, since formatting is slow."""
+def write_study(folder: Path, subjects: int, digits: str) -> list[Path]:
+    """Files laid out as C-PAC's are. Each has other rows of one long series, since formatting is slow."""
     rng = np.random.default_rng(0)
-    lines = ["\t".join(f"{value:.6f}" for value in volume) for volume in rng.normal(0, 30, (2000, REGIONS))]
+    lines = ["\t".join(digits % value for value in volume) for volume in rng.normal(0, 30, (2000, REGIONS))]
     labels = "\t".join(f"#{label}" for label in range(1, REGIONS + 1))
     (folder / "scans").mkdir()
     paths = [folder / "scans" / f"{50_000 + i}_rois.1D" for i in range(subjects)]
@@ -51,19 +52,30 @@ def _cpu_seconds() -> float:
 
 def checking(setting: Setting) -> None:
     """`federated check` on 1,000 text time series, against numpy.loadtxt"""
-    subjects, repeats = (1000, 5) if setting.full else (200, 1)
+    for digits in ("%.6f", "%.18e"):  # C-PAC's, and the default of numpy.savetxt
+        _compare(digits, *((1000, 5) if setting.full else (200, 1)))
+
+
+def _compare(digits: str, subjects: int, repeats: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        paths = write_study(folder, subjects)
+        paths = write_study(folder, subjects, digits)
 
         def load() -> None:
             for path in paths:
                 np.loadtxt(path)
 
+        # As in any installation, modules are compiled once and not at every start.
+        environment = os.environ | {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(folder / "code"),
+        }
+
         def check() -> None:
             command = [sys.executable, "-m", "federated", "check", str(folder / "study.toml")]
-            subprocess.run(command, check=True, capture_output=True)
+            subprocess.run(command, check=True, capture_output=True, env=environment)
 
+        check()
         steps = {"numpy.loadtxt alone": load, "the whole command, no cache": check, "with the cache": check}
         seconds: dict[str, list[tuple[float, float]]] = {title: [] for title in steps}
         for _ in range(repeats):
@@ -72,8 +84,16 @@ def checking(setting: Setting) -> None:
                 before = _cpu_seconds()
                 seconds[title].append((timed(step)[0], _cpu_seconds() - before))
     header(
-        f"Checking {subjects:,} text files of {VOLUMES} × {REGIONS}", "step", "wall time", "CPU time", "ratio"
+        f"Checking {subjects:,} text files of {VOLUMES} × {REGIONS}, written with {digits}",
+        "step",
+        "wall time",
+        "CPU time",
+        "ratio",
     )
     medians = np.median(list(seconds.values()), axis=1)
     for title, (wall, cpu) in zip(steps, medians, strict=True):
         row(title, f"{wall:.2f} s", f"{cpu:.2f} s", f"{wall / medians[0, 0]:.2f}")
+
+
+if __name__ == "__main__":
+    checking(Setting(full=True))

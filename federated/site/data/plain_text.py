@@ -1,11 +1,13 @@
 """The quick way through a text file that is a block of plain numbers under a few lines of header.
 
-Such a block is nearly JSON, so simdjson parses it, to the same floats as Python and several times as fast as
-NumPy. Its grammar is strict: whatever it does not accept is left to the general reader.
+Such a block is nearly JSON, so a JSON library parses it, to the same floats as Python and several times as
+fast as NumPy. That grammar is strict: whatever it does not accept is left to the general reader.
 """
 
 import csv
 import io
+import re
+import struct
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import orjson
 import simdjson
 from isal import igzip, isal_zlib
 from numpy.typing import NDArray
@@ -23,6 +26,7 @@ from federated.tables.rows import Row, split_lines
 _LARGEST = 32 << 20  # bytes; the parser needs several times as much
 _LONGEST = 100_000  # lines
 _HEAD = 8  # lines
+_LONG_NUMBER = re.compile(rb"[1-9][\d.]{19}")  # as numpy.savetxt writes them
 _MISSING = (b"n/a", b"nan", b"NaN", b"NA")
 _STAND_IN = b"9e307"  # JSON has no NaN
 
@@ -95,7 +99,7 @@ class PlainText:
             elif separator != b" " and lines[0].startswith(separator):  # the corner above an index
                 lines[0] = _STAND_IN + lines[0]
             return indexes, _parse(lines, separator)
-        except (ValueError, TypeError, RuntimeError):
+        except (ValueError, TypeError, RuntimeError, struct.error):
             return None
 
 
@@ -116,13 +120,23 @@ def _parse(lines: list[bytes], separator: bytes) -> NDArray[np.float64]:
         steps = breaks.view(np.uint8)
         steps *= (ord(",") - ord(separator)) % 256
         text += steps
-    rows = _own.parser.parse(block)
-    try:
-        if len(rows) != len(lines) or len(widths := set(map(len, rows))) > 1:
-            raise ValueError("rows of several lengths")
-        values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(lines), widths.pop())
-    finally:
-        del rows  # the parser cannot be used again while anything refers to its last document
+    values = _from_json(block)
+    if len(values) != len(lines):
+        raise ValueError("brackets")
     if has_words or values[0, 0] == float(_STAND_IN):
         return np.where(values == float(_STAND_IN), np.nan, values)
     return values
+
+
+def _from_json(block: bytearray) -> NDArray[np.float64]:
+    """simdjson is the quicker, except on numbers of 19 digits or more, where it takes seven times as long."""
+    is_long = _LONG_NUMBER.search(block, 0, 200)
+    rows = orjson.loads(block) if is_long else _own.parser.parse(block)
+    try:
+        (width,) = set(map(len, rows))  # or a ValueError
+        if is_long:
+            pack = struct.Struct(f"{width}d").pack
+            return np.frombuffer(bytearray().join([pack(*row) for row in rows])).reshape(-1, width)
+        return np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
+    finally:
+        del rows  # simdjson cannot parse again while anything refers to its last document
