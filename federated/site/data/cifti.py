@@ -27,7 +27,7 @@ def read(path: Path, variable: str | None) -> Array:
         raise fault(path, cause)
     check_size(path, math.prod(stored.shape))
     values = as_table(path, np.asarray(stored)).reshape(stored.shape)
-    return Array(values, names[1], names[0], "columns" if names[1] else "rows", _repetition_time(axes))
+    return Array(values, names[1], names[0], "columns" if names[1] else "rows", t_r=_repetition_time(axes))
 
 
 def parcel_means(path: Path, atlas: Atlas) -> Array:

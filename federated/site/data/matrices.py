@@ -153,7 +153,3 @@ def _impossible_share(r: Matrix) -> float:
     a, b = np.argpartition(np.abs(r), -2, axis=1)[:, -2:].T
     x, y, z = r[own, a], r[own, b], r[a, b]
     return float(np.mean(1 + 2 * x * y * z - x**2 - y**2 - z**2 < -0.5))
-
-
-def correlations(matrix: NDArray[np.floating], path: Path, *, fisher_z: bool) -> Matrix:
-    return connections(matrix, path, "fisher_z" if fisher_z else "correlation")

@@ -180,7 +180,3 @@ def _check_no_contradiction(names: Names, atlas: Atlas) -> None:
                 "the files were made with, in MNI space.",
                 f"Region {i + 1} is '{names[i]}', and the atlas has it at x = {atlas.centres[i, 0]:.0f}.",
             )
-
-
-def region_axis(array: object, atlas: None) -> bool:
-    return True
