@@ -1,4 +1,4 @@
-"""The output folder: results.json, and beside it a folder for each simulated site."""
+"""The output folder: results.json, which may be shared, and beside it restricted/ and the simulated sites."""
 
 import hashlib
 import json
@@ -6,16 +6,21 @@ import math
 import platform
 import re
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from federated.atlas import Atlas
 from federated.errors import InputError
-from federated.storage import atomic_write
+from federated.sharing import is_restricted, shareable, without_small_counts
+from federated.storage import private_folder, write_file
+from federated.storage.failures import WriteError
 
-FORMAT = 1
+FORMAT = 2
 FILE = "results.json"
+RESTRICTED = "restricted"
+DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)  # from fields that are amiss
 _MAX_BYTES = 1 << 28
 _LIBRARIES = ("NumPy", "SciPy", "Numba")
 
@@ -32,30 +37,57 @@ def prepare(out: Path) -> None:
     """Fail now, not after the search, if results cannot be written."""
     try:
         (out / "sites").mkdir(parents=True, exist_ok=True)
+        private_folder(out / RESTRICTED)
         tempfile.TemporaryFile(dir=out).close()
         if (out / FILE).exists():
             (out / FILE).open("rb").close()
     except OSError as error:
-        raise InputError(
-            f"Results cannot be written to {out}: {error.strerror}. Choose another folder."
-        ) from None
+        remedy = WriteError(error.errno, error.strerror).remedy
+        raise InputError(f"Results cannot be written to {out}: {error.strerror}. {remedy}") from None
 
 
 def write(results: dict[str, Any], out: Path, file_name: str = FILE) -> dict[str, Any]:
-    """Return what was written. Earlier results are kept under another name, and their weights stay usable."""
-    written: dict[str, Any] = _finite({"format": FORMAT, **results, "libraries": _libraries()})
-    path = out / file_name
-    if path.exists():
-        earlier = path.read_bytes()
-        try:
-            name = read(path)["model"]["id"]
-        except InputError:
-            name = f"before-{written['model']['id']}"
-        with atomic_write(out / f"results-{name}.json") as file:
-            file.write(earlier)
-    with atomic_write(path) as file:
-        file.write(as_json(written))
-    return written
+    """Return the restricted results. Earlier ones are kept under another name, with their weights."""
+    whole: dict[str, Any] = _finite(
+        {"format": FORMAT, "restricted": True, **results, "libraries": _libraries()}
+    )
+    if (
+        whole["engine"] == "grpc"
+    ):  # what a consortium's sites withhold is kept from its coordinator's files too
+        whole = without_small_counts(whole)
+    restricted = out / RESTRICTED
+    for folder in (restricted, out):
+        if (folder / file_name).exists():
+            _keep(folder / file_name, restricted, whole["model"]["id"])
+    write_both(whole, out, file_name)
+    return whole
+
+
+def write_both(whole: dict[str, Any], out: Path, file_name: str) -> None:
+    """The shareable file comes last, since it is what makes a fit the latest."""
+    write_file(private_folder(out / RESTRICTED) / file_name, as_json(whole))
+    write_file(out / file_name, as_json(shareable(whole)), shareable=True)
+
+
+def _keep(path: Path, restricted: Path, successor: str) -> None:
+    """A file of format 1 holds restricted results, and so is kept as two."""
+    content = path.read_bytes()
+    try:
+        earlier = read(path)
+    except InputError:
+        write_file(path.with_name(_kept_as(f"before-{successor}")), content)
+        return
+    name = _kept_as(earlier["model"]["id"])
+    if is_restricted(earlier):
+        write_file(private_folder(restricted) / name, content)
+    if path.parent != restricted:
+        with suppress(*DAMAGE):
+            content = as_json(shareable(earlier) | {"format": FORMAT})
+            write_file(path.with_name(name), content, shareable=True)
+
+
+def _kept_as(model_id: str) -> str:
+    return f"results-{model_id}.json"
 
 
 def as_json(content: dict[str, Any]) -> bytes:
@@ -90,12 +122,24 @@ def read(path: Path) -> dict[str, Any]:
     return results
 
 
+def read_restricted(results: dict[str, Any], path: Path) -> dict[str, Any] | None:
+    """The whole of the `results` that are stored at `path`, if this user has it."""
+    if is_restricted(results):
+        return results
+    model_id = results["model"]["id"]
+    for name in (path.name, _kept_as(model_id), FILE):
+        with suppress(InputError, OSError):  # as for another user, who may not look there
+            if (found := read(path.parent / RESTRICTED / name))["model"]["id"] == model_id:
+                return found
+    return None
+
+
 def atlas_fields(atlas: Atlas | None) -> dict[str, Any] | None:
     """All of an atlas that a report needs."""
     if atlas is None:
         return None
     known = {name: getattr(atlas, name) for name in ("names", "labels", "networks")}
-    return {"centres": atlas.centres.round(3).tolist(), **known}
+    return {"centres": None if atlas.centres is None else atlas.centres.round(3).tolist(), **known}
 
 
 def _libraries() -> dict[str, str]:

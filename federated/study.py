@@ -21,6 +21,7 @@ from federated.planning import Planned, read_study
 from federated.progress import Progress, no_progress
 from federated.report.folder import draw_safely
 from federated.settings.study import StudySettings
+from federated.site.setup import classes_of
 
 
 def run_study(
@@ -30,7 +31,7 @@ def run_study(
     engine: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Do what `federated fit` does, and return what it writes to `out`/results.json.
+    """Do what `federated fit` does, and return what it writes to `out`/restricted/results.json.
 
     A study that was interrupted goes on from its checkpoints in `out`.
     `engine` overrides the study file's. `progress(stage, done, total)` is called as work is done.
@@ -57,7 +58,7 @@ def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> 
         except (SiteError, SitesRestarted) as error:
             log = logging.getLogger("federated")
             log.warning("The results are written, but checkpoints may be left at sites. %s", error)
-    draw_safely(written, out)
+        draw_safely(written, out)  # while no other study can write there
     return written
 
 
@@ -65,16 +66,18 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
     """All that decides the fits, but for the sites' data."""
     # Without the defaults, so that a release with more settings finds the same checkpoints.
     terms = study.model_dump(mode="json", include=set(study.terms()) - {"compare"}, exclude_defaults=True)
-    return [terms, None if atlas is None else atlas.centres.round(6).tolist(), federation.names]
+    centres = None if atlas is None or atlas.centres is None else atlas.centres.round(6).tolist()
+    return [terms, centres, federation.names]
 
 
 def train_model(
     federation: Federation, cohorts: Cohorts, planned: Planned, progress: Progress, journal: Journal
 ) -> dict[str, Any]:
-    _, model, plan = planned
+    study, model, plan = planned
     if isinstance(model, GpModel):
         outcome = train_gp(federation, cohorts, model, plan, progress, journal)
     else:
         fitted = replace(model, n_features=cohorts.n_features)
         outcome = train(federation, cohorts, fitted, plan, progress, journal)
+    outcome["cohort"]["classes"] = study.data and classes_of(study.data)  # real sites keep their own
     return {"resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused}, **outcome}

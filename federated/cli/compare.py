@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from federated.cli.fit import add_engine_argument, point_to_report
+from federated.cli.fit import add_engine_argument, point_to_reports
 from federated.cli.text import say
 from federated.text import printable
 
@@ -36,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from federated.cli.progress import show_time_left
     from federated.comparison.running import compare_models
+    from federated.sharing import shareable
 
     try:
         with show_time_left() as progress:
@@ -43,7 +44,7 @@ def run(args: Namespace) -> int:
     except KeyboardInterrupt:
         print("Run the same command again to go on from the finished models and fits.", file=sys.stderr)
         raise
-    _print_table(comparison)
+    _print_table(shareable(comparison))
     _print_files(comparison, args.out)
     return 0
 
@@ -79,7 +80,7 @@ def _print_files(comparison: dict[str, Any], out: Path) -> None:
         print(f"Models that were finished already, and were reused: {reused}.")
     files = f"{stored.FILE}, {export.CSV_FILE} and {export.LATEX_FILE}"
     say(f"Wrote {files} in {out}.")
-    point_to_report(out / "report.html")
+    point_to_reports(out)
     if comparison["seed"] is None:
         print("Each site keeps its own models. MODEL.json gives each one's id.")
     else:

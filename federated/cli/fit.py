@@ -34,13 +34,16 @@ def run(args: Namespace) -> int:
     is_simulated = fit_and_summarise(args.study, args.out, args.engine)["seed"] is not None
     models = ", and each site's model beside it." if is_simulated else ". Each site keeps its own model."
     say(f"Wrote {args.out / 'results.json'}{models}")
-    point_to_report(args.out / "report.html")
+    point_to_reports(args.out)
     return 0
 
 
-def point_to_report(page: Path) -> None:
+def point_to_reports(out: Path) -> None:
+    page, restricted = out / "report.html", out / "restricted" / "report.html"
     if page.is_file():  # or else a warning has said why not
-        say(f"The report is {page}. Open it in a browser.")
+        say(f"The report to share is {page}. Open it in a browser.")
+    if restricted.is_file():
+        say(f"The full report, with single features, is {restricted}. It is restricted: do not share it.")
 
 
 def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:

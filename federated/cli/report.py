@@ -1,6 +1,7 @@
 """`federated report`"""
 
 from argparse import ArgumentParser, Namespace
+from itertools import groupby
 from pathlib import Path
 
 from federated.cli.text import say
@@ -20,9 +21,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from federated.report.folder import write_report
+    from federated.results import RESTRICTED
 
-    page, *exports = write_report(args.stored, args.out)
-    say(f"Wrote {page}")
-    if exports:
-        say(f"Wrote in {exports[0].parent}: {', '.join(path.name for path in exports)}")
+    for folder, paths in groupby(write_report(args.stored, args.out), lambda path: path.parent):
+        names = [path.name for path in paths]
+        note = " (restricted: do not share)" * (RESTRICTED in folder.parts[-2:])
+        where = (
+            f"{folder / names[0]}{note}"
+            if names[0].endswith(".html")
+            else f"in {folder}{note}: {', '.join(names)}"
+        )
+        say(f"Wrote {where}")
     return 0

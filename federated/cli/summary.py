@@ -8,35 +8,40 @@ from rich.table import Table
 from rich.text import Text
 
 from federated.cli.gp_summary import hyperparameter_lines
-from federated.coordinator.grids import STRENGTHS
 from federated.report import notes, tables, verdict
 from federated.report.wording import (
     INFERENCES,
     Results,
     cohort_line,
+    in_use,
     is_gp,
+    n_selected,
     number,
     scored_parts,
     strength,
     with_interval,
 )
+from federated.sharing import shareable
 from federated.text import printable
 
 
-def print_summary(results: Results) -> None:
+def print_summary(whole: Results) -> None:
+    """Terminals are logged and pasted, so the figures are the shareable ones."""
+    results = shareable(whole)
     console = Console(markup=False, emoji=False, highlight=False)
     console.print()
     for line in (*_study(results), "", *_headline(results)):
-        console.print(line)
+        console.print(printable(line) if isinstance(line, str) else line)
     for part in scored_parts(results):
         console.print(f"\n{tables.score_title(results, part)}")
         console.print(_table(results, part))
-        console.print(tables.calls_line(results[part]))
-        console.print(tables.mixed_line(results[part]))
+        for line in tables.lines_beneath(results, part):
+            console.print(line)
     console.print()
-    for kind in (notes.exclusion_notes, notes.cohort_notes, notes.model_notes, notes.score_notes):
-        for note in kind(results):
-            console.print(f"Note: {printable(note)}")
+    # Whoever runs a study must hear of all who are left out, and of a site with one class, if not its name.
+    about_cohort = *notes.exclusion_notes(whole), *notes.cohort_notes(whole | {"sites": results["sites"]})
+    for note in (*about_cohort, *notes.model_notes(results), *notes.score_notes(results)):
+        console.print(f"Note: {printable(note)}")
     for problem in verdict.cautions(results):
         console.print(f"Warning: {problem}", style="bold yellow")
     traffic = results["traffic"]
@@ -50,20 +55,22 @@ def print_summary(results: Results) -> None:
 def _study(results: Results) -> Iterator[str]:
     model = results["model"]
     yield cohort_line(results)
-    if model["features"]:
-        yield f"Learnt inside each fold: {', '.join(model['features'])}."
+    if "rescale" in model["features"]:
+        yield "The features are in mixed units, so each was divided by its standard deviation within sites."
+    if learnt := [step for step in model["features"] if step != "rescale"]:
+        yield f"Learnt inside each fold: {', '.join(learnt)}."
     if is_gp(results):
         yield f"Model: a Gaussian process at each site, by {INFERENCES[model['inference']]}. They share:"
         yield from hyperparameter_lines(model["hyperparameters"], model["on_bounds"])
         return
-    options = [f"{name} {strength(model[name], plain=True)}" for name in STRENGTHS if name in model]
+    options = [f"{name} {strength(model[name], plain=True)}" for name in in_use(model)]
     options += [f"{model['loss']} loss"] * (model["loss"] != "hinge")
     options += ["balanced"] * bool(model["class_weight"])
     yield f"Model: {model['coupling']} {model['penalty']}, {', '.join(options)}."
-    yield (
-        f"It selects {len(model['selected']):,} of {results['cohort']['features']:,} features "
-        f"({model['sparsity']:.2%} of all weights)."
-    )
+    if (count := n_selected(model)) == (n_features := results["cohort"]["features"]):
+        yield f"It uses all {n_features:,} features."
+    else:
+        yield f"It selects {count:,} of {n_features:,} features ({model['sparsity']:.2%} of all weights)."
 
 
 def _headline(results: Results) -> Iterator[Text | str]:
@@ -87,10 +94,11 @@ def _headline(results: Results) -> Iterator[Text | str]:
 
 def _table(results: Results, part: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("Site", overflow="fold")
-    for heading in tables.score_headings(part):
+    (first, *headings), rows, overall = tables.score_table(results, part)
+    table.add_column(first, overflow="fold")
+    for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True)
-    for site in results["sites"]:
-        table.add_row(Text(printable(site["name"])), *tables.score_cells(site[part]))
-    table.add_row("All sites", *tables.score_cells(results[part]), style="bold")
+    for name, *cells in rows:
+        table.add_row(Text(printable(name)), *cells)
+    table.add_row(*overall, style="bold")
     return table

@@ -9,7 +9,9 @@ from pathlib import Path
 from federated.comparison.stored import Comparison, finished
 from federated.comparison.table import KEY, Estimate, Scores, Section, notes, rows, sections
 from federated.coordinator.grids import STRENGTHS
-from federated.storage import atomic_write
+from federated.results import RESTRICTED
+from federated.sharing import shareable
+from federated.storage import write_file
 from federated.tables.cells import csv_text
 
 CSV_FILE, LATEX_FILE = "comparison.csv", "comparison.tex"
@@ -27,13 +29,16 @@ _LATEX = {
 
 
 def write(comparison: Comparison, out: Path) -> None:
-    # Excel needs the byte-order mark to read the labels as UTF-8.
-    for name, text, encoding in (
-        (CSV_FILE, as_csv(comparison), "utf-8-sig"),
-        (LATEX_FILE, as_latex(comparison), "utf-8"),
-    ):
-        with atomic_write(out / name) as file:
-            file.write(text.encode(encoding, errors="backslashreplace"))
+    """Beside the shareable results, and again beside the restricted ones, with nothing rounded."""
+    for content, folder in ((shareable(comparison), out), (comparison, out / RESTRICTED)):
+        # Excel needs the byte-order mark to read the labels as UTF-8.
+        for name, text, encoding in (
+            (CSV_FILE, as_csv(content), "utf-8-sig"),
+            (LATEX_FILE, as_latex(content), "utf-8"),
+        ):
+            write_file(
+                folder / name, text.encode(encoding, errors="backslashreplace"), shareable=folder == out
+            )
 
 
 def as_csv(comparison: Comparison) -> str:

@@ -36,7 +36,7 @@ def compare_study(
     engine: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Do what `federated compare` does, and return what it writes to `out`/comparison.json.
+    """Do what `federated compare` does, and return what it writes to `out`/restricted/comparison.json.
 
     Models and fits that `out` holds already are reused, if their settings and data are unchanged.
     `models` and `engine` override the study file's. In `progress(stage, done, total)`, the numbers
@@ -66,8 +66,8 @@ def compare_models(
         if not any(entry["results"] for entry in entries.values()):
             raise _nothing_ran({name: entries[name]["reason"] for name in names})
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
-    export.write(comparison, out)
-    draw_safely(comparison, out)
+        export.write(comparison, out)
+        draw_safely(comparison, out)
     return comparison
 
 

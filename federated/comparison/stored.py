@@ -7,10 +7,9 @@ from typing import Any
 from federated import results
 from federated.errors import InputError
 from federated.settings.compare import NAMES
-from federated.storage import atomic_write
 from federated.storage.records import Damaged, open_record
 
-FORMAT = 1
+FORMAT = 2
 FILE = "comparison.json"
 _MAX_BYTES = 1 << 28
 
@@ -22,19 +21,19 @@ def model_file(name: str) -> str:
 
 
 def read_model(out: Path, name: str) -> dict[str, Any] | None:
-    """None if it is missing or damaged. `results.write` keeps whatever it replaces."""
+    """The restricted results, or None if either file is missing or damaged."""
+    path = out / model_file(name)
     try:
-        return results.read(out / model_file(name))
+        return results.read_restricted(results.read(path), path)
     except InputError:
         return None
 
 
 def write(comparison: Comparison, out: Path) -> Comparison:
-    """Return what was written."""
-    content = results.as_json({"format": FORMAT, **comparison})
-    with atomic_write(out / FILE) as file:
-        file.write(content)
-    return dict(json.loads(content))
+    """Return what was written to the restricted folder."""
+    whole = dict(json.loads(results.as_json({"format": FORMAT, "restricted": True, **comparison})))
+    results.write_both(whole, out, FILE)
+    return whole
 
 
 def read(path: Path) -> Comparison:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from federated.comparison.stored import Comparison, finished
 from federated.errors import by_reason
 from federated.maths.scores import binomial_p
+from federated.report.notes import rounding_note
 from federated.report.verdict import against_chance, assessments
-from federated.report.wording import Results, scored_parts
+from federated.report.wording import Results, class_line, scored_parts, total
 from federated.settings.compare import LINEAR
 
 MAJORITY, COVARIATES = "site-majority", "covariates-only"
@@ -111,7 +112,9 @@ def _majority(found: Results) -> Row:
             Estimate(None if figures["within_site_auc"] is None else 0.5),
             figures["baseline"]["auc"],
             None if figures["balanced_score"] is None else 0.5,
-            binomial_p(round(accuracy * subjects), subjects) if "binomial_p" in figures else None,
+            binomial_p(round(accuracy * subjects), subjects)
+            if figures.get("binomial_p") is not None
+            else None,
         )
 
     validated, held_out = scores(found["cross_validation"]), scores(_held_out(found))
@@ -144,13 +147,17 @@ def sections(comparison: Comparison) -> list[Section]:
     shared, found = ["ACC", "AUC", "Mixed", "BSR"], []
     if first["cross_validation"]:
         lines = [(row, [*_cells(row.cross_validation), number(row.stability)]) for row in table]
-        title = f"Cross-validation ({first['cross_validation']['subjects']:,} subjects)"
+        subjects = total(first, first["cross_validation"]["subjects"], "cross_validation")
+        title = f"Cross-validation ({subjects} subjects)"
         found.append(Section(title, [*shared, "Stab."], lines))
     if held_out := _held_out(first):
+        has_p = _has_p(table)
         lines = [
-            (row, [*_cells(row.held_out), _p(row.held_out and row.held_out.binomial_p)]) for row in table
+            (row, _cells(row.held_out) + [_p(row.held_out and row.held_out.binomial_p)] * has_p)
+            for row in table
         ]
-        found.append(Section(f"Held-out set ({held_out['subjects']:,} subjects)", [*shared, "PVAL"], lines))
+        title = f"Held-out set ({total(first, held_out['subjects'], 'held_out')} subjects)"
+        found.append(Section(title, shared + ["PVAL"] * has_p, lines))
     last = found[-1] if found else Section("Not scored", [], [(row, []) for row in table])
     last.headings.append("SP%")
     for row, cells in last.lines:
@@ -180,6 +187,10 @@ def _with_interval(estimate: Estimate) -> str:
         return number(estimate.value)
     low, high = (number(end, 2).replace("1.00", "1") for end in (estimate.low, estimate.high))
     return f"{number(estimate.value)} ({low}-{high})"
+
+
+def _has_p(table: list[Row]) -> bool:
+    return any(row.held_out and row.held_out.binomial_p is not None for row in table)
 
 
 def _p(value: float | None) -> str:
@@ -222,10 +233,12 @@ def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str
 
 
 def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str]) -> Iterator[str]:
+    yield class_line(next(iter(ran.values()))["cohort"].get("classes"))
     yield (
         "ACC is accuracy and AUC is within-site, each with its 95% interval. Mixed is the approximate AUC "
         "with sites mixed, which knowing the site inflates. BSR is the mean of sensitivity and specificity, "
-        "Stab. the stability of the selected features, and SP% the share of weights that are not zero."
+        "Stab. the stability of the selected features, unless nearly all are selected, and SP% the share of "
+        "weights that are not zero."
     )
     if any(found["estimate"] and found["estimate"]["method"] == "bias_corrected" for found in ran.values()):
         yield (
@@ -241,7 +254,9 @@ def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str
         call(row) for row in table if row.name in ran and (ran[row.name]["search"] or {}).get("on_edge")
     ]:
         yield f"The winner is on its grid's edge, so a wider grid may do better: {', '.join(on_edge)}."
-    if any(row.held_out for row in table):
-        yield "PVAL is the chance that a coin is as accurate, a test that the site majority can pass too."
+    if _has_p(table):
+        yield "PVAL is the chance that a coin is as accurate."
+    if rounded := [found for found in ran.values() if found.get("rounded")]:
+        yield rounding_note(rounded[0])
     if tested := [f"{call(row)} {row.permutation_p:.3g}" for row in table if row.permutation_p is not None]:
         yield f"Permutation p-values, each for its model alone: {', '.join(tested)}."

@@ -1,6 +1,7 @@
 """A study from open cohorts to a saved and scored model. docs/scores.md describes what is returned."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def train(
     plan.check(model)
     check_sites(plan, federation.n_sites)
     plan = rescale(federation, cohorts.measure, plan)
+    if federation.n_sites == 1:  # whose weights are their own mean, so that mu changes nothing
+        plan = replace(plan, mu=(0.0,))
     fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):

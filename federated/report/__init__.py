@@ -1,4 +1,4 @@
 """A study's results as words, figures, a page and files for other programs.
 
-All of it is made from the results alone, so it can hold nothing that the sites kept back.
+All of it is made from the results alone, so a shareable page can hold nothing restricted.
 """

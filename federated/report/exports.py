@@ -1,4 +1,4 @@
-"""The selected edges as files for other programs."""
+"""The selected edges, and their counts by network, as files for other programs."""
 
 import csv
 import io
@@ -9,12 +9,15 @@ import numpy as np
 
 from federated.report.regions import Regions
 from federated.report.support import Support
+from federated.report.wording import Results
 from federated.tables.cells import csv_text
 
 
 def edge_table(support: Support) -> bytes:
     """CSV, with a row for each selected feature. Features and regions count from 0."""
     columns: dict[str, list] = {support.noun: support.selected.tolist()}
+    if support.names:
+        columns["name"] = [csv_text(support.names[index]) for index in support.selected]
     if regions := support.regions:
         known = {"region": np.arange(len(regions)), "name": _cells(regions.names)}
         if regions.networks:
@@ -27,6 +30,20 @@ def edge_table(support: Support) -> bytes:
     for name, figures in (("rank", support.ranks), ("sign", support.signs)):
         if figures is not None:
             columns[name] = [value or "" for value in figures.tolist()]
+    return _csv(columns)
+
+
+def network_table(by_network: Results) -> bytes:
+    """CSV, with a row for each pair of networks."""
+    names = _cells(by_network["names"])
+    pairs = np.tril_indices(len(names))
+    columns = {"network_a": names[pairs[0]].tolist(), "network_b": names[pairs[1]].tolist()}
+    for key in filter(by_network.get, ("edges", "selected", "largest")):
+        columns[key] = np.array(by_network[key], dtype=object)[pairs].tolist()
+    return _csv(columns)
+
+
+def _csv(columns: dict[str, list]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)

@@ -1,108 +1,150 @@
-"""Writing a report, and its exports, beside the results."""
+"""Writing the shareable report and the restricted one, and their exports, beside the results."""
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from federated import results
 from federated.comparison import stored as comparisons
+from federated.coordinator.outcome import meaningful
 from federated.errors import InputError
 from federated.report import exports
 from federated.report.support import Support
 from federated.report.wording import Results, is_gp
-from federated.storage import atomic_write
+from federated.results import RESTRICTED
+from federated.sharing import each_model, is_restricted, models_of, shareable
+from federated.storage import private_folder, write_file
+from federated.storage.failures import WriteError
 
 if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
 
 PAGE = "report.html"
-_FIGURES = ("estimates", "permutations", "sites", "roc", "search", "convergence", "support", "brain")
-_FIGURES_OF_MODELS = ("models", "models_roc", "models_support")
+_OF_SCORES = ("estimates", "permutations", "sites", "roc", "search", "convergence", "models", "models_roc")
+_OF_FEATURES = ("networks", "support", "brain", "models_support")
 _EXPORTS = (
-    *(f"{figure}.{kind}" for figure in (*_FIGURES, *_FIGURES_OF_MODELS) for kind in ("svg", "png")),
-    *("edges.csv", "features.csv", "brain.node", "brain.edge", "largest.node", "largest.edge"),
+    *(f"{figure}.{kind}" for figure in (*_OF_SCORES, *_OF_FEATURES) for kind in ("svg", "png")),
+    *(
+        "networks.csv",
+        "edges.csv",
+        "features.csv",
+        "brain.node",
+        "brain.edge",
+        "largest.node",
+        "largest.edge",
+    ),
 )
 
 _log = logging.getLogger("federated.report")
 
 
 def draw_safely(stored: Results, out: Path) -> Path | None:
-    """The page of results that have just been written. They are safe, so no failure here is the study's."""
+    """The pages of results that have just been written. They are safe, so no failure here is the study's."""
     path = out / PAGE
     try:
-        path.unlink(missing_ok=True)  # an earlier model's page must not pass for this one's
-        _save(path, _page(stored)[0])
+        for folder in (out, out / RESTRICTED):
+            (folder / PAGE).unlink(missing_ok=True)  # an earlier model's page must not pass for this one's
+        for content, page, _ in _pages(stored):
+            write_file(
+                _folder_for(content, out) / PAGE, page, durable=False, shareable=not is_restricted(content)
+            )
     except Exception as error:
-        _log.warning("The results are saved, but %s is not (%r). Try `federated report`.", path, error)
+        cause = str(error) if isinstance(error, OSError) else repr(error)
+        _log.warning("The results are saved, but a report is not (%s). Try `federated report`.", cause)
         return None
     return path
 
 
 def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path]:
-    """Do what `federated report` does, and return the files written, with the page first.
+    """Do what `federated report` does, and return the files written, with the shareable page first.
 
     `stored` is the folder of a fit or a comparison, or a results file in it. By default `out` is that folder.
+    The restricted page and exports go into its restricted/, if the restricted results can be read.
     """
-    source = Path(stored).expanduser()
-    content = _read(source)
-    is_whole = source.is_dir() or source.name in (results.FILE, comparisons.FILE)
-    suffix = "" if is_whole else f"-{source.stem.removeprefix('results-')}"
-    folder = Path(out).expanduser() if out is not None else source if source.is_dir() else source.parent
+    source, found = _read(Path(stored).expanduser())
+    is_latest = source.name in (results.FILE, comparisons.FILE)
+    suffix = "" if is_latest else f"-{source.stem.removeprefix('results-')}"
+    is_inside = source.parent.name == RESTRICTED and found.get("restricted")
+    folder = Path(out).expanduser() if out is not None else source.parents[1] if is_inside else source.parent
     try:
-        page, gallery, shown = _page(content)
-        files = dict(_exports(shown, gallery))
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        made = [
+            (content, page, dict(_exports(content, gallery)))
+            for content, page, gallery in _pages(_whole(found, source))
+        ]
+    except results.DAMAGE as error:
         raise InputError(
             f"The results in {source} are damaged ({error!r:.200}). Restore them, or fit the study again."
         ) from error
-    export = folder / f"export{suffix}"
-    written = {folder / f"report{suffix}.html": page} | {export / name: data for name, data in files.items()}
+    if found["format"] == 1:
+        newest = comparisons.FORMAT if "models" in found else results.FORMAT
+        shared, _, files = made[0]
+        files[source.name] = results.as_json(shared | {"format": newest})
+        copy = folder / f"export{suffix}" / source.name
+        logging.getLogger("federated").warning(
+            "%s is from an earlier release, and is not safe to share. Share %s instead.", source, copy
+        )
     try:
-        export.mkdir(parents=True, exist_ok=True)
-        for name in set(_EXPORTS) - set(files):  # which would be of an earlier model
-            (export / name).unlink(missing_ok=True)
-        for path, data in written.items():
-            _save(path, data)
+        return [path for each in made for path in _save(*each, folder, suffix)]
     except OSError as error:
-        raise InputError(
-            f"The report cannot be written to {folder}: {error.strerror}. Choose another folder with --out."
-        ) from None
-    return list(written)
+        remedy = WriteError(error.errno, error.strerror).remedy
+        raise InputError(f"The report cannot be written to {folder}: {error.strerror}. {remedy}") from None
 
 
-def _read(source: Path) -> Results:
+def _read(source: Path) -> tuple[Path, Results]:
     """Of a folder that holds both a fit and a comparison, the later."""
     paths = [source / name for name in (results.FILE, comparisons.FILE)] if source.is_dir() else [source]
     found = [
-        comparisons.read(path) if path.name == comparisons.FILE else results.read(path)
+        (path, comparisons.read(path) if path.name == comparisons.FILE else results.read(path))
         for path in [path for path in paths if path.exists()] or paths[:1]
     ]
-
-    def began(stored: Results) -> str:
-        models = comparisons.finished(stored).values() if "models" in stored else [stored]
-        return max(each["model"]["id"] for each in models)
-
-    return max(found, key=began) if len(found) > 1 else found[0]
+    return max(found, key=lambda each: max(_model_ids(each[1])))
 
 
-def _page(stored: Results) -> tuple[bytes, "Gallery", Results]:
-    """With its figures, and the results of the model whose edges it shows."""
+def _model_ids(stored: Results) -> list[str]:
+    return [each["model"]["id"] for each in models_of(stored)]
+
+
+def _whole(stored: Results, path: Path) -> Results:
+    """The restricted form of the results at `path`, or else those themselves."""
+    if stored["format"] == 1:  # which held figures that mean nothing
+        return each_model(stored, meaningful)
+    if "models" not in stored:
+        return results.read_restricted(stored, path) or stored
+    with suppress(InputError, OSError):
+        if _model_ids(found := comparisons.read(path.parent / RESTRICTED / path.name)) == _model_ids(stored):
+            return found
+    return stored
+
+
+def _pages(stored: Results) -> Iterator[tuple[Results, bytes, "Gallery"]]:
+    """The shareable page and then, if the results are restricted, theirs. Each comes with its content."""
     # These bring matplotlib, which a study should neither wait for nor fail by.
-    from federated.report.page.comparison import comparison_page, featured
+    from federated.report.page.comparison import comparison_page
     from federated.report.page.fit import fit_page
     from federated.report.page.gallery import Gallery
 
-    gallery = Gallery()
-    if "models" in stored:
-        return comparison_page(stored, gallery), gallery, featured(stored)
-    return fit_page(stored, gallery), gallery, stored
+    draw, shared, gallery = comparison_page if "models" in stored else fit_page, shareable(stored), Gallery()
+    yield shared, draw(shared, gallery), gallery
+    if is_restricted(stored):
+        # Where sharing has changed no score, only the figures of the features are new.
+        is_same = all(not model["rounded"] for model in models_of(shared))
+        gallery = Gallery(
+            {name: gallery.figures[name] for name in _OF_SCORES if is_same and name in gallery.figures}
+        )
+        yield stored, draw(stored, gallery), gallery
 
 
 def _exports(stored: Results, gallery: "Gallery") -> Iterator[tuple[str, bytes]]:
+    from federated.report.page.comparison import featured
+
     yield from gallery.files()
-    if not is_gp(stored):
-        support = Support.of(stored)
+    shown = featured(stored) if "models" in stored else stored
+    if by_network := shown["model"].get("by_network"):
+        yield "networks.csv", exports.network_table(by_network)
+    if is_restricted(stored) and not is_gp(shown):
+        support = Support.of(shown)
         yield f"{support.noun}s.csv", exports.edge_table(support)
         if support.regions and support.regions.centres is not None:
             parts = {"brain": support} | ({"largest": part} if (part := support.pictured()).part_of else {})
@@ -111,6 +153,18 @@ def _exports(stored: Results, gallery: "Gallery") -> Iterator[tuple[str, bytes]]
                 yield f"{name}.edge", exports.brainnet_edges(edges, support.regions)
 
 
-def _save(path: Path, content: bytes) -> None:
-    with atomic_write(path, durable=False) as file:  # it can always be made again
-        file.write(content)
+def _folder_for(content: Results, out: Path) -> Path:
+    return private_folder(out / RESTRICTED) if is_restricted(content) else out
+
+
+def _save(content: Results, page: bytes, files: dict[str, bytes], out: Path, suffix: str) -> list[Path]:
+    out.mkdir(parents=True, exist_ok=True)
+    folder = _folder_for(content, out)
+    export = folder / f"export{suffix}"
+    export.mkdir(0o700 if is_restricted(content) else 0o777, exist_ok=True)
+    for name in set(_EXPORTS) - set(files):  # which would be of an earlier model
+        (export / name).unlink(missing_ok=True)
+    written = {folder / f"report{suffix}.html": page} | {export / name: data for name, data in files.items()}
+    for path, data in written.items():  # each can always be made again
+        write_file(path, data, durable=False, shareable=not is_restricted(content))
+    return list(written)

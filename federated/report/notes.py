@@ -1,9 +1,10 @@
 """What a reader must know beside the scores: who was left out, what is missing, and what to try next."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from federated.report.wording import PARTS, Results
+from federated.errors import sites_by
+from federated.report.wording import PARTS, Results, is_gp, min_count, n_selected, total
 
 
 def exclusions(results: Results) -> list[tuple[str, int]]:
@@ -15,16 +16,23 @@ def exclusions(results: Results) -> list[tuple[str, int]]:
 def exclusion_notes(results: Results) -> Iterator[str]:
     if excluded := results["cohort"]["excluded"]:
         listing = "; ".join(f"{reason} ({count:,})" for reason, count in exclusions(results))
-        yield f"Left out, of the subject table's rows: {listing or format(excluded, ',')}."
+        yield f"Left out, of the subject table's rows: {listing or total(results, excluded)}."
 
 
 def cohort_notes(results: Results) -> Iterator[str]:
     cohort, model, sites = results["cohort"], results["model"], results["sites"]
     for name, rows in results["unused_sites"].items():
         what = f"No usable subject at site {name}" if name else "Some rows give no site"
-        yield f"{what} (rows: {rows:,})." if results["privacy"].get("site_figures", True) else f"{what}."
+        yield (
+            f"{what} (rows: {rows:,})."
+            if rows and results["privacy"].get("site_figures", True)
+            else f"{what}."
+        )
     if cohort["with_flat_regions"]:
-        yield f"Subjects with a flat region, whose edges count as 0: {cohort['with_flat_regions']:,}."
+        flat = total(results, cohort["with_flat_regions"])
+        yield f"Subjects with a flat region, whose edges count as 0: {flat}."
+    if cohort["one_class_sites"] is None:
+        yield "Any site with only one class is left out of within-site AUC and balanced score."
     if cohort["one_class_sites"]:
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"
@@ -37,7 +45,7 @@ def cohort_notes(results: Results) -> Iterator[str]:
 
 def model_notes(results: Results) -> Iterator[str]:
     model = results["model"]
-    if model.get("selected") == []:
+    if not is_gp(results) and not n_selected(model):
         yield "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
     for name, end in (results["search"] or {}).get("on_edge", {}).items():
         beyond = "smaller" if end == "least" else "larger"
@@ -46,22 +54,32 @@ def model_notes(results: Results) -> Iterator[str]:
         yield f"Resumed after an interruption, with {results['resumed']['fits_reused']:,} finished fits."
 
 
+def rounding_note(results: Results) -> str:
+    return (
+        f"Totals that include a withheld site are rounded to the nearest {2 * min_count(results)}, and "
+        "scores to match, so that its figures cannot be worked out."
+    )
+
+
 def score_notes(results: Results) -> Iterator[str]:
-    for part, name in PARTS.items():
-        if results.get(part):
-            yield from _missing_figures(results, part, name)
-
-
-def _missing_figures(results: Results, part: str, name: str) -> Iterator[str]:
-    figures, cohort = results[part], results["cohort"]
-    withheld: dict[str, list[str]] = {}
-    for site in results["sites"]:
-        if "withheld" in site[part]:
-            withheld.setdefault(site[part]["withheld"], []).append(site["name"])
-    for reason, names in withheld.items():
-        yield f"No {name} figures of their own from {', '.join(names)}: {reason}."
-    if part == "held_out" and (unscored := cohort["held_out"] - figures["subjects"]):
-        yield f"Held-out subjects not scored, since their site has too few to report on: {unscored:,}."
-    if 0 < figures["subjects_in_auc"] < figures["subjects"]:
-        share = f"{figures['subjects_in_auc']:,} of {figures['subjects']:,}"
-        yield f"The {name} within-site AUC rests on {share} subjects."
+    parts = {part: name for part, name in PARTS.items() if results.get(part)}
+    withheld: dict[tuple[str, str], list[str]] = defaultdict(list)  # the parts, by reason and sites
+    for part, name in parts.items():
+        reasons = {
+            site["name"]: site[part]["withheld"] for site in results["sites"] if "withheld" in site[part]
+        }
+        for reason, sites in sites_by(reasons).items():
+            withheld[reason, sites].append(name)
+    for (reason, sites), names in withheld.items():
+        yield f"No {' or '.join(names)} figures of their own from {sites}: {reason}."
+    rounded = results.get("rounded", ())
+    if rounded:
+        yield rounding_note(results)
+    for part in (part for part in parts if part not in rounded):
+        figures = results[part]
+        is_exact = part == "held_out" and "cohort" not in rounded
+        if is_exact and (unscored := results["cohort"]["held_out"] - figures["subjects"]):
+            yield f"Held-out subjects not scored, since their site has too few to report on: {unscored:,}."
+        if 0 < figures["subjects_in_auc"] < figures["subjects"]:
+            share = f"{figures['subjects_in_auc']:,} of {figures['subjects']:,}"
+            yield f"The {parts[part]} within-site AUC rests on {share} subjects."

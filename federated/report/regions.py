@@ -49,13 +49,15 @@ def study_regions(results: Results) -> Regions | None:
     count, atlas = regions_of(results["cohort"]["features"]), results.get("atlas")
     if count is None:
         return None
-    if not atlas or len(atlas["centres"]) != count:
+    if not atlas or len(atlas["centres"] or atlas["names"] or atlas["labels"]) != count:
         is_edges = results["cohort"].get("measure") not in (None, "", "features")
         return Regions([str(index) for index in range(count)], None, None, "group") if is_edges else None
-    centres = np.array(atlas["centres"], dtype=np.float64).reshape(count, 3)
+    centres = atlas["centres"] and np.array(atlas["centres"], dtype=np.float64).reshape(count, 3)
     names = [str(name) for name in atlas["names"] or atlas["labels"] or range(count)]
     if atlas["networks"]:
         return Regions(names, centres, [str(name) or NO_NETWORK for name in atlas["networks"]], "network")
+    if centres is None:
+        return Regions(names, None, None, "group")
     places = len(_DEPTHS) * (centres[:, 0] >= 0) + np.digitize(centres[:, 1], _CUTS)
     return Regions(names, centres, [_PLACES[place] for place in places], "group")
 

@@ -7,11 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from federated.coordinator.outcome import selects_nearly_all
 from federated.errors import InputError
 from federated.report.regions import Regions, study_regions
 from federated.report.wording import Results, is_gp
 
 _DENSE, _PICTURED = 0.25, 0.1  # shares of all features
+_FEWEST_EDGES = 10  # in a pair of networks whose count is shared; of fewer, it would point to single edges
+IN_RESTRICTED = "Single features are only in the restricted results, which are in the folder restricted/."
 
 
 class Missing(InputError):
@@ -30,30 +33,29 @@ class Support:
     ranks: NDArray[np.int64] | None = None  # by size, from 1; 0 beyond those that the results rank
     signs: NDArray[np.int64] | None = None  # 0 where it is not known
     part_of: int | None = None  # how many are selected, if these are only the largest of them
+    names: list[str] | None = None  # of all the features, where they are a table's columns
 
     @classmethod
     def of(cls, results: Results, weights: ArrayLike | None = None) -> "Support":
         if is_gp(results):
             raise Missing("A Gaussian process uses every feature, and selects none.")
         model, n_features = results["model"], results["cohort"]["features"]
-        selected, counts = np.array(model["selected"], dtype=np.int64), {}
-        if refitted := results.get("selection_frequency"):
-            counts["refits"] = np.array(refitted["counts"], dtype=np.int64)[selected], refitted["refits"]
-        if model.get("fold_counts") is not None:
-            counts["folds"] = np.array(model["fold_counts"], dtype=np.int64), results["search"]["folds"]
-        if weights is None:
-            ranks, signs = _ranks_and_signs(model, selected)
-            return cls(n_features, selected, study_regions(results), counts, ranks=ranks, signs=signs)
-        rows = np.atleast_2d(np.asarray(weights, dtype=np.float64))
-        if rows.shape[1:] != (n_features,) or not np.isfinite(rows).all():
-            raise InputError(
-                f"The weights have shape {np.shape(weights)}, or a missing value. Give {n_features:,} finite "
-                "numbers, or a row of them for each site, as in coef_."
-            )
-        mean = rows[:, selected].mean(axis=0)
-        return cls(
-            n_features, selected, study_regions(results), counts, mean, signs=np.sign(mean).astype(int)
+        if model["selected"] is None and weights is None:
+            raise Missing(IN_RESTRICTED)
+        rows = None if weights is None else _checked(weights, n_features)
+        listed = (
+            np.flatnonzero(np.any(rows, axis=0)) if rows is not None and model["selected"] is None else None
         )
+        selected = np.array(model["selected"] if listed is None else listed, dtype=np.int64)
+        counts = {} if selects_nearly_all(len(selected), n_features) else _counts(results, selected)
+        found = cls(
+            n_features, selected, study_regions(results), counts, names=results["cohort"].get("feature_names")
+        )
+        if rows is None:
+            ranks, signs = _ranks_and_signs(model, selected)
+            return replace(found, ranks=ranks, signs=signs)
+        mean = rows[:, selected].mean(axis=0)
+        return replace(found, weights=mean, signs=np.sign(mean).astype(int))
 
     def pictured(self) -> "Support":
         """A dense model would fill any picture, so its largest features stand for it."""
@@ -131,6 +133,44 @@ class Support:
         possible = np.outer(sizes, sizes) - np.diag(sizes * (sizes + 1) // 2)
         return ordered + ordered.T - np.diag(ordered.diagonal()), possible
 
+    def by_network(self) -> Results | None:
+        """For each pair of networks, the `selected` edges and, if the model is dense, the `largest`."""
+        if not (self.regions and self.regions.networks):
+            return None
+        names, group_of = self.regions.groups()
+        pictured = self.pictured()
+
+        def shown(edges: Support) -> list[list[int | None]]:
+            chosen, possible = edges.blocks(group_of)
+            return np.where(possible >= _FEWEST_EDGES, chosen, np.array(None)).tolist()
+
+        return {
+            "names": names,
+            "edges": self.blocks(group_of)[1].tolist(),
+            "selected": shown(self),
+            "n_largest": len(pictured) if pictured.part_of else None,
+            "largest": shown(pictured) if pictured.part_of else None,
+        }
+
+
+def _checked(weights: ArrayLike, n_features: int) -> NDArray[np.float64]:
+    rows = np.atleast_2d(np.asarray(weights, dtype=np.float64))
+    if rows.shape[1:] != (n_features,) or not np.isfinite(rows).all():
+        raise InputError(
+            f"The weights have shape {np.shape(weights)}, or a missing value. Give {n_features:,} finite "
+            "numbers, or a row of them for each site, as in coef_."
+        )
+    return rows
+
+
+def _counts(results: Results, selected: NDArray[np.int64]) -> dict[str, tuple[NDArray[np.int64], int]]:
+    counts = {}
+    if (refitted := results.get("selection_frequency")) and refitted["counts"]:
+        counts["refits"] = np.array(refitted["counts"], dtype=np.int64)[selected], refitted["refits"]
+    if (folds := results["model"].get("fold_counts")) is not None:
+        counts["folds"] = np.array(folds, dtype=np.int64), results["search"]["folds"]
+    return counts
+
 
 def _ranks_and_signs(
     model: Results, selected: NDArray[np.int64]
@@ -150,9 +190,19 @@ def edges_of(results: Results, weights: ArrayLike | None = None) -> tuple[Suppor
     return support, support.regions
 
 
+def by_network(results: Results) -> Results:
+    model = results["model"]
+    found = model["by_network"] if "by_network" in model else Support.of(results).by_network()
+    if not found:
+        raise Missing(f"The features cannot be grouped by network. {why_no_atlas(results)}")
+    return found
+
+
 def why_no_atlas(results: Results) -> str:
     if "atlas" not in results:
         return "These results were stored without their atlas. Fit the study again to have it."
+    if results["atlas"] and not results["atlas"]["centres"]:
+        return "The study's atlas gives its regions no positions."
     if results["atlas"]:
         return "The study's atlas has another number of edges than the data have features."
     return "The study has no atlas."

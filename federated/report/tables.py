@@ -1,6 +1,8 @@
 """The sites' scores as rows of text, for the terminal and the page."""
 
-from federated.report.wording import PARTS, Results, number
+from collections.abc import Iterator
+
+from federated.report.wording import PARTS, Results, number, total
 
 _TITLES = {
     "cross_validation": "Cross-validation",
@@ -23,36 +25,40 @@ def short_title(results: Results, part: str) -> str:
     return PARTS[part].capitalize() + " (optimistic)" * _is_optimistic(results, part)
 
 
-def score_headings(part: str) -> list[str]:
-    last = "Stability" if part == "cross_validation" else "Binomial p"
-    return ["n", "Cases", "AUC", "Accuracy", "Majority", "Balanced", last]
+def score_table(results: Results, part: str) -> tuple[list[str], list[list[str]], list[str]]:
+    """The headings, a row for each site that is not withheld, and one for all sites."""
+    overall = results[part]
+    scores = {
+        "AUC": "within_site_auc",
+        "Accuracy": "accuracy",
+        "Majority": "majority",
+        "Balanced": "balanced_score",
+    }
+    if overall.get("stability") is not None:
+        scores["Stability"] = "stability"
+
+    def cells(figures: Results) -> list[str]:
+        figures = figures | {"majority": figures["baseline"]["accuracy"]}
+        return [number(figures[key]) for key in scores.values()]
+
+    rows = [
+        [site["name"], f"{own['subjects']:,}", f"{own['cases']:,}", *cells(own)]
+        for site in results["sites"]
+        if "withheld" not in (own := site[part]) and len(results["sites"]) > 1
+    ]
+    counts = (total(results, overall[key], part, "~") for key in ("subjects", "cases"))
+    return ["Site", "n", "Cases", *scores], rows, ["All sites", *counts, *cells(overall)]
 
 
-def score_cells(figures: Results) -> list[str]:
-    if "withheld" in figures:
-        return ["-"] * 7
-    scores = (
-        figures["within_site_auc"],
-        figures["accuracy"],
-        figures["baseline"]["accuracy"],
-        figures["balanced_score"],
-    )
-    p = figures.get("binomial_p")
-    last = number(figures.get("stability")) if p is None else f"{p:.2g}"
-    return [f"{figures['subjects']:,}", f"{figures['cases']:,}", *map(number, scores), last]
-
-
-def calls_line(figures: Results) -> str:
-    return (
-        f"Sensitivity is {number(figures['sensitivity'])} and specificity {number(figures['specificity'])}."
-    )
-
-
-def mixed_line(figures: Results) -> str:
-    baseline = figures["baseline"]["auc"]
-    alone = "" if baseline is None else f"; knowing only the site gives {number(baseline)}"
-    mixed = "not available" if figures["auc"] is None else f"about {figures['auc']:.2f}"
-    return f"With sites mixed the AUC is {mixed}{alone}."
+def lines_beneath(results: Results, part: str) -> Iterator[str]:
+    figures = results[part]
+    sensitivity, specificity = figures["sensitivity"], figures["specificity"]
+    if sensitivity is not None or specificity is not None:
+        yield f"Sensitivity is {number(sensitivity)} and specificity {number(specificity)}."
+    if figures["auc"] is not None and len(results["sites"]) > 1:
+        baseline = figures["baseline"]["auc"]
+        alone = "" if baseline is None else f"; knowing only the site gives {number(baseline)}"
+        yield f"With sites mixed the AUC is about {figures['auc']:.2f}{alone}."
 
 
 def density_lines(figures: Results) -> list[str]:

@@ -26,6 +26,30 @@ def scored_parts(results: Results) -> list[str]:
     return [part for part in PARTS if results.get(part) and results[part]["subjects"]]
 
 
+def n_selected(model: Results) -> int:
+    return len(model["selected"]) if model.get("n_selected") is None else model["n_selected"]
+
+
+def min_count(results: Results) -> int:
+    """Real sites keep their own to themselves, and are taken to have the default."""
+    return results["privacy"].get("min_count", 5)
+
+
+def total(results: Results, count: int, part: str = "cohort", about: str = "about ") -> str:
+    """A count over all sites, which is rounded if any of them is withheld."""
+    if part not in results.get("rounded", ()):
+        return f"{count:,}"
+    return f"{about}{count:,}" if count else f"under {2 * min_count(results)}"
+
+
+def class_line(classes: Results | None) -> str:
+    """`classes` has the `label` column, if there was one, and its `case` and `control` values."""
+    if not classes:
+        return "Cases are those whom each training site's settings list under case."
+    case, control = (" or ".join(map(str, classes[key])) for key in ("case", "control"))
+    return f"Cases have {classes['label'] or 'y'} = {case}, and controls have {control}."
+
+
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
@@ -52,7 +76,12 @@ def strength(value: float, *, plain: bool = False) -> str:
 
 
 def strengths(cell: Results) -> str:
-    return ", ".join(f"{symbol} = {strength(cell[name])}" for name, symbol in SYMBOLS.items() if name in cell)
+    return ", ".join(f"{SYMBOLS[name]} = {strength(cell[name])}" for name in in_use(cell))
+
+
+def in_use(cell: Results) -> list[str]:
+    """The names of a model's hyperparameters. With one site there is no mu."""
+    return [name for name in SYMBOLS if name in cell and (name != "mu" or cell[name])]
 
 
 def counted(count: int, noun: str) -> str:
@@ -74,6 +103,9 @@ def model_name(results: Results) -> str:
 
 def cohort_line(results: Results) -> str:
     cohort = results["cohort"]
-    held_out = f"; {cohort['held_out']:,} more held out" if cohort["held_out"] else ""
-    sites = counted(cohort["sites"], "site")
-    return f"{cohort['subjects']:,} subjects ({cohort['cases']:,} cases) at {sites}{held_out}."
+    subjects, cases, held_out = (total(results, cohort[key]) for key in ("subjects", "cases", "held_out"))
+    more = f"; {held_out} more held out" * bool(cohort["held_out"])
+    return (
+        f"{subjects.capitalize()} subjects ({cases} cases) at {counted(cohort['sites'], 'site')}{more}. "
+        + class_line(cohort.get("classes"))
+    )

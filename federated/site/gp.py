@@ -18,7 +18,7 @@ from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
 from federated.site.gp_file import SavedGp
 from federated.site.preparation import Preparer
-from federated.site.setup import Files, SiteSetup
+from federated.site.setup import Files, SiteSetup, classes_of
 from federated.site.weights import check_model_id
 from federated.storage import atomic_write
 
@@ -97,7 +97,7 @@ class SiteGp:
             setup.folder.mkdir(parents=True, exist_ok=True)
             saved = SavedGp(
                 posterior,
-                {"inference": inference},
+                {"inference": inference, "classes": files and classes_of(files.data)},
                 site=setup.name,
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,

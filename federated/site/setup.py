@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from federated.site.identity import Identity
 from federated.site.policy import Policy
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from federated.site.cohort import Cohort
 
 ONLY_SITE = "all"  # the name of the one site, when subjects are not divided into any
+
+
+def classes_of(data: DataSettings) -> dict[str, Any]:
+    """Which class is the case, as results and saved models record it."""
+    return {"label": data.label, "case": list(data.case), "control": list(data.control)}
 
 
 @dataclass(frozen=True)

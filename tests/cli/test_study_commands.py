@@ -56,7 +56,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def results(path="results/results.json"):
+def results(path="results/restricted/results.json"):
     return json.loads(Path(path).read_text(), parse_constant=pytest.fail)
 
 
@@ -81,8 +81,8 @@ def test_saved_weights_predict_as_the_estimator_does_and_need_no_labels(federate
 
 
 def test_results_are_versioned_and_name_no_subject(federated):
-    found = results()
-    assert found["format"] == 1
+    found = results("results/results.json")
+    assert found["format"] == 2
     assert min(found["traffic"].values()) > 0
     assert "sim0" not in json.dumps(found)
 
@@ -95,9 +95,9 @@ def test_a_second_fit_keeps_the_first_usable(federated):
     assert status == 0
     assert "No feature is selected" in said
     assert "not clearly better than chance" in said
-    earlier = f"results/results-{first['model']['id']}.json"
-    assert results(earlier) == first != results()
-    federated(f"predict {earlier} study.toml --out after.csv")
+    earlier = f"results-{first['model']['id']}.json"
+    assert results(f"results/restricted/{earlier}") == first != results()
+    federated(f"predict results/{earlier} study.toml --out after.csv")
     assert table("after.csv") == table("before.csv")
 
 
@@ -164,7 +164,7 @@ def test_a_wrong_command_is_explained_and_touches_nothing(federated, line, messa
         ("study.toml", 'site = "site"', "", "different weights"),
         ("study.toml", "kind =", 'connectivity = "fisher_z"\nkind =', "trained on correlation"),
         ("nodes.csv", "x,y,z", "y,x,z", "does not give the atlas"),
-        ("results/results.json", '"format": 1', '"format": 2', "newer release"),
+        ("results/results.json", '"format": 2', '"format": 3', "newer release"),
     ],
 )
 def test_a_model_is_not_applied_to_other_kinds_of_data(federated, path, old, new, message):
@@ -227,7 +227,8 @@ def test_the_summary_says_who_was_left_out_and_which_site_adds_nothing(federated
     assert status == 0
     assert "no file (1)" in said
     assert "No usable subject at site far away" in said
-    assert "Only one class at site site3" in said
+    assert "Only one class at 1 of the sites" in said
+    assert "Only one class at site site3" in Path("results/restricted/report.html").read_text("utf-8")
     assert "adds nothing" in said
 
 
@@ -264,7 +265,7 @@ def test_the_demo_runs_on_ray_and_finds_the_planted_edges(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("These data are simulated")
-    found = results(tmp_path / "demo/results/results.json")
+    found = results(tmp_path / "demo/results/restricted/results.json")
     assert (found["engine"], found["model"]["converged"]) == ("ray", True)
     assert found["estimate"]["within_site_auc"]["low"] > 0.6
     planted = {int(row["edge"]) for row in table(tmp_path / "demo/planted.csv")}

@@ -119,7 +119,7 @@ def swap_two_diagnoses(study, _):
         (lambda _, out: next(out.glob("sites/*/gp-*.npz")).unlink(), [True, False]),
         (lambda _, out: next(out.glob("sites/*/weights-*.npz")).write_bytes(b"PK"), [False, True]),
         (lambda _, out: (out / "gp.json").write_text("{"), [True, False]),
-        (lambda _, out: edit(out / "gp.json", '"version": "', '"version": "0.'), [True, False]),
+        (lambda _, out: edit(out / "restricted/gp.json", '"version": "', '"version": "0.'), [True, False]),
         (lambda study, _: edit(study, "[model]", '[model]\ncoupling = "pooled"'), [True, True]),
     ],
 )

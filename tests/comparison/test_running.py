@@ -30,9 +30,9 @@ def add_column(study, name, value_of):
 def test_the_rows_are_the_papers_and_then_ours(whole):
     labels = [row.label for row in rows(whole.comparison)]
     assert labels == [*PAPER, "EN (shared)", "Gaussian process", "Site majority"]
-    assert read(whole.out) == whole.comparison and not reasons(whole.comparison)
+    assert read(whole.out / "restricted") == whole.comparison and not reasons(whole.comparison)
     assert not list(whole.out.rglob("checkpoints"))
-    assert [page.name for page in whole.out.rglob("*.html")] == ["report.html"]
+    assert [page.name for page in whole.out.rglob("*.html")] == ["report.html"] * 2
 
 
 def test_every_model_trains_on_the_same_folds_of_data_that_are_read_once(whole):

@@ -25,7 +25,7 @@ def records(text):
 
 
 def test_the_csv_holds_the_corrected_estimates_to_every_digit(whole):
-    table = records((whole.out / "comparison.csv").read_text(encoding="utf-8-sig"))
+    table = records((whole.out / "restricted" / "comparison.csv").read_text(encoding="utf-8-sig"))
     for entry in whole.comparison["models"]:
         record, found = table[entry["name"]], entry["results"]
         auc = [float(record[f"cv_within_site_auc{end}"]) for end in ("", "_low", "_high")]
@@ -103,7 +103,7 @@ def test_numbers_are_written_as_in_the_paper(value, text):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "models": None}, "newer release"),
+        ({"format": 3, "models": None}, "newer release"),
         ({"models": []}, "damaged"),
         ({"models": [{"name": "../x", "results": {"a": 1}}]}, "damaged"),
         ({"models": 3}, "damaged"),

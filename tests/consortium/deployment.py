@@ -169,7 +169,7 @@ class Deployment:
 
     def model(self, out):
         """The results, and each site's weights and intercept from the site's own folder."""
-        results = json.loads((self / HUB / out / "results.json").read_text(encoding="utf-8"))
+        results = json.loads((self / HUB / out / "restricted/results.json").read_text(encoding="utf-8"))
         file_name = SiteModel.file_name(results["model"]["id"])
         return results, _weights(next((self / name).glob(f"state/*/{file_name}")) for name in self.names)
 
@@ -177,6 +177,7 @@ class Deployment:
         """The same study with simulated sites, which read `data` and draw the real sites' folds."""
         from federated import deployment, run_study
         from federated.results import site_folder
+        from federated.sharing import BY_POLICY, without_small_counts
 
         text, out = (self / HUB / "study.toml").read_text(encoding="utf-8"), self / "in-process"
         path = self / HUB / "in-process.toml"
@@ -187,6 +188,9 @@ class Deployment:
             deployment, "simulated_secret", lambda _, name: (self / name / "state/secret").read_bytes()
         ):
             results = run_study(path, out, engine="local")
+        for site in results["sites"]:  # so that its totals are rounded as the consortium's are
+            site["cohort"] = {"withheld": BY_POLICY}
+        results = without_small_counts(results)
         file_name = SiteModel.file_name(results["model"]["id"])
         return results, _weights(site_folder(out, name) / file_name for name in self.names)
 

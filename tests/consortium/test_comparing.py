@@ -113,7 +113,7 @@ def test_after_reuse_the_report_still_matches_the_sites_audits(enrolled):
         comparison = compare_study(study, out)
     assert finished(comparison)[MODELS[1]]["cohort"]["covariates"] == ["Age_at_scan"]
     draw_safely(comparison, out)
-    page, audited = Page(out / "report.html"), Counter()
+    page, audited = Page(out / "restricted" / "report.html"), Counter()
     for name in enrolled.names:
         for line in audit_lines(summarise(enrolled / name / "state/audit.log")):
             if row := re.fullmatch(r"  ([A-Z].*?)  +([a-z ]+?)  +([\d,]+) +[\d,]+", line):

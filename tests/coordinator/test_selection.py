@@ -110,7 +110,8 @@ def test_held_out_figures(plain):
     auc = np.average([roc_auc_score(truth[k], values[k]) for k in (0, 1)], weights=[20, 25])
     found = results["held_out"]
     assert (found["subjects"], found["correct"]) == (51, correct)
-    assert found["binomial_p"] == pytest.approx(binomtest(correct, 51, alternative="greater").pvalue)
+    majority = round(51 * found["baseline"]["accuracy"])
+    assert binomtest(majority, 51, alternative="greater").pvalue < 0.05 and found["binomial_p"] is None
     assert found["within_site_auc"] == pytest.approx(auc)
     assert found["intervals"]["within_site_auc"]["low"] < auc < found["intervals"]["within_site_auc"]["high"]
     nonzero = sum(np.count_nonzero(site.fits.final.weights) for site in sites)

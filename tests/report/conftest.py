@@ -33,6 +33,7 @@ STUDIES = {
         leave_site_out = true
         [privacy]
         masked = true""",
+    "sparse": f"{ATLAS}{SCANS}[model]\nlam = 0.03\ngamma = 0.03\n[validation]\nfolds = 3\nrefits = 4",
     "gp": f'{SCANS}{TESTED}[model]\nclassifier = "gp"\n[validation]\nfolds = 2',
     "withheld": f"""{SCANS}
         [model]
@@ -87,4 +88,5 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture
 def results_of(folder_of):
-    return lambda name: json.loads((folder_of(name) / "results.json").read_text())
+    """The restricted results."""
+    return lambda name: json.loads((folder_of(name) / "restricted" / "results.json").read_text())

@@ -36,7 +36,7 @@ def browser():
 
 @pytest.mark.parametrize("study", ["everything", "comparison"])
 def test_it_opens_alone_with_no_request_and_no_error_and_names_stay_text(browser, folder_of, tmp_path, study):
-    address = shutil.copy(folder_of(study) / "report.html", tmp_path / "sent.html").as_uri()
+    address = shutil.copy(folder_of(study) / "restricted" / "report.html", tmp_path / "sent.html").as_uri()
     browser.get_log("performance")
     browser.get(address)
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
@@ -54,7 +54,7 @@ def test_it_opens_alone_with_no_request_and_no_error_and_names_stay_text(browser
 
 
 def test_the_edges_sort_by_number_and_by_name_and_keep_their_rows(browser, folder_of):
-    browser.get((folder_of("everything") / "report.html").as_uri())
+    browser.get((folder_of("everything") / "restricted" / "report.html").as_uri())
     table = browser.find_element(By.CSS_SELECTOR, ".long table")
 
     def rows(heading=None):

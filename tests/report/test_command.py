@@ -13,23 +13,26 @@ from nilearn.connectome import sym_matrix_to_vec
 from federated import write_report
 from federated.atlas import load_atlas
 from federated.cli import main
+from federated.report.exports import edge_table
+from federated.report.support import Support
 from tests.report.names import NETWORKS, REGIONS
 from tests.report.pages import Page
 
 
 @pytest.fixture(scope="module")
 def exported(folder_of, tmp_path_factory):
-    """From results.json alone."""
+    """The restricted exports, from the restricted results.json alone."""
     folder = tmp_path_factory.mktemp("exported")
-    shutil.copy(folder_of("everything") / "results.json", folder)
+    shutil.copy(folder_of("everything") / "restricted" / "results.json", folder)
     assert main(["report", str(folder)]) == 0
-    return folder / "export"
+    return folder / "restricted" / "export"
 
 
 def test_the_page_is_made_again_with_each_figure_as_a_file(exported, folder_of):
-    page = exported.with_name("report.html")
-    assert page.read_bytes() == (folder_of("everything") / "report.html").read_bytes()
-    assert {path.stem for path in exported.glob("*.png")} == set(Page(page).figures)
+    for name in ("report.html", "restricted/report.html"):
+        page = exported.parents[1] / name
+        assert page.read_bytes() == (folder_of("everything") / name).read_bytes()
+        assert {path.stem for path in page.parent.glob("export/*.png")} == set(Page(page).figures)
     for path in exported.glob("*.svg"):
         assert not ElementTree.parse(path).findall(".//{*}b")
         assert imread(path.with_suffix(".png"))[..., :3].std() > 0.03
@@ -40,7 +43,9 @@ def test_the_csv_names_each_edges_regions_and_holds_no_formula(exported, results
         rows = list(csv.DictReader(file))
     results, ends = results_of("everything"), np.tril_indices(16, -1)
     assert [int(row["edge"]) for row in rows] == results["model"]["selected"] != []
-    assert [int(row["folds"]) for row in rows] == results["model"]["fold_counts"]
+    assert "folds" not in rows[0] and "refits" not in rows[0]  # of a model that selects nearly all
+    sparse = csv.DictReader(edge_table(Support.of(results_of("sparse"))).decode().splitlines(keepends=True))
+    assert [int(row["folds"]) for row in sparse] == results_of("sparse")["model"]["fold_counts"]
     for row in rows:
         for side, end in zip("ab", ends, strict=True):
             region = end[int(row["edge"])]
@@ -74,7 +79,8 @@ def test_an_earlier_models_exports_go_and_the_users_own_files_stay(exported, fol
     (tmp_path / "export" / "mine.png").touch()
     write_report(folder_of("unscored"), tmp_path)
     names = {path.name for path in (tmp_path / "export").iterdir()}
-    assert names == {"convergence.svg", "convergence.png", "features.csv", "mine.png"}
+    assert names == {"convergence.svg", "convergence.png", "mine.png"}
+    assert (tmp_path / "restricted" / "export" / "features.csv").exists()
 
 
 def test_one_results_file_gets_a_page_of_its_own(folder_of, tmp_path):
@@ -88,7 +94,7 @@ def test_one_results_file_gets_a_page_of_its_own(folder_of, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ({"format": 2}, "newer release"),
+        ({"format": 3}, "newer release"),
         ({"cohort": None}, "damaged"),
         ({"model": {"id": "a"}}, "damaged"),
         ({"sites": [{"name": "a"}]}, "damaged"),

@@ -4,12 +4,12 @@ from matplotlib.figure import Figure
 
 from federated.comparison.stored import Comparison, finished
 from federated.comparison.table import rows
-from federated.report.figures.matrix import draw_matrix
-from federated.report.figures.roc import points, roc_panels
+from federated.report.figures.matrix import draw_matrix, draw_networks
+from federated.report.figures.roc import NO_ROC, points, roc_panels
 from federated.report.figures.scores import Interval, plot_intervals
 from federated.report.figures.style import BLUE, DARK, ORANGE, RED, WIDTH, note_tangent, panel, styled
-from federated.report.support import Missing, edges_of
-from federated.report.wording import PARTS, Results, is_gp, is_tangent, percent, scored_parts
+from federated.report.support import Missing, by_network, edges_of
+from federated.report.wording import PARTS, Results, is_gp, is_tangent, n_selected, percent, scored_parts
 
 _DASHES = {
     "multitask": "-",
@@ -41,7 +41,7 @@ def plot_models_roc(comparison: Comparison) -> Figure:
         part for part in scored_parts(first) if part != "leave_site_out" and first[part]["within_site_roc"]
     ]
     if not parts:
-        raise Missing("There is no ROC curve, since no site had cases and controls scored.")
+        raise Missing(NO_ROC)
     figure, panels = roc_panels(len(parts), 3.8 if len(parts) == 1 else 2.95, beside=1.7)
     for axes, part in zip(panels, parts, strict=True):
         axes.set_title(PARTS[part].capitalize())
@@ -57,7 +57,7 @@ def plot_models_roc(comparison: Comparison) -> Figure:
 
 @styled()
 def plot_models_support(comparison: Comparison) -> Figure:
-    """A small support matrix for each linear model."""
+    """A small support matrix for each linear model: of edges or, from shareable results, of networks."""
     models = {name: results for name, results in labelled(comparison).items() if not is_gp(results)}
     if not models:
         raise Missing("No model that ran selects features.")
@@ -65,11 +65,17 @@ def plot_models_support(comparison: Comparison) -> Figure:
     height = (side + 0.38) * -(-len(models) // _ACROSS) + 0.05 + 0.3 * has_note
     figure = Figure(figsize=(WIDTH, height))
     for index, (name, results) in enumerate(models.items()):
-        (support, regions), (row, column) = edges_of(results), divmod(index, _ACROSS)
+        row, column = divmod(index, _ACROSS)
         axes = panel(figure, 0.1 + column * (side + 0.2), height - (row + 1) * (side + 0.38), side, side)
-        share = percent((support.part_of or len(support)) / support.n_features)
-        axes.set_title(f"{name}, {share}{'*' * bool(support.part_of)}", size=9)
-        draw_matrix(axes, support, regions.groups()[1], most=190)
+        if results["model"]["selected"] is None:
+            draw_networks(axes, found := by_network(results), has_numbers=False)
+            is_dense = bool(found["largest"])
+        else:
+            support, regions = edges_of(results)
+            draw_matrix(axes, support, regions.groups()[1], most=190)
+            is_dense = bool(support.part_of)
+        share = percent(n_selected(results["model"]) / results["cohort"]["features"])
+        axes.set_title(f"{name}, {share}{'*' * is_dense}", size=9)
     if has_note:
         note_tangent(figure)
     return figure

@@ -17,13 +17,17 @@ def plot_convergence(results: Results) -> Figure:
         raise Missing(f"There is no record of the final fit's course: {_why_not(results)}.")
     rounds, objectives = np.array(model["trace"], dtype=float).T
     gap, tol = np.inf if model["gap"] is None else model["gap"], model["tol"]
-    bound = model["objective"] / (1 + gap)  # 0 if the fit stopped before it had one
+    is_relative = model["objective"] is None  # in rounded results
+    final = 1.0 if is_relative else model["objective"]
+    bound = final / (1 + gap)  # 0 if the fit stopped before it had one
     figure = Figure(figsize=(WIDTH if bound else WIDTH / 2, 2.9))
-    values = panel(figure, 0.8, 0.5, 3.5, 2.05, title="Objective")
+    values = panel(
+        figure, 0.8, 0.5, 3.5, 2.05, title="Objective" + ", relative to the final one" * is_relative
+    )
     values.plot(rounds, objectives, ".-", color=BLUE, label="Estimated")
-    values.plot(model["rounds"], model["objective"], "D", color=ORANGE, label="Final")
+    values.plot(model["rounds"], final, "D", color=ORANGE, label="Final")
     low, high = values.get_ylim()
-    values.set_ylim(min(low, 0.99 * model["objective"]), max(high, 1.05 * model["objective"]))  # not rounding
+    values.set_ylim(min(low, 0.99 * final), max(high, 1.05 * final))  # not rounding
     values.ticklabel_format(axis="y", useOffset=False)
     values.locator_params("y", nbins=5)
     if bound:

@@ -11,6 +11,7 @@ from federated.report.figures.style import (
     BLUE,
     DARK,
     GREY,
+    PALE,
     RED,
     WIDTH,
     label,
@@ -20,7 +21,7 @@ from federated.report.figures.style import (
     styled,
     write,
 )
-from federated.report.support import Support, edges_of
+from federated.report.support import Support, by_network, edges_of
 from federated.report.wording import Results, is_tangent, percent
 
 _MOST_PIXELS = 350  # along a side; with more regions, a pixel is the mean of several edges
@@ -50,18 +51,40 @@ def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
         sizes = np.bincount(group_of)
         title = "Share among the largest, by pair" if support.part_of else "Share selected, by pair"
         shares = panel(figure, left + side + 0.35, bottom, side, side, title=title)
-        _draw_shares(shares, support, group_of)
+        _draw_shares(shares, *support.blocks(group_of))
         middles = _spread((np.cumsum(sizes) - sizes / 2) / len(regions), 0.17 / side)
-        for name, middle in zip(names, middles, strict=True):
-            matrix.text(
-                -0.02, 1 - middle, name, ha="right", va="center", size=8.5, transform=matrix.transAxes
-            )
+        _name_rows(matrix, names, middles)
         _name_columns(matrix, names, middles, is_upright)
         _name_columns(shares, names, (np.arange(len(names)) + 0.5) / len(names), is_upright)
     write(figure, 0.15, foot - 0.2, _key(support), color=GREY, size=8.5)
     if is_tangent(results):
         note_tangent(figure)
     return figure
+
+
+@styled()
+def plot_networks(results: Results) -> Figure:
+    """The share that is selected of each pair of networks, which is all that shareable results tell."""
+    found = by_network(results)
+    names = [label(name, 20) for name in found["names"]]
+    left, side = room_for(names), min(5.0, 1.6 + 0.3 * len(names))
+    is_upright = max(map(len, names)) <= 4 and len(names) <= 10
+    bottom = 0.25 * is_tangent(results) + 0.1 + (0.3 if is_upright else 0.66 * left)
+    figure = Figure(figsize=(max(left + side + 0.6, 6.0), bottom + side + 0.35))
+    title = f"Share among the {found['n_largest']:,} largest" if found["largest"] else "Share selected"
+    axes = panel(figure, (figure.get_figwidth() + left - side - 0.3) / 2, bottom, side, side, title=title)
+    draw_networks(axes, found)
+    middles = (np.arange(len(names)) + 0.5) / len(names)
+    _name_rows(axes, names, middles)
+    _name_columns(axes, names, middles, is_upright)
+    if is_tangent(results):
+        note_tangent(figure)
+    return figure
+
+
+def draw_networks(axes: Axes, found: Results, has_numbers: bool = True) -> None:
+    chosen = np.array(found["largest"] or found["selected"], dtype=float)
+    _draw_shares(axes, np.nan_to_num(chosen), np.where(np.isnan(chosen), 0, found["edges"]), has_numbers)
 
 
 def draw_matrix(
@@ -96,18 +119,19 @@ def _shades(support: Support) -> np.ndarray:
     return np.ones(len(support))
 
 
-def _draw_shares(axes: Axes, support: Support, group_of: NDArray[np.intp]) -> None:
-    chosen, possible = support.blocks(group_of)
+def _draw_shares(axes: Axes, chosen: np.ndarray, possible: np.ndarray, has_numbers: bool = True) -> None:
     shares = chosen / np.maximum(possible, 1)
-    most = max(shares.max(), min(1, 3 * len(support) / support.n_features)) or 1  # an even share looks even
-    axes.imshow(shares, _SHADES, vmin=0, vmax=most, interpolation="none")
+    even = np.tril(chosen).sum() / max(np.tril(possible).sum(), 1)
+    most = max(shares.max(), min(1, 3 * even)) or 1  # an even share looks even
+    colours = _SHADES.with_extremes(bad=PALE)
+    axes.imshow(np.ma.masked_where(possible == 0, shares), colours, vmin=0, vmax=most, interpolation="none")
     size = min(8.5, 78 / len(shares))
-    for row, column in np.argwhere(np.tril(possible > 0)) if len(shares) <= 14 else ():
+    for row, column in np.argwhere(np.tril(possible > 0)) if has_numbers and len(shares) <= 14 else ():
         colour = "white" if shares[row, column] > 0.5 * most else DARK
         axes.text(
             column, row, percent(shares[row, column]), color=colour, size=size, ha="center", va="center"
         )
-    if len(shares) > 14:
+    if has_numbers and len(shares) > 14:
         axes.set_title(f"{axes.get_title(loc='left')}: 0 to {percent(shares.max())}")
     _frame(axes, -0.5, len(shares) - 0.5)
 
@@ -115,6 +139,11 @@ def _draw_shares(axes: Axes, support: Support, group_of: NDArray[np.intp]) -> No
 def _frame(axes: Axes, start: float, end: float) -> None:
     axes.set(xlim=(start, end), ylim=(end, start), xticks=[], yticks=[])
     axes.spines[:].set_visible(True)
+
+
+def _name_rows(axes: Axes, names: list[str], middles: np.ndarray) -> None:
+    for name, middle in zip(names, middles, strict=True):
+        axes.text(-0.02, 1 - middle, name, ha="right", va="center", size=8.5, transform=axes.transAxes)
 
 
 def _name_columns(axes: Axes, names: list[str], middles: np.ndarray, is_upright: bool) -> None:

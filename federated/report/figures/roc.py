@@ -11,6 +11,7 @@ from federated.report.support import Missing
 from federated.report.tables import short_title
 from federated.report.wording import Results, scored_parts
 
+NO_ROC = "There is no ROC curve, since too few cases and controls were scored."
 _MARGIN = 0.62  # inches, for an axis's numbers and name
 
 
@@ -19,7 +20,7 @@ def plot_roc(results: Results) -> Figure:
     """For each way of scoring: the sites' mean curve, each site's own, and the curve with sites mixed."""
     parts = [part for part in scored_parts(results) if results[part]["within_site_roc"]]
     if not parts:
-        raise Missing("There is no ROC curve, since no site had cases and controls scored.")
+        raise Missing(NO_ROC)
     figure, panels = roc_panels(len(parts), 2.35 if len(parts) > 2 else 3.2)
     for axes, part in zip(panels, parts, strict=True):
         figures, is_several = results[part], len(results["sites"]) > 1

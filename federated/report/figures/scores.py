@@ -82,7 +82,7 @@ def plot_sites(results: Results) -> Figure:
     if not parts:
         raise Missing(NOT_SCORED)
     if all("withheld" in site[part] for site in sites for part in parts):
-        raise Missing("No site released scores of its own.")
+        raise Missing("Every site's own scores are withheld.")
     names = [*(label(site["name"]) for site in sites), "All sites"]
     height, left = _ROW * len(names), room_for(names)
     figure, width = Figure(figsize=(WIDTH, height + 0.9)), (WIDTH - left - 0.7) / 2

@@ -52,7 +52,7 @@ def plot_search(results: Results) -> Figure:
         axes = panel(figure, left, bottom, width, height, xlabel="λ (larger selects fewer)", frame_on=False)
         axes.set_ylabel("γ", rotation=0, labelpad=8, va="center")
         axes.set_title(
-            measure.title + f", μ = {strength(mu)}" * ("mu" in best), size=10 if columns < 3 else 8.5
+            measure.title + f", μ = {strength(mu)}" * any(all_mus), size=10 if columns < 3 else 8.5
         )
         values = np.full((len(gammas), len(lams)), np.nan)
         for cell in (cell for cell in cells if cell.get("mu", 0) == mu):

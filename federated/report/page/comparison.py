@@ -19,6 +19,7 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.scores import WITHIN_SITE, cards, score_section
 from federated.report.wording import Results, cohort_line, counted, is_gp, model_name, strengths
+from federated.sharing import is_restricted
 
 _ANSWERS = {
     verdict.YES: "Yes",
@@ -56,7 +57,8 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
         "What left each site": release_section(comparison, list(models.values()), reused),
         "Methods": methods_section(comparison, list(models.values()), shown, gallery),
     }
-    return document(f"A comparison of {counted(len(models), 'model')}", cohort_line(shown), parts, FOOTER)
+    title = f"A comparison of {counted(len(models), 'model')}"
+    return document(title, cohort_line(shown), parts, FOOTER, is_restricted=is_restricted(comparison))
 
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
@@ -106,7 +108,8 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
     yield from bullets(notes(comparison, lambda row: row.label))
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
     yield from gallery.show(figures.plot_models_roc, comparison, caption)
-    caption = "Each model's support matrix and the share of edges that any site selects, grouped as below."
+    what = "support matrix" if is_restricted(comparison) else "selection by pair of networks,"
+    caption = f"Each model's {what} and the share of edges that any site selects, grouped as below."
     caption += " A star marks a dense model, of which only the largest edges are drawn."
     yield from gallery.show(figures.plot_models_support, comparison, caption)
     yield tag("h3", "What each model is")

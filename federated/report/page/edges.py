@@ -7,55 +7,72 @@ from federated.report import figures, verdict
 from federated.report.figures.style import TANGENT
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, table, tag
-from federated.report.support import Missing, Support, why_no_atlas
-from federated.report.wording import Results, is_tangent, percent
+from federated.report.regions import study_regions
+from federated.report.support import Support, why_no_atlas
+from federated.report.wording import Results, is_gp, is_tangent, n_selected, percent
+from federated.sharing import is_restricted
 
 MOST_ROWS = MOST_RANKED
 
 
 def edge_section(results: Results, gallery: Gallery) -> Content:
-    try:
-        support = Support.of(results)
-    except Missing as reason:
-        yield aside(str(reason))
+    if is_gp(results):
+        yield aside("A Gaussian process uses every feature, and selects none.")
         return
-    noun, share = support.noun, percent(len(support) / support.n_features)
-    yield tag(
-        "p",
-        f"The final model selects {len(support):,} of {support.n_features:,} {noun}s ({share}), counting "
-        f"those that any site uses. {_what_is_known(support)}",
+    regions, n_features, count = (
+        study_regions(results),
+        results["cohort"]["features"],
+        n_selected(results["model"]),
     )
-    if (pictured := support.pictured()).part_of:
-        yield tag(
-            "p", f"That is too many to show a pattern, so the {len(pictured):,} largest stand for them."
+    noun = "edge" if regions else "feature"
+    text = f"The final model uses all {n_features:,} {noun}s. A larger λ selects fewer."
+    if count < n_features:
+        text = (
+            f"The final model selects {count:,} of {n_features:,} {noun}s ({percent(count / n_features)}), "
+            "counting those that any site uses."
         )
-    if len(support) == support.n_features and not pictured.part_of:
-        yield tag(
-            "p",
-            f"With every {noun} selected, the selection points to none. A larger λ selects fewer.",
-            "warning",
-        )
-    elif not len(support):
+    yield tag("p", text)
+    if not count:
         yield tag("p", f"No {noun} is selected, so predictions depend only on the site.", "warning")
     elif verdict.site_finding(results).answer != verdict.YES:
         text = f"The model is not shown to be better than guessing, so these {noun}s may be noise."
         yield tag("p", text, "warning")
     if is_tangent(results):
         yield tag("p", TANGENT, "warning")
-    if support.regions is None:
-        yield aside(f"{why_no_atlas(results)} So features are listed by their place in the data, from 0.")
-    else:
+    yield from (_features if is_restricted(results) else _networks)(results, gallery)
+
+
+def _networks(results: Results, gallery: Gallery) -> Content:
+    found, count = results["model"]["by_network"], n_selected(results["model"])
+    if found and (found["largest"] or 0 < count < results["cohort"]["features"]):
+        which = f"among the model's {found['n_largest']:,} largest" if found["largest"] else "selected"
+        caption = f"For each pair of networks, the share of its edges that are {which}."
+        if (regions := study_regions(results)) and regions.group_noun != "network":
+            caption += " The study names no networks, so regions are grouped by where they lie."
+        caption += " A grey pair has too few edges to show." * any(None in row for row in found["selected"])
+        yield from gallery.show(figures.plot_networks, results, caption)
+    if count:
+        yield aside(
+            "This page names no single edge or feature, since a list of them can show whether a given scan "
+            "took part. Whoever ran the study has them in restricted/report.html."
+        )
+
+
+def _features(results: Results, gallery: Gallery) -> Content:
+    support = Support.of(results)
+    if (pictured := support.pictured()).part_of:
+        yield tag(
+            "p", f"That is too many to show a pattern, so the {len(pictured):,} largest stand for them."
+        )
+    if len(support) and support.signs is None:
+        what = "signs and sizes are" if support.ranks is None else "signs are"
+        yield aside(f"Each site keeps its own weights, so their {what} not known here.")
+    if support.regions:
         yield from _pictures(results, support, gallery)
-    if len(support):
+    elif not support.names:
+        yield aside(f"{why_no_atlas(results)} So features are listed by their place in the data, from 0.")
+    if support.is_telling:
         yield from _table(support)
-
-
-def _what_is_known(support: Support) -> str:
-    if support.ranks is None:
-        return "The results hold no weights, so their signs and sizes are not shown."
-    if support.signs is None:
-        return "The results hold no weights or signs, only the order of the largest over all sites."
-    return "The results hold no weights, only the order and signs of the largest in the sites' mean model."
 
 
 def _pictures(results: Results, support: Support, gallery: Gallery) -> Content:
@@ -81,6 +98,8 @@ def _table(support: Support) -> Content:
     shown, regions = support.ranking()[:MOST_ROWS], support.regions
     words: dict[str, list[str]] = {}
     numbers = {}
+    if support.names:
+        words["Name"] = [support.names[index] for index in support.selected[shown]]
     if regions:
         ends = support.ends[:, shown]
         for letter, end in zip("AB", ends.tolist(), strict=True):

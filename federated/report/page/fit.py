@@ -10,6 +10,7 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.scores import score_section, verdict_section
 from federated.report.wording import Results, cohort_line, model_name
+from federated.sharing import is_restricted
 
 FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
 
@@ -25,4 +26,6 @@ def fit_page(results: Results, gallery: Gallery) -> bytes:
         "Methods": methods_section(results, [results], results, gallery),
     }
     footer = f"Model {results['model']['id']}, named for when its study began (UTC). {FOOTER}"
-    return document(model_name(results), cohort_line(results), sections, footer)
+    return document(
+        model_name(results), cohort_line(results), sections, footer, is_restricted=is_restricted(results)
+    )

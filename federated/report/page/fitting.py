@@ -3,7 +3,7 @@
 from federated.report import figures, notes
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
-from federated.report.wording import Results, counted, is_gp, strengths
+from federated.report.wording import Results, counted, in_use, is_gp, strengths
 
 
 def fitting_section(results: Results, gallery: Gallery) -> Content:
@@ -14,7 +14,9 @@ def fitting_section(results: Results, gallery: Gallery) -> Content:
         yield tag("p", f"Of {len(search['cells']):,} settings, cross-validation chose {strengths(model)}.")
         caption = (
             "The grid of strengths. The outlined cell won, so its score is optimistic. λ is the strength of "
-            "sparsity and γ that of the penalty" + ", and μ is the pull to the sites' mean" * ("mu" in model)
+            "sparsity and γ that of the penalty"
+            + ", and μ is the pull to the sites' mean"
+            * ("mu" in in_use(model))
         )
         yield from gallery.show(figures.plot_search, results, f"{caption}.")
     else:

@@ -1,7 +1,7 @@
 """The figures of one page."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from matplotlib.figure import Figure
 
@@ -16,15 +16,16 @@ _log = logging.getLogger("federated.report")
 class Gallery:
     """Numbers the figures, and keeps each for export."""
 
-    def __init__(self) -> None:
+    def __init__(self, drawn: Mapping[str, tuple[Figure, bytes]] | None = None) -> None:
+        """`drawn` are another page's figures, where this one's would be the same."""
         self.figures: dict[str, tuple[Figure, bytes]] = {}  # with its SVG
+        self._drawn = drawn or {}
 
     def show(self, plot: Callable[[Results], Figure], results: Results, caption: str) -> Content:
         """The figure, or the reason why there is none."""
         name = plot.__name__.removeprefix("plot_")
         try:
-            figure = plot(results)
-            svg = render(figure, "svg")
+            figure, svg = self._drawn.get(name) or (figure := plot(results), render(figure, "svg"))
         except Missing as reason:
             yield aside(str(reason))
         except Exception as error:  # one figure must not cost the rest of the page

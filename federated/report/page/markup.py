@@ -10,6 +10,10 @@ from federated.text import printable
 
 Content = Iterator[Element]
 _PRINTED_ROWS = 25  # of a long table, as in page.css
+_RESTRICTED = (
+    "Restricted: keep this page as you keep the data. Its single features and small counts can show who took "
+    "part, and their diagnoses. The page to share is report.html, one folder up."
+)
 
 
 def tag(name: str, content: str | Iterable[Element] = "", kind: str = "", **attributes: str) -> Element:
@@ -61,7 +65,9 @@ def image(svg: bytes, description: str) -> Element:
     return tag("img", alt=description, src=f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}")
 
 
-def document(title: str, subtitle: str, sections: Mapping[str, Content], footer: str) -> bytes:
+def document(
+    title: str, subtitle: str, sections: Mapping[str, Content], footer: str, *, is_restricted: bool
+) -> bytes:
     style, script = Element("style"), Element("script")
     style.text, script.text = (
         (files("federated.report") / name).read_text("utf-8") for name in ("page.css", "page.js")
@@ -75,13 +81,21 @@ def document(title: str, subtitle: str, sections: Mapping[str, Content], footer:
         Element("meta", {"http-equiv": "Content-Security-Policy", "content": policy}),
         Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),
-        tag("title", title),
+        tag("title", "Restricted: " * is_restricted + title),
         style,
     ]
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
     links = tag("nav", (tag("a", heading, href=f"#{anchor}") for heading, anchor in anchors.items()))
     body = [
-        tag("header", [tag("h1", title), tag("p", subtitle), links]),
+        tag(
+            "header",
+            [
+                tag("h1", title),
+                tag("p", subtitle),
+                *[tag("div", _RESTRICTED, "warning")] * is_restricted,
+                links,
+            ],
+        ),
         tag("main", (tag("section", [tag("h2", h), *sections[h]], id=anchors[h]) for h in sections)),
         tag("footer", footer),
         script,

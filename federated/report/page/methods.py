@@ -9,12 +9,15 @@ from federated.report.regions import study_regions
 from federated.report.wording import (
     INFERENCES,
     Results,
+    class_line,
     counted,
     is_gp,
     listed,
     model_name,
+    n_selected,
     penalty_name,
     strengths,
+    total,
 )
 
 _SOURCES = {
@@ -87,11 +90,14 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         measure = _MEASURES.get(cohort.get("measure"), "connections")
         what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
     yield (
-        f"We classified {cohort['cases']:,} cases and {cohort['subjects'] - cohort['cases']:,} controls at "
+        f"We classified {total(results, cohort['cases'])} cases and "
+        f"{total(results, cohort['subjects'] - cohort['cases'])} controls at "
         f"{counted(cohort['sites'], 'site')} from {what}."
     )
+    if cohort.get("classes"):
+        yield class_line(cohort["classes"])
     if cohort["excluded"]:
-        yield f"At those sites, we left out {counted(cohort['excluded'], 'row')} of the subject table."
+        yield f"At those sites, we left out {total(results, cohort['excluded'])} of the subject table's rows."
     used = results["model"].get("features", ())
     if "tangent" in used:
         yield (
@@ -139,7 +145,7 @@ def _model(results: Results, cite: Citations) -> Iterator[str]:
     solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
     gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
     yield f"The final model was fitted to all training subjects by {solver}{gap}."
-    yield f"It selected {len(model['selected']):,} of the features."
+    yield f"It selected {n_selected(model):,} of the features."
 
 
 def _scoring(results: Results, cite: Citations) -> Iterator[str]:
@@ -151,7 +157,8 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
         if estimate["method"] == "bias_corrected":
             yield f"A bootstrap corrected the estimate for the choice of settings{cite('bootstrap')}."
     if (held_out := results["held_out"]) and held_out["subjects"]:
-        yield f"The final model was tested once on {counted(held_out['subjects'], 'held-out subject')}."
+        subjects = total(results, held_out["subjects"], "held_out")
+        yield f"The final model was tested once on {subjects} held-out subjects."
     if results.get("leave_site_out"):
         yield "Each site was also predicted by the mean model of the others."
     if estimate or held_out or results.get("leave_site_out"):
@@ -165,7 +172,7 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
     if test := results.get("permutation_test"):
         shuffles = counted(test["permutations"], "shuffle")
         yield f"The whole search was repeated for {shuffles} of the labels within sites."
-    if refitted := results.get("selection_frequency"):
+    if (refitted := results.get("selection_frequency")) and refitted["counts"]:
         yield f"Selections were counted over {counted(refitted['refits'], 'refit')} to random halves."
 
 

@@ -21,7 +21,7 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
     """`run` says how the sites were run, and `models` are their results. Earlier runs gave the `reused`."""
     is_masked = run["privacy"].get("masked", False)
     sent: dict[str, Sent] = defaultdict(list)
-    for counted in (run, *reused):
+    for counted in (run, *reused) if "sent" in run else ():
         for name, kinds in counted.get("sent", {}).items():
             sent[name] += kinds.items()
     yield from (tag("p", text) for text in _setting(run, models, is_masked))
@@ -38,8 +38,6 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
         *["Messages", "kB sent"] * bool(sent),
     ]
     yield from table(headings, rows, text=range(4))
-    if any(_is_withheld_by_one(results, part) for results in models for part in ("cohort", *PARTS)):
-        yield aside("Where only one site withholds a figure, the total less the others' figures gives it.")
     if sent:
         yield tag("h3", "What the messages held")
         yield from _kinds(sent, is_masked)
@@ -51,7 +49,10 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
             )
     else:
         total = f"In all, they sent {run['traffic']['bytes_up'] / 1e3:,.0f} kB."
-        yield aside(f"These results were stored without each site's messages. {total}")
+        why = "These results were stored without each site's messages."
+        if any(results.get("rounded") for results in models):
+            why = "Each site's messages are in the restricted report, since they show why it was withheld."
+        yield aside(f"{why} {total}")
 
 
 def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[str]:
@@ -62,29 +63,19 @@ def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[s
     )
     yield f"No message held a subject's id, features, diagnosis, prediction or file name. {sums}"
     if run["seed"] is not None:
-        exact = (
-            " Such sites release exact counts, however small, and a site with one class tells every "
-            "diagnosis there. To leave their own figures out, fit with site_figures = false under "
-            "[privacy]."
-        )
-        yield (
-            "All sites ran on one machine, whose owner holds all the data."
-            + exact * run["privacy"]["site_figures"]
-        )
+        yield "All sites ran on one machine, whose owner holds all the data."
     is_linear = any(
-        r["model"].get("features") or r["model"].get("coupling") in ("pooled", "shared") for r in models
+        set(r["model"].get("features", ())) - {"rescale"}
+        or r["model"].get("coupling") in ("pooled", "shared")
+        for r in models
     )
     yield (
         "No noise was added, so the sums and the model carry information about subjects."
         + _LINEAR * is_linear
         + " Sums without one site let it work out that site's share."
         * any(bool(r.get("leave_site_out")) for r in models)
-        + " This page holds totals and what the sites released below. It holds no weights."
+        + " This page holds no weights, and of each site only what the table says."
     )
-
-
-def _is_withheld_by_one(results: Results, part: str) -> bool:
-    return sum("withheld" in (site.get(part) or ()) for site in results["sites"]) == 1
 
 
 def _fate(parts: list[Results]) -> str:

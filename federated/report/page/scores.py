@@ -45,31 +45,16 @@ def score_section(results: Results, gallery: Gallery) -> Content:
     )
     yield from gallery.show(figures.plot_sites, results, caption)
     for part in parts:
-        rows = [
-            [site["name"], *tables.score_cells(site[part])]
-            for site in results["sites"]
-            if "withheld" not in site[part]
-        ]
+        headings, rows, overall = tables.score_table(results, part)
         yield tag("h3", tables.score_title(results, part))
-        total = ["All sites", *tables.score_cells(results[part])]
-        yield from table(["Site", *tables.score_headings(part)], rows, total=total)
-        yield aside(
-            " ".join(
-                [
-                    tables.calls_line(results[part]),
-                    tables.mixed_line(results[part]),
-                    *tables.density_lines(results[part]),
-                ]
-            )
-        )
+        yield from table(headings, rows, total=overall)
+        yield aside(" ".join([*tables.lines_beneath(results, part), *tables.density_lines(results[part])]))
+    has_stability = any(results[part].get("stability") is not None for part in parts)
     yield aside(
         "AUC is within sites. Majority is the accuracy of calling everybody the larger class of their site. "
         "Balanced is the mean of sensitivity and specificity."
-        + " Stability is how far the folds select the same features: 1 at most, and 0 by chance or if "
-        "they select them all."
-        * ("cross_validation" in parts)
-        + " Binomial p is against a coin, which the majority can beat too, so no verdict rests on it."
-        * (parts != ["cross_validation"])
+        + " Stability is how far the folds select the same features: 1 at most, and 0 by chance."
+        * has_stability
     )
     yield from bullets(notes.score_notes(results))
     caption = (

@@ -172,7 +172,7 @@ def test_a_study_survives_a_killed_actor_and_gives_the_in_process_model_with_no_
     opened = json.loads(line)
     assert str(path) in opened
     assert not [name for name in opened if name.startswith(str(data))]
-    results = json.loads((tmp_path / "out" / "results.json").read_text())
+    results = json.loads((tmp_path / "out" / "restricted" / "results.json").read_text())
     assert results["model"]["objective"] == pytest.approx(expected["model"]["objective"], rel=2e-5)
     assert results["model"]["lam"] == expected["model"]["lam"]
     for name in sites:
@@ -193,7 +193,7 @@ def test_a_comparison_gives_the_in_process_table_less_what_the_sites_refuse(clus
     options = ["--out", tmp_path / "out", "--models", f"pooled-elastic_net,{models}"]
     with cluster.python("head", "-m", "federated", "compare", path, *options) as driver:
         assert "Each site keeps its own models" in driver.communicate()[0]
-    refused, *ran = json.loads((tmp_path / "out" / "comparison.json").read_text())["models"]
+    refused, *ran = json.loads((tmp_path / "out/restricted/comparison.json").read_text())["models"]
     assert "plain_sums = true" in refused["reason"]
     for entry, local in zip(ran, expected["models"], strict=True):
         assert entry["results"]["estimate"] == local["results"]["estimate"]
