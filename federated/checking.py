@@ -1,5 +1,6 @@
 """Read a study's data as training would, and collect every problem instead of stopping at the first."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,13 @@ from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
 from federated.errors import InputError
 from federated.maths.covariates import clash, codings
+from federated.maths.model import Model
 from federated.maths.preparation import least_left_out
 from federated.planning import model_and_plan, study_atlas
 from federated.progress import Progress, no_progress
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
-from federated.site.data import covariates, unmatched
+from federated.site.data import covariates, groups, unmatched, wild
 from federated.site.data.faults import summarise
 from federated.site.data.review import Review, review_site
 from federated.site.data.roster import ELSEWHERE, FAULTY, Roster, draw_up, nobody_left
@@ -49,11 +51,11 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     """The result names subjects, so it is for whoever holds the data."""
     study, check = read_study_or_site(path), Check()
     data = study.local_data()
-    atlas = None
+    atlas = model = None
     try:
         atlas = study_atlas(study)
         if data.label is not None:
-            model_and_plan(study, atlas)
+            model, _ = model_and_plan(study, atlas)
     except InputError as error:
         check.problems.append(str(error))
     try:
@@ -63,6 +65,9 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         check.problems += summarise(roster.faults)
         check.notes += unmatched.notes(data, roster.subjects)
         check.notes += _gaps(roster)
+        check.notes += covariates.notes(data, _by_site(roster), study.privacy.min_count)
+        if isinstance(model, Model) and data.site:
+            check.problems += _groups_at_two_sites(roster, model)
         if study.features.remove_covariates and not roster.faults:
             check.problems += _clashing_codes(roster)
         if atlas is not None or study.atlas is None:
@@ -92,6 +97,7 @@ def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Pro
         review = review_site(roster, atlas, name, track=track)
         check.sites[name] = _count(review)
         faults += review.faults
+        check.notes += wild.notes(review)
         for subject in review.included if roster.labelled else []:
             for run in review.facts[subject].runs:
                 if (first := first_with_scan.setdefault(run, subject)) is not subject:
@@ -154,6 +160,9 @@ def _notes(check: Check) -> Iterator[str]:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
+    sizes = Counter(s.group for s in check.subjects if not s.reason and s.group is not None)
+    if shared := [size for size in sizes.values() if size > 1]:
+        yield f"Relatives or repeat scans, who stay in one fold: {sum(shared):,} in {len(shared):,} groups."
 
 
 def _gaps(roster: Roster) -> Iterator[str]:
@@ -162,8 +171,24 @@ def _gaps(roster: Roster) -> Iterator[str]:
             yield f"Subjects with no '{column}', who are kept and given the mean: {missing:,}."
 
 
+def _by_site(roster: Roster) -> list[list[Subject]]:
+    return [roster.remaining(name) for name in roster.sites()] or [roster.remaining()]
+
+
+def _groups_at_two_sites(roster: Roster, model: Model) -> Iterator[str]:
+    members = groups.across_sites(roster.data, roster.remaining())
+    first: dict[str, str] = {}
+    if split := next((tie for tie, site in members if first.setdefault(tie, site) != site), None):
+        from federated.engines.simulated import check_groups
+
+        try:
+            check_groups(model, members)
+        except InputError as error:
+            yield f"{error} One is {split}."
+
+
 def _clashing_codes(roster: Roster) -> Iterator[str]:
-    data, sites = roster.data, [roster.remaining(name) for name in roster.sites()]
+    data, sites = roster.data, _by_site(roster)
     found = [codings(covariates.values(data, own), covariates.in_words(data, own)) for own in sites]
     if found and (problem := clash(np.sum(found, axis=0))):
         yield f"{problem} Write it in one way everywhere."

@@ -16,7 +16,7 @@ from federated.site.setup import ONLY_SITE
 class Sites(NamedTuple):
     names: list[str]  # of those with usable subjects
     unused: dict[str, int]  # the rows at each of the others, where "" is no site
-    groups: list[tuple[groups.Tie, str]]  # each subject's group or person, and site
+    groups: list[tuple[str, str]]  # each subject's group or person, and site
 
 
 def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:

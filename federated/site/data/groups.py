@@ -13,7 +13,7 @@ from federated.tables.cells import code
 _SCAN_OF = re.compile(r"(.+?)_(?:ses|run)-")
 _IN_BIDS_NAME = re.compile(r"sub-([A-Za-z0-9]+)_")
 FEWEST_PEOPLE = 4  # with fewer values, a column called `subject` says what kind of subject
-_GROUP, _ID, _IN_NAME = "the group", "the id", "the name"  # the other ties are named after their column
+_GROUP, _ID, _IN_NAME = "`group`", "the id", "the name"  # the other ties are named after their column
 
 Tie = tuple[str, str]  # what subjects have in common, such as ("participantid", "12")
 
@@ -50,11 +50,11 @@ def assign(data: DataSettings, subjects: list[Subject]) -> None:
             subject.group = group
 
 
-def across_sites(data: DataSettings, subjects: list[Subject]) -> list[tuple[Tie, str]]:
-    """Each tie with its site. Ids are left out, and so are people if `files` says that sites reuse ids."""
+def across_sites(data: DataSettings, subjects: list[Subject]) -> list[tuple[str, str]]:
+    """Each tie, in words, with its site. Not ids, nor people if `files` says that sites reuse their ids."""
     reused = any("{site}" in str(path) for path in data.files)
     return [
-        (tie, subject.site)
+        (f"{tie[1]!r} in {tie[0]}", subject.site)
         for subject, own in _ties(data, subjects).items()
         for tie in own
         if tie[0] == _GROUP or not (reused or tie[0] in (_ID, _IN_NAME))

@@ -68,7 +68,8 @@ def guess_files(
     names = {path: path.relative_to(folder).as_posix() for path in usable}
     located = {column: file_sets.locate(each, names) for column, each in known.items()}
     fits = {column: _fit({name.text for name in each.values()}) for column, each in located.items()}
-    choices, others = [], []
+    choices: list[Files] = []
+    others: list[FileSet] = []
     if max(fits.values())[0] >= min(3, len(set(columns.values[ids[0]]))):
         column = columns.best_id(fits)
         found = _file_sets(columns, column, site, folder, [*files, *chosen], located[column], wanted.entities)
@@ -291,5 +292,9 @@ def guess_atlas(found: Files, files: Sequence[Path], word: str | None) -> Path |
 def _are_one(atlases: list[Atlas]) -> bool:
     """As a label image and the table of its centres are."""
     return all(
-        a.n_regions == b.n_regions and np.allclose(a.centres, b.centres, atol=1) for a, b in pairwise(atlases)
+        a.centres is not None
+        and b.centres is not None
+        and a.n_regions == b.n_regions
+        and np.allclose(a.centres, b.centres, atol=1)
+        for a, b in pairwise(atlases)
     )

@@ -13,11 +13,12 @@ from federated.site.data import covariates, groups, runs, screening, unmatched, 
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import ids_in_tables
 from federated.site.data.files import Found, find_files, one_file_each
-from federated.site.data.subjects import VISIT, Ids, Subject, merge_rows, read_subjects
+from federated.site.data.subjects import RUN, VISIT, Ids, Subject, merge_rows, read_subjects
 from federated.tables.cells import code
+from federated.text import column_key
 
 FAULTY = "needs fixing"
-_DROPPED = "dropped by"
+_DROPPED, _NOT_KEPT = "dropped by", "not kept by"
 ELSEWHERE = "at another site"  # than those that `keep` names; a site's own file keeps only itself
 
 
@@ -87,10 +88,10 @@ def draw_up(data: DataSettings, *, labelled: bool) -> Roster:
         except SubjectError as error:
             roster.report(subject, error)
     _resolve_repeated_ids(roster)
-    _check_drop_is_clear(roster)
     if found:
         _settle_runs(roster, found)
-        _name_visits(roster)
+    _apply_to_other_rows(roster)
+    _name_visits(roster)
     roster.faults += covariates.faults(data, roster.remaining())
     if labelled:
         roster.faults += unmatched.misspellings(data, roster.subjects)
@@ -142,7 +143,7 @@ def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
     keep = {column: rule for column, rule in data.keep.items() if roster.labelled or column != data.label}
     drop = {column: rule for column, rule in data.drop.items() if roster.labelled or column != data.label}
     for column in screening.failed(subject, keep):
-        subject.leave_out(f"not kept by {column}", subject.cells[column])
+        subject.leave_out(f"{_NOT_KEPT} {column}", subject.cells[column])
     for column in drop:
         if not screening.failed(subject, {column: drop[column]}):
             subject.leave_out(f"{_DROPPED} {column}", subject.cells[column])
@@ -181,7 +182,9 @@ def _resolve_repeated_ids(roster: Roster) -> None:
         differing = [
             column
             for column, value in subject.cells.items()
-            if column != roster.data.id and code(value) != code(earlier.cells[column])
+            if code(value) != code(earlier.cells[column])
+            and column != roster.data.id
+            and not RUN.fullmatch(column_key(column))
         ]
         if not differing:
             subject.leave_out("repeats another row", f"line {earlier.line}")
@@ -195,22 +198,39 @@ def _resolve_repeated_ids(roster: Roster) -> None:
         roster.report(subject, found)
 
 
-def _check_drop_is_clear(roster: Roster) -> None:
-    """A scan that fails on one row must not stay in by another. Choosing a row is what `keep` is for."""
+def _scan(subject: Subject) -> tuple[str, ...]:
+    """The same for the rows of one id and visit."""
+    told = [code(value) for name, value in sorted(subject.told.items()) if VISIT.fullmatch(name)]
+    return subject.key, subject.site, subject.visit, *told
 
-    def scan(subject: Subject) -> tuple[object, ...]:
-        told = [code(value) for name, value in sorted(subject.told.items()) if VISIT.fullmatch(name)]
-        return subject.key, subject.site, subject.visit, *told
 
-    dropped = {scan(subject): subject for subject in roster.subjects if subject.reason.startswith(_DROPPED)}
-    for subject in roster.remaining() if dropped else ():
-        if other := dropped.get(scan(subject)):
+def _check_rejected_rows(subject: Subject, rejected: list[Subject], data: DataSettings) -> None:
+    """A scan or run that is left out on one row must not stay in by another."""
+    numbers = {path: runs.number(path) for path in subject.files}
+    for row in rejected:
+        where = f"Lines {row.line} and {subject.line} of {data.subjects[0]}"
+        if row.run and row.run != subject.run and all(numbers.values()):
+            subject.files = [path for path in subject.files if numbers[path] != row.run]
+        elif row.reason.startswith(_DROPPED):  # whereas choosing a row is what `keep` is for
             cause = (
                 "One id has a row that `drop` leaves out and a row that it does not. Remove the wrong row, "
                 "or choose the right one with `keep`."
             )
-            where = f"Lines {other.line} and {subject.line} of {roster.data.subjects[0]}"
-            roster.report(subject, fault(where, cause, f"Both are {subject.id}."))
+            raise fault(where, cause, f"Both are {subject.id}.")
+    if not subject.files and one_file_each(data):
+        subject.leave_out("no file")
+
+
+def _apply_to_other_rows(roster: Roster) -> None:
+    rejected: dict[tuple[str, ...], list[Subject]] = {}
+    for row in roster.subjects:
+        if row.reason.startswith((_DROPPED, _NOT_KEPT)):
+            rejected.setdefault(_scan(row), []).append(row)
+    for subject in roster.remaining() if rejected else ():
+        try:
+            _check_rejected_rows(subject, rejected.get(_scan(subject), []), roster.data)
+        except SubjectError as error:
+            roster.report(subject, error)
 
 
 def _settle_runs(roster: Roster, found: Found) -> None:

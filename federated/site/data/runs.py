@@ -33,6 +33,11 @@ def _marks(text: str) -> frozenset[tuple[str | None, str]]:
     return frozenset((found.lastgroup, code(found[found.lastgroup or 0])) for found in _RUN.finditer(text))
 
 
+def number(path: Path) -> str:
+    """Of the run, if the name has one."""
+    return next((value for kind, value in _marks(path.name) if kind == "run"), "")
+
+
 def _names(files: Sequence[Path]) -> dict[Path, str]:
     """From the folder that they share."""
     top = commonpath([path.parent for path in files]) if files else ""

@@ -20,6 +20,7 @@ PERSON = re.compile(
 VISIT = re.compile(
     r"(session|ses|visit|wave|timepoint|(redcap)?event)(id|name|code|label|number|no)?|viscode2?"
 )
+RUN = re.compile(r"run(id|number|no)?")
 TOKEN = re.compile(r"\d+|[^\W\d_]+|[^/]")
 _PREFIX = re.compile(r"^sub[-_]")
 _NOT_IN_BIDS = re.compile(r"(?<=[^\W_])[\W_]+(?=[^\W_])")
@@ -65,7 +66,7 @@ class Subject:
     line: int
     id: str
     cells: dict[str, str]  # the columns that the settings name; a missing value is empty
-    told: dict[str, str] = field(default_factory=dict)  # the columns that name a person or a visit
+    told: dict[str, str] = field(default_factory=dict)  # the columns that name a person, a visit or a run
     site: str = ""
     label: int = 0  # +1 case, -1 control
     visit: str = ""  # if the files are told apart by it
@@ -77,6 +78,12 @@ class Subject:
     @property
     def key(self) -> str:
         return id_key(self.id)
+
+    @property
+    def run(self) -> str:
+        """Its number, where the table has a row for each."""
+        told = next((value for name, value in self.told.items() if RUN.fullmatch(name)), "")
+        return code(re.sub(r"(?i)^run[-_ ]?", "", told))
 
     def leave_out(self, reason: str, note: str = "") -> None:
         """The first reason stands."""
@@ -113,7 +120,7 @@ def _rows(table: Table, names: list[str], data: DataSettings) -> Iterator[Subjec
     telling = {
         key: i
         for i, key in enumerate(map(column_key, table.columns))
-        if i not in own and (PERSON.fullmatch(key) or VISIT.fullmatch(key))
+        if i not in own and (PERSON.fullmatch(key) or VISIT.fullmatch(key) or RUN.fullmatch(key))
     }
     also_missing = {code(value) for value in data.missing}
     stated = {code(value) for value in (*data.case, *data.control)}  # "-" or "NA" may be a real label
@@ -195,7 +202,11 @@ def merge_rows(subjects: list[Subject], data: DataSettings) -> None:
 
 def _merge(rows: list[Subject], id_column: str) -> None:
     values = [
-        {name: code(cell) for name, cell in {**row.cells, id_column: "", "": row.visit}.items() if cell}
+        {
+            name: code(cell)
+            for name, cell in {**row.cells, id_column: "", "": row.visit, " ": row.run}.items()
+            if cell
+        }
         for row in rows
     ]
     said: dict[str, set[str]] = {}

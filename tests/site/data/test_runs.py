@@ -144,3 +144,10 @@ def test_visits_that_the_files_name_otherwise_are_asked_for(folder):
     with pytest.raises(SubjectError, match="Their ses is"):
         folder.load(files="d", keep={"visit": "bl"})
     assert folder.load(files="d", keep={"visit": "bl"}, entities={"ses": "A"}).ids == ("701",)
+
+
+@pytest.mark.parametrize("rule", [{"drop": {"qc": "fail"}}, {"keep": {"run": ["run-1", "run-3"]}}])
+def test_a_run_whose_row_is_left_out_is_not_used(folder, rule):
+    folder.table([701] * 3, dx=[1] * 3, run=["run-1", "run-2", "run-3"], qc=["", "fail", ""])
+    write(folder, [BIDS % f"task-rest{run}" for run in ("_run-01", "_run-02", "_run-03", "")])
+    np.testing.assert_allclose(folder.load(files="d", **rule).features, mean_of(0, 2), atol=1e-6)

@@ -144,4 +144,4 @@ def test_a_column_of_kinds_of_subject_groups_nobody(folder):
 def test_a_person_at_two_simulated_sites_is_seen(folder):
     folder.subjects(5, site="aaabb", participant_id="pqrsp")
     ties = split_into_sites(folder.settings(site="site"), labelled=True).groups
-    assert {site for (_, person), site in ties if person == "p"} == {"a", "b"}
+    assert {site for tie, site in ties if "'p'" in tie} == {"a", "b"}
