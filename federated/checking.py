@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,11 +20,13 @@ from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.data import covariates, groups, unmatched, wild
 from federated.site.data.faults import summarise
-from federated.site.data.review import Review, review_site
+from federated.site.data.review import Review, readings, review_site
 from federated.site.data.roster import ELSEWHERE, FAULTY, Roster, draw_up, nobody_left
+from federated.site.data.scans import Attempt
 from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
 from federated.site.setup import ONLY_SITE
+from federated.workers import on_every_core
 
 
 @dataclass(frozen=True)
@@ -81,20 +84,9 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
 
 
 def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Progress) -> None:
-    total, done = len(roster.remaining()), 0
-
-    def track(subjects: list[Subject]) -> Iterator[Subject]:
-        nonlocal done
-        for subject in subjects:
-            yield subject
-            progress("Reading the subjects' files", done := done + 1, total)
-
-    progress("Reading the subjects' files", 0, total)
     faults = []
     first_with_scan: dict[str, Subject] = {}
-    names = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
-    for name in sorted(names - {""}) if roster.data.site else [ONLY_SITE]:
-        review = review_site(roster, atlas, name, track=track)
+    for name, review in _reviews(roster, atlas, progress):
         check.sites[name] = _count(review)
         faults += review.faults
         check.notes += wild.notes(review)
@@ -111,6 +103,24 @@ def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Pro
     sizes = {name: site.n_features for name, site in check.sites.items() if site.n_features}
     if problem := mismatch(sizes, {name: site.names_digest for name, site in check.sites.items()}):
         check.problems.append(problem)
+
+
+def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterator[tuple[str, Review]]:
+    """The files of all sites are read on every core, while each site is reviewed in turn."""
+    found = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
+    names = sorted(found - {""}) if roster.data.site else [ONLY_SITE]
+    jobs = [job for name in names for job in readings(roster, atlas, name)]
+
+    def counted(attempts: Iterator[Attempt]) -> Iterator[Attempt]:
+        for done, attempt in enumerate(attempts, 1):
+            progress("Reading the subjects' files", done, len(jobs))
+            yield attempt
+
+    progress("Reading the subjects' files", 0, len(roster.remaining()))
+    with closing(on_every_core(jobs)) as results:
+        attempts = counted(results)
+        for name in names:
+            yield name, review_site(roster, atlas, name, attempts=attempts)
 
 
 def _count(review: Review) -> SiteCheck:

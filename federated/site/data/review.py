@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import mode
 
@@ -20,10 +21,8 @@ from federated.site.data.features import read_features
 from federated.site.data.files import one_file_each
 from federated.site.data.fingerprints import feature_fingerprints
 from federated.site.data.roster import FAULTY, Roster
-from federated.site.data.scans import Extractor, Facts
+from federated.site.data.scans import Attempt, Extractor, Facts, Failure
 from federated.site.data.subjects import Subject
-
-Track = Callable[[list[Subject]], Iterable[Subject]]
 
 
 @dataclass
@@ -64,14 +63,13 @@ def review_site(
     site: str | None,
     *,
     workspace: Path | None = None,
-    track: Track = iter,
+    attempts: Iterator[Attempt] | None = None,
 ) -> Review:
+    """`attempts` are the results of `readings`, if the caller runs those itself."""
     data = roster.data
     review = Review(roster, roster.at(site))
     if one_file_each(data):
-        cache = data.cache if data.cache is not None else workspace and workspace / "cache"
-        files = [path for subject in review.included for path in subject.files]
-        _read_files(review, Extractor(data, atlas, files, cache or None), track)
+        _take(review, attempts or (read() for read in readings(roster, atlas, site, workspace)))
     else:
         _read_tables(review)
     _leave_out_unusable(review)
@@ -84,13 +82,26 @@ def review_site(
     return review
 
 
-def _read_files(review: Review, extractor: Extractor, track: Track) -> None:
-    for subject in track(review.included):
-        try:
-            review.features[subject], review.facts[subject] = extractor.extract(subject.files)
-        except SubjectError as found:
-            # Without its traceback, which would keep the file's contents in memory.
-            review.report(subject, SubjectError(str(found), cause=found.cause))
+def readings(
+    roster: Roster, atlas: Atlas | None, site: str | None, workspace: Path | None = None
+) -> list[Callable[[], Attempt]]:
+    """A job for each of the site's subjects who is still in and has files of their own."""
+    data, subjects = roster.data, [subject for subject in roster.at(site) if not subject.reason]
+    if not one_file_each(data):
+        return []
+    cache = data.cache if data.cache is not None else workspace and workspace / "cache"
+    extractor = Extractor(
+        data, atlas, [path for subject in subjects for path in subject.files], cache or None
+    )
+    return [partial(extractor.attempt, subject.files) for subject in subjects]
+
+
+def _take(review: Review, attempts: Iterator[Attempt]) -> None:
+    for subject, attempt in zip(review.included, attempts, strict=False):
+        if isinstance(attempt, Failure):
+            review.report(subject, SubjectError(attempt.detail, cause=attempt.cause))
+        else:
+            review.features[subject], review.facts[subject] = attempt
 
 
 def _read_tables(review: Review) -> None:
