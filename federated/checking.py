@@ -1,9 +1,10 @@
 """Read a study's data as training would, and collect every problem instead of stopping at the first."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from federated.site.data import covariates, groups, unmatched, wild
 from federated.site.data.faults import summarise
 from federated.site.data.review import Review, readings, review_site
 from federated.site.data.roster import ELSEWHERE, FAULTY, Roster, draw_up, nobody_left
-from federated.site.data.scans import Attempt
+from federated.site.data.scans import Attempt, Failure
 from federated.site.data.screening import is_held_out
 from federated.site.data.subjects import Subject
 from federated.site.setup import ONLY_SITE
@@ -109,7 +110,7 @@ def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterato
     """The files of all sites are read on every core, while each site is reviewed in turn."""
     found = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
     names = sorted(found - {""}) if roster.data.site else [ONLY_SITE]
-    jobs = [job for name in names for job in readings(roster, atlas, name)]
+    jobs = [partial(_size_only, job) for name in names for job in readings(roster, atlas, name)]
 
     def counted(attempts: Iterator[Attempt]) -> Iterator[Attempt]:
         for done, attempt in enumerate(attempts, 1):
@@ -121,6 +122,14 @@ def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterato
         attempts = counted(results)
         for name in names:
             yield name, review_site(roster, atlas, name, attempts=attempts)
+
+
+def _size_only(job: Callable[[], Attempt]) -> Attempt:
+    """Only the number of sound features matters here, so they come back from a worker in a shorter form."""
+    attempt = job()
+    if isinstance(attempt, Failure) or not np.isfinite(attempt[0]).all():
+        return attempt
+    return np.zeros(attempt[0].size, np.bool_), attempt[1]  # type: ignore[return-value]
 
 
 def _count(review: Review) -> SiteCheck:

@@ -34,7 +34,8 @@ class Roster:
         """Without a site column, the whole table is one site, whatever its name."""
         if site is None or self.data.site is None:
             return self.subjects
-        return [subject for subject in self.subjects if code(subject.site) == code(site)]
+        spellings = {name for name in {subject.site for subject in self.subjects} if code(name) == code(site)}
+        return [subject for subject in self.subjects if subject.site in spellings]
 
     def remaining(self, site: str | None = None) -> list[Subject]:
         return [subject for subject in self.at(site) if not subject.reason]
