@@ -110,7 +110,9 @@ def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterato
     """The files of all sites are read on every core, while each site is reviewed in turn."""
     found = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
     names = sorted(found - {""}) if roster.data.site else [ONLY_SITE]
-    jobs = [partial(_size_only, job) for name in names for job in readings(roster, atlas, name)]
+    jobs = [job for name in names for job in readings(roster, atlas, name)]
+    if roster.data.kind not in wild.UNBOUNDED:
+        jobs = [partial(_size_only, job) for job in jobs]
 
     def counted(attempts: Iterator[Attempt]) -> Iterator[Attempt]:
         for done, attempt in enumerate(attempts, 1):

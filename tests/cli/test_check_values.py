@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,3 +54,17 @@ def test_a_person_at_two_sites_is_found_before_training(check):
     shared = 'site = "site"\n[model]\ncoupling = "shared"'
     status, said = check(usual(30, 8), usual(0, 1), shared, site="a" * 15 + "b" * 15, participant_id=people)
     assert status == 2 and "more than one site" in said and "'p29'" in said
+
+
+def test_a_wild_edge_is_named_with_its_file(tmp_path, capsys):
+    folder, rng = Folder(tmp_path), np.random.default_rng(0)
+    folder.table(IDS)
+    for name in IDS:
+        counts = np.triu(rng.integers(100, 200, (5, 5)), 1)
+        counts[1, 3] *= 100 if name == "s4" else 1
+        folder.write(f"{name}.npy", counts + counts.T)
+    study = STUDY.replace("features", "matrix") + 'files = "{id}.npy"'
+    assert main(["check", str(folder.write("s.toml", study))]) == 0
+    assert re.findall(r"(\w+.npy): s4 has \d+ for (regions . and .)", capsys.readouterr().out) == [
+        ("s4.npy", "regions 2 and 4")
+    ]

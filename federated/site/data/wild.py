@@ -13,6 +13,7 @@ from federated.site.data.review import Review
 from federated.site.data.subjects import Subject
 from federated.tables.table import open_table
 
+UNBOUNDED = ("features", "matrix")  # the kinds that can have such values, as correlations cannot
 _MARKERS = (999, 9999, 99999, 999999, -99, -99999)
 _FEWEST_ROWS = 8  # with fewer, chance alone puts a value far from the rest
 _SHOWN = 3  # of a site's covariates, and of its features
@@ -21,7 +22,7 @@ _SHOWN = 3  # of a site's covariates, and of its features
 def notes(review: Review) -> Iterator[str]:
     """They name subjects, so they are for the site's eyes."""
     yield from _in_covariates(review)
-    if review.roster.data.kind in ("features", "matrix"):  # correlations cannot be far from anything
+    if review.roster.data.kind in UNBOUNDED:
         yield from _in_features(review)
 
 
