@@ -59,7 +59,9 @@ def model_and_plan(study: StudySettings, atlas: Atlas | None) -> tuple[Model | G
         preparation = replace(preparation, rescale=False)
     if chosen.classifier == "gp":
         settings = study.gp or GpSettings()
-        return GpModel(**settings.model_dump()), gp_plan(study.validation.folds, preparation)
+        gp = GpModel(**settings.model_dump())
+        preparation = replace(preparation, rescale=preparation.rescale and gp.follows_the_features)
+        return gp, gp_plan(study.validation.folds, preparation)
     model = Model(
         n_features=math.comb(atlas.n_regions, 2) if atlas else 0,
         penalty=chosen.penalty,

@@ -59,7 +59,8 @@ def _fit(args: Namespace) -> None:
     gp, training = _prepare(args)
     with open_out(args) as file, show_progress() as progress:
         gp.fit_quietly(training.rows, training.is_case, progress)
-        SavedGp(gp.posterior_, {"inference": gp.inference}, tuple(training.columns)).write(file)
+        settings = {"inference": gp.inference}
+        SavedGp(gp.posterior_, settings, tuple(training.columns), transform=gp.transform_).write(file)
     say_all(fit_lines(gp))
     say(f"Wrote {args.out}. It holds the training subjects' features, so keep it as you keep those.")
 
@@ -71,6 +72,7 @@ def _predict(args: Namespace) -> None:
     from federated.cli.progress import show_progress
     from federated.gp.estimator import blas_threads
     from federated.gp.tables import Joined, count_subjects
+    from federated.maths.transform import Rows
     from federated.site.gp_file import SavedGp
     from federated.tables.cells import csv_text
 
@@ -86,7 +88,7 @@ def _predict(args: Namespace) -> None:
         write_rows(file, [("Id", "Probability")], "\n")
         progress("Predicting", 0, total)
         for ids, rows in joined.blocks():
-            probabilities = ndtr(saved.posterior.decisions(rows)).tolist()
+            probabilities = ndtr(saved.posterior.decisions(saved.transform.apply(Rows(rows)))).tolist()
             write_rows(file, zip(map(csv_text, ids), probabilities, strict=True), "\n")
             for _ in ids:
                 progress("Predicting", done := done + 1, total)

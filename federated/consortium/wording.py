@@ -131,8 +131,12 @@ def what_leaves(policy: Policy, n_sites: int, covariates: Sequence[str]) -> Iter
     if has_gp:
         yield "  For each fit of a Gaussian process, also the median distance between its subjects."
     yield "  The number of features, their measure, a digest of their names, and the cause of any error."
+    if any(work.plan.preparation.may_rescale("features") for work in served):
+        yield "  If the features are ready-made: the names of their columns, unless one holds a subject's id,"
+        yield "  and each one's squared deviations from this site's mean, masked, for scaling them."
     if covariates:
         yield f"  The names of the covariates' columns: {', '.join(covariates)}."
+        yield f"  If in words, masked digests of values that {policy.min_count} subjects or more have."
     if _needs("plain_sums", served):
         yield "  Plain (not squared) sums of this site's data, also masked. Their totals give the sites' mean"
         yield "  model or features, and let whoever has a person's scan test whether it took part."

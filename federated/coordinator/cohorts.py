@@ -22,6 +22,7 @@ class Cohorts:
     covariates: tuple[str, ...] = ()  # their names as the first site wrote them, if they have any
     measure: str = ""
     feature_names: tuple[str, ...] = ()
+    covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
 
     def overall(self) -> dict[str, Any]:
         """As results give it."""
@@ -54,7 +55,9 @@ def open_cohorts(federation: Federation) -> Cohorts:
     sites = {name: _census(release) for name, release in censuses.items()}
     first = schemas[federation.names[0]]
     n_covariates, names = len(coding.columns) or first.n_covariates, _feature_names(federation, schemas)
-    return Cohorts(first.n_features, counts, sites, n_covariates, coding.names, first.measure, names)
+    return Cohorts(
+        first.n_features, counts, sites, n_covariates, coding.names, first.measure, names, coding.columns
+    )
 
 
 def _schemas(federation: Federation, request: SchemaRequest) -> dict[str, Schema]:

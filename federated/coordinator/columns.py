@@ -2,23 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Plan
 from federated.errors import InputError, sites_by
 from federated.maths.covariates import DIGEST_BYTES, MOST_CATEGORIES, TWO_WORDS, Coding
-from federated.maths.scaling import are_mixed
+from federated.maths.scaling import are_mixed, mix_within_modalities
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.columns_pb2 import ColumnsRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.text import column_key
-
-_GP_TOLERANCE = 2.0  # a Gaussian process selects no features, so it suffers less from unequal spreads
 
 
 def code_covariates(federation: Federation, schemas: Mapping[str, Schema]) -> Coding:
@@ -58,25 +54,20 @@ def _categories(federation: Federation, names: list[str]) -> dict[str, tuple[int
     return {name: digests for name, digests in found.items() if not set(digests) <= set(TWO_WORDS)}
 
 
-def rescale(federation: Federation, measure: str, plan: Plan, modality_of: np.ndarray | None = None) -> Plan:
-    """Afterwards the sites hold features in mixed units scaled, and the plan says whether they do.
+def rescale(federation: Federation, modality_of: np.ndarray | None = None) -> bool:
+    """Whether the features are in mixed units. If so, the sites now hold them scaled.
 
-    `modality_of` is given for a Gaussian process, which has a length scale for each modality.
+    `modality_of` is given for a Gaussian process.
     """
-    is_mixed = False
-    if plan.preparation.may_rescale(measure):
-        (freedom,), *squares = _ask(federation, squares={})
-        deviations = np.sqrt(np.concatenate(squares) / max(freedom, 1))
-        scales = ColumnsRequest.Scales(deviations=pack(deviations))
-        if modality_of is None:
-            is_mixed, use = are_mixed(deviations, freedom), scales.DIVIDE
-        else:
-            modalities = (deviations[modality_of == modality] for modality in np.unique(modality_of))
-            is_mixed = any(are_mixed(each, freedom, _GP_TOLERANCE) for each in modalities)
-            use = scales.CENTRE_AND_DIVIDE
-        scales.use = use if is_mixed else scales.AS_GIVEN
-        _ask(federation, scales=scales)
-    return replace(plan, preparation=replace(plan.preparation, rescale=is_mixed))
+    (freedom,), *squares = _ask(federation, squares={})
+    deviations = np.sqrt(np.concatenate(squares) / max(freedom, 1))
+    scales = ColumnsRequest.Scales(deviations=pack(deviations))
+    if modality_of is None:
+        scales.use = scales.DIVIDE if are_mixed(deviations, freedom) else scales.AS_GIVEN
+    elif mix_within_modalities(deviations, freedom, modality_of):
+        scales.use = scales.CENTRE_AND_DIVIDE
+    _ask(federation, scales=scales)
+    return scales.use != scales.AS_GIVEN
 
 
 def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from federated.coordinator.cohorts import Cohorts
-from federated.coordinator.columns import rescale
 from federated.coordinator.federation import Federation
 from federated.coordinator.gp_fitter import GpFitter
 from federated.coordinator.journal import Journal
 from federated.coordinator.outcome import Scored, outcome
 from federated.coordinator.plan import Plan
+from federated.coordinator.preparation import settle
 from federated.coordinator.scores import Figures, score, score_with_intervals
 from federated.coordinator.selection import draw_folds, estimate
 from federated.maths.gp.model import GpModel
@@ -35,7 +35,7 @@ def train_gp(
     journal: Journal | None = None,
 ) -> dict[str, Any]:
     """What `training.train` does for a linear model."""
-    plan = rescale(federation, cohorts.measure, plan, model.modality_of(cohorts.n_features))
+    plan = settle(federation, cohorts, plan, model.modality_of(cohorts.n_features))
     fitter = GpFitter(federation, model, cohorts.n_features, plan.preparation, journal or Journal(), "gp")
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):

@@ -1,10 +1,14 @@
 """Learn a split's features from sums over its training subjects. docs/features.md describes the steps."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.columns import rescale
 from federated.coordinator.federation import Federation
+from federated.coordinator.plan import Plan
 from federated.errors import InputError
 from federated.maths import covariates, tangent
 from federated.maths.edges import unfold
@@ -17,6 +21,15 @@ from federated.protocol.preparation_pb2 import PreparationRequest
 _MOST_PASSES = 30
 _NO_RESIDUAL = 1e-3  # what rounding may leave when the matrices are all alike
 _ROUNDING = 1e-6  # of single precision, as a share of a feature's size
+
+
+def settle(
+    federation: Federation, cohorts: Cohorts, plan: Plan, modality_of: np.ndarray | None = None
+) -> Plan:
+    """Learn what is the same for every split. The plan then says whether the features are rescaled."""
+    is_mixed = plan.preparation.may_rescale(cohorts.measure) and rescale(federation, modality_of)
+    preparation = replace(plan.preparation, rescale=is_mixed, covariate_columns=cohorts.covariate_columns)
+    return replace(plan, preparation=preparation)
 
 
 def prepare(federation: Federation, preparation: Preparation, split: int) -> Transform:
@@ -43,7 +56,7 @@ def prepare(federation: Federation, preparation: Preparation, split: int) -> Tra
     if preparation.tangent:
         teach(Tangent(_whitening(federation), np.array([preparation.shrinkage], np.float64)))
     if preparation.remove_covariates:
-        teach(_regression(federation))
+        teach(_regression(federation, preparation.covariate_columns))
     if preparation.combat:
         teach(Combat(*_moments(federation, within_sites=True)))
     if preparation.standardize:
@@ -78,19 +91,21 @@ def _whitening(federation: Federation) -> np.ndarray:
     )
 
 
-def _regression(federation: Federation) -> Regression:
+def _regression(federation: Federation, names: tuple[str, ...]) -> Regression:
     known, totals, codings = _ask(federation, covariates={})
-    if problem := covariates.clash(codings):
-        raise InputError(f"{problem} Write it in one way everywhere, and list the covariates in one order.")
+    if problem := covariates.clash(codings, names):
+        raise InputError(f"{problem} Write it in one way everywhere.")
     if not known.all():
         raise InputError(
-            f"Covariate {known.argmin() + 1} has too few values at every site. Remove it from covariates."
+            f"{covariates.label(names, int(known.argmin()))} has too few values at every site. Remove it "
+            "from covariates."
         )
     withheld, gram, *products = _ask(federation, products={})
     if (lost := (withheld > 0) & (gram.diagonal() == 0)).any():
         raise InputError(
-            f"Covariate {lost.argmax() + 1} sets apart too few subjects at every site for its effect to be "
-            "removed without exposing them. Remove it from covariates, or lower min_count under [privacy]."
+            f"{covariates.label(names, int(lost.argmax()))} sets apart too few subjects at every site for "
+            "its effect to be removed without exposing them. Remove it from covariates, or lower min_count "
+            "under [privacy]."
         )
     slopes, deviations = covariates.slopes(gram, np.array(products)), np.sqrt(gram.diagonal() / known)
     return Regression(totals / known, codings.clip(max=1), slopes, deviations)

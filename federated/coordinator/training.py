@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from federated.coordinator.cohorts import Cohorts
-from federated.coordinator.columns import rescale
 from federated.coordinator.confounds import confound_baseline
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
@@ -15,6 +14,7 @@ from federated.coordinator.journal import Journal
 from federated.coordinator.new_sites import check_sites, leave_each_out, mean_model
 from federated.coordinator.outcome import outcome
 from federated.coordinator.plan import Cell, Plan
+from federated.coordinator.preparation import settle
 from federated.coordinator.scores import score_with_intervals
 from federated.coordinator.selection import named, select
 from federated.maths.model import Model, Problem
@@ -36,7 +36,7 @@ def train(
 ) -> dict[str, Any]:
     plan.check(model)
     check_sites(plan, federation.n_sites)
-    plan = rescale(federation, cohorts.measure, plan)
+    plan = settle(federation, cohorts, plan)
     if federation.n_sites == 1:  # whose weights are their own mean, so that mu changes nothing
         plan = replace(plan, mu=(0.0,))
     fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)

@@ -16,11 +16,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from federated.errors import InputError
 from federated.estimators.inputs import two_classes
 from federated.gp.diagnosis import Diagnostics, chain_problems, summarise
+from federated.maths import scaling
 from federated.maths.gp.covariance import hyperparameter_names
 from federated.maths.gp.fitting import Sampling, fit
 from federated.maths.gp.geometry import Geometry
 from federated.maths.gp.model import PAPER, GpModel, Lengths
 from federated.maths.threads import blas
+from federated.maths.transform import Rows, Scaling, Transform
 from federated.progress import Progress, no_progress
 
 _SUBJECTS_WORTH_THREADS = 1_500  # with fewer, NumPy's and SciPy's threads only get in each other's way
@@ -31,7 +33,8 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
 
     `inference` is "ep", "laplace" or "mcmc". The three variances and `length_scale` (None: the median
     distance) are where learning starts, or with `optimize=False` the values used. `modalities` names each
-    column's modality, and each modality gets its own length scale.
+    column's modality, and each modality gets its own length scale. With `rescale`, columns in mixed units
+    are standardised, unless a length is given or `optimize` is off.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         *,
         length_prior: Lengths = None,
         modalities: ArrayLike | None = None,
+        rescale: bool = True,
         chains: int = 4,
         draws: int = 1000,
         random_state: int | np.random.RandomState | None = 0,
@@ -57,6 +61,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         self.optimize = optimize
         self.length_prior = length_prior
         self.modalities = modalities
+        self.rescale = rescale
         self.chains = chains
         self.draws = draws
         self.random_state = random_state
@@ -87,6 +92,9 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
             self.optimize,
             tuple(np.bincount(modality_of).tolist()),
         )
+        self.transform_ = Transform()
+        if self.rescale and model.follows_the_features:
+            rows = self._rescaled(rows, modality_of)
         sampling = Sampling(self.chains, self.draws, self._seed() if model.inference == "mcmc" else 0)
         steps, signs = itertools.count(), np.where(labels == self.classes_[1], 1.0, -1.0)
         with blas_threads(len(rows)):
@@ -118,7 +126,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         rows = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
         with blas_threads(len(self._signs)):
-            return self.posterior_.decisions(rows)
+            return self.posterior_.decisions(self.transform_.apply(Rows(rows)))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         return ndtr(np.outer(self.decision_function(X), [-1, 1]))
@@ -134,6 +142,13 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _rescaled(self, rows: np.ndarray, modality_of: NDArray[np.intp]) -> np.ndarray:
+        deviations = np.sqrt(scaling.squares(rows) / (len(rows) - 1))
+        rows = scaling.tamed(rows, np.ones(len(rows), dtype=bool), deviations)
+        if scaling.mix_within_modalities(deviations, len(rows) - 1, modality_of):
+            self.transform_ = Transform((Scaling(rows.mean(axis=0, dtype=np.float64), deviations),))
+        return self.transform_.apply(Rows(rows))
 
     def _modalities(self, n_features: int) -> tuple[list[Any], NDArray[np.intp]]:
         """Their names in order of first appearance, and each column's."""

@@ -57,6 +57,22 @@ def common(digests: NDArray[np.int64], least: int) -> NDArray[np.int64]:
     return found[counts >= least]
 
 
+def exposed(
+    digests: NDArray[np.int64], trains: NDArray[np.bool_], tested: NDArray[np.bool_], least: int
+) -> NDArray[np.bool_]:
+    """The subjects whose category must stay out of a split's sums.
+
+    A category may be at one site only. So if the split leaves out only one or two who have it, a few more
+    stay out, or the difference from the sums over everybody would be close to one subject's features.
+    """
+    hidden = np.zeros(len(digests), dtype=bool)
+    for category in common(digests[tested], 1):
+        members = digests == category
+        short = (least + 1) // 2 - np.count_nonzero(members & tested)
+        hidden[np.flatnonzero(members & trains)[: max(short, 0)]] = True
+    return hidden | ~np.isin(digests, [0, *common(digests[trains & ~hidden], least)])
+
+
 def label(names: Sequence[str], place: int) -> str:
     """How a message calls a covariate."""
     return f"Covariate '{names[place]}'" if names else f"Covariate {place + 1}"

@@ -20,6 +20,7 @@ class Preparation:
     covariates_only: bool = False  # the covariates take the place of the features; this needs no sum
     shrinkage: float = 0.0  # the share of the way to the identity that `tangent` first moves every matrix
     rescale: bool = False  # features in mixed units, last. It is learnt once, not for each fold
+    covariate_columns: tuple[str, ...] = ()  # for messages, once the sites have named them
 
     def __post_init__(self) -> None:
         if not isinstance(self.shrinkage, Real) or not 0 <= self.shrinkage <= MOST_SHRINKAGE:
@@ -31,7 +32,7 @@ class Preparation:
 
     def __bool__(self) -> bool:
         """Whether anything is learnt for each fold."""
-        return any(astuple(replace(self, rescale=False)))
+        return any(astuple(replace(self, rescale=False, covariate_columns=())))
 
     def may_rescale(self, measure: str) -> bool:
         """Only ready-made features can be in mixed units. Rows that were handed over have no measure."""
@@ -39,7 +40,7 @@ class Preparation:
 
     def describe(self) -> dict[str, Any]:
         """As results give it."""
-        steps = [step for step, is_on in vars(self).items() if is_on and step != "shrinkage"]
+        steps = [step for step, value in vars(self).items() if value is True]
         return {"features": steps, "shrinkage": float(self.shrinkage)}
 
     def check(self, connectivity: str, n_covariates: int) -> None:

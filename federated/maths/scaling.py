@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 WILD = 25  # standard deviations from a site's median
 _DRAWN_IN_TO = 5
-_WIDE, _NARROW = 3, 5  # the times that a spread may be above the lower quartile, and below the upper one
+_WIDE, _NARROW = 4, 5  # the times that a spread may be above the lower quartile, and below the upper one
 
 
 def wild(features: np.ndarray) -> NDArray[np.bool_]:
@@ -50,6 +50,11 @@ def are_mixed(deviations: NDArray[np.float64], freedom: float, tolerance: float 
     lower, upper = np.quantile(varying, 0.25, method="lower"), np.quantile(varying, 0.75, method="higher")
     is_wide = varying.max() > tolerance * _WIDE * error * lower
     return bool(is_wide or varying.min() * tolerance * _NARROW * error**2 < upper)
+
+
+def mix_within_modalities(deviations: NDArray[np.float64], freedom: float, modality_of: np.ndarray) -> bool:
+    """For a Gaussian process, which has a length scale for each modality and selects no features."""
+    return any(are_mixed(deviations[modality_of == each], freedom, 2.0) for each in np.unique(modality_of))
 
 
 def tamed(features: np.ndarray, trains: NDArray[np.bool_], deviations: NDArray[np.float64]) -> np.ndarray:

@@ -99,7 +99,9 @@ class Preparer:
             self._matrices = _Matrices(self._read, request.shrinkage)
         if request.covariates_only:
             trains = self._training_rows(request.split) | sits_out
-            self.features = covariates.standardised(self._without_rare_categories(trains), trains)
+            self.features = covariates.standardised(
+                self._without_rare_categories(trains, np.zeros_like(trains)), trains
+            )
 
     @property
     def _trains(self) -> NDArray[np.bool_]:
@@ -135,15 +137,15 @@ class Preparer:
         return [np.array([found.squared_norms]), *(matrix.astype(np.float32) for matrix in matrices)]
 
     def _covariates(self) -> NDArray[np.float64]:
-        return self._without_rare_categories(self._trains)[self._trains]
+        values = self._without_rare_categories(self._trains, self._training_rows(FINAL) & ~self._trains)
+        return values[self._trains]
 
-    def _without_rare_categories(self, trains: NDArray[np.bool_]) -> NDArray[np.float64]:
+    def _without_rare_categories(self, trains: NDArray[np.bool_], tested: NDArray[np.bool_]) -> np.ndarray:
         """Leaving out only their column would not do, since the other categories' columns add up to it."""
         assert self._read.covariates is not None
         values = self._read.covariates.copy()
         for place, digests in enumerate(() if self._read.categories is None else self._read.categories.T):
-            is_rare = ~np.isin(digests, [0, *covariates.common(digests[trains], self._min_count)])
-            values[is_rare, place] = np.nan
+            values[covariates.exposed(digests, trains, tested, self._min_count), place] = np.nan
         return values
 
     def _covariate_sums(self) -> list[np.ndarray]:

@@ -62,6 +62,11 @@ class GpModel:
     def n_modalities(self) -> int:
         return max(len(self.modalities), 1)
 
+    @property
+    def follows_the_features(self) -> bool:
+        """Whether nothing was given in the features' units, so that they may be rescaled."""
+        return bool(self.optimize) and self.length_scale is None and self.length_prior is None
+
     def modality_of(self, n_features: int) -> NDArray[np.intp]:
         """Each feature's, where the modalities stand side by side."""
         sizes = self.modalities or (n_features,)

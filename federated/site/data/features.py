@@ -86,7 +86,7 @@ def table_with(data: DataSettings, name: str) -> Path:
 
 
 def with_columns(data: DataSettings, names: Sequence[str]) -> DataSettings:
-    """The settings that read just these columns or, given none, all that a model of format 2 took from them."""
+    """The settings that read just these columns or, given none, all that a model of format 2 took."""
     if names:
         every = _columns(_open(data), set())
         known = list(dict.fromkeys(name for column in every for name in (column.name, column.own_name)))
@@ -148,7 +148,7 @@ def _columns(sources: list[_Source], never: set[str]) -> list[_Column]:
 
 
 def _chosen(sources: list[_Source], data: DataSettings, spared: set[str]) -> list[_Column]:
-    """Never the diagnosis or a row number: either would give the answer away. `spared` only if asked for."""
+    """Never the diagnosis or a row number, which give the answer away, and `spared` only if asked for."""
     never = {
         column_key(name) for name in (data.id, data.label, data.site, data.group, *data.held_out) if name
     }
