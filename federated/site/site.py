@@ -29,7 +29,7 @@ from federated.site.fits import Fits
 from federated.site.limits import check_limits
 from federated.site.policy import OUTPUT_OF, UNKNOWN, Approved, Withheld
 from federated.site.preparation import Preparer
-from federated.site.setup import SiteSetup
+from federated.site.setup import SiteSetup, classes_of
 from federated.site.solver import SiteSolver
 from federated.site.summands import Summands
 from federated.site.weights import SiteModel, check_model_id
@@ -241,7 +241,7 @@ class Site:
                 model_id=request.model_id,
                 weights=learnt.per_unit(np.append(final.weights, 0))[:-1],
                 intercept=float(final.intercept),
-                settings=json.loads(request.description),
+                settings=json.loads(request.description) | {"classes": files and classes_of(files.data)},
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,
                 centres=files.atlas.centres if files and files.atlas else None,

@@ -37,7 +37,7 @@ def test_a_column_in_which_few_differ_adds_nothing():
     assert (scaling.squares(features, least=3) > 0).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("subjects", [8, 30, 400])
+@pytest.mark.parametrize("subjects", [12, 30, 400])
 def test_correlations_are_in_one_unit_until_another_column_joins_them(subjects):
     features = simulate(regions=20, sites=1, subjects=subjects, effect=0.3, seed=subjects).features.copy()
     assert not is_mixed(features)

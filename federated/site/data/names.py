@@ -9,6 +9,7 @@ from federated.text import column_key, did_you_mean
 
 _LONGEST = 200  # characters
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
+_LONG_NUMBER = re.compile(r"(?i)(?<![^\W_])[xsp]?(\d{4,})")  # R puts an X before a number
 _BEFORE_ID = {"sub", "subj", "subject", "participant", "patient", "id"}
 _QUALIFIED = re.compile(r"(.*?) \(in .*\)")
 
@@ -52,7 +53,7 @@ def hold_ids(names: Iterable[str], ids: Iterable[str]) -> bool:
 
     def holds(name: str) -> bool:
         tokens = _tokens(name)
-        long_numbers = {number.lstrip("0") for number in re.findall(r"(?<![^\W_])\d{4,}", name)}
+        long_numbers = {number.lstrip("0") for number in _LONG_NUMBER.findall(name)}
         for start, length in ((i, n) for n in lengths for i in range(len(tokens) - n + 1)):
             if (run := tokens[start : start + length]) in known:
                 # A bare number, as in FNC12, is more often a feature's than subject 12's.
