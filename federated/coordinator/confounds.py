@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from federated.coordinator.calibration import set_thresholds
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.plan import Plan
 from federated.coordinator.scores import score_with_intervals
@@ -23,7 +24,7 @@ def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, 
         n_covariates, "elastic_net", model.coupling, loss="logistic", class_weight=model.class_weight
     )
     mu = 1.0 if model.coupling == "shared" else 0.0
-    return simple, Plan((0.0,), (2.0**-5,), (mu,), folds=plan.folds, preparation=BASELINE)
+    return simple, Plan((0.0,), (2.0**-5,), (mu,), plan.folds, plan.criterion, preparation=BASELINE)
 
 
 def confound_baseline(fitter: Fitter, plan: Plan, n_covariates: int, has_held_out: bool) -> dict[str, Any]:
@@ -34,5 +35,6 @@ def confound_baseline(fitter: Fitter, plan: Plan, n_covariates: int, has_held_ou
     if has_held_out:
         lam, gamma, mu = plan.cells[0]
         list(fitter.fit("baselinefinal", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol))
+        set_thresholds(fitter.federation, model, plan, cell=0)
         held_out = score_with_intervals(fitter.federation, Predictions())[0]["intervals"]
     return {"covariates": n_covariates, "estimate": estimate, "held_out": held_out}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from federated.coordinator.calibration import set_thresholds
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.plan import Plan
@@ -43,6 +44,7 @@ def leave_each_out(
         lam, gamma, mu = plan.cells[cells[-1]]
         (fit,) = others.fit(f"without{number}", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.search_tol)
         others.prepare(FINAL)
+        set_thresholds(others.federation, fitter.model, plan, cells[-1])
         request = AsNewSiteRequest(site=name, mean=pack(mean_model(others.federation)))
         federation.total(Request(as_new_site=request))
         unconverged += not fit.converged

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.coordinator.calibration import set_thresholds
 from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.grids import STRENGTHS, unit
@@ -74,6 +75,7 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
     if plan.relative:
         plan = plan.scaled(model, _unit(fitter), model.n_features)
     supports, convergence = _fit_all(fitter, plan, progress, stage)
+    set_thresholds(federation, model, plan)
     grid = _Grid.ask(federation, GridRequest())
     (best,) = grid.winners(plan)
     cell_of_fold = [winner(federation, plan, fold) if plan.nested else best for fold in range(plan.folds)]

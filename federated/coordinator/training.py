@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from federated.coordinator.calibration import calibrate, sets_thresholds
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.confounds import confound_baseline
 from federated.coordinator.federation import Federation
@@ -82,6 +83,7 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
     federation, model, (lam, gamma, mu) = fitter.federation, fitter.model, cell
     (fit,) = fitter.fit("final", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol)
     fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
+    probabilities = calibrate(federation, model, plan, plan.cells.index(cell))
     settings = {
         "penalty": model.penalty,
         "coupling": model.coupling,
@@ -91,8 +93,12 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "solver": model.solver,
         **plan.preparation.describe(),
         **named(model, cell),
+        "thresholds": sets_thresholds(model, plan),
+        "calibrated": bool(probabilities),
     }
     request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))
+    if probabilities:
+        request.slope, request.mean_link[:] = probabilities
     if model.coupling == "shared":
         pack(mean_model(federation), request.mean)
     (nonzero,) = federation.total(Request(save=request))

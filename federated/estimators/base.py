@@ -75,6 +75,12 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> NDArray[np.float64]:
         """Above 0 means `classes_[1]`."""
+        return self._decide(X, sites, covariates)[0]
+
+    def _decide(
+        self, X: ArrayLike, sites: ArrayLike | None, covariates: ArrayLike | None
+    ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """Each row's decision, and whose weights made it. The mean model comes after the sites."""
         check_is_fitted(self)
         features, sites, covariates, _ = self._parts(X, sites, covariates)
         if sites is None and self._depends_on_site():
@@ -90,7 +96,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         values = decisions(features, weights, intercepts, row_of_site[site_of])
         # A NaN in a row shows in its decision, which saves a pass over X.
         assert_all_finite(features[~np.isfinite(values)], input_name="X")
-        return values
+        return values, row_of_site[site_of]
 
     def predict(
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
@@ -103,7 +109,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
-        return expit(np.outer(self.decision_function(X, sites, covariates), [-1, 1]))
+        values, model_of = self._decide(X, sites, covariates)
+        slopes, offsets = self._links[model_of].T
+        return expit(np.outer(slopes * values + offsets, [-1, 1]))
 
     def score(
         self,
@@ -145,13 +153,14 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             self.mean_coef_,
             self.mean_intercept_,
             loss=self.loss,
-            class_weight=weight_of_classes(self.class_weight, self.classes_),
+            class_weight=self._weighs_as,
             pull=pull,
         )
         adapted, place = copy(self), int(places[-1])
         adapted.sites_ = names
         adapted.coef_ = np.insert(self.coef_, place, weights, axis=0)
         adapted.intercept_ = np.insert(self.intercept_, place, intercept)
+        adapted._links = np.insert(self._links, place, self._links[-1], axis=0)
         adapted._transforms = [*self._transforms[:place], shared.at_site(given), *self._transforms[place:]]
         return adapted
 
@@ -270,7 +279,8 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         )
         if trained.mean is not None:
             self.mean_coef_, self.mean_intercept_ = trained.mean[:-1], float(trained.mean[-1])
-        final = trained.results["model"]
+        final, self._links = trained.results["model"], trained.links
+        self._weighs_as = "balanced" if final["thresholds"] else final["class_weight"]
         self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
     def _strengths(self) -> dict[str, tuple[float, ...] | None]:

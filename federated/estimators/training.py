@@ -34,6 +34,7 @@ class Trained(NamedTuple):
     intercepts: NDArray[np.float64]
     transforms: list[Transform]
     mean: NDArray[np.float64] | None  # the mean model's weights, and then its intercept
+    links: NDArray[np.float64]  # a slope and an offset for each site, and then for the mean model
 
 
 def cohort_of(
@@ -61,10 +62,12 @@ def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:
     mean = mean_model(federation) if model.has_mean else None
     released = [unpack(release.weights) for release in releases]
     learnt = [{name: unpack(array) for name, array in release.transform.items()} for release in releases]
+    links = [release.links for release in releases]
     return Trained(
         results | {"traffic": asdict(federation.traffic)},
         np.stack([row[:-1] for row in released]),
         np.array([row[-1] for row in released]),
         [Transform.from_arrays(arrays, model.n_features) for arrays in learnt],
         mean,
+        np.array([*(link[:2] for link in links), links[0][2:]]),
     )

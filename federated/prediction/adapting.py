@@ -45,7 +45,7 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
         mean.weights,
         mean.intercept,
         loss=loss,
-        class_weight=mean.settings.get("class_weight"),
+        class_weight="balanced" if mean.settings.get("thresholds") else mean.settings.get("class_weight"),
         pull=pull,
         scales=mean.transform.scales,
     )

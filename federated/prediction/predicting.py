@@ -112,11 +112,12 @@ def _model_for(name: str, models: list[Saved], files: Files) -> Saved:
 def _predict(saved: Saved, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
     features = features_for(saved, cohort, site)
     if isinstance(saved, SavedGp):
-        values, link = saved.posterior.decisions(features), ndtr
+        values = saved.posterior.decisions(features)
+        chances = ndtr(values)
     else:
         intercepts, rows = np.array([saved.intercept]), np.zeros(len(features), np.intp)
         values = decisions(features, saved.weights[None], intercepts, rows)
-        link = expit if saved.settings.get("loss") == "logistic" else None
-    for subject, value in zip(cohort.ids, values.tolist(), strict=True):
+        chances = expit(saved.link.log_odds(values)) if saved.settings.get("loss") == "logistic" else None
+    for at, (subject, value) in enumerate(zip(cohort.ids, values.tolist(), strict=True)):
         row = Prediction(subject, site, value, "case" if value > 0 else "control")
-        yield LogisticPrediction(*row, float(link(value))) if link else row
+        yield row if chances is None else LogisticPrediction(*row, float(chances[at]))

@@ -1,4 +1,5 @@
 from federated.protocol import array_pb2 as _array_pb2
+from federated.protocol import calibration_pb2 as _calibration_pb2
 from federated.protocol import cohort_pb2 as _cohort_pb2
 from federated.protocol import columns_pb2 as _columns_pb2
 from federated.protocol import comparison_pb2 as _comparison_pb2
@@ -17,7 +18,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out", "guess")
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "moments", "calibration", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out", "guess")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +26,8 @@ class Request(_message.Message):
     GRID_FIELD_NUMBER: _ClassVar[int]
     RESAMPLE_FIELD_NUMBER: _ClassVar[int]
     TALLY_FIELD_NUMBER: _ClassVar[int]
+    MOMENTS_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATION_FIELD_NUMBER: _ClassVar[int]
     SAVE_FIELD_NUMBER: _ClassVar[int]
     PREPARATION_FIELD_NUMBER: _ClassVar[int]
     GP_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +53,8 @@ class Request(_message.Message):
     grid: _scoring_pb2.GridRequest
     resample: _scoring_pb2.ResampleRequest
     tally: _scoring_pb2.TallyRequest
+    moments: _calibration_pb2.MomentsRequest
+    calibration: _calibration_pb2.CalibrationRequest
     save: _weights_pb2.SaveRequest
     preparation: _preparation_pb2.PreparationRequest
     gp: _gp_pb2.GpRequest
@@ -68,7 +73,7 @@ class Request(_message.Message):
     masked: bool
     sits_out: str
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("summands", "release", "failure", "masking")
@@ -83,7 +88,7 @@ class Reply(_message.Message):
     def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingReply, _Mapping]] = ...) -> None: ...
 
 class Release(_message.Message):
-    __slots__ = ("withheld", "schema", "census", "scores", "weights", "transform", "names")
+    __slots__ = ("withheld", "schema", "census", "scores", "weights", "transform", "names", "links")
     class TransformEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +103,7 @@ class Release(_message.Message):
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     TRANSFORM_FIELD_NUMBER: _ClassVar[int]
     NAMES_FIELD_NUMBER: _ClassVar[int]
+    LINKS_FIELD_NUMBER: _ClassVar[int]
     withheld: str
     schema: _cohort_pb2.Schema
     census: _cohort_pb2.Census
@@ -105,7 +111,8 @@ class Release(_message.Message):
     weights: _array_pb2.Array
     transform: _containers.MessageMap[str, _array_pb2.Array]
     names: str
-    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ...) -> None: ...
+    links: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ..., links: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Arrays(_message.Message):
     __slots__ = ("arrays",)

@@ -36,7 +36,7 @@ class Evaluation:
     def training_rows(self, split: int) -> NDArray[np.bool_]:
         rows = self.trains.copy()
         if split > FINAL:
-            rows[self.trains] = self._search.training_rows(split)
+            rows[self.trains] = self.started.training_rows(split)
         elif split < FINAL:
             rng = generator(self._secret, f"half {split}")
             halves = stratified_folds(self._is_case[rows], self._groups[rows], 2, rng)
@@ -47,7 +47,7 @@ class Evaluation:
         """+1 for a case and -1 for a control, and 0 for a subject who does not train."""
         is_case = self._is_case.copy()
         if split > FINAL:
-            is_case[self.trains] = self._search.is_case(split)
+            is_case[self.trains] = self.started.is_case(split)
         return (np.where(is_case, 1, -1) * self.training_rows(split)).astype(np.int8)
 
     def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
@@ -55,15 +55,15 @@ class Evaluation:
         if key == FINAL:
             self._final_decisions = decisions
         elif key > FINAL:
-            self._search.record(key, support, decisions[self.trains])
+            self.started.record(key, support, decisions[self.trains])
 
     def record_as_new_site(self, decisions: NDArray[np.float64]) -> None:
         self._as_new_site = decisions
 
     def grid(self, request: messages.GridRequest) -> list[np.ndarray]:
         if request.permuted:
-            return self._search.permuted_grids()
-        predictions, nonzero = self._search.grid(
+            return self.started.permuted_grids()
+        predictions, nonzero = self.started.grid(
             request.outer_fold if request.HasField("outer_fold") else None
         )
         draws = self._draws(predictions, request.resamples) if request.resamples else None
@@ -71,7 +71,7 @@ class Evaluation:
 
     def resample(self, request: messages.ResampleRequest) -> list[np.ndarray]:
         cells = np.array(request.cell_of_resample, dtype=np.intp)
-        predictions = self._search.grid()[0] if cells.size else self.predictions(request.predictions)
+        predictions = self.started.grid()[0] if cells.size else self.predictions(request.predictions)
         is_held_out = not (cells.size or request.predictions.cell_of_fold)
         purpose = "new site" if request.predictions.as_new_site else "held-out"
         draws = self._draws(
@@ -95,12 +95,12 @@ class Evaluation:
             scores=messages.SiteScores(
                 tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
                 training_share=self._training_share,
-                stability=self._search.stability(cells) if cells.size else None,
+                stability=self.started.stability(cells) if cells.size else None,
             )
         )
 
     @property
-    def _search(self) -> Search:
+    def started(self) -> Search:
         if self.search is None:
             raise RuntimeError("No search has been started.")
         return self.search
@@ -111,7 +111,7 @@ class Evaluation:
 
     def predictions(self, which: messages.Predictions) -> Predictions:
         if which.cell_of_fold:
-            return self._search.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
+            return self.started.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
         everyone = self._as_new_site if which.as_new_site else self._final_decisions
         if everyone is None:
             raise RuntimeError("There is no model to score yet.")

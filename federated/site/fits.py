@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from federated.errors import InputError
+from federated.maths.calibration import Link
 from federated.protocol.layout import FINAL
 from federated.protocol.recovery_pb2 import RecallRequest
 from federated.site.cohort import Cohort
@@ -25,6 +26,7 @@ class Fits:
         self._cohort, self._evaluation, self._folder, self._secret = cohort, evaluation, folder, secret
         self._checkpoints: Checkpoints | None = None
         self._final: Solution | None = None
+        self._place: tuple[float, float, float] | None = None
 
     @property
     def final(self) -> Solution:
@@ -38,6 +40,17 @@ class Fits:
         if self._checkpoints:
             self._checkpoints.save(f"{self._stage}_{key}", [np.array([self._attempt]), *kept])
         self._take(key, *kept)
+
+    def calibrate(self, threshold: float, place: tuple[float, float, float] | None) -> None:
+        """`place` is what `Link.of` needs of the final model, once the threshold is in its intercept."""
+        final = self.final
+        whole = np.append(final.weights, final.intercept - threshold)
+        self._take(FINAL, np.packbits(final.weights != 0), final.decision - threshold, whole)
+        self._place = place
+
+    def link(self, slope: float) -> Link:
+        """A site with one class has nothing to calibrate by."""
+        return Link.of(slope, *self._place) if self._place else Link()
 
     def mean_summands(self, sits_out: bool) -> list[np.ndarray]:
         """The intercept of a site with one class says nothing of where the boundary lies."""
@@ -75,7 +88,7 @@ class Fits:
 
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:
-            self._final = Solution(whole[:-1], float(whole[-1]), decisions)
+            self._final, self._place = Solution(whole[:-1], float(whole[-1]), decisions), None
         self._evaluation.record(key, support, decisions)
 
     def _open(self, study: str) -> Checkpoints | None:

@@ -45,12 +45,15 @@ def _ranges(request: Request) -> Ranges:
             yield "folds", len(request.resample.predictions.cell_of_fold), 0, MAX_FOLDS
         case "tally" | "site_scores" as kind:
             yield "folds", len(getattr(request, kind).predictions.cell_of_fold), 0, MAX_FOLDS
+        case "moments" | "calibration" as kind:
+            yield "a cell", getattr(request, kind).cell, 0, MAX_CELLS - 1
         case "spread":
             yield "a split", request.spread.split, 0, MAX_FITS
         case "recall":
             yield "fits", len(request.recall.keys), 0, MAX_FITS
         case "save":
             yield "the length of the description", len(request.save.description), 0, MAX_DESCRIPTION
+            yield "the length of a link", len(request.save.mean_link), 0, 2
 
 
 def _solver_ranges(request: SolverRequest) -> Ranges:

@@ -38,11 +38,13 @@ OUTPUTS = (
         "The solver's sums", ("solver", "spread", "save"), (ALWAYS, ALWAYS, "plain_sums", "plain_sums", NEVER)
     ),
     Output(
-        "Sums for the mean model", ("mean", "as_new_site"), (NEVER, NEVER, "plain_sums", "plain_sums", NEVER)
+        "Sums for the mean model",
+        ("mean", "moments", "as_new_site"),
+        (NEVER, NEVER, "plain_sums", "plain_sums", NEVER),
     ),
     Output("The Gaussian process's sums", ("gp",), (NEVER, NEVER, NEVER, NEVER, ALWAYS)),
     Output("Sums for learnt features", ("preparation",), _all("plain_sums")),
-    Output("Sums of scores", ("search", "grid", "resample", "tally"), _all(ALWAYS)),
+    Output("Sums of scores", ("search", "grid", "resample", "tally", "calibration"), _all(ALWAYS)),
     SUMS_WITHOUT_A_SITE,
     Output("The number of features, and covariates' names", ("schema",), _all(ALWAYS), is_release=True),
     Output(

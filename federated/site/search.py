@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
+from federated.maths.calibration import N_MOMENTS, bulk, moments
 from federated.maths.scores import stability
 from federated.protocol.layout import Layout
 from federated.site.draws import generator, shuffled, stratified_folds
@@ -52,6 +53,9 @@ class Search:
             )
             for number in range(layout.permutations)
         ]
+        self.moments = np.zeros((layout.cells, layout.folds, N_MOMENTS))
+        self.thresholds = np.zeros((layout.cells, layout.folds))
+        self._limits = np.zeros((layout.cells, layout.folds, 2))
         self._nonzero = np.zeros((layout.n_splits, layout.cells), dtype=np.int64)
         self._supports = np.zeros((layout.folds, layout.cells, (n_features + 7) // 8), dtype=np.uint8)
         self._awaited = set(layout.keys)
@@ -74,6 +78,8 @@ class Search:
             level, tested = self._level(split), self.outer.folds == fold
             if level is self.outer:
                 self._supports[fold, cell] = support
+                self._limits[cell, fold] = limits = bulk(decisions[~tested])
+                self.moments[cell, fold] = moments(decisions.clip(*limits), ~tested, level.is_case)
         else:
             level, tested = self.inner[fold], self.inner[fold].folds == inner
             decisions = decisions[self.outer.folds != fold]
@@ -84,8 +90,13 @@ class Search:
         """Every cell's predictions and its count of non-zero weights."""
         nonzero = self._finished_counts()
         if outer_fold is None:
-            return self.outer, nonzero[0].sum(axis=0)
+            decisions = self.outer.decisions - self.thresholds[:, self.outer.folds]
+            return replace(self.outer, decisions=decisions), nonzero[0].sum(axis=0)
         return self.inner[outer_fold], nonzero[1 : 1 + self.layout.folds, outer_fold].sum(axis=0)
+
+    def clipped(self, cell: int) -> NDArray[np.float64]:
+        """A cell's out-of-fold decisions, as its `moments` count them."""
+        return self.outer.decisions[cell].clip(*self._limits[cell, self.outer.folds].T)
 
     def permuted_grids(self) -> list[np.ndarray]:
         """Scores, their weights and counts of non-zero weights, with a row for each permutation."""

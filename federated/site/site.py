@@ -11,6 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from federated.errors import InputError, SubjectError
+from federated.maths.calibration import Link
 from federated.maths.scaling import mean_squares
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
@@ -21,6 +22,7 @@ from federated.protocol.solver_pb2 import SolverRequest
 from federated.protocol.weights_pb2 import SaveRequest
 from federated.site.adherence import Adherence
 from federated.site.audit import Audit
+from federated.site.calibration import calibrate, own_moments
 from federated.site.cohort import Cohort
 from federated.site.comparison import FinishedModels
 from federated.site.enrolment import Enrolment
@@ -52,6 +54,7 @@ class Site:
         self._solver: SiteSolver | None = None  # of the features as they are now
         self._roster = setup.identity.roster if setup.identity else None
         self._adherence = self._adherence_to(setup.policy.approved)
+        self._links = Link(), Link()  # of the saved model, and of the mean model
         self._audit = Audit(setup.audit, setup.study)
 
     def answer(self, message: bytes) -> bytes:
@@ -137,6 +140,10 @@ class Site:
                 return self._evaluation.resample(request.resample)
             case "tally":
                 return self._enrolment.tally(request.tally)
+            case "moments":
+                return [own_moments(request.moments, self._evaluation, self.fits)]
+            case "calibration":
+                return calibrate(request.calibration, self._evaluation, self.fits)
             case "mean":
                 return self.fits.mean_summands(sits_out)
             case "as_new_site":
@@ -229,12 +236,15 @@ class Site:
             weights=pack(learnt.per_unit(np.append(final.weights, final.intercept))),
             transform={name: pack(array) for name, array in learnt.arrays().items()},
             names=json.dumps(learnt.names()),
+            links=np.ravel(self._links),
         )
 
     def _save(self, request: SaveRequest) -> np.ndarray:
         check_model_id(request.model_id)
         final, source, learnt = self.fits.final, self._setup.source, self._preparer.transform
         files = None if isinstance(source, Cohort) else source
+        own = self.fits.link(request.slope) if request.HasField("slope") else Link()
+        self._links = own, Link(*request.mean_link)
         if self._setup.folder:
             SiteModel(
                 site=self.name,
@@ -247,6 +257,8 @@ class Site:
                 centres=files.atlas.centres if files and files.atlas else None,
                 transform=learnt,
                 mean=learnt.per_unit(unpack(request.mean)) if request.HasField("mean") else None,
+                link=own,
+                mean_link=self._links[1],
             ).save(self._setup.folder)
             self._enrolment.note_trained(request.model_id)
         return np.array([np.count_nonzero(final.weights)], dtype=np.int64)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
+from federated.maths.calibration import Link
 from federated.maths.transform import Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release
@@ -48,6 +49,8 @@ class SiteModel:
     centres: NDArray[np.float64] | None
     transform: Transform = field(default_factory=Transform)
     mean: NDArray[np.float64] | None = None  # the sites' mean weights, and then their mean intercept
+    link: Link = field(default_factory=Link)  # gives the probabilities of a logistic model
+    mean_link: Link = field(default_factory=Link)
 
     @staticmethod
     def file_name(model_id: str) -> str:
@@ -69,6 +72,7 @@ class SiteModel:
             settings={name: value for name, value in self.settings.items() if name != "adapted"},
             transform=self.transform.for_new_site(),
             mean=None,
+            link=self.mean_link,
         )
 
     def save(self, folder: Path) -> None:
@@ -99,6 +103,9 @@ class SiteModel:
                 raise ValueError("its weights are not a row of finite numbers")
             if mean is not None and not (mean.shape == (weights.size + 1,) and np.isfinite(mean).all()):
                 raise ValueError("its mean model does not match its weights")
+            links = [Link(*map(float, about.get(name, ()))) for name in ("link", "mean_link")]
+            if not np.isfinite(links).all():
+                raise ValueError("its calibration is not finite")
             return cls(
                 site=str(about["site"]),
                 model_id=str(about["model_id"]),
@@ -110,4 +117,6 @@ class SiteModel:
                 centres=centres,
                 transform=Transform.from_arrays(arrays, weights.size, about),
                 mean=mean,
+                link=links[0],
+                mean_link=links[1],
             )
