@@ -6,13 +6,12 @@ from typing import Any
 from federated.coordinator.calibration import set_thresholds
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.plan import Plan
-from federated.coordinator.scores import score_with_intervals
+from federated.coordinator.scores import held_out_scores
 from federated.coordinator.selection import select
 from federated.maths.model import Model, Problem
 from federated.maths.preparation import BASELINE
 from federated.progress import no_progress
 from federated.protocol.layout import FINAL
-from federated.protocol.scoring_pb2 import Predictions
 
 
 def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, Plan]:
@@ -36,5 +35,5 @@ def confound_baseline(fitter: Fitter, plan: Plan, n_covariates: int, has_held_ou
         lam, gamma, mu = plan.cells[0]
         list(fitter.fit("baselinefinal", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol))
         set_thresholds(fitter.federation, model, plan, cell=0)
-        held_out = score_with_intervals(fitter.federation, Predictions())[0]["intervals"]
+        held_out = held_out_scores(fitter.federation, is_baseline=True)[0]["intervals"]
     return {"covariates": n_covariates, "estimate": estimate, "held_out": held_out}

@@ -10,7 +10,7 @@ from federated.coordinator.journal import Journal
 from federated.coordinator.outcome import Scored, outcome
 from federated.coordinator.plan import Plan
 from federated.coordinator.preparation import settle
-from federated.coordinator.scores import Figures, score, score_with_intervals
+from federated.coordinator.scores import Figures, held_out_scores, score
 from federated.coordinator.selection import draw_folds, estimate
 from federated.maths.gp.model import GpModel
 from federated.maths.preparation import BASELINE, Preparation
@@ -40,13 +40,21 @@ def train_gp(
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):
         confounds = _confounds(fitter, plan, cohorts.n_covariates, has_held_out)
-    found, search, validated = _cross_validate(fitter, plan, progress) if plan.folds else (None, None, None)
+    alone = confounds or {}
+    found, search, validated = (
+        _cross_validate(fitter, plan, progress, alone.get("estimate")) if plan.folds else (None, None, None)
+    )
     progress("Fitting the final model", 0, 1)
     final = fitter.fit(FINAL)
     federation.total(Request(gp=GpRequest(save=GpRequest.Save(model_id=fitter.journal.model_id))))
-    held_out = _test(federation) if has_held_out else None
+    held_out = _test(federation, alone.get("held_out")) if has_held_out else None
     progress("Fitting the final model", 1, 1)
-    settings = {"classifier": "gp", "inference": model.inference, **plan.preparation.describe()}
+    settings = {
+        "classifier": "gp",
+        "inference": model.inference,
+        "thresholds": True,
+        **plan.preparation.describe(),
+    }
     return outcome(
         cohorts,
         {"id": fitter.journal.model_id, **settings, **final},
@@ -58,7 +66,9 @@ def train_gp(
     )
 
 
-def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[Figures, Figures, Scored]:
+def _cross_validate(
+    fitter: GpFitter, plan: Plan, progress: Progress, baseline: Figures | None = None
+) -> tuple[Figures, Figures, Scored]:
     """The estimate, how the fits ended, and the scores."""
     federation, fits = fitter.federation, []
     draw_folds(federation, plan)
@@ -78,11 +88,11 @@ def _cross_validate(fitter: GpFitter, plan: Plan, progress: Progress) -> tuple[F
         "unconverged": sum(not fit["converged"] for fit in fits),
         "hyperparameters": [fit["hyperparameters"] for fit in fits],
     }
-    return estimate(federation, plan, predictions, overall), search, (overall, sites)
+    return estimate(federation, plan, predictions, overall, baseline), search, (overall, sites)
 
 
-def _test(federation: Federation) -> Scored:
-    overall, sites = score_with_intervals(federation, Predictions())
+def _test(federation: Federation, baseline: Figures | None) -> Scored:
+    overall, sites = held_out_scores(federation, baseline)
     _add_density(overall, federation, Predictions())
     return overall, sites
 
@@ -97,9 +107,10 @@ def _confounds(fitter: GpFitter, plan: Plan, n_covariates: int, has_held_out: bo
     """What the covariates alone can tell, by a Gaussian process on the same folds."""
     model = GpModel(fitter.model.inference)
     fitter = replace(fitter, model=model, n_features=n_covariates, preparation=BASELINE, stage="gpbaseline")
+    plan = replace(plan, preparation=BASELINE)
     found = _cross_validate(fitter, plan, no_progress)[0] if plan.folds else None
     held_out = None
     if has_held_out:
         fitter.fit(FINAL)
-        held_out = score_with_intervals(fitter.federation, Predictions())[0]["intervals"]
+        held_out = held_out_scores(fitter.federation, is_baseline=True)[0]["intervals"]
     return {"covariates": n_covariates, "estimate": found, "held_out": held_out}

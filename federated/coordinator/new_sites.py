@@ -17,7 +17,7 @@ from federated.progress import Progress
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
-from federated.protocol.scoring_pb2 import AsNewSiteRequest, MeanRequest, Predictions
+from federated.protocol.scoring_pb2 import AsNewSiteRequest, IntervalRequest, MeanRequest, Predictions
 
 
 def mean_model(federation: Federation) -> np.ndarray:
@@ -49,5 +49,6 @@ def leave_each_out(
         federation.total(Request(as_new_site=request))
         unconverged += not fit.converged
         progress("Leaving out each site", number + 1, federation.n_sites)
-    overall, sites = score_with_intervals(federation, Predictions(as_new_site=True))
+    scored = IntervalRequest(predictions=Predictions(as_new_site=True), cells=cells if plan.folds else ())
+    overall, sites = score_with_intervals(federation, scored)
     return overall | {"cell_of_site": cells, "unconverged": unconverged}, sites

@@ -1,20 +1,27 @@
 """From the sites' counts to the figures that are reported."""
 
+import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.federation import Federation
+from federated.maths.intervals import Spread, difference, stretched
 from federated.maths.scores import auc_from_counts, binomial_p, roc_from_counts
 from federated.protocol.arrays import unpack
 from federated.protocol.counts import TallyCounts
 from federated.protocol.envelope_pb2 import Release, Request
-from federated.protocol.scoring_pb2 import Predictions, ResampleRequest, TallyRequest
+from federated.protocol.scoring_pb2 import IntervalRequest, Predictions, TallyRequest
 
 RESAMPLES = 1000
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
+SCORES = ("within_site_auc", "accuracy")
+_SHARED_ERROR = 0.75
+_ENDS = ("value", "low", "high")
+_ends = itemgetter(*_ENDS)
 
 Figures = dict[str, Any]
 
@@ -30,33 +37,54 @@ def score(federation: Federation, predictions: Predictions) -> tuple[Figures, di
 
 
 def score_with_intervals(
-    federation: Federation, predictions: Predictions
+    federation: Federation, request: IntervalRequest, baseline: Figures | None = None
 ) -> tuple[Figures, dict[str, Figures]]:
     """For subjects whom no choice has seen."""
-    overall, sites = score(federation, predictions)
-    ranges = intervals(federation, ResampleRequest(predictions=predictions))
-    overall["intervals"] = {name: entry | {"value": overall[name]} for name, entry in ranges.items()}
-    return overall, sites
+    overall, sites = score(federation, request.predictions)
+    return overall | {"intervals": intervals(federation, request, overall, baseline)}, sites
 
 
-def intervals(federation: Federation, request: ResampleRequest) -> dict[str, Figures]:
-    """The mean over resamples and the central 95% of them, of within-site AUC and of accuracy."""
-    request.resamples = RESAMPLES
-    auc, accuracy = weighted_means(*federation.total(Request(resample=request)))
-    return {"within_site_auc": _interval(auc), "accuracy": _interval(accuracy)}
+def held_out_scores(
+    federation: Federation, baseline: Figures | None = None, *, is_baseline: bool = False
+) -> tuple[Figures, dict[str, Figures]]:
+    request = IntervalRequest(predictions=Predictions(), is_baseline=is_baseline)
+    return score_with_intervals(federation, request, baseline)
+
+
+def intervals(
+    federation: Federation,
+    request: IntervalRequest,
+    values: Figures,
+    baseline: Figures | None = None,
+    folds: int = 0,
+) -> dict[str, Figures]:
+    """Around these `values` of the within-site AUC and of accuracy, and around the lead over a `baseline`."""
+    totals, (left_out, trained) = federation.total(Request(interval=request))
+    # The share of the fits' separation that is noise learnt from their training subjects. Those are scored
+    # in their turn, by fits that learnt from these, so the two errors go together.
+    noise = 1 - float(np.clip(left_out / trained, 0, 1)) if trained > 0 else 1.0
+    is_held_out = not (request.cells or request.predictions.as_new_site)
+    inflation = 1.0 if is_held_out else 1 + _SHARED_ERROR * noise
+    # The final model averages that noise over more subjects than a fold's fit did.
+    gain = math.sqrt(1 + noise / (folds - 1)) if folds else 1.0
+    found: dict[str, Figures] = {}
+    for name, classes, sums in zip(SCORES, (2, 1), totals, strict=True):
+        if (value := values[name]) is None:
+            found[name] = dict.fromkeys(_ENDS)
+            continue
+        spread = Spread.of(sums, classes)
+        low, high = spread.interval(value, inflation)
+        found[name] = {"value": value, "low": low, "high": high + stretched(value, gain) - value}
+        found[name]["high"] = min(found[name]["high"], 1.0)
+        if name == "within_site_auc" and baseline and baseline[name]["value"] is not None:
+            own, alone = (_ends(entry[name]) for entry in (found, baseline))
+            found["lead"] = dict(zip(_ENDS, difference(own, alone, spread.correlation), strict=True))
+    return found
 
 
 def weighted_means(sums: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """NaN where no site could give the score."""
     return sums / np.where(weights > 0, weights, np.nan)
-
-
-def _interval(values: NDArray[np.float64]) -> Figures:
-    values = values[~np.isnan(values)]
-    if not values.size:
-        return dict.fromkeys(("value", "low", "high"))
-    low, high = np.quantile(values, [0.025, 0.975]).tolist()
-    return {"value": float(values.mean()), "low": low, "high": high}
 
 
 def _ratio(part: float, whole: float) -> float | None:

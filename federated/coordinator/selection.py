@@ -11,7 +11,7 @@ from federated.coordinator.federation import Federation
 from federated.coordinator.fitter import Fitter
 from federated.coordinator.grids import STRENGTHS, unit
 from federated.coordinator.plan import Cell, Plan
-from federated.coordinator.scores import RESAMPLES, Figures, intervals, score, weighted_means
+from federated.coordinator.scores import RESAMPLES, SCORES, Figures, intervals, score, weighted_means
 from federated.errors import InputError
 from federated.maths.model import Model, Problem
 from federated.maths.scores import stability
@@ -20,6 +20,7 @@ from federated.protocol.counts import CRITERIA
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import (
     GridRequest,
+    IntervalRequest,
     Predictions,
     ResampleRequest,
     SearchRequest,
@@ -69,7 +70,9 @@ def winner(federation: Federation, plan: Plan, outer_fold: int | None = None) ->
     return _Grid.ask(federation, GridRequest(outer_fold=outer_fold)).winners(plan)[0]
 
 
-def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search") -> Selection:
+def select(
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search", baseline: Figures | None = None
+) -> Selection:
     federation, model = fitter.federation, fitter.model
     draw_folds(federation, plan)
     if plan.relative:
@@ -96,7 +99,7 @@ def select(fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
         "cell_of_fold": cell_of_fold,
         "cells": cells,
     }
-    found = estimate(federation, plan, predictions, overall)
+    found = estimate(federation, plan, predictions, overall, baseline)
     test = _permutation_test(federation, plan, grid.scores[0, 0, best]) if plan.permutations else None
     fold_counts = np.unpackbits(supports[:, best], axis=1, count=model.n_features).sum(axis=0, dtype=np.intp)
     return Selection(plan, plan.cells[best], search, found, test, overall, sites, fold_counts)
@@ -176,16 +179,20 @@ def _permutation_test(federation: Federation, plan: Plan, observed: float) -> di
 
 
 def estimate(
-    federation: Federation, plan: Plan, predictions: Predictions, overall: Figures
+    federation: Federation, plan: Plan, predictions: Predictions, overall: Figures, baseline: Figures | None
 ) -> dict[str, Any]:
+    """`baseline` is the estimate of the covariates alone, if the study has them."""
+    request = IntervalRequest(is_baseline=plan.preparation.covariates_only)
     if plan.layout.cells > 1 and not plan.nested:
         # Bootstrap bias correction: choose again on each resample, and score on those it left out.
-        winners = _Grid.ask(federation, GridRequest(resamples=RESAMPLES)).winners(plan)
-        return {
-            "method": "bias_corrected",
-            **intervals(federation, ResampleRequest(cell_of_resample=winners)),
+        method = "bias_corrected"
+        request.cells[:] = _Grid.ask(federation, GridRequest(resamples=RESAMPLES)).winners(plan)
+        asked = Request(resample=ResampleRequest(cell_of_resample=request.cells))
+        defined = (row[~np.isnan(row)] for row in weighted_means(*federation.total(asked)))
+        overall = {
+            name: float(row.mean()) if row.size else None for name, row in zip(SCORES, defined, strict=True)
         }
-    # No choice has seen these predictions, so they need no correction, only an interval.
-    ranges = intervals(federation, ResampleRequest(predictions=predictions))
-    method = "nested" if plan.nested else "single_model"
-    return {"method": method, **{name: entry | {"value": overall[name]} for name, entry in ranges.items()}}
+    else:  # no choice has seen these predictions, so they need no correction
+        method = "nested" if plan.nested else "single_model"
+        request.MergeFrom(IntervalRequest(predictions=predictions, cells=predictions.cell_of_fold))
+    return {"method": method, **intervals(federation, request, overall, baseline, plan.folds)}

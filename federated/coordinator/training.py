@@ -16,14 +16,13 @@ from federated.coordinator.new_sites import check_sites, leave_each_out, mean_mo
 from federated.coordinator.outcome import outcome
 from federated.coordinator.plan import Cell, Plan
 from federated.coordinator.preparation import settle
-from federated.coordinator.scores import score_with_intervals
+from federated.coordinator.scores import held_out_scores
 from federated.coordinator.selection import named, select
 from federated.maths.model import Model, Problem
 from federated.progress import Progress, no_progress
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.layout import FINAL
-from federated.protocol.scoring_pb2 import Predictions
 from federated.protocol.weights_pb2 import SaveRequest
 
 
@@ -44,13 +43,15 @@ def train(
     has_held_out, confounds = cohorts.counts.held_out > 0, None
     if cohorts.n_covariates and (plan.folds or has_held_out):
         confounds = confound_baseline(fitter, plan, cohorts.n_covariates, has_held_out)
-    chosen = select(fitter, plan, progress) if plan.folds else None
+    chosen = (
+        select(fitter, plan, progress, baseline=confounds and confounds["estimate"]) if plan.folds else None
+    )
     plan, cell = (chosen.plan, chosen.cell) if chosen else (plan, plan.cells[0])
     left_out = leave_each_out(fitter, plan, progress) if plan.leave_site_out else None
     frequency = _selection_frequency(fitter, plan, cell, progress) if plan.refits else None
     progress("Fitting the final model", 0, 1)
     final = _fit_and_save(fitter, plan, cell)
-    held_out = score_with_intervals(federation, Predictions()) if has_held_out else None
+    held_out = held_out_scores(federation, confounds and confounds["held_out"]) if has_held_out else None
     progress("Fitting the final model", 1, 1)
     return outcome(
         cohorts,

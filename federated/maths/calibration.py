@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-N_MOMENTS = 8
+N_MOMENTS = 9
 SLOPES = 2.0 ** np.linspace(-10, 10, 161)  # log odds for each standard deviation
 _ROUNDING = 1e-13  # of a variance, as a share of the mean square
 
@@ -55,30 +55,45 @@ def bulk(decisions: Floats) -> tuple[float, float]:
 
 
 def moments(decisions: Floats, trains: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> Floats:
-    """Of one fit: its training controls and cases, and the sum and sum of squares of their decisions; then
-    the controls and the cases that it left out, and the sum of the decisions of each. They add up over sites.
+    """Of one fit: how many controls and cases it trained on, and left out; the sum of each of those four's
+    decisions; and the sum of the training decisions' squares. They add up over sites.
     """
     kinds = is_case + 2 * ~trains
     counts, sums = np.bincount(kinds, minlength=4), np.bincount(kinds, decisions, minlength=4)
-    squares = decisions @ (decisions * trains)
-    return np.array([*counts[:2], sums[0] + sums[1], squares, *counts[2:], *sums[2:]])
+    return np.concatenate([counts, sums, [decisions @ (decisions * trains)]])
 
 
 def scales(moments: Floats) -> Scales:
     """From ... × fits × moments. A fit's classes are as far apart as the *other* fits found theirs."""
-    controls, cases, total, squares, *left_out = np.moveaxis(moments, -1, 0)
-    subjects, has_both = np.maximum(controls + cases, 1), np.minimum(controls, cases) > 0.5
-    mean, mean_square = total / subjects, squares / subjects
-    variance = mean_square - mean**2
-    deviation = np.sqrt(np.where(variance > _ROUNDING * mean_square, variance, 0))
-    counts = np.array(left_out[:2]) * (has_both & (deviation > 0))
-    sums = (counts > 0.5) * (left_out[2:] - counts * mean) / np.where(deviation > 0, deviation, 1)
-    counts, sums = (part.sum(axis=-1, keepdims=True) - part for part in (counts, sums))
+    counts, sums, mean, deviation = _standardised(moments)
+    (controls, cases), has_both = counts[:2], (counts[:2] > 0.5).all(axis=0)
+    left_out = (part[2:] * (has_both & (deviation > 0)) for part in (counts, sums))
+    counts, sums = (part.sum(axis=-1, keepdims=True) - part for part in left_out)
     control, case = sums / np.maximum(counts, 1)
     distance = (counts > 0.5).all(axis=0) * np.maximum(case - control, 0)
     # The mean of all subjects is known far better than that of a few cases, so the midpoint starts from it.
-    midpoint = mean + deviation * distance * (0.5 - cases / subjects)
+    midpoint = mean + deviation * distance * (0.5 - cases / np.maximum(controls + cases, 1))
     return Scales(midpoint, deviation, np.log(cases.clip(0.5) / controls.clip(0.5)), has_both)
+
+
+def separations(moments: Floats) -> Floats:
+    """For each cell of cells × folds × moments: Σ standardised decision × (label − share of cases), over the
+    subjects whom the fits left out, and then over as many of those whom they trained on.
+    """
+    counts, sums, *_ = _standardised(moments)
+    share = counts[1] / np.maximum(counts[0] + counts[1], 1)
+    trained, left_out = (((1 - share) * sums[i + 1] - share * sums[i]).sum(axis=1) for i in (0, 2))
+    return np.column_stack([left_out, trained / (moments.shape[1] - 1)])
+
+
+def _standardised(moments: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The four counts and the four sums of standardised decisions; the training mean and deviation."""
+    counts, sums, (squares,) = np.split(np.moveaxis(moments, -1, 0), [4, 8])
+    subjects = np.maximum(counts[0] + counts[1], 1)
+    mean, mean_square = (sums[0] + sums[1]) / subjects, squares / subjects
+    varies = mean_square - mean**2 > _ROUNDING * mean_square
+    deviation = np.sqrt(varies * (mean_square - mean**2))
+    return counts, varies * (sums - counts * mean) / np.where(varies, deviation, 1), mean, deviation
 
 
 def slope_sums(standardised: Floats, log_odds: Floats, is_case: NDArray[np.bool_]) -> Floats:

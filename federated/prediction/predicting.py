@@ -113,7 +113,7 @@ def _predict(saved: Saved, cohort: Cohort, site: str) -> Iterator[Prediction | L
     features = features_for(saved, cohort, site)
     if isinstance(saved, SavedGp):
         values = saved.posterior.decisions(features)
-        chances = ndtr(values)
+        values, chances = values - saved.settings.get("threshold", 0.0), ndtr(values)
     else:
         intercepts, rows = np.array([saved.intercept]), np.zeros(len(features), np.intp)
         values = decisions(features, saved.weights[None], intercepts, rows)

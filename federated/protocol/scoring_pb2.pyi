@@ -55,14 +55,20 @@ class AsNewSiteRequest(_message.Message):
     def __init__(self, site: _Optional[str] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class ResampleRequest(_message.Message):
-    __slots__ = ("resamples", "predictions", "cell_of_resample")
-    RESAMPLES_FIELD_NUMBER: _ClassVar[int]
-    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("cell_of_resample",)
     CELL_OF_RESAMPLE_FIELD_NUMBER: _ClassVar[int]
-    resamples: int
-    predictions: Predictions
     cell_of_resample: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, resamples: _Optional[int] = ..., predictions: _Optional[_Union[Predictions, _Mapping]] = ..., cell_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, cell_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class IntervalRequest(_message.Message):
+    __slots__ = ("predictions", "cells", "is_baseline")
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    IS_BASELINE_FIELD_NUMBER: _ClassVar[int]
+    predictions: Predictions
+    cells: _containers.RepeatedScalarFieldContainer[int]
+    is_baseline: bool
+    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ..., cells: _Optional[_Iterable[int]] = ..., is_baseline: bool = ...) -> None: ...
 
 class TallyRequest(_message.Message):
     __slots__ = ("predictions",)

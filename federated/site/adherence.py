@@ -89,7 +89,7 @@ class Adherence:
                 is_plain = not (request.grid.permuted or request.grid.HasField("outer_fold"))
                 yield "resamples", request.grid.resamples in (0, RESAMPLES * is_plain)
             case "resample", _:
-                yield "resamples", request.resample.resamples == RESAMPLES
+                yield "resamples", len(request.resample.cell_of_resample) == RESAMPLES
 
     def _preparation_terms(self, request: Request) -> Terms:
         kind, begin = request.preparation.WhichOneof("kind") or "", request.preparation.begin

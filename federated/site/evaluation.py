@@ -1,8 +1,12 @@
 """A site's answers to the requests in scoring.proto."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.maths.calibration import separations
+from federated.maths.intervals import Terms, sums
 from federated.protocol import scoring_pb2 as messages
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
@@ -26,6 +30,7 @@ class Evaluation:
         self._secret = secret
         self._final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
+        self._baselines: dict[str, list[Terms]] = {}
 
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
         layout = Layout(request.folds, request.cells, request.nested, request.permutations)
@@ -70,15 +75,26 @@ class Evaluation:
         return [*predictions.scores(draws), nonzero]
 
     def resample(self, request: messages.ResampleRequest) -> list[np.ndarray]:
-        cells = np.array(request.cell_of_resample, dtype=np.intp)
-        predictions = self.started.grid()[0] if cells.size else self.predictions(request.predictions)
-        is_held_out = not (cells.size or request.predictions.cell_of_fold)
-        purpose = "new site" if request.predictions.as_new_site else "held-out"
-        draws = self._draws(
-            predictions, request.resamples, f"{purpose} bootstrap" if is_held_out else "bootstrap"
-        )
-        sums, weights = predictions.scores(draws if is_held_out else (draws == 0).view(np.uint8))
-        return [sums[:, np.arange(len(cells)), cells, None] if cells.size else sums, weights]
+        cells, predictions = np.array(request.cell_of_resample, dtype=np.intp), self.started.grid()[0]
+        totals, weights = predictions.scores((self._draws(predictions, len(cells)) == 0).view(np.uint8))
+        return [totals[:, np.arange(len(cells)), cells, None], weights]
+
+    def interval(self, request: messages.IntervalRequest) -> list[np.ndarray]:
+        cells, counts = np.unique(np.array(request.cells, dtype=np.intp), return_counts=True)
+        which, shares = request.predictions, counts / counts.sum()
+        if request.HasField("predictions"):
+            terms = (predictions := self.predictions(which)).terms(np.ones(1))
+        else:
+            every = self.started.grid()[0]
+            terms = (predictions := replace(every, decisions=every.decisions[cells])).terms(shares)
+        subjects = "new site" if which.as_new_site else "folds" if cells.size else "held out"
+        if request.is_baseline:
+            self._baselines[subjects] = terms
+        others = self._baselines.get(subjects, terms)
+        return [
+            np.array([sums(*pair, predictions.groups) for pair in zip(terms, others, strict=True)]),
+            shares @ separations(self.started.moments[cells]) if cells.size else np.zeros(2),
+        ]
 
     def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
         return self.predictions(request.predictions).tally(self._training_share, self._min_count)
@@ -122,7 +138,5 @@ class Evaluation:
         decisions = everyone[None, rows]
         return Predictions(decisions, self._is_case[rows], self._groups[rows], np.zeros_like(rows))
 
-    def _draws(
-        self, predictions: Predictions, resamples: int, purpose: str = "bootstrap"
-    ) -> NDArray[np.uint8]:
-        return bootstrap(predictions.groups, resamples, generator(self._secret, purpose))
+    def _draws(self, predictions: Predictions, resamples: int) -> NDArray[np.uint8]:
+        return bootstrap(predictions.groups, resamples, generator(self._secret, "bootstrap"))

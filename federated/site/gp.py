@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from federated.errors import InputError
 from federated.maths.gp.evidence import APPROXIMATIONS, Evidence
@@ -31,7 +31,7 @@ class _Split(NamedTuple):
     inference: str
     geometry: Geometry
     evidence: Evidence
-    left_out: np.ndarray  # which subjects are to be predicted
+    trains: np.ndarray  # which subjects do
 
 
 class SiteGp:
@@ -39,6 +39,7 @@ class SiteGp:
         self._setup, self._cohort, self._evaluation, self._preparer = setup, cohort, evaluation, preparer
         self._split: _Split | None = None
         self._posterior: Posterior | None = None
+        self._thresholds: dict[int, float] = {}  # of each split
 
     def handle(self, request: GpRequest) -> list[np.ndarray]:
         match request.WhichOneof("kind"), self._split:
@@ -68,22 +69,26 @@ class SiteGp:
         geometry = Geometry(features[labels != 0], modality_of)
         pairs = geometry.pairs()
         evidence = Evidence(pairs, labels[labels != 0].astype(np.float64), request.inference)
-        left_out = ~trains if request.split == FINAL else trains & (labels == 0)
-        self._split = _Split(request.split, request.inference, geometry, evidence, left_out)
+        self._split = _Split(request.split, request.inference, geometry, evidence, labels != 0)
         return len(geometry.rows) * np.append(1.0, pairs.median_distances())
 
     def _keep(self, split: _Split, hyperparameters: Vector) -> Vector:
         fit = split.evidence.fit(hyperparameters)
         self._posterior = Posterior.of(split.geometry, hyperparameters, fit)
-        decisions = np.zeros(len(split.left_out))
-        decisions[split.left_out] = self._posterior.decisions(self._preparer.features[split.left_out])
+        decisions = self._posterior.decisions(self._preparer.features)
+        # The threshold is the site's mean probability. At 0.5, a rare class would never be called.
+        has_both = len(np.unique(self._cohort.labels[split.trains])) > 1
+        threshold = float(ndtri(ndtr(decisions[split.trains]).mean())) if has_both else 0.0
+        self._thresholds[split.number] = threshold
         no_support = np.packbits(np.zeros(self._cohort.features.shape[1], dtype=bool))
-        self._evaluation.record(split.number, no_support, decisions)
+        self._evaluation.record(split.number, no_support, decisions - threshold)
         return np.array([fit.log_marginal_likelihood, not fit.converged])
 
     def _density(self, which: Predictions) -> Vector:
         predictions, trains = self._evaluation.predictions(which), self._evaluation.trains
-        (decisions,), is_case = predictions.decisions, predictions.is_case
+        splits = predictions.folds + bool(which.cell_of_fold)
+        decisions = predictions.decisions[0] + [self._thresholds[split] for split in splits.tolist()]
+        is_case = predictions.is_case
         # One more of each class, so that a site with one class is not infinitely sure.
         share = ((self._cohort.labels[trains] > 0).sum() + 1) / (trains.sum() + 2)
         by_model = log_ndtr(np.where(is_case, decisions, -decisions)).sum()
@@ -97,7 +102,7 @@ class SiteGp:
             setup.folder.mkdir(parents=True, exist_ok=True)
             saved = SavedGp(
                 posterior,
-                {"inference": inference, "classes": files and classes_of(files.data)},
+                {"inference": inference, "classes": files and classes_of(files.data), "threshold": self._thresholds[FINAL]},
                 site=setup.name,
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,

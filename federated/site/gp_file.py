@@ -15,7 +15,7 @@ from federated.maths.gp.posterior import Posterior
 from federated.maths.transform import Transform
 from federated.site.archive import open_archive
 
-FORMAT = 1
+FORMAT = 2
 _MAX_BYTES = 16 << 30  # 5,000 connectomes of 1,000 regions need 10 GB
 _DRAWS = ("hyperparameters", "precisions", "weights")
 
@@ -71,6 +71,8 @@ class SavedGp:
             width = posterior.geometry.rows.shape[1]
             if len(about["columns"]) not in (0, width):
                 raise ValueError("it does not name every feature")
+            if not np.isfinite(about["settings"].get("threshold", 0.0)):
+                raise ValueError("its threshold is not finite")
             return cls(
                 posterior,
                 dict(about["settings"]),

@@ -40,9 +40,11 @@ def _ranges(request: Request) -> Ranges:
         case "grid":
             yield "resamples", request.grid.resamples, 0, RESAMPLES
         case "resample":
-            yield "resamples", request.resample.resamples, 1, RESAMPLES
-            yield "resamples", len(request.resample.cell_of_resample), 0, request.resample.resamples
-            yield "folds", len(request.resample.predictions.cell_of_fold), 0, MAX_FOLDS
+            yield "resamples", len(request.resample.cell_of_resample), 1, RESAMPLES
+        case "interval":
+            yield "cells", len(request.interval.cells), 0, RESAMPLES
+            yield "a cell", max(request.interval.cells, default=0), 0, MAX_CELLS - 1
+            yield "folds", len(request.interval.predictions.cell_of_fold), 0, MAX_FOLDS
         case "tally" | "site_scores" as kind:
             yield "folds", len(getattr(request, kind).predictions.cell_of_fold), 0, MAX_FOLDS
         case "moments" | "calibration" as kind:

@@ -44,7 +44,9 @@ OUTPUTS = (
     ),
     Output("The Gaussian process's sums", ("gp",), (NEVER, NEVER, NEVER, NEVER, ALWAYS)),
     Output("Sums for learnt features", ("preparation",), _all("plain_sums")),
-    Output("Sums of scores", ("search", "grid", "resample", "tally", "calibration"), _all(ALWAYS)),
+    Output(
+        "Sums of scores", ("search", "grid", "resample", "interval", "tally", "calibration"), _all(ALWAYS)
+    ),
     SUMS_WITHOUT_A_SITE,
     Output("The number of features, and covariates' names", ("schema",), _all(ALWAYS), is_release=True),
     Output(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.maths.intervals import Terms, accuracy_terms, auc_terms
 from federated.maths.resampled import resampled_scores
 from federated.maths.scores import ROC_RATES, common_histogram, merged_bins, roc_from_counts
 from federated.protocol.counts import TallyCounts
@@ -30,6 +31,11 @@ class Predictions:
         values = resampled_scores(self.decisions, self.is_case, self.folds, draws)
         subjects = float(len(self.folds))
         return [subjects * np.nan_to_num(values), subjects * ~np.isnan(values[..., :1])]
+
+    def terms(self, shares: NDArray[np.float64]) -> list[Terms]:
+        """Each subject's part in the AUC and in accuracy, averaged over the models with these shares."""
+        correct = shares @ ((self.decisions > 0) == self.is_case)
+        return [auc_terms(self.decisions, shares, self.is_case, self.folds), accuracy_terms(correct)]
 
     def has_auc(self) -> bool:
         return bool(np.intersect1d(self.folds[self.is_case], self.folds[~self.is_case]).size)

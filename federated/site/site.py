@@ -138,6 +138,8 @@ class Site:
                 return self._evaluation.grid(request.grid)
             case "resample":
                 return self._evaluation.resample(request.resample)
+            case "interval":
+                return self._evaluation.interval(request.interval)
             case "tally":
                 return self._enrolment.tally(request.tally)
             case "moments":

@@ -1,0 +1,110 @@
+"""95% intervals of a score from sums over the sites. docs/scores.md gives the method and its coverage."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_NORMAL = NormalDist()
+_Z = _NORMAL.inv_cdf(0.975)
+_SCORES = np.linspace(0, 1, 20_001)
+_TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
+
+
+class Terms(NamedTuple):
+    """A site's subjects in one score, which is Σ weight · value / Σ weight over all sites."""
+
+    values: NDArray[np.float64]  # from 0 to 1
+    weights: NDArray[np.float64]
+    # Were the subjects independent, the variance of the site's weighted score at a true score θ would be
+    # θ(1 − θ) · (binomial + ranked · ((1 − θ)/(2 − θ) + θ/(1 + θ))), as in Newcombe (2006).
+    binomial: float
+    ranked: float = 0.0
+    twice: float = 0.0  # what the squared residuals count beyond that: each pair is in two subjects' values
+
+
+def accuracy_terms(correct: NDArray[np.float64]) -> Terms:
+    return Terms(correct, np.ones(len(correct)), len(correct))
+
+
+def auc_terms(
+    decisions: NDArray[np.float64], shares: NDArray[np.float64], is_case: NDArray[np.bool_], folds: np.ndarray
+) -> Terms:
+    """A subject's value is the share of the fold's other class that it is rightly ranked against.
+
+    It is averaged over the models, which are the rows of `decisions`, with these `shares`.
+    """
+    values, weights, binomial, ranked = np.zeros(len(folds)), np.zeros(len(folds)), 0.0, 0.0
+    scored = np.intersect1d(folds[is_case], folds[~is_case])
+    for fold in scored:
+        cases, controls = (np.flatnonzero((folds == fold) & own) for own in (is_case, ~is_case))
+        weight, pairs = len(folds) / len(scored), len(cases) * len(controls)
+        for own, others, sign in ((cases, controls, 1), (controls, cases, -1)):
+            weights[own] = weight / len(own)
+            for share, row in zip(shares, sign * decisions[:, np.append(own, others)], strict=True):
+                ranks = np.sort(row[len(own) :])
+                below = sum(np.searchsorted(ranks, row[: len(own)], side) for side in ("left", "right"))
+                values[own] += share * below / (2 * len(others))
+        binomial += weight**2 / pairs
+        ranked += weight**2 / pairs * ((len(cases) + len(controls)) / 2 - 1)
+    return Terms(values, weights, binomial, ranked, twice=binomial)
+
+
+def sums(terms: Terms, baseline: Terms, groups: NDArray[np.intp]) -> NDArray[np.float64]:
+    """What `Spread.of` needs from a site. `baseline` is the same subjects under another model."""
+    columns = terms.weights * np.array([terms.values, baseline.values, np.ones(len(groups))])
+    group_of = np.unique(groups, return_inverse=True)[1]
+    grouped = np.array([np.bincount(group_of, column) for column in columns])
+    products = np.array([columns @ columns.T, grouped @ grouped.T])
+    return np.concatenate([terms[2:], columns.sum(axis=1), products.ravel()])
+
+
+class Spread(NamedTuple):
+    """The variance of a score, as a function of its true value."""
+
+    binomial: float
+    ranked: float
+    correlation: float  # of its error with the baseline's
+
+    @classmethod
+    def of(cls, totals: NDArray[np.float64], classes: int) -> "Spread":
+        """Each of `classes` sets of subjects gives the whole score: 2 for an AUC, and 1 for accuracy."""
+        (binomial, ranked, twice), (own, other, weight) = totals[:3], totals[3:6]
+        residuals = np.array([[1, 0, -own / weight], [0, 1, -other / weight], [0, 0, math.sqrt(_TINY)]])
+        single, grouped = residuals @ totals[6:].reshape(2, 3, 3) @ residuals.T
+        design_effect = (grouped[0, 0] + grouped[2, 2]) / (single[0, 0] + single[2, 2])
+        expected = cls(binomial + twice, ranked, 0).variance(own / weight)
+        # The residuals of a few subjects are a poor guide, and the formula's is only a model: go halfway.
+        dispersion = (1 + (single[0, 0] + single[2, 2]) / (expected + single[2, 2])) / 2
+        scale = design_effect * dispersion * (classes / weight) ** 2
+        correlation = grouped[0, 1] / math.sqrt(np.prod(grouped.diagonal()[:2] + grouped[2, 2]))
+        return cls(scale * binomial, scale * ranked, float(correlation))
+
+    def variance(self, score: float | NDArray[np.float64]) -> NDArray[np.float64]:
+        ties = (1 - score) / (2 - score) + score / (1 + score)
+        return np.asarray(score * (1 - score) * (self.binomial + self.ranked * ties))
+
+    def interval(self, score: float, inflation: float = 1.0) -> tuple[float, float]:
+        """The true scores from which this one is within 1.96 standard errors, as in Wilson's interval."""
+        near = _SCORES[(score - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
+        return float(near.min(initial=score)), float(near.max(initial=score))
+
+
+def stretched(score: float, factor: float) -> float:
+    """The score of a model that puts the classes `factor` times as far apart."""
+    return _NORMAL.cdf(factor * _NORMAL.inv_cdf(score)) if 0.5 < score < 1 else score
+
+
+def difference(
+    first: tuple[float, float, float], second: tuple[float, float, float], correlation: float
+) -> tuple[float, float, float]:
+    """Each is a value and the ends of its interval. By the method of variance estimates recovery."""
+
+    def reach(one: float, other: float) -> float:
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    (value, low, high), (base, base_low, base_high) = first, second
+    lead = value - base
+    return lead, lead - reach(value - low, base_high - base), lead + reach(high - value, base - base_low)
