@@ -156,7 +156,7 @@ class _Rounding:
             return {
                 "cohort": results["cohort"] | {key: self._count(results["cohort"][key]) for key in _COUNTS}
             }
-        keys = (part, "estimate", "calibration") if part == "cross_validation" else (part,)
+        keys = (part, "estimate") if part == "cross_validation" else (part,)
         changes = {key: self._figures(results[key], key) for key in keys if results.get(key)}
         if confounds := results.get("confounds"):
             own = [key for key in confounds if (key == "held_out") == (part == "held_out")]

@@ -26,6 +26,7 @@ def outcome(
     scored = {"cross_validation": cross_validation, "held_out": held_out, "leave_site_out": leave_site_out}
     results = {
         "cohort": cohorts.overall(),
+        "interval_method": "score",
         "estimate": estimate,
         "confounds": confounds,
         "permutation_test": permutation_test,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ RESAMPLES = 1000
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
 SCORES = ("within_site_auc", "accuracy")
 _SHARED_ERROR = 0.75
-_ENDS = ("value", "low", "high")
-_ends = itemgetter(*_ENDS)
 
 Figures = dict[str, Any]
 
@@ -70,15 +67,13 @@ def intervals(
     found: dict[str, Figures] = {}
     for name, classes, sums in zip(SCORES, (2, 1), totals, strict=True):
         if (value := values[name]) is None:
-            found[name] = dict.fromkeys(_ENDS)
+            found[name] = dict.fromkeys(("value", "low", "high"))
             continue
         spread = Spread.of(sums, classes)
         low, high = spread.interval(value, inflation)
-        found[name] = {"value": value, "low": low, "high": high + stretched(value, gain) - value}
-        found[name]["high"] = min(found[name]["high"], 1.0)
+        found[name] = {"value": value, "low": low, "high": min(high + stretched(value, gain) - value, 1.0)}
         if name == "within_site_auc" and baseline and baseline[name]["value"] is not None:
-            own, alone = (_ends(entry[name]) for entry in (found, baseline))
-            found["lead"] = dict(zip(_ENDS, difference(own, alone, spread.correlation), strict=True))
+            found["lead"] = difference(found[name], baseline[name], spread.correlation)
     return found
 
 

@@ -12,6 +12,8 @@ _Z = _NORMAL.inv_cdf(0.975)
 _SCORES = np.linspace(0, 1, 20_001)
 _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
 
+Estimate = dict[str, float]  # its `value`, and the `low` and `high` ends of its interval
+
 
 class Terms(NamedTuple):
     """A site's subjects in one score, which is Σ weight · value / Σ weight over all sites."""
@@ -97,14 +99,12 @@ def stretched(score: float, factor: float) -> float:
     return _NORMAL.cdf(factor * _NORMAL.inv_cdf(score)) if 0.5 < score < 1 else score
 
 
-def difference(
-    first: tuple[float, float, float], second: tuple[float, float, float], correlation: float
-) -> tuple[float, float, float]:
-    """Each is a value and the ends of its interval. By the method of variance estimates recovery."""
+def difference(first: Estimate, second: Estimate, correlation: float) -> Estimate:
+    """By the method of variance estimates recovery, which keeps the two intervals' asymmetry."""
 
-    def reach(one: float, other: float) -> float:
+    def reach(own_end: str, other_end: str) -> float:
+        one, other = abs(first[own_end] - first["value"]), abs(second[other_end] - second["value"])
         return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
 
-    (value, low, high), (base, base_low, base_high) = first, second
-    lead = value - base
-    return lead, lead - reach(value - low, base_high - base), lead + reach(high - value, base - base_low)
+    lead = first["value"] - second["value"]
+    return {"value": lead, "low": lead - reach("low", "high"), "high": lead + reach("high", "low")}

@@ -1,12 +1,12 @@
 """Whether a model is better than guessing from the site, and than the covariates alone."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from federated.convergence import convergence_problems
-from federated.report.wording import Results, is_gp, listed, number, scored_parts, with_interval
+from federated.maths.intervals import difference
+from federated.report.wording import Results, listed, number, scored_parts, with_interval
 
 CHANCE = 0.5  # the within-site AUC of knowing only the site
 SIGNIFICANCE = 0.05
@@ -37,6 +37,7 @@ class Assessment:
     accuracy: Results
     majority: float | None
     covariates: Results | None  # their own AUC
+    lead: Results | None  # over that
 
     @property
     def where(self) -> str:
@@ -48,20 +49,11 @@ class Assessment:
 
     @property
     def beats_covariates(self) -> bool | None:
-        if self.beats_chance is None or not self.covariates or self.covariates["low"] is None:
-            return None
-        # Both estimates are uncertain. They are taken as independent, though they tend to err together.
-        auc, alone = self.auc, self.covariates
-        doubt = math.hypot(auc["value"] - auc["low"], alone["high"] - alone["value"])
-        return self.beats_chance and auc["value"] - doubt > alone["value"]
+        return None if self.lead is None else self.beats_chance and self.lead["low"] > 0
 
-    def is_at_most(self, other: Results | None) -> bool:
-        """Whether its whole interval lies at or below another estimate."""
-        return (
-            other is not None
-            and None not in (high := self.auc["high"], value := other["value"])
-            and high <= value
-        )
+    @property
+    def trails_covariates(self) -> bool:
+        return self.lead is not None and self.lead["high"] <= 0
 
 
 class Finding(NamedTuple):
@@ -77,9 +69,10 @@ def assessments(results: Results) -> list[Assessment]:
         estimate = results["estimate"] if is_folds else results[part]["intervals"]
         alone = (results.get("confounds") or {}).get("estimate" if is_folds else part)
         auc, majority = estimate["within_site_auc"], results[part]["baseline"]["accuracy"]
-        found.append(
-            Assessment(part, auc, estimate["accuracy"], majority, alone and alone["within_site_auc"])
-        )
+        alone, lead = alone and alone["within_site_auc"], estimate.get("lead")
+        if not lead and alone and None not in (auc["low"], alone["low"]):
+            lead = difference(auc, alone, correlation=0)  # format 1 did not pair them
+        found.append(Assessment(part, auc, estimate["accuracy"], majority, alone, lead))
     return found
 
 
@@ -100,9 +93,10 @@ def against_chance(scored: Assessment) -> str:
 
 def against_covariates(scored: Assessment) -> str:
     verdict = "the model does better" if scored.beats_covariates else "the model is not clearly better"
-    if scored.is_at_most(scored.covariates):
+    if scored.trails_covariates:
         verdict = "the model does no better"
-    return f"covariates alone give an AUC of {with_interval(scored.covariates or {})}: {verdict}."
+    alone, lead = (with_interval(entry or {}) for entry in (scored.covariates, scored.lead))
+    return f"covariates alone give an AUC of {alone}, so the model's lead is {lead}: {verdict}."
 
 
 def site_finding(results: Results) -> Finding:
@@ -116,8 +110,17 @@ def site_finding(results: Results) -> Finding:
         is_significant = test["p"] <= SIGNIFICANCE
         if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
             outcomes.append(is_significant)
-    reasons += [_against_majority(scored, len(scores) > 1) for scored in scores[:1]]
-    is_refuted = all(s.is_at_most({"value": CHANCE}) for s in scores if s.beats_chance is not None)
+    for scored in scores[:1]:
+        reasons.append(_against_majority(scored, len(scores) > 1))
+        if (
+            results["model"].get("thresholds")
+            and (figures := results[scored.part])["sensitivity"] is not None
+        ):
+            reasons.append(
+                "The threshold weighs the two classes equally, and does not aim at accuracy: sensitivity is "
+                f"{number(figures['sensitivity'])} and specificity {number(figures['specificity'])}."
+            )
+    is_refuted = all(s.auc["high"] <= CHANCE for s in scores if s.beats_chance is not None)
     question = "Is it better than guessing from the site?"
     return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
 
@@ -131,7 +134,7 @@ def covariate_finding(results: Results) -> Finding:
     else:
         what = listed(names) if 0 < len(names) <= _MOST_NAMED else "the covariates"
         reasons += [f"{scored.where}, the {against_covariates(scored)}" for scored in scores]
-    is_refuted = all(scored.is_at_most(scored.covariates) for scored in scores)
+    is_refuted = all(scored.trails_covariates for scored in scores)
     answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
     reasons = reasons or ["There is no within-site AUC to compare."]
     return Finding(f"Is it better than {what} alone?", answer, reasons)
@@ -140,15 +143,13 @@ def covariate_finding(results: Results) -> Finding:
 def cautions(results: Results) -> list[str]:
     """What must stand beside the verdict."""
     found = convergence_problems(results)
-    for scored in assessments(results)[:1]:
+    for scored in () if results["model"].get("thresholds") else assessments(results)[:1]:
         balanced, auc = (results[scored.part][name] for name in ("balanced_score", "within_site_auc"))
         if scored.beats_chance and balanced is not None and balanced - CHANCE < _LOPSIDED * (auc - CHANCE):
-            remedy = ' Try loss = "squared_hinge" with class_weight = "balanced".'
             found.append(
                 "The model ranks subjects better than it calls them: within a site it gives most the same "
-                f"answer, and its balanced score is only {number(balanced)}."
-                + remedy
-                * (not is_gp(results) and results["model"].get("class_weight") != "balanced")
+                f"answer, and its balanced score is only {number(balanced)}. A search with the default "
+                "criterion, class weights and intercept sets a threshold that avoids this."
             )
     return found
 

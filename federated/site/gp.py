@@ -102,7 +102,11 @@ class SiteGp:
             setup.folder.mkdir(parents=True, exist_ok=True)
             saved = SavedGp(
                 posterior,
-                {"inference": inference, "classes": files and classes_of(files.data), "threshold": self._thresholds[FINAL]},
+                {
+                    "inference": inference,
+                    "classes": files and classes_of(files.data),
+                    "threshold": self._thresholds[FINAL],
+                },
                 site=setup.name,
                 measure=files.measure if files else None,
                 names_digest=self._cohort.names_digest,

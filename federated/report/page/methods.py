@@ -31,6 +31,8 @@ _SOURCES = {
     "empirical Bayes methods. Biostatistics 8, 118–127, 2007.",
     "bootstrap": "Tsamardinos I, Greasidou E, Borboudakis G. Bootstrapping the out-of-sample predictions for "
     "efficient and accurate cross-validation. Machine Learning 107, 1895–1922, 2018.",
+    "intervals": "Newcombe RG. Confidence intervals for an effect size measure based on the Mann–Whitney "
+    "statistic. Part 2: asymptotic methods and evaluation. Statistics in Medicine 25, 559–573, 2006.",
     "nilearn": "Abraham A, et al. Machine learning for neuroimaging with scikit-learn. Frontiers in "
     "Neuroinformatics 8, 14, 2014.",
 }
@@ -131,6 +133,8 @@ def _model(results: Results, cite: Citations) -> Iterator[str]:
             f"{INFERENCES[model['inference']]}, with hyperparameters that were learnt from the sum of the "
             "sites' log marginal likelihoods."
         )
+        if model.get("thresholds"):
+            yield "A subject was called a case above the mean probability of the site's training subjects."
         return
     parts = [f"the {model.get('loss', 'hinge').replace('_', ' ')} loss", f"the {penalty_name(model)} penalty"]
     parts += ["balanced class weights"] * bool(model.get("class_weight"))
@@ -142,6 +146,13 @@ def _model(results: Results, cite: Citations) -> Iterator[str]:
         yield f"Of {len(search['cells']):,} settings, {strengths(model)} had the best {criterion}."
     else:
         yield f"The strengths were fixed at {strengths(model)}."
+    if model.get("thresholds"):
+        yield (
+            "Thresholds were set midway between the classes' out-of-fold decisions, and each fold was scored "
+            "at the threshold that the other folds gave."
+        )
+    if model.get("calibrated"):
+        yield "Probabilities were calibrated by logistic regression on the out-of-fold decisions."
     solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
     gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
     yield f"The final model was fitted to all training subjects by {solver}{gap}."
@@ -162,18 +173,40 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
     if results.get("leave_site_out"):
         yield "Each site was also predicted by the mean model of the others."
     if estimate or held_out or results.get("leave_site_out"):
-        yield f"Intervals are the central 95% of {RESAMPLES:,} bootstrap resamples within sites."
+        yield from _intervals(results, cite)
     if confounds := results.get("confounds"):
         names = listed(results["cohort"].get("covariates", ())) or counted(
             confounds["covariates"], "covariate"
         )
         baseline = "A Gaussian process" if is_gp(results) else "A logistic regression"
         yield f"{baseline} on {names} alone was scored in the same way."
+        if results.get("interval_method"):
+            yield "The interval of the difference in AUC was paired by subject."
     if test := results.get("permutation_test"):
         shuffles = counted(test["permutations"], "shuffle")
         yield f"The whole search was repeated for {shuffles} of the labels within sites."
     if (refitted := results.get("selection_frequency")) and refitted["counts"]:
         yield f"Selections were counted over {counted(refitted['refits'], 'refit')} to random halves."
+
+
+def _intervals(results: Results, cite: Citations) -> Iterator[str]:
+    if not results.get("interval_method"):  # as stored in format 1
+        if results["estimate"]:
+            yield (
+                f"Cross-validated intervals are the central 95% of the scores on the subjects whom each of "
+                f"{RESAMPLES:,} bootstrap resamples within sites left out."
+            )
+        if results["held_out"] or results.get("leave_site_out"):
+            yield f"Intervals of test sets are the central 95% of {RESAMPLES:,} resamples within sites."
+        return
+    yield (
+        f"Intervals are 95% score intervals, Newcombe's for an AUC{cite('intervals')} and Wilson's for "
+        "accuracy, with the variance adjusted to the subjects' residuals and to any groups."
+    )
+    if results["estimate"] or results.get("leave_site_out"):
+        yield "Where scored subjects also trained other fits, the variance was raised for their shared error."
+    if results["estimate"]:
+        yield "The upper ends of cross-validated intervals allow for the final model's larger training set."
 
 
 def _software(run: Results, results: Results) -> Iterator[str]:
