@@ -23,7 +23,12 @@ from federated.site.cohort import Cohort
 
 SITES, RUNS_PER_POPULATION = 4, 100
 SMALL_GRIDS: dict[str, dict[str, Any]] = {  # so that thousands of searches take minutes
-    "multitask": {"lam": [2**-9, 2**-6, 2**-4], "gamma": [2**-8, 2**-4]},
+    "multitask": {
+        "penalty": "elastic_net",
+        "coupling": "multitask",
+        "lam": [2**-9, 2**-6, 2**-4],
+        "gamma": [2**-8, 2**-4],
+    },
     "shared": recommended.MODEL | {"lam": [2**-11, 2**-6, 2**-4], "gamma": [2**-7, 2**-1], "mu": 2},
 }
 SHARES = (0.05, 0.1, 0.2, 0.35, 0.5)

@@ -19,8 +19,8 @@ def auc(low, high):
         ((0.7, 0.8), (0.45, 0.9), 0.6, ("Mixed", "Mixed"), "not clearly better than chance"),
         ((0.5, 0.8), (None, None), 0.6, ("Not clearly", "Not clearly"), "not defined"),
         ((0.45, 0.6), (0.45, 0.6), 0.4, ("Not clearly", "Not clearly"), "the model is not clearly better"),
-        ((0.55, 0.6), (0.52, 0.65), 0.7, ("Yes", "No"), "the model does no better"),
-        ((0.5, 0.5), (0.5, 0.5), 0.6, ("No", "No"), "the model does no better"),
+        ((0.55, 0.6), (0.52, 0.65), 0.75, ("Yes", "No"), "the model does no better"),
+        ((0.5, 0.5), (0.5, 0.5), 0.65, ("No", "No"), "the model does no better"),
         ((None, None), (None, None), 0.6, ("Not tested", "Not tested"), "not defined"),
     ],
 )
@@ -28,6 +28,8 @@ def test_the_page_and_the_terminal_agree(results_of, capsys, folds, held_out, co
     results = results_of("gp")
     results["estimate"]["within_site_auc"] = auc(*folds)
     results["held_out"]["intervals"]["within_site_auc"] = auc(*held_out)
+    for scored in (results["estimate"], results["held_out"]["intervals"]):
+        del scored["lead"]  # which is then worked out from the two intervals, as for format 1
     for part in ("estimate", "held_out"):
         results["confounds"][part]["within_site_auc"] = auc(covariates - 0.1, covariates + 0.1)
     findings = site_finding(results), covariate_finding(results)
@@ -35,6 +37,16 @@ def test_the_page_and_the_terminal_agree(results_of, capsys, folds, held_out, co
     assert said in " ".join(reason for finding in findings for reason in finding.reasons)
     print_summary(results)
     assert said in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("lead", "answer"), [((0.01, 0.03), "Yes"), ((-0.01, 0.03), "Not clearly"), ((-0.03, -0.01), "No")]
+)
+def test_the_paired_interval_decides_against_the_covariates(results_of, lead, answer):
+    results = results_of("gp")
+    for scored in (results["estimate"], results["held_out"]["intervals"]):
+        scored |= {"within_site_auc": auc(0.6, 0.8), "lead": auc(*lead)}
+    assert covariate_finding(results).answer == answer
 
 
 @pytest.mark.parametrize(
@@ -49,7 +61,7 @@ def test_a_permutation_test_counts_unless_it_had_too_few_shuffles_to_pass(
     assert site_finding(results).answer == answer
 
 
-@pytest.mark.parametrize("settings", [{}, {"loss": "squared_hinge", "class_weight": "balanced"}])
+@pytest.mark.parametrize("settings", [{"criterion": "accuracy"}, {}])
 def test_a_model_that_calls_everybody_the_same_is_warned_of_and_the_remedy_works(settings):
     study = simulate(regions=12, sites=3, subjects=240, effect=0.1)
     search = MultisiteSVCCV(lam=1e-4, gamma=100, cv=3, **settings).fit(
@@ -57,5 +69,5 @@ def test_a_model_that_calls_everybody_the_same_is_warned_of_and_the_remedy_works
     )
     calls = search.predict(study.features, study.sites)
     answers = {len(set(calls[study.sites == site])) for site in search.sites_}
-    assert site_finding(search.results_).answer == "Yes" and answers == ({2} if settings else {1})
-    assert ["same answer" in text for text in cautions(search.results_)] == ([] if settings else [True])
+    assert site_finding(search.results_).answer == "Yes" and answers == ({1} if settings else {2})
+    assert ["same answer" in text for text in cautions(search.results_)] == ([True] if settings else [])

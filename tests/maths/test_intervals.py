@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest, norm
+from sklearn.metrics import roc_auc_score
+
+from federated.maths.intervals import Spread, accuracy_terms, auc_terms, difference, sums
+
+
+def estimate(decisions, is_case, groups=None, baseline=None):
+    """One site's held-out AUC with its interval, and how its error goes with the baseline's."""
+    folds = np.zeros(len(is_case), dtype=int)
+    own, other = (
+        auc_terms(values[None], np.ones(1), is_case, folds)
+        for values in (decisions, decisions if baseline is None else baseline)
+    )
+    spread = Spread.of(sums(own, other, np.arange(len(folds)) if groups is None else groups), classes=2)
+    value = np.average(own.values, weights=own.weights)
+    low, high = spread.interval(value)
+    return {"value": value, "low": low, "high": high}, spread.correlation
+
+
+@pytest.mark.parametrize(("right", "subjects"), [(0, 12), (7, 12), (12, 12), (640, 1000)])
+@pytest.mark.parametrize("scans", [1, 3])
+def test_accuracy_gets_wilsons_interval_of_the_people_and_not_of_their_scans(right, subjects, scans):
+    people = np.repeat(np.arange(subjects), scans)
+    terms = accuracy_terms((people < right).astype(float))
+    found = Spread.of(sums(terms, terms, people), classes=1).interval(right / subjects)
+    assert found == pytest.approx(tuple(binomtest(right, subjects).proportion_ci(method="wilson")), abs=1e-4)
+
+
+def test_the_subjects_values_add_up_to_the_auc_with_ties():
+    rng = np.random.default_rng(0)
+    decisions, is_case = rng.integers(4, size=50).astype(float), rng.random(50) < 0.3
+    assert estimate(decisions, is_case)[0]["value"] == pytest.approx(roc_auc_score(is_case, decisions))
+
+
+@pytest.mark.parametrize(("cases", "controls", "distance"), [(6, 74, 0), (8, 12, 1), (60, 90, 2)])
+def test_a_held_out_auc_is_covered_and_its_interval_is_no_wider_than_it_must_be(cases, controls, distance):
+    rng, is_case = np.random.default_rng(1), np.arange(cases + controls) < cases
+    found = [estimate(rng.normal(distance * is_case), is_case)[0] for _ in range(600)]
+    value, low, high = np.array([list(entry.values()) for entry in found]).T
+    truth = norm.cdf(distance / 2**0.5)
+    assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
+    assert np.mean(high - low) <= 1.3 * 3.92 * value.std()
+    assert np.mean(low > truth) <= 0.04
+
+
+def test_a_perfect_score_of_a_few_subjects_leaves_room_for_doubt():
+    is_case = np.arange(6) < 3
+    found, _ = estimate(is_case * 1.0, is_case)
+    assert found["low"] < 0.6 and found["value"] == found["high"] == 1
+
+
+def test_a_paired_difference_is_covered_and_far_narrower_than_an_unpaired_one():
+    rng, is_case, held, ratios = np.random.default_rng(2), np.arange(200) < 80, [], []
+    truth = norm.cdf(1.2 / 2**0.5) - norm.cdf(1 / 2**0.5)
+    for _ in range(400):
+        noise = rng.multivariate_normal([0, 0], [[1, 0.85], [0.85, 1]], len(is_case)).T
+        model, baseline = noise + np.outer([1.2, 1], is_case)
+        (own, correlation), (alone, _) = estimate(model, is_case, None, baseline), estimate(baseline, is_case)
+        paired, unpaired = difference(own, alone, correlation), difference(own, alone, 0)
+        held.append(paired["low"] <= truth <= paired["high"])
+        ratios.append((paired["high"] - paired["low"]) / (unpaired["high"] - unpaired["low"]))
+    assert 0.92 <= np.mean(held) <= 0.98 and np.mean(ratios) < 0.55
