@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.federation import Federation
-from federated.maths.intervals import Spread, difference, stretched
+from federated.maths.intervals import Spread, difference
 from federated.maths.scores import auc_from_counts, binomial_p, roc_from_counts
 from federated.protocol.arrays import unpack
 from federated.protocol.counts import TallyCounts
@@ -70,8 +70,8 @@ def intervals(
             found[name] = dict.fromkeys(("value", "low", "high"))
             continue
         spread = Spread.of(sums, classes)
-        low, high = spread.interval(value, inflation)
-        found[name] = {"value": value, "low": low, "high": min(high + stretched(value, gain) - value, 1.0)}
+        low, high = spread.interval(value, inflation, gain)
+        found[name] = {"value": value, "low": low, "high": high}
         if name == "within_site_auc" and baseline and baseline[name]["value"] is not None:
             found["lead"] = difference(found[name], baseline[name], spread.correlation)
     return found

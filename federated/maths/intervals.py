@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 _NORMAL = NormalDist()
 _Z = _NORMAL.inv_cdf(0.975)
 _SCORES = np.linspace(0, 1, 20_001)
+_DIGITS = 5  # which the order of adding up the sites does not change
 _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
 
 Estimate = dict[str, float]  # its `value`, and the `low` and `high` ends of its interval
@@ -88,15 +89,15 @@ class Spread(NamedTuple):
         ties = (1 - score) / (2 - score) + score / (1 + score)
         return np.asarray(score * (1 - score) * (self.binomial + self.ranked * ties))
 
-    def interval(self, score: float, inflation: float = 1.0) -> tuple[float, float]:
-        """The true scores from which this one is within 1.96 standard errors, as in Wilson's interval."""
+    def interval(self, score: float, inflation: float = 1.0, gain: float = 1.0) -> tuple[float, float]:
+        """The true scores from which this one is within 1.96 standard errors, as in Wilson's interval.
+
+        The upper end allows for a model that puts the classes `gain` times as far apart.
+        """
         near = _SCORES[(score - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
-        return float(near.min(initial=score)), float(near.max(initial=score))
-
-
-def stretched(score: float, factor: float) -> float:
-    """The score of a model that puts the classes `factor` times as far apart."""
-    return _NORMAL.cdf(factor * _NORMAL.inv_cdf(score)) if 0.5 < score < 1 else score
+        better = _NORMAL.cdf(gain * _NORMAL.inv_cdf(score)) if 0.5 < score < 1 else score
+        high = near.max(initial=score) + round(better - score, _DIGITS)
+        return float(near.min(initial=score)), min(float(high), 1.0)
 
 
 def difference(first: Estimate, second: Estimate, correlation: float) -> Estimate:
@@ -104,7 +105,7 @@ def difference(first: Estimate, second: Estimate, correlation: float) -> Estimat
 
     def reach(own_end: str, other_end: str) -> float:
         one, other = abs(first[own_end] - first["value"]), abs(second[other_end] - second["value"])
-        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+        return round(math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0)), _DIGITS)
 
     lead = first["value"] - second["value"]
     return {"value": lead, "low": lead - reach("low", "high"), "high": lead + reach("high", "low")}

@@ -229,6 +229,7 @@ def test_connectomes_from_the_study_file_to_predictions(study_file, tmp_path, ca
         found = np.array(
             [[row["decision"], row["probability"]] for row in rows if row["site"] == saved.site], float
         )
+        found[:, 0] += saved.settings["threshold"]
         assert np.abs(own[:, None] - found[:, 0]).min(axis=1).max() < 1e-5
         np.testing.assert_allclose(np.log(found[:, 1]), log_ndtr(found[:, 0]))
     assert main(["predict", str(files[0]), str(study_file), "--out", str(table), "--overwrite"]) == 2

@@ -70,7 +70,7 @@ def refusal(*requests, **changes):
         ({"search": SEARCH | {"cells": 3}}, "grid"),
         ({"grid": {"resamples": 999}}, "resamples"),
         ({"grid": {"resamples": 1000, "outer_fold": 0}}, "resamples"),
-        ({"resample": {"resamples": 1}}, "resamples"),
+        ({"resample": {"cell_of_resample": [0]}}, "resamples"),
         (begin(sites=3), "number of sites"),
         (begin(split=4), "folds"),
     ],

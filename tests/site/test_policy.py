@@ -21,7 +21,7 @@ from tests.site.requests import PLAN, ROSTER, setup, start, step
 
 PERMISSIONS = ("site_figures", "weights", "plain_sums", "leave_out")
 SHARED = replace(MODEL, coupling="shared")
-SOUND = {"search": {"folds": 3, "cells": 2}, "resample": {"resamples": 1000}}
+SOUND = {"search": {"folds": 3, "cells": 2}, "resample": {"cell_of_resample": [0] * 1000}}
 
 
 def documented():
@@ -156,7 +156,9 @@ def test_screening_totals_cannot_change_between_attempts(tmp_path):
         {"search": {"folds": 5, "cells": 2**31}},
         {"search": {"folds": 20, "cells": 2500, "nested": True}},
         {"grid": {"resamples": 2**31}},
-        {"resample": {"resamples": 1000, "cell_of_resample": [0] * 1001}},
+        {"resample": {"cell_of_resample": [0] * 1001}},
+        {"interval": {"cells": [0] * 1001}},
+        {"calibration": {"cell": 2**31}},
         {"tally": {"predictions": {"cell_of_fold": [0] * 101}}},
         {"save": {"model_id": "a", "description": "[" * 10**6}},
     ],
