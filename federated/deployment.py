@@ -21,7 +21,7 @@ from federated.settings.study import StudySettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
-from federated.storage import private_folder
+from federated.storage import make_folder, private_folder
 from federated.storage.locks import exclusive
 
 _STARTING = "Starting the sites"
@@ -119,7 +119,7 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
     }
     with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
         for folder in folders.values():
-            private_folder(folder)
+            make_folder(folder)
         yield Deployment(federation, atlas, description, groups, folders)
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import stat
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,12 +20,17 @@ def private_folder(folder: Path) -> Path:
     """Make the folder, or close it if it exists. Not for one that a user may keep other files in."""
     make_folder(folder)
     if not restrict(folder):
-        _log.warning(
-            "Other users of this machine can open %s, and its permissions cannot be changed. Use a folder "
-            "of your own, on a file system that has permissions.",
-            folder,
-        )
+        _warn_once(folder)
     return folder
+
+
+@cache
+def _warn_once(folder: Path) -> None:
+    _log.warning(
+        "Other users of this machine can open %s, and its permissions cannot be changed. Use a folder of "
+        "your own, on a file system that has permissions.",
+        folder,
+    )
 
 
 def make_folder(folder: Path) -> None:
