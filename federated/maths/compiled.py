@@ -2,28 +2,46 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
-
-import numba
-from numba.core import config
-from numba.core.caching import FunctionCache
 
 from federated.storage.caches import cache_folder, is_writable
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, *args: Any) -> Any:
-        with suppress(Exception):  # another user's file, or one that a crash cut short
-            return super().load_overload(*args)
+class _Kernel:
+    """Numba is imported at the first call, so that a command which runs no kernel does not wait for it."""
 
-    def save_overload(self, *args: Any) -> None:
-        with suppress(Exception):  # the same, or a full disk
-            super().save_overload(*args)
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options = function, options
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        return self.compiled(*args, **named)
+
+    @cached_property
+    def compiled(self) -> Any:
+        return _compile(self._function, **self._options)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """By which Numba knows it when another kernel calls it."""
+        return self.compiled._numba_type_
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    import numba
+    from numba.core import config
+    from numba.core.caching import FunctionCache
+
+    class _Cache(FunctionCache):
+        def load_overload(self, *args: Any) -> Any:
+            with suppress(Exception):  # another user's file, or one that a crash cut short
+                return super().load_overload(*args)
+
+        def save_overload(self, *args: Any) -> None:
+            with suppress(Exception):  # the same, or a full disk
+                super().save_overload(*args)
+
     compiled: Any = numba.njit(nogil=True, **options)(function)
     chosen = config.CACHE_DIR  # type: ignore[attr-defined]
     if (folder := _place(chosen, Path(function.__code__.co_filename).parent)) is not None:
@@ -47,5 +65,5 @@ def _place(chosen: str, package: Path) -> str | None:
 
 
 # Sums may be reordered, so that they vectorise; infinities keep their meaning.
-kernel = partial(_compile, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
-kernel_with_nan = partial(_compile, fastmath={"reassoc", "contract"})
+kernel = partial(_Kernel, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+kernel_with_nan = partial(_Kernel, fastmath={"reassoc", "contract"})
