@@ -21,7 +21,7 @@ from federated.settings.study import StudySettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
-from federated.storage import make_folder, private_folder
+from federated.storage import private_folder
 from federated.storage.locks import exclusive
 
 _STARTING = "Starting the sites"
@@ -118,8 +118,6 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
         "privacy": privacy.model_dump(),
     }
     with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
-        for folder in folders.values():
-            make_folder(folder)
         yield Deployment(federation, atlas, description, groups, folders)
 
 
@@ -130,5 +128,5 @@ def _occupy(out: Path) -> Iterator[None]:
     with exclusive(out):
         for folder in (out / "sites", out / "checkpoints"):
             if folder.is_dir():
-                private_folder(folder)
+                private_folder(folder, deep=True)
         yield

@@ -1,5 +1,6 @@
 """The one way in which kernels are compiled. Their cache only saves time, so no fault of it stops a study."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from federated.storage.caches import cache_folder, is_writable
+
+_CONFIGURING = threading.Lock()  # Numba's settings are global, and sites may be threads
 
 
 class _Kernel:
@@ -20,7 +23,8 @@ class _Kernel:
 
     @cached_property
     def compiled(self) -> Any:
-        return _compile(self._function, **self._options)
+        with _CONFIGURING:
+            return _compile(self._function, **self._options)
 
     @property
     def _numba_type_(self) -> Any:

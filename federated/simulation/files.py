@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.simulation.connectomes import SimulatedStudy
-from federated.storage.failures import writing
+from federated.storage.failures import WriteError, writing
 
 _STUDY = """\
 # Simulated data, written by `federated simulate`. No real person is in it.
@@ -46,8 +47,14 @@ def require_empty(folder: Path) -> None:
 def write_study(study: SimulatedStudy, folder: Path) -> Path:
     """Return the path of the study file."""
     require_empty(folder)
-    with writing(folder):
-        return _write_files(study, folder)
+    try:
+        with writing(folder):
+            return _write_files(study, folder)
+    except WriteError:
+        shutil.rmtree(folder / "matrices", ignore_errors=True)  # or a second try would be refused
+        for path in folder.glob("*"):
+            path.unlink()
+        raise
 
 
 def _write_files(study: SimulatedStudy, folder: Path) -> Path:

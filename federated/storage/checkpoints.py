@@ -1,5 +1,6 @@
 """Small named records that outlive a crash. One that is damaged counts as missing, and its work is redone."""
 
+import errno
 import re
 import shutil
 import struct
@@ -72,9 +73,12 @@ def is_abandoned(study: Path) -> bool:
 def discard_checkpoints(parent: Path, is_unwanted: Callable[[Path], bool] = lambda _: True) -> None:
     """`is_unwanted` is given each study's folder."""
     for study in studies_with_checkpoints(parent):
-        with suppress(FileNotFoundError):  # another process was quicker
+        try:
             if is_unwanted(study):
                 shutil.rmtree(study)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):  # from an agent, which clears up too
+                raise
     with suppress(OSError):
         (parent / FOLDER).rmdir()  # if it is empty
 

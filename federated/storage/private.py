@@ -16,9 +16,13 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _log = logging.getLogger("federated")
 
 
-def private_folder(folder: Path) -> Path:
-    """Make the folder, or close it if it exists. Not for one that a user may keep other files in."""
+def private_folder(folder: Path, *, deep: bool = False) -> Path:
+    """Make the folder, or close it if it is open: with `deep`, its contents too."""
     make_folder(folder)
+    if deep and folder.stat().st_mode & _OTHERS:
+        for path in folder.rglob("*"):
+            if not path.is_symlink():
+                restrict(path)
     if not restrict(folder):
         _warn_once(folder)
     return folder

@@ -37,7 +37,7 @@ def _read_only_install(tmp_path, monkeypatch):
 def loaded_from_cache(folder):
     twice = runpy.run_path(folder / "code.py", run_name="os")["twice"]  # Numba imports the name again
     assert twice(21) == 42
-    return bool(twice.stats.cache_hits)
+    return bool(twice.compiled.stats.cache_hits)
 
 
 def test_without_a_home_kernels_are_kept_in_a_private_temporary_folder(tmp_path):

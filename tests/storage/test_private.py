@@ -38,7 +38,7 @@ def interrupted(study, out):
 def test_only_the_results_and_the_report_are_open(tmp_path):
     study, out = small_study(tmp_path / "data"), tmp_path / "out"
     assert len(interrupted(study, out)) == 3
-    assert not open_to_others(out / "sites", out / "checkpoints")
+    assert not open_to_others(*out.iterdir())
     assert main(f"fit {study} --out out --engine local".split()) == 0
     assert main(f"predict out {study} --out out/predictions.csv".split()) == 0
     assert main(f"check {study} --out out".split()) == 0
@@ -51,8 +51,9 @@ def test_the_folders_of_an_earlier_release_are_closed(tmp_path):
     out = tmp_path / "out"
     for folder in ("sites/gone-0123abcd", "checkpoints"):
         (out / folder).mkdir(parents=True)
+    (out / "sites/gone-0123abcd/cohort.csv").touch()
     interrupted(small_study(tmp_path / "data"), out)
-    assert (mode(out), mode(out / "sites"), mode(out / "checkpoints")) == (0o755, 0o700, 0o700)
+    assert open_to_others(out) == [out]
 
 
 @pytest.mark.parametrize(("folder", "expected"), [("state", 0o700), (".", 0o755), ("../shared", 0o1777)])

@@ -42,7 +42,7 @@ class SiteActor:
     def serve(self, threads: int, sharing: int) -> str | None:
         """Returns the cause of failure, if any. The driver first sends a `Place.load` over the channel."""
         channel = Channel.accept(self._listener, self._secret)
-        pickled = b"".join(iter(channel.receive, b""))
+        pickled, setup = b"".join(iter(channel.receive, b"")), None
         try:
             setup = pickle.loads(pickled)()
             _print_to(setup.log)
@@ -53,7 +53,7 @@ class SiteActor:
         except InputError as error:
             return str(getattr(error, "cause", error))
         except WriteError as error:
-            return error.cause
+            return str(error) if setup and setup.policy.simulated else error.cause
         except Exception as error:
             traceback.print_exception(error)
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__

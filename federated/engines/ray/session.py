@@ -21,6 +21,7 @@ import psutil
 
 from federated.errors import InputError
 from federated.hardware import available_cores
+from federated.storage import write_file
 
 NODE_LABEL = "federated/node"  # its value is the node's name
 NODE_PORTS = (10000, 10001)
@@ -194,7 +195,7 @@ def _private_folder(shut_down: Callable[[], None]) -> Iterator[str]:
 def _quietly(folder: str, token: str) -> Iterator[None]:
     """The environment for the processes that Ray starts."""
     # The metadata probe runs only when this file is missing from the home folder.
-    Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+    write_file(Path(folder, "ray_bootstrap_config.yaml"), b"{}", durable=False)
     home = {
         "HOME": folder,
         "USERPROFILE": folder,
