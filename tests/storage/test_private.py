@@ -44,7 +44,7 @@ def test_only_the_results_and_the_report_are_open(tmp_path):
     assert main(f"check {study} --out out".split()) == 0
     assert {path.name for path in open_to_others(out)} == {"out", "results.json", "report.html"}
     assert mode(out / "results.json") == mode(out / "report.html") == 0o644
-    assert not open_to_others(tmp_path / "data" / ".federated-cache")
+    assert mode(tmp_path / "data" / ".federated-cache") == 0o700
 
 
 def test_the_folders_of_an_earlier_release_are_closed(tmp_path):
