@@ -123,12 +123,34 @@ def test_cases_and_controls_on_different_tasks_are_not_mixed(lab):
     lab.expect(of(0), "--entities", "task=rest,nback")
 
 
+@pytest.mark.parametrize(
+    ("name", "mixed"),
+    [
+        ("{id}_Condition00{k}.txt", False),
+        ("{task}/{id}.txt", False),
+        ("{group}/{id}.txt", True),
+        ("{id}_2020{id}1.txt", True),
+    ],
+)
+def test_a_wildcard_spans_groups_and_dates_but_not_conditions(lab, name, mixed):
+    for i in IDS:
+        words = {"k": i % 2, "task": ("rest", "nback")[i % 2], "group": ("patients", "controls")[i % 2]}
+        lab.write("d/" + name.format(id=i, **words), scan(i))
+    if mixed:
+        lab.expect(of(0))
+    else:
+        (_, first), (_, second) = lab.choices()
+        lab.expect(of(0), "--files", first, second)
+
+
 def test_other_files_in_a_subjects_folder_are_passed_over(lab):
     lab.each("{id}/zrois_run1.txt", scan)
     lab.each("{id}/zrois_run2.txt", lambda i: scan(i, 1))
     for name in ("rp_rest.txt", "motion_params.txt", "Movement_Regressors_dt.txt", "confounds.tsv"):
         lab.each("{id}/" + name, lambda i: scan(i, 2))
     lab.each("{id}/fd.txt", lambda i: scan(i, 3, 1))
+    lab.each("{id}/wm_csf.txt", lambda i: scan(i, 3, 2))
+    lab.each("{id}/head.tsv", lambda i: named(scan(i, 3), ["trans_x", *"abcde"]))
     lab.each("{id}/notes.txt", lambda i: "Slept.\n")
     lab.write("d/backup/701/zrois_run1.txt", scan(0))
     for i in IDS:
@@ -217,6 +239,7 @@ def test_two_columns_that_both_fit_the_files_are_asked_about(lab):
     [
         ({"participant_id": "aabcde"}, "participant_id", [0, 0, 1, 2, 3, 4]),
         ({"participant_id": "aabcde", "family_id": ["v", "", *"wwxy"]}, "family_id", [0, 0, 1, 1, 2, 3]),
+        ({"family": ["a", "a", "", "", "", ""]}, "family", [0, 0, 1, 2, 3, 4]),
         ({"twin_id": "aabbcd"}, "twin_id", [0, 0, 1, 1, 2, 3]),
     ],
 )

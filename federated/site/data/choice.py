@@ -20,6 +20,7 @@ from federated.site.data.file_sets import FileSet
 from federated.site.data.scans import Extractor
 
 NEARLY_ALL = 0.8  # the share of people that a set of files must have to be taken unasked
+_FEW_SIGNALS = 3  # such as those of white matter and CSF
 _CHOICES_SHOWN = 30
 _SPACE_OF_BUILT_IN = "MNI152NLin2009cAsym"
 
@@ -73,6 +74,9 @@ def choose(choices: list[Files], wanted: Wanted) -> Files:
     prefer(
         lambda each: each.contents.kind != "features" or not each.file_set.files
     )  # such as motion in a column
+    prefer(
+        lambda each: all(min(array.values.shape) > _FEW_SIGNALS for array in each.contents.arrays.values())
+    )
     prefer(lambda each: not each.contents.dense)
     prefer(lambda each: not any(map(is_raw_bids, each.file_set.files[:1])))
     prefer(lambda each: not any(_is_made_from(each, other) for other in choices))

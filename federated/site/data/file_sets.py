@@ -138,12 +138,13 @@ def by_pattern(
 ) -> Iterator[FileSet]:
     """A `*` stands only for runs, for `visits`, and for what differs between people but never within one.
 
-    `free` are words that may follow the id and yet differ, as the names of sites do.
+    `free` are the names of sites and visits, which may follow the id and yet differ.
     """
     families: dict[object, list[Path]] = {}
+    endings = {}
     for path, (_, _, before, after) in located.items():
-        rest = bids.SESSION.sub("", runs.without_runs(after)).casefold().removesuffix(".gz")
-        words = tuple(word for word in runs.LETTERS.findall(rest) if word not in free)
+        endings[path] = runs.without_words(runs.without_runs(after).removesuffix(".gz"), free)
+        words = *runs.processing_words(before, free), "", *runs.LETTERS.findall(endings[path])
         families.setdefault((before.count("/"), after.count("/"), words), []).append(path)
     for family in families.values():
         places = {path: _places(located[path]) for path in family}
@@ -154,9 +155,11 @@ def by_pattern(
         parts: dict[frozenset[object], list[Path]] = {}
         for path in family:
             parts.setdefault(frozenset(places[path] & apart), []).append(path)
-        for paths in parts.values():
-            pattern = _pattern(paths, located, folder, exact=len(families) + len(parts) > 2)
-            yield FileSet([pattern], paths, {located[path].key for path in paths})
+        for part in parts.values():
+            people = len({located[path].key for path in part})
+            for paths in runs.kinds_of_name({path: endings[path] for path in part}, people):
+                pattern = _pattern(paths, located, folder, exact=len(paths) < len(located))
+                yield FileSet([pattern], paths, {located[path].key for path in paths})
 
 
 def _places(name: Located) -> set[object]:

@@ -12,16 +12,23 @@ from federated.tables.cells import code
 
 _SCAN_OF = re.compile(r"(.+?)_(?:ses|run)-")
 _IN_BIDS_NAME = re.compile(r"sub-([A-Za-z0-9]+)_")
-FEWEST_PEOPLE = 4  # with fewer values, a column called `subject` says what kind of subject
+_FEWEST_PEOPLE = 4  # with fewer values, a column called `subject` says what kind of subject
 _GROUP, _ID, _IN_NAME = "`group`", "the id", "the name"  # the other ties are named after their column
 
 Tie = tuple[str, str]  # what subjects have in common, such as ("participantid", "12")
 
 
+def names_people(column: str, values: set[str]) -> bool:
+    """`column` is named like one of people."""
+    return len(values) >= (2 if column.endswith("id") else _FEWEST_PEOPLE)
+
+
 def _ties(data: DataSettings, subjects: list[Subject]) -> dict[Subject, list[Tie]]:
     """`group`, and all that the table and the files' names tell of who a scan is of."""
     names = {name for subject in subjects for name in subject.told if PERSON.fullmatch(name)}
-    people = sorted(name for name in names if len({s.told.get(name) for s in subjects}) >= FEWEST_PEOPLE)
+    people = sorted(
+        name for name in names if names_people(name, {s.told.get(name, "") for s in subjects} - {""})
+    )
 
     def of(subject: Subject) -> Iterator[Tie]:
         if data.group and subject.cells[data.group]:

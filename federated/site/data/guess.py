@@ -167,11 +167,8 @@ def _file_sets(
     sites = {(subject.key, subject.cells[site]) for subject in subjects if site and subject.cells[site]}
     if len(sites) > len({key for key, _ in sites}):  # the sites reuse ids
         rest = file_sets.with_site_folders(rest, {name for _, name in sites})
-    words = " ".join({*(name for _, name in sites), *(subject.visit for subject in subjects)})
-    return [
-        *found,
-        *file_sets.by_pattern(rest, folder, visits.of_file, {*runs.LETTERS.findall(words.casefold())}),
-    ]
+    free = {*(name for _, name in sites), *(subject.visit for subject in subjects)}
+    return [*found, *file_sets.by_pattern(rest, folder, visits.of_file, free)]
 
 
 def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet]]:

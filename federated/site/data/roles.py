@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.site.data.groups import FEWEST_PEOPLE
-from federated.site.data.subjects import PERSON, VISIT, id_key
-from federated.tables.cells import code, is_missing
+from federated.site.data.groups import names_people
+from federated.site.data.subjects import PERSON, VISIT, id_key, no_stored_value
+from federated.tables.cells import UNCOMPUTED, code, is_missing
 from federated.tables.table import no_such_column, open_table
 from federated.text import column_key
 
@@ -27,6 +27,7 @@ _FAMILY = re.compile(
     r"(rel)?(fam(ily)?|pedigree|household|sibship|kinship|twinpair|pair)(id|no|number|code)?|fid|motherid"
 )
 _OTHER_ID = re.compile(r"(?!.*(site|scanner|cent(re|er)|study|protocol|rater|batch)).+id")
+_YES_OR_NO = {"0", "1", "y", "n", "yes", "no", "true", "false"}
 _MOST_CLASSES = 12
 _MOST_ID_COLUMNS = 8
 _MOST_SCANS = 4  # on average, for a column of an unknown name to be taken for people's ids
@@ -45,6 +46,14 @@ class Columns:
         self.table = table
         self.cells = {name: [row[i].strip() for row in rows] for i, name in enumerate(opened.columns) if name}
         self.values = {name: [c for c in cells if not is_missing(c)] for name, cells in self.cells.items()}
+        self._check_are_stored(
+            name for usual in (_ID, _SITE, _FAMILY, *_LABELS) for name in self._like(usual)
+        )
+
+    def _check_are_stored(self, names: Iterable[str]) -> None:
+        for name in names:
+            if UNCOMPUTED in self.cells[name]:
+                raise no_stored_value(self.table, name)
 
     def named(self, stated: str) -> str:
         for name in self.cells:
@@ -123,6 +132,7 @@ class Columns:
             raise InputError(
                 f"Several columns of {self.table} hold --case and --control. Choose with --label.{listing}"
             )
+        self._check_are_stored(found or self.cells if given else ())
         if given and not found:
             raise InputError(
                 f"No column of {self.table} holds the values of both --case and --control. Correct them, or "
@@ -148,12 +158,14 @@ class Columns:
             for name in self._like(usual):
                 cells = zip(self.cells[name], self.cells[id_column], strict=True)
                 pairs = {(code(cell), id_key(own)) for cell, own in cells if not is_missing(cell)}
-                groups = len({group for group, _ in pairs})
-                small = len(pairs) <= _MOST_SCANS * groups and not VISIT.fullmatch(column_key(name))
-                if (
-                    name not in (id_column, *taken)
-                    and FEWEST_PEOPLE <= groups < len(pairs)
-                    and (small or usual is not _OTHER_ID)
-                ):
+                groups = {group for group, _ in pairs}
+                if usual is _FAMILY:
+                    fits = not groups <= _YES_OR_NO  # as a family history is
+                elif usual is PERSON:
+                    fits = names_people(column_key(name), groups)
+                else:
+                    is_visit = VISIT.fullmatch(column_key(name))
+                    fits = not is_visit and len(groups) > 3 and len(pairs) <= _MOST_SCANS * len(groups)
+                if fits and len(groups) < len(pairs) and name not in (id_column, *taken):
                     return name
         return None

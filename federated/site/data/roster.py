@@ -244,7 +244,7 @@ def _settle_runs(roster: Roster, found: Found) -> None:
     free = {*roster.data.entities, *(() if found.visits.unmatched else ("ses",))}
     roster.faults += runs.unlike_entities(roster.remaining(), free)
     if len(roster.data.files) == 1:
-        roster.faults += runs.unlike_names(roster.remaining())
+        roster.faults += runs.unlike_names(roster.remaining(), roster.data.files[0])
 
 
 def _name_visits(roster: Roster) -> None:

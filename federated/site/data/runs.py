@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os.path import commonpath
 from pathlib import Path
 
@@ -23,6 +23,11 @@ _RUN = re.compile(
 )
 WORD = re.compile(r"[^\W_]+")
 LETTERS = re.compile(r"[^\W\d_]+")
+_WORD_OR_NUMBER = re.compile(r"\d+|[^\W\d_]+")
+_PROCESSING = re.compile(
+    r"rest(ing)?|task|nback|movie|(no|un)?(filt(ered)?|global|gsr|smoothed)|raw|denoised|aroma|[fs]c|dwi|func"
+)
+_WILD = re.compile(r"[*?]")
 
 
 def without_runs(text: str) -> str:
@@ -114,24 +119,57 @@ def unlike_entities(subjects: Sequence[Subject], free: set[str]) -> Iterator[Sub
         yield fault(rarest, cause, f"Their {name} is {tally}.")
 
 
-def unlike_names(subjects: Sequence[Subject]) -> Iterator[SubjectError]:
-    """As `unlike_entities`, for the words that follow the id in plain names, such as _rest and _nback."""
-    examples: dict[tuple[str, ...], Path] = {}
-    for subject in subjects:
-        own = set(
-            LETTERS.findall(" ".join([*subject.cells.values(), subject.visit]).casefold())
-        )  # such as the site's name
-        for path in subject.files[:1]:
-            name = without_runs(path.name.casefold().removesuffix(".gz").rpartition(".")[0])
-            ids = Ids([subject.key])
-            ends = [(len(text), -at - len(text)) for at, text in spans(name, ids.longest) if ids.find(text)]
-            after = name[-max(ends)[1] :] if ends else name
-            if not bids.entities(path):
-                examples.setdefault(tuple(w for w in LETTERS.findall(after) if w not in own), path)
-    if 1 < len(examples) <= len(subjects) // 3:  # more would be people's initials, or the like
+def processing_words(text: str, known: Iterable[str]) -> tuple[str, ...]:
+    """Those that tell a task or a denoising. Other words before an id usually name a site or a diagnosis."""
+    return tuple(word for word in without_words(text, known).split() if _PROCESSING.fullmatch(word))
+
+
+def kinds_of_name(endings: Mapping[Path, str], people: int) -> list[list[Path]]:
+    """Files sorted by what follows their id. Many different endings are dates, initials or the like."""
+    for parts in (_WORD_OR_NUMBER, LETTERS):
+        kinds: dict[tuple[str, ...], list[Path]] = {}
+        for path, ending in endings.items():
+            kinds.setdefault(tuple(parts.findall(ending)), []).append(path)
+        if len(kinds) <= people // 3:
+            return list(kinds.values())
+    return [list(endings)]
+
+
+def unlike_names(subjects: Sequence[Subject], pattern: Path) -> Iterator[SubjectError]:
+    """As `unlike_entities`, for plain names such as 701_rest and 702_nback that one `pattern` matches."""
+    before, _, after = str(pattern).partition("{id}")
+    firsts = {
+        s.files[0]: s for s in subjects if _WILD.search(before + after) and not bids.entities(s.files[0])
+    }
+    by_processing = {
+        processing_words(name, firsts[path].cells.values()): path
+        for path, name in _names(list(firsts)).items()
+    }
+    examples = list(by_processing.values())
+    if len(examples) == 1 and _WILD.search(after):
+        endings = {path: _ending(path, subject) for path, subject in firsts.items()}
+        examples = [paths[0] for paths in kinds_of_name(endings, len(subjects))]
+    if len(examples) > 1:
         cause = (
-            "Subjects' files are named differently after the id, and so may hold different things. Make "
-            "`files` match one kind of name; if they do hold the same, list a pattern for each."
+            "Subjects' files are named differently, and so may hold different things. Make `files` match one "
+            "kind of name; if they do hold the same, list a pattern for each."
         )
-        first, second, *_ = examples.values()
-        yield fault(second, cause, f"Another is {first.name}.")
+        yield fault(examples[1], cause, f"Another is {examples[0]}.")
+
+
+def _ending(path: Path, subject: Subject) -> str:
+    """The name after the id, less the run, the format, and what the subject's row says, such as the site."""
+    name, ids = path.name.casefold().removesuffix(".gz").rpartition(".")[0], Ids([subject.key])
+    ends = [(len(text), -at - len(text)) for at, text in spans(name, ids.longest) if ids.find(text)]
+    words = LETTERS.findall(" ".join(subject.cells.values()))
+    return without_words(
+        without_runs(name[-max(ends)[1] :] if ends else name), {*words, subject.site, subject.visit}
+    )
+
+
+def without_words(text: str, known: Iterable[str]) -> str:
+    """The words and numbers of `text`, less its session and those that stand in any of `known`."""
+    own = set(_WORD_OR_NUMBER.findall(" ".join(known).casefold()))
+    return " ".join(
+        part for part in _WORD_OR_NUMBER.findall(bids.SESSION.sub("", text).casefold()) if part not in own
+    )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from federated.errors import InputError, SubjectError
@@ -28,6 +29,7 @@ _SPLITS_DIGITS = re.compile(r"\d[\W_]+\d")
 _MOST_ROWS_OF_ONE_ID = 1000
 
 
+@lru_cache(maxsize=1 << 14)
 def id_key(text: str) -> str:
     """`10020`, `0010020` and `sub-0010020` are one subject."""
     return code(_PREFIX.sub("", code(text)))
@@ -127,11 +129,7 @@ def _rows(table: Table, names: list[str], data: DataSettings) -> Iterator[Subjec
 
     def value(name: str, cell: str, line: int) -> str:
         if cell == UNCOMPUTED:
-            cause = (
-                "A cell of the subject table is a formula with no stored value. Open the workbook in a "
-                "spreadsheet, have it recalculated and save it, or write the values themselves."
-            )
-            raise fault(f"Line {line} of {table.path}", cause, f"It is under '{name}'.")
+            raise no_stored_value(f"Line {line} of {table.path}", name)
         is_label = name == data.label and code(cell) in stated
         return cell.strip() if is_label or not (is_missing(cell) or code(cell) in also_missing) else ""
 
@@ -140,6 +138,14 @@ def _rows(table: Table, names: list[str], data: DataSettings) -> Iterator[Subjec
             {name: value(name, row[i], line) for name, i in at.items()} for at in (places, telling)
         )
         yield Subject(line, cells[data.id], cells, told)
+
+
+def no_stored_value(where: object, column: str) -> SubjectError:
+    cause = (
+        "A cell of the subject table is a formula with no stored value. Open the workbook in a spreadsheet, "
+        "have it recalculated and save it, or write the values themselves."
+    )
+    return fault(where, cause, f"It is under '{column}'.")
 
 
 def _join(subjects: list[Subject], rows: Iterator[Subject], path: Path, data: DataSettings) -> None:

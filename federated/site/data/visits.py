@@ -51,7 +51,9 @@ def match_visits(subjects: Sequence[Subject], names: Mapping[Path, str], chosen_
             path: _named(path, name, known if varies else set()) for path, name in names.items() if known
         }
         unmatched |= varies and called_visit
-        if (count := sum(bool(named & known) for named in of_file.values())) > most:
+        # A column of BIDS sessions is one even if no file is of any of them.
+        is_bids = any(value.startswith("ses-") for value in values) and any(of_file.values())
+        if (count := is_bids + sum(bool(named & known) for named in of_file.values())) > most:
             most, best = count, Visits(of_file)
             for subject, value in zip(subjects, values, strict=True):
                 subject.visit = value

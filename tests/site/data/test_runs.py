@@ -81,6 +81,9 @@ def test_a_file_beside_a_second_run_may_be_the_first(folder):
         (BIDS % "task-rest", BIDS % "task-nback", "task is 'nback' in 1 and 'rest' in 5"),
         (BIDS % "space-A_desc-gsr", BIDS % "space-A", "desc is '' in 1"),
         ("{id}_task-rest.txt", "{id}_task-movie.txt", "task is"),
+        ("{id}_Condition001.txt", "{id}_Condition002.txt", "named differently"),
+        ("gsr/{id}_x.txt", "nogsr/{id}_x.txt", "named differently"),
+        ("{id}_fa.txt", "{id}_md.txt", "named differently"),
         ("{id}_rest.txt", "{id}_nback.txt", "named differently"),
     ],
 )
@@ -95,7 +98,7 @@ def test_all_who_take_part_have_the_same_kind_of_scan(folder, usual, other, mess
 
 @pytest.mark.parametrize("name", ["{id}_{site}.txt", "{site}_{id}.txt", BIDS % "ses-{site}"])
 def test_names_may_differ_by_site(folder, name):
-    sites = ["north", "south"] * 3
+    sites = ["north", "SC"] * 3
     folder.table(range(701, 707), site=sites)
     for subject, site in enumerate(sites, 701):
         folder.write("d/" + name.format(id=subject, site=site), series(subject))

@@ -5,6 +5,7 @@ import pytest
 from openpyxl import Workbook
 
 from federated.errors import SubjectError
+from federated.site.data.roles import Columns
 from federated.site.simulated import split_into_sites
 from tests.site_files import pearson, series
 
@@ -113,6 +114,9 @@ def test_a_formula_with_no_stored_value_is_refused_where_it_is_used(folder, stor
     assert folder.load(subjects="s.xlsx").ids == ("1", "2")
     with pytest.raises(SubjectError, match=r"Line 3 .*formula with no stored value.*'age'"):
         folder.load(subjects="s.xlsx", covariates="age")
+    workbook(folder, [["id", "dx", "family"], *rows[1:]], stored=stored)
+    with pytest.raises(SubjectError, match=r"no stored value.*'family'"):
+        Columns(folder.path / "s.xlsx")
     workbook(folder, rows, stored="9")
     assert folder.load(subjects="s.xlsx", covariates="age").covariates.tolist() == [[8], [9]]
 
