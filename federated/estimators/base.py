@@ -1,5 +1,6 @@
 """What both estimators have in common."""
 
+import warnings
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -20,17 +21,16 @@ from federated.coordinator.plan import Plan
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.columns import Column, Columns, Parts, naming_text
+from federated.estimators.covariates import rows_of
 from federated.estimators.inputs import (
-    Covariates,
     codes,
     signs_or_unknown,
     strengths,
-    take,
     two_classes,
     weight_of_classes,
 )
 from federated.estimators.sites import NEW_SITE, locate, no_sites
-from federated.estimators.training import Trained, cohort_of, train_sites
+from federated.estimators.training import Trained, cohort_of, train_sites, with_repeats_across_sites
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
@@ -61,6 +61,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     mu: Any
     loss: str
     class_weight: str | dict[Any, float] | None
+    rescale: bool
     site_column: Column | None
     covariate_columns: Sequence[Column] | None
     atlas: AtlasSpec
@@ -155,6 +156,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             loss=self.loss,
             class_weight=self._weighs_as,
             pull=pull,
+            scales=shared.scales,
         )
         adapted, place = copy(self), int(places[-1])
         adapted.sites_ = names
@@ -184,9 +186,12 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         return found._replace(features=features)
 
     def _rows(self, features: np.ndarray, covariates: ArrayLike | None) -> Rows:
-        if covariates is None or not self._transforms[0].needs_covariates:
-            return Rows(features)
-        return Rows(features, Covariates.of(covariates, len(features), self._covariate_names).values)
+        transform = self._transforms[0]
+        given = rows_of(features, covariates if transform.needs_covariates else None)
+        for name, count in transform.unseen_categories(given).items():
+            message = f"{count:,} rows have a category of {name!r} that did not train. It counts as missing."
+            warnings.warn(message, stacklevel=2)
+        return given
 
     def _depends_on_site(self) -> bool:
         """Always, at several sites, but for a pooled model that treats every site's features alike."""
@@ -213,7 +218,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         for site, row in enumerate(row_of_site):
             (rows,) = np.nonzero(site_of == site)
             transform = self._transforms[0].for_new_site() if row == NEW_SITE else self._transforms[row]
-            transformed[rows] = transform.apply(take(given, rows))
+            transformed[rows] = transform.apply(given.take(rows))
         return transformed
 
     def _train(
@@ -247,15 +252,16 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
         if group_of is not None:
             check_groups(model, zip(group_of.tolist(), site_of.tolist(), strict=True))
-        table = None if covariates is None else Covariates.of(covariates, len(labels))
-        given = Rows(features, table and table.values)
+        given = rows_of(features, covariates)
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
+        if preparation or preparation.rescale or plan.folds:
+            assert_all_finite(features, input_name="X")
+        if model.has_mean and plan.folds and len(names) > 1:
+            group_of = with_repeats_across_sites(features, signs, site_of, group_of, seed)
         cohorts = {
             str(name): cohort_of(np.flatnonzero(site_of == k), given, signs, group_of)
             for k, name in enumerate(names)
         }
-        if preparation:
-            assert_all_finite(features, input_name="X")
         try:
             trained = train_sites(cohorts, model, plan, seed=seed, engine=self.engine, masked=self.masked)
         except (InputError, SiteError):
@@ -263,12 +269,15 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             assert_all_finite(features, input_name="X")
             raise
         self.classes_, self.sites_ = classes, names
-        self._columns, self._covariate_names = columns, table.names if table else ()
-        self.n_features_in_ = columns.width or features.shape[1]
+        self._columns, self.n_features_in_ = columns, columns.width or features.shape[1]
         if columns.names:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         self._keep(trained)
         warn_if_unconverged(trained.results)
+        trained.results["cohort"] |= {
+            "classes": {"label": None, "case": [str(classes[1])], "control": [str(classes[0])]},
+            "feature_names": list(columns.feature_names) or None,
+        }
         return trained.results | {"atlas": atlas_fields(atlas)}
 
     def _keep(self, trained: Trained) -> None:
@@ -288,10 +297,13 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         return {n: None if (given := getattr(self, n)) is None else strengths(given, n) for n in names}
 
     def _preparation(self) -> Preparation:
-        return Preparation(**{step: bool(getattr(self, step)) for step in _STEPS}, shrinkage=self.shrinkage)
+        steps = {step: bool(getattr(self, step)) for step in _STEPS}
+        return Preparation(
+            **steps, shrinkage=self.shrinkage, rescale=bool(self.rescale) and self.atlas is None
+        )
 
     def _model(self, n_features: int, classes: np.ndarray, atlas: Atlas | None) -> Model:
-        for name in ("fit_intercept", "masked", *_STEPS):
+        for name in ("fit_intercept", "masked", "rescale", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
         centres = None if atlas is None else atlas.centres

@@ -1,18 +1,14 @@
 """What callers hand to an estimator, checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from federated.errors import InputError
-from federated.estimators.columns import column_names
 from federated.maths.losses import ClassWeight
-from federated.maths.transform import Rows
-from federated.text import did_you_mean
 
 _UNKNOWN = ("None", "nan", "<NA>")  # as text, since pandas' NA can be neither true nor false
 
@@ -70,54 +66,6 @@ def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDAr
     except TypeError:
         raise InputError(remedy) from None
     return distinct, codes
-
-
-class Covariates(NamedTuple):
-    values: NDArray[np.float64]  # subjects × covariates, where NaN is a missing value
-    names: tuple[str, ...]  # empty if they came without any
-
-    @classmethod
-    def of(cls, given: Any, subjects: int, wanted: tuple[str, ...] = ()) -> Self:
-        """`wanted` picks and orders the covariates, if they have names."""
-        columns = _named_columns(given)
-        if columns and wanted:
-            if missing := [name for name in wanted if name not in columns]:
-                raise InputError(
-                    f"The model was trained with the covariate {missing[0]!r}, which is not among those "
-                    f"given.{did_you_mean(missing[0], columns.keys() - wanted)}"
-                )
-            columns = {name: columns[name] for name in wanted}
-        try:
-            cells = np.asarray(list(columns.values()) or given, dtype=object)
-            table = np.where(np.isin(cells.astype(str), _UNKNOWN), np.nan, cells).astype(np.float64)
-        except (TypeError, ValueError):
-            raise InputError(
-                "covariates must be numbers. Write a category, such as sex, as 0 and 1."
-            ) from None
-        table = table.T if columns else table
-        if table.ndim not in (1, 2) or len(table) != subjects or not table.size or np.isinf(table).any():
-            raise InputError(
-                f"covariates needs a row of finite numbers, or NaN, for each of the {subjects} rows of X; "
-                f"got shape {table.shape}."
-            )
-        return cls(table.reshape(subjects, -1), tuple(columns))
-
-
-def _named_columns(given: Any) -> dict[str, np.ndarray]:
-    """Of a dict, a DataFrame or a named Series."""
-    if isinstance(given, Mapping):
-        return {str(name): np.asarray(column, dtype=object) for name, column in given.items()}
-    if column_names(given, "covariates"):
-        return _named_columns({label: given[label] for label in given.columns})
-    name = getattr(given, "name", None)
-    return _named_columns({name: given}) if isinstance(name, str) and name else {}
-
-
-def take(given: Rows, rows: NDArray[np.intp]) -> Rows:
-    """The rows are sorted. If they are all one run, a view of the features will do."""
-    is_one_run = rows[-1] - rows[0] + 1 == len(rows)
-    features = given.features[rows[0] : rows[-1] + 1] if is_one_run else given.features[rows]
-    return Rows(np.ascontiguousarray(features), None if given.covariates is None else given.covariates[rows])
 
 
 def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.int8]:

@@ -37,7 +37,7 @@ class MultisiteSVCCV(MultisiteClassifier):
     group_column : str, int or None
         The column of X that holds `groups`, by name or position.
 
-    The other parameters are those of `MultisiteSVC`.
+    The other parameters are those of `MultisiteSVC`, but `rescale` is on by default.
 
     Attributes
     ----------
@@ -73,6 +73,7 @@ class MultisiteSVCCV(MultisiteClassifier):
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
+        rescale: bool = True,
         site_column: Column | None = None,
         covariate_columns: Sequence[Column] | None = None,
         group_column: Column | None = None,
@@ -103,6 +104,7 @@ class MultisiteSVCCV(MultisiteClassifier):
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize
+        self.rescale = rescale
         self.site_column = site_column
         self.covariate_columns = covariate_columns
         self.group_column = group_column

@@ -31,6 +31,9 @@ class MultisiteSVC(MultisiteClassifier):
         Steps that are learnt from the training rows and applied to the features, in this order.
     shrinkage : float
         With `tangent`, the share of the way to the identity that each matrix is first moved.
+    rescale : bool
+        If the features are in mixed units, penalise each weight as if its feature had a standard deviation
+        of 1. `coef_` stays in the units of X.
     site_column : str, int or None
         The column of X that holds each row's site, by name or position. None finds a column called "site".
     covariate_columns : list of str or int, or None
@@ -71,6 +74,7 @@ class MultisiteSVC(MultisiteClassifier):
         remove_covariates: bool = False,
         combat: bool = False,
         standardize: bool = False,
+        rescale: bool = False,
         site_column: Column | None = None,
         covariate_columns: Sequence[Column] | None = None,
         atlas: AtlasSpec = None,
@@ -93,6 +97,7 @@ class MultisiteSVC(MultisiteClassifier):
         self.remove_covariates = remove_covariates
         self.combat = combat
         self.standardize = standardize
+        self.rescale = rescale
         self.site_column = site_column
         self.covariate_columns = covariate_columns
         self.atlas = atlas

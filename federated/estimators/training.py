@@ -14,7 +14,6 @@ from federated.coordinator.new_sites import mean_model
 from federated.coordinator.plan import Plan
 from federated.coordinator.training import train
 from federated.engines.simulated import simulated_federation, simulated_secret
-from federated.estimators.inputs import take
 from federated.maths.model import Model
 from federated.maths.transform import Rows, Transform
 from federated.protocol.arrays import unpack
@@ -22,7 +21,9 @@ from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
 from federated.site.cohort import Cohort
 from federated.site.policy import Policy
+from federated.site.repeats import Codes, at_several_sites, find_repeats, merged
 from federated.site.setup import SiteSetup
+from federated.site.weights import released_transform
 
 # The caller holds every row already.
 _OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
@@ -40,9 +41,24 @@ class Trained(NamedTuple):
 def cohort_of(
     rows: NDArray[np.intp], given: Rows, signs: NDArray[np.int8], groups: NDArray[np.intp] | None
 ) -> Cohort:
-    own, ids = take(given, rows), tuple(map(str, rows.tolist()))
-    own_groups = None if groups is None else groups[rows]
-    return Cohort(ids, own.features, signs[rows], own_groups, covariates=own.covariates)
+    ids, own_groups = tuple(map(str, rows.tolist())), None if groups is None else groups[rows]
+    return Cohort(ids=ids, labels=signs[rows], groups=own_groups, **vars(given.take(rows)))
+
+
+def with_repeats_across_sites(
+    features: np.ndarray, signs: NDArray[np.int8], sites: Codes, groups: Codes | None, seed: int
+) -> Codes | None:
+    """`groups`, in which someone who was scanned at several sites has a negative code: see `draw_folds`."""
+    repeats = find_repeats(features, sites)
+    if not at_several_sites(repeats, sites).any():
+        return groups
+    groups = repeats if groups is None else merged(groups, repeats)
+    shared = at_several_sites(groups, sites)
+    _, first, places = np.unique(groups[shared], return_index=True, return_inverse=True)
+    # Neighbouring codes go to different folds, so this order stratifies them.
+    order = np.lexsort((np.random.default_rng(abs(seed)).random(len(first)), signs[shared][first]))
+    groups[shared] = -1 - np.argsort(order)[places]
+    return groups
 
 
 def train_sites(
@@ -61,13 +77,13 @@ def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:
     releases = federation.releases(Request(weights=WeightsRequest())).values()
     mean = mean_model(federation) if model.has_mean else None
     released = [unpack(release.weights) for release in releases]
-    learnt = [{name: unpack(array) for name, array in release.transform.items()} for release in releases]
     links = [release.links for release in releases]
+    transforms = [released_transform(release) for release in releases]
     return Trained(
         results | {"traffic": asdict(federation.traffic)},
         np.stack([row[:-1] for row in released]),
         np.array([row[-1] for row in released]),
-        [Transform.from_arrays(arrays, model.n_features) for arrays in learnt],
-        mean,
+        transforms,
+        None if mean is None else transforms[0].per_unit(mean),
         np.array([*(link[:2] for link in links), links[0][2:]]),
     )

@@ -16,6 +16,20 @@ def generator(secret: bytes, purpose: str) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(hmac.digest(secret, purpose.encode(), "sha256")))
 
 
+def draw_folds(
+    is_case: NDArray[np.bool_], groups: NDArray[np.intp], n_folds: int, secret: bytes, purpose: str
+) -> NDArray[np.intp]:
+    """A group with a negative code is at other sites too, so its fold follows from the code alone.
+
+    Only an estimator, which holds every site's rows, gives such codes.
+    """
+    folds, own = np.empty_like(groups), groups >= 0
+    folds[own] = stratified_folds(is_case[own], groups[own], n_folds, generator(secret, purpose))
+    runs = generator(b"", purpose).random((1 - min(groups.min(), 0) // n_folds, n_folds)).argsort(axis=1)
+    folds[~own] = runs.ravel()[-1 - groups[~own]]
+    return folds
+
+
 def stratified_folds(
     is_case: NDArray[np.bool_], groups: NDArray[np.intp], n_folds: int, rng: np.random.Generator
 ) -> NDArray[np.intp]:

@@ -1,6 +1,7 @@
 """A site's answers to the requests in scoring.proto."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,8 @@ from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.layout import FINAL, Layout
 from federated.site.cohort import Cohort
-from federated.site.draws import bootstrap, generator, stratified_folds
+from federated.site.draws import bootstrap, draw_folds, generator
+from federated.site.repeats import find_repeats, merged
 from federated.site.scoring import Predictions
 from federated.site.search import Search
 
@@ -25,17 +27,29 @@ class Evaluation:
         self.trains = np.ones(subjects, dtype=bool) if cohort.held_out is None else ~cohort.held_out
         self.search: Search | None = None
         self._is_case = cohort.labels > 0
-        self._groups = np.arange(subjects) if cohort.groups is None else cohort.groups
+        self._features = cohort.features
+        self._given_groups = np.arange(subjects) if cohort.groups is None else cohort.groups
         self._min_count = min_count
         self._secret = secret
         self._final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
         self._baselines: dict[str, list[Terms]] = {}
 
+    @cached_property
+    def _groups(self) -> NDArray[np.intp]:
+        """With repeat scans joined. A study that scores nobody never looks for them."""
+        return merged(self._given_groups, self._repeats)
+
+    @cached_property
+    def _repeats(self) -> NDArray[np.intp]:
+        return find_repeats(self._features)
+
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
         layout = Layout(request.folds, request.cells, request.nested, request.permutations)
         is_case, groups = self._is_case[self.trains], self._groups[self.trains]
-        self.search = Search(layout, is_case, groups, self._n_features, self._secret)
+        self.search = Search(
+            layout, is_case, groups, self._n_features, self._secret, self._given_groups[self.trains]
+        )
         return [np.array([self.search.outer.has_auc()], dtype=np.int64)]
 
     def training_rows(self, split: int) -> NDArray[np.bool_]:
@@ -43,8 +57,7 @@ class Evaluation:
         if split > FINAL:
             rows[self.trains] = self.started.training_rows(split)
         elif split < FINAL:
-            rng = generator(self._secret, f"half {split}")
-            halves = stratified_folds(self._is_case[rows], self._groups[rows], 2, rng)
+            halves = draw_folds(self._is_case[rows], self._groups[rows], 2, self._secret, f"half {split}")
             rows[self.trains] = halves == (0 if (halves == 0).any() else 1)
         return rows
 
@@ -131,7 +144,9 @@ class Evaluation:
         everyone = self._as_new_site if which.as_new_site else self._final_decisions
         if everyone is None:
             raise RuntimeError("There is no model to score yet.")
-        (rows,) = np.nonzero(self.trains if which.as_new_site else ~self.trains)
+        # Someone who trained the model is no test of it, whichever of their scans is held out.
+        is_new = ~np.isin(self._repeats, self._repeats[self.trains])
+        (rows,) = np.nonzero(self.trains if which.as_new_site else is_new)
         if len(rows) < self._min_count:
             # Out of the sums too: a total less the other sites' figures would give these few away.
             rows = rows[:0]

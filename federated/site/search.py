@@ -9,7 +9,7 @@ from federated.errors import InputError
 from federated.maths.calibration import N_MOMENTS, bulk, moments
 from federated.maths.scores import stability
 from federated.protocol.layout import Layout
-from federated.site.draws import generator, shuffled, stratified_folds
+from federated.site.draws import draw_folds, generator, shuffled
 from federated.site.scoring import Predictions
 
 
@@ -23,17 +23,21 @@ class Search:
         groups: NDArray[np.intp],
         n_features: int,
         secret: bytes,
+        given: NDArray[np.intp] | None = None,
     ) -> None:
+        """`given` is the groups before repeat scans were joined."""
         self.layout = layout
         self._n_features = n_features
+        given = groups if given is None else given
 
         def level(rows: NDArray[np.bool_], purpose: str) -> Predictions:
-            if len(np.unique(groups[rows])) < layout.folds:
+            # If repeats leave fewer groups than folds, the site has nobody to test in some folds.
+            if len(np.unique(given[rows])) < layout.folds or len(np.unique(groups[rows])) < 2:
                 raise InputError(
                     f"It has too few training subjects (or groups of subjects) for {layout.folds} "
                     f"{'nested ' if layout.nested else ''}folds. Use fewer folds, or leave the site out."
                 )
-            folds = stratified_folds(is_case[rows], groups[rows], layout.folds, generator(secret, purpose))
+            folds = draw_folds(is_case[rows], groups[rows], layout.folds, secret, purpose)
             return Predictions(
                 np.full((layout.cells, len(folds)), np.nan), is_case[rows], groups[rows], folds
             )

@@ -172,3 +172,19 @@ def test_groups_travel_in_x_and_prediction_needs_none():
 def test_bad_columns_are_explained(table, settings, message):
     with pytest.raises(InputError, match=message):
         MultisiteSVC(**settings).fit(table, Y)
+
+
+def test_covariates_may_be_missing_as_pandas_writes_it():
+    ages = np.where(np.arange(120) % 7, AGE, np.nan)
+    svc, frame = (
+        clone(SHARED).set_params(remove_covariates=True),
+        pd.DataFrame({"age": ages}).convert_dtypes(),
+    )
+    np.testing.assert_array_equal(*(clone(svc).fit(FRAME, Y, covariates=c).coef_ for c in (ages, frame)))
+
+
+def test_the_results_name_the_features_and_the_case():
+    cohort = (
+        MultisiteSVCCV(lam=0.01, gamma=0.1, cv=2).fit(FRAME, np.where(Y, "ill", "fit")).results_["cohort"]
+    )
+    assert (cohort["feature_names"], cohort["classes"]["case"]) == (NAMES, ["ill"])
