@@ -83,7 +83,7 @@ class Fits:
         self._checkpoints = None
 
     def _is_of_other_data(self, study: Path) -> bool:
-        noted = self._folder and Checkpoints(self._folder, study.name).load(_BASIS)
+        noted = Checkpoints(study.parents[1], study.name).load(_BASIS)
         return noted is not None and noted[0].tobytes() != self.basis
 
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
