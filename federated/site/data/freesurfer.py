@@ -21,7 +21,7 @@ def is_freesurfers_id(column: str) -> bool:
 
 def open_freesurfer(path: Path) -> Table | None:
     """With a row for each subject, and the bare id first. None if the file is no such table."""
-    cells = (cell.strip() for row in islice(read_rows(path), _TITLE_ROWS) for cell in row.cells[:3])
+    cells = (cell.strip() for row in islice(read_rows(path), _TITLE_ROWS) for cell in row.cells)
     if (corner := next(filter(is_freesurfers_id, cells), None)) is None:
         return None
     table = open_table(path, corner)
