@@ -169,11 +169,11 @@ def test_a_wildcard_for_runs_takes_in_nothing_else(lab):
 
 def test_the_atlas_chooses_among_files(lab):
     lab.each("{id}_aal.txt", scan)
-    lab.each("{id}_ho.txt", lambda i: scan(i, 1, 5))
+    lab.each("{id}_ho_5.txt", lambda i: scan(i, 1, 5))
     lab.write("d/nodes.csv", centres())
     assert len(lab.choices()) == 2
     lab.expect(of(0), "--atlas", "d/nodes.csv")
-    lab.expect(of(1, regions=5), "--atlas", "HO")
+    lab.expect(of(1, regions=5), "--atlas", "HO_5")
     assert lab.init("--atlas", "yeo") == 2 and "does not exist" in lab.said
 
 

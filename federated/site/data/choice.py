@@ -53,6 +53,8 @@ def stated_atlas(text: str | None) -> Atlas | None:
 
 
 def choose(choices: list[Files], wanted: Wanted) -> Files:
+    """Each step keeps the choices that pass it, unless none does. More than one at the end is a question."""
+
     def prefer(test: Callable[[Files], object]) -> None:
         nonlocal choices
         choices = [each for each in choices if test(each)] or choices
@@ -66,14 +68,12 @@ def choose(choices: list[Files], wanted: Wanted) -> Files:
     if wanted.atlas and atlas is None and not any(is_named(each, wanted.atlas) for each in choices):
         load_atlas(wanted.atlas)  # which says that there is none
     if atlas is not None:
-        # Regions that were made with this very atlas come before images, which any atlas fits.
         prefer(lambda each: each.contents.fit(atlas))
-        prefer(lambda each: each.contents.fit(atlas) > 1)
+        prefer(lambda each: each.contents.fit(atlas) > 1)  # by their regions' names
     if wanted.atlas:
         prefer(lambda each: is_named(each, wanted.atlas or ""))
-    prefer(
-        lambda each: each.contents.kind != "features" or not each.file_set.files
-    )  # such as motion in a column
+    # Beside scans, a file with one column is more likely motion than features.
+    prefer(lambda each: each.contents.kind != "features" or not each.file_set.files)
     prefer(
         lambda each: all(min(array.values.shape) > _FEW_SIGNALS for array in each.contents.arrays.values())
     )
@@ -101,11 +101,11 @@ def is_raw_bids(path: Path) -> bool:
 def is_named(each: Files, atlas: str) -> bool:
     """Whether the files' names have the atlas's name, or the atlas's file has theirs."""
     path = next(iter(each.file_set.files), Path())
-    name = Path(atlas).name.partition(".")[0].casefold()
-    label = bids.entities(path).get("seg", "").casefold()
+    name = runs.WORD.findall(Path(atlas).name.partition(".")[0].casefold())
     words = runs.WORD.findall(str(Path(*path.parts[-3:])).casefold())
-    return name in words or (
-        bool(label) and label in ("".join(runs.WORD.findall(name)), *runs.WORD.findall(name))
+    label = bids.entities(path).get("seg", "").casefold()
+    return f" {' '.join(name)} " in f" {' '.join(words)} " or (
+        bool(label) and label in ("".join(name), *name)
     )
 
 
