@@ -82,26 +82,36 @@ class Objective:
         pairs=None,
         loss="hinge",
         class_weight=None,
+        whitened=False,
     ):
+        """`whitened` changes the variables so that CVXPY copes with any scale. Only `optimum` then works."""
         X, signs = np.asarray(X, dtype=np.float64), np.where(y > 0, 1.0, -1.0)
         weights = np.ones(len(y))
         for site in np.unique(sites):
             weights[sites == site] = compute_sample_weight(class_weight, y[sites == site])
         members = [np.ones(len(y), bool)] if coupling == "pooled" else [sites == s for s in np.unique(sites)]
         self._w, self._b = cp.Variable((len(members), X.shape[1])), cp.Variable(len(members))
+        w = self._w
+        if whitened:
+            X = X.copy()
+            for rows in members:
+                X[rows] -= fit_intercept * np.median(X[rows], axis=0)
+            _, sizes, directions = np.linalg.svd(X / len(X) ** 0.5)
+            basis = directions.T / np.maximum(np.pad(sizes, (0, X.shape[1] - len(sizes))), 1) @ directions
+            X, w = X @ basis, self._w @ basis
         K = len(members) if coupling == "shared" else 1
         grouped = coupling in ("multitask", "shared")
-        total = lam / K**0.5 * cp.sum(cp.norm(self._w, 2, axis=0) if grouped else cp.abs(self._w))
+        total = lam / K**0.5 * cp.sum(cp.norm(w, 2, axis=0) if grouped else cp.abs(w))
         if coupling == "shared" and mu:
-            total += mu / (2 * K) * sum(cp.sum_squares(w - cp.sum(self._w, axis=0) / K) for w in self._w)
+            total += mu / (2 * K) * sum(cp.sum_squares(own - cp.sum(w, axis=0) / K) for own in w)
         for k, rows in enumerate(members):
-            total += gamma / K * smoothness(penalty, self._w[k], pairs)
+            total += gamma / K * smoothness(penalty, w[k], pairs)
             if loss == "logistic" and fit_intercept and len(set(y[rows])) == 1:
                 continue  # its loss tends to zero as its intercept grows
             decisions = X[rows] @ self._w[k] + (self._b[k] if fit_intercept else 0)
             subjects = len(y) if coupling == "shared" else rows.sum()
             total += weights[rows] @ LOSSES[loss](cp.multiply(signs[rows], decisions)) / subjects
-        self._loss = loss
+        self._as_cones = loss == "squared_hinge" and not whitened
         self.problem = cp.Problem(cp.Minimize(total))
 
     def at(self, coef, intercept):
@@ -110,7 +120,7 @@ class Objective:
 
     def optimum(self):
         # Clarabel stalls on some of these unless their squares are written as cones.
-        value = self.problem.solve(solver="CLARABEL", use_quad_obj=self._loss != "squared_hinge")
+        value = self.problem.solve(solver="CLARABEL", use_quad_obj=not self._as_cones)
         assert self.problem.status == "optimal"
         return value
 

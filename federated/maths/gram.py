@@ -1,4 +1,4 @@
-"""The weighted Gram matrix X diag(steps) Xᵀ, estimated from a few thousand columns."""
+"""The weighted Gram matrix X diag(steps) Xᵀ, whole or estimated from a few thousand columns."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from federated.maths.compiled import kernel
 
 _DRAWS = 1024
 _DRAWS_PER_ROW = 12
+_BLOCK = 2048  # columns
 
 
 def sampled_gram(
@@ -21,6 +22,28 @@ def sampled_gram(
         columns, steps = _draw(steps, float(steps.sum()) / draws, draws + 2)
     else:
         columns = np.arange(len(steps), dtype=np.uint32)
+    return _gram(matrix, rows, columns, steps, origin, centred)
+
+
+def whole_gram(
+    matrix: np.ndarray, rows: NDArray[np.intp], steps: np.ndarray, origin: np.ndarray | None, centred: bool
+) -> NDArray[np.float64]:
+    """The same from all columns, a block at a time."""
+    gram, columns = np.zeros((len(rows), len(rows))), np.flatnonzero(steps).astype(np.uint32)
+    for first in range(0, len(columns), _BLOCK):
+        block = columns[first : first + _BLOCK]
+        gram += _gram(matrix, rows, block, steps[block], origin, centred)
+    return gram
+
+
+def _gram(
+    matrix: np.ndarray,
+    rows: NDArray[np.intp],
+    columns: NDArray[np.uint32],
+    steps: np.ndarray,
+    origin: np.ndarray | None,
+    centred: bool,
+) -> NDArray[np.float64]:
     block = np.empty((len(rows), len(columns)), steps.dtype)
     shift = np.zeros_like(steps) if origin is None else origin[columns].astype(steps.dtype)
     _take(matrix, rows, columns, np.sqrt(steps), shift, centred, block)

@@ -17,7 +17,7 @@ class SolverRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced", "class_weights")
+    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced", "class_weights", "uneven")
     PENALTY_FIELD_NUMBER: _ClassVar[int]
     COUPLING_FIELD_NUMBER: _ClassVar[int]
     SOLVER_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class Setup(_message.Message):
     LOSS_FIELD_NUMBER: _ClassVar[int]
     BALANCED_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    UNEVEN_FIELD_NUMBER: _ClassVar[int]
     penalty: str
     coupling: str
     solver: str
@@ -46,7 +47,8 @@ class Setup(_message.Message):
     loss: str
     balanced: bool
     class_weights: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ...) -> None: ...
+    uneven: bool
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ..., uneven: bool = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("key", "lam", "gamma", "split", "mu")

@@ -13,12 +13,19 @@ _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify 
 
 def precision(setup: Setup) -> type[np.floating]:
     """Of the iterates. Certificates are always in float64."""
-    return np.float32 if setup.solver != "paper" and setup.tol >= _SINGLE_PRECISION_TOL else np.float64
+    if setup.solver == "paper" or setup.uneven or setup.tol < _SINGLE_PRECISION_TOL:
+        return np.float64
+    return np.float32
 
 
 def needs_mean(setup: Setup) -> bool:
     """A common intercept absorbs the mean subject of all sites, which spares the solver that direction."""
     return setup.solver != "paper" and setup.fit_intercept and CROSS_SITE[setup.coupling].one_model
+
+
+def refits_weights(setup: Setup) -> bool:
+    """Whether each site corrects its weights before they are judged, which it can if they are its own."""
+    return setup.uneven and not CROSS_SITE[setup.coupling].one_model
 
 
 def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:

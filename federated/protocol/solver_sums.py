@@ -3,6 +3,13 @@
 from typing import NamedTuple
 
 
+class Survey(NamedTuple):
+    subjects: float  # who train in any split
+    squares: float  # of their features
+    scatter: float  # the same about the site's mean
+    uneven: float  # 1 if some column or row is far larger than the others
+
+
 class Progress(NamedTuple):
     intercept: float = 0.0  # the pooled intercept's t
     change: float = 0.0  # ‖w − previous w‖², for the paper's stopping rule

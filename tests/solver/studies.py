@@ -32,16 +32,16 @@ def fit(data, **settings):
     return MultisiteSVC(atlas=data.centres, **settings).fit(data.X, data.y, sites=data.sites)
 
 
-def objective(data, model):
+def objective(data, model, whitened=False):
     names = ("penalty", "coupling", "lam", "gamma", "mu", "fit_intercept", "loss", "class_weight")
     settings = {name: getattr(model, name) for name in names}
-    return reference.Objective(data.X, data.y, data.sites, pairs=data.pairs, **settings)
+    return reference.Objective(data.X, data.y, data.sites, pairs=data.pairs, whitened=whitened, **settings)
 
 
-def assert_certified(data, model, tol=None):
+def assert_certified(data, model, tol=None, whitened=False):
     """The objective is that of the weights, and the reported gap is at least the true one."""
     truth = objective(data, model)
     np.testing.assert_allclose(truth.at(model.coef_, model.intercept_), model.objective_, rtol=1e-9)
-    optimum = truth.optimum()
+    optimum = (objective(data, model, whitened) if whitened else truth).optimum()
     assert -1e-6 <= (model.objective_ - optimum) / optimum <= model.gap_ + 1e-6
     assert model.gap_ <= (tol or model.tol)

@@ -11,6 +11,7 @@ import numpy as np
 
 from federated.coordinator.solver.fit import Fit, largest
 from federated.coordinator.solver.scale import Scale
+from federated.maths import pull
 from federated.maths.couplings import Coupling
 from federated.maths.duality import ROUNDING, relative_gap
 from federated.maths.losses import balancing_shares
@@ -18,7 +19,7 @@ from federated.maths.model import Problem
 from federated.protocol.arrays import pack
 from federated.protocol.layout import FINAL
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step
-from federated.protocol.solver_setup import as_task, coupling_of, precision
+from federated.protocol.solver_setup import as_task, coupling_of, precision, refits_weights
 from federated.protocol.solver_sums import Assessment, Evidence, Progress
 
 Sums = list[np.ndarray]  # any arrays over the edges, then the scalars
@@ -60,19 +61,19 @@ class Lane(ABC):
 
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
-        self.n_edges, self.mean_square, self._mean = scale.n_edges, scale.mean_square, scale.mean
+        self.scale, self.n_edges = scale, scale.n_edges
 
     @abstractmethod
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
 
     def start(self, problem: Problem, growth: float = 0.0) -> Start:
-        mean = None if self._mean is None else pack(self._mean.astype(self.real))
+        mean = None if self.scale.mean is None else pack(self.scale.mean.astype(self.real))
         return Start(
             task=as_task(problem),
             growth=growth,
             subjects=self.subjects,
-            mean_square=self.mean_square,
+            mean_square=self.scale.mean_square,
             mean=mean,
         )
 
@@ -131,7 +132,11 @@ class Lane(ABC):
         weights, residuals = coupling.size(per_edge[: coupling.n_summands]), per_edge[coupling.n_summands :]
         support = np.zeros(self.n_edges, dtype=bool)
         support[edges] = weights > 0
-        objectives = sums.loss + multiples * (sums.penalty + coupling.lam * weights.sum() / coupling.copies)
+        penalty = sums.penalty + coupling.lam * weights.sum() / coupling.copies
+        if coupling.mu and refits_weights(self.setup):  # the sites no longer know their mean
+            squares, totals = per_edge[: coupling.n_summands]
+            penalty += coupling.mu * np.square(pull.split(squares, totals, coupling.n_sites)[1]).sum() / 2
+        objectives = sums.loss + multiples * penalty
         enough = objectives[0] / (1 + self.setup.tol)
         bound = coupling.bound(sums.worth, sums.conjugate, residuals, enough)
         if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:

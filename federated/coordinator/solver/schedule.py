@@ -5,13 +5,12 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from itertools import groupby, islice
 
-import psutil
-
 from federated.coordinator.solver.fit import Fit, Total
 from federated.coordinator.solver.lane import Lane, Sums
 from federated.coordinator.solver.paper import PaperLane
-from federated.coordinator.solver.scale import Scale
+from federated.coordinator.solver.scale import set_up
 from federated.coordinator.solver.tuned import TunedLane
+from federated.hardware import available_memory
 from federated.maths.couplings import CROSS_SITE
 from federated.maths.model import Model, Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
@@ -21,11 +20,16 @@ _MOST_LANES = 32  # with more, the products with X gain nothing
 _MEMORY = 1.5e9  # bytes, for all lanes at all sites
 
 
+def lane_bytes(n_edges: int, is_spatial: bool) -> int:
+    """What one site holds for each problem in hand."""
+    return 4 * n_edges * (32 if is_spatial else 16)  # float32 per edge
+
+
 def affordable_lanes(model: Model, n_sites: int) -> int:
     if model.solver == "paper":
         return 1
-    lane = 4 * model.n_features * n_sites * (32 if model.is_spatial else 16)  # float32 per edge
-    return int(max(1, min(_MOST_LANES, min(_MEMORY, psutil.virtual_memory().available / 2) // lane)))
+    lane = n_sites * lane_bytes(model.n_features, model.is_spatial)
+    return int(max(1, min(_MOST_LANES, min(_MEMORY, available_memory() / 2) // lane)))
 
 
 def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
@@ -38,9 +42,7 @@ def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
-    counts, (everyone, squares), features = total(SolverRequest(setup=setup))
-    subjects = dict(zip(setup.splits, counts.tolist(), strict=True))
-    scale = Scale.from_sums(n_edges, float(everyone), float(squares), features)
+    subjects, scale = set_up(total, setup, n_edges)
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from federated.coordinator.solver.lane import Estimate
+from federated.coordinator.solver.scale import Scale
 from federated.maths.couplings import Coupling, Shared
 from federated.maths.model import Problem
 from federated.maths.penalties import Penalty
@@ -40,8 +41,9 @@ class StepRule:
     relaxation = 1.6
     _first_size, _first_pull = 0.3, 1.0
 
-    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> None:
-        self._subjects, self._mean_square = subjects, mean_square
+    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
+        self._subjects, self._mean_square = subjects, scale.mean_square
+        self._spreads = scale.spreads
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
@@ -52,7 +54,10 @@ class StepRule:
         size = self._first_size * np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
         self._prepare(problem, size)
         pull = 0.0 if self._stiffness else problem.gamma * self._first_pull
-        return self._for_sizes(problem, np.full(n_edges, size, real), pull)
+        sizes = np.full(n_edges, size, real)
+        if self._spreads is not None:
+            sizes /= np.maximum(self._spreads, 1)
+        return self._for_sizes(problem, sizes, pull)
 
     def note(self, problem: Problem, sizes: np.ndarray, estimate: Estimate) -> None:
         """GraphNet hardly resists weights that are nearly level, so those need longer steps.
@@ -69,8 +74,10 @@ class StepRule:
         if not selected:
             return self._long_enough(steps / 2)
         self._prepare(problem, max(float(sizes @ sizes) / total, total / selected))  # squares may underflow
-        sizes = sizes + (sizes > 0) * sizes.dtype.type(self._tuning.selected * total / selected)
-        return self._for_sizes(problem, sizes + self._tuning.unselected * total / len(sizes), pull)
+        # A wide column needs only a small weight to move the decisions as far as the others do.
+        totals = total if self._spreads is None else np.minimum(total, sizes @ self._spreads / self._spreads)
+        sizes = sizes + (sizes > 0) * np.asarray(self._tuning.selected * totals / selected, sizes.dtype)
+        return self._for_sizes(problem, sizes + self._tuning.unselected * totals / len(sizes), pull)
 
     def _prepare(self, problem: Problem, size: float) -> None:
         """Choose the constants for weights that are typically of this size, if they depend on it."""
@@ -87,10 +94,11 @@ class StepRule:
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
         least = self._subjects * self._copies / (self._n_sites * self._mean_square)
-        total = float(steps.sum())
+        total = float(steps.sum() if self._spreads is None else steps @ np.square(self._spreads))
         if self._is_graphnet:
             # Its sweeps could not keep up with the few steps that scaling would make very long.
-            return steps + max(least - total, 0.0) / len(steps)
+            width = len(steps) if self._spreads is None else float(self._spreads @ self._spreads)
+            return steps + max(least - total, 0.0) / width
         return steps * max(least / total, 1.0)
 
 
@@ -100,8 +108,8 @@ class SharedStepRule(StepRule):
     Where between depends on how μ compares with the curvature that the penalties have at the weights.
     """
 
-    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> None:
-        super().__init__(penalty, coupling, subjects, mean_square)
+    def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
+        super().__init__(penalty, coupling, subjects, scale)
         self._smooth, self._first_size, self._first_pull = penalty.smooth, 0.5, coupling.n_sites**-0.5
         if penalty.smooth:
             self.relaxation = 1.75
@@ -141,7 +149,5 @@ class SharedStepRule(StepRule):
         return problem.lam * self._n_sites**0.5
 
 
-def step_rule(penalty: Penalty, coupling: Coupling, subjects: float, mean_square: float) -> StepRule:
-    return (SharedStepRule if isinstance(coupling, Shared) else StepRule)(
-        penalty, coupling, subjects, mean_square
-    )
+def step_rule(penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> StepRule:
+    return (SharedStepRule if isinstance(coupling, Shared) else StepRule)(penalty, coupling, subjects, scale)

@@ -84,7 +84,7 @@ class TunedLane(Lane):
             steps = self._rule.adapt(problem, self._steps, self._sizes, self._pull)
         else:
             penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
-            self._rule = step_rule(penalty, self._coupling, self.subjects, self.mean_square)
+            self._rule = step_rule(penalty, self._coupling, self.subjects, self.scale)
             self._edges = ALL_EDGES
             self._sizes = np.zeros(self.n_edges, self.real)
             growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
@@ -103,6 +103,7 @@ class TunedLane(Lane):
         self._edges = decode_edges(step.working_set, self.n_edges)
 
     def _send_steps(self, step: Step, steps: np.ndarray) -> None:
-        encode_steps(steps, self._edges, step.metric)
+        edges = ALL_EDGES if self.setup.uneven else self._edges
+        encode_steps(steps, edges, step.metric)
         step.metric.relaxation = self._relaxation
-        self._steps = decode_steps(step.metric, self._edges, self.n_edges, self.real)
+        self._steps = decode_steps(step.metric, edges, self.n_edges, self.real)

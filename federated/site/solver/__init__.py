@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.solver.fit import Fit
-from federated.coordinator.solver.schedule import run_problems
+from federated.coordinator.solver.schedule import lane_bytes, run_problems
+from federated.hardware import available_memory
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest
 from federated.protocol.solver_setup import needs_mean
+from federated.protocol.solver_sums import Survey
 from federated.site.solver.certificate import Solution
 from federated.site.solver.context import Context
 from federated.site.solver.features import Features
 from federated.site.solver.rounds import Rounds
+from federated.site.solver.spreads import column_sums, survey
 
 __all__ = ["SiteSolver", "Solution"]
 
@@ -26,8 +29,13 @@ class SiteSolver:
         training_labels: Callable[[int], NDArray[np.int8]],
         deliver: Callable[[int, Solution], None],
         threads: int = 1,
+        sharing: int = 1,
     ) -> None:
-        """`training_labels(split)` is ±1 for each subject who trains in that split, and 0 for the others."""
+        """`training_labels(split)` is ±1 for each subject who trains in that split, and 0 for the others.
+
+        `sharing` is the number of sites that share this machine's memory.
+        """
+        self._sharing = sharing
         self._features = Features(features, threads)
         self._training_labels, self._deliver = training_labels, deliver
         self._rounds: Rounds
@@ -50,11 +58,17 @@ class SiteSolver:
     def _summary(self, setup: Setup) -> list[np.ndarray]:
         """Features are added up over all splits at once, as their differences could isolate a subject."""
         trains = np.array([self._training_labels(split) != 0 for split in setup.splits])
-        ever = np.asarray(trains.any(axis=0), dtype=np.float64)
-        total = np.empty((1, self._features.edges if needs_mean(setup) else 0))
+        features, ever = self._features, np.asarray(trains.any(axis=0))
+        if setup.uneven:
+            values, pooled = features.matrix(np.float64)[ever], setup.coupling == "pooled"
+            return column_sums(values, fit_intercept=setup.fit_intercept, pooled=pooled)
+        total = np.empty((1, features.edges if needs_mean(setup) else 0))
         if total.size:
-            self._features.combine(ever[None], out=total)
-        return [trains.sum(axis=1), np.array([ever.sum(), ever @ self._features.squares]), total[0]]
+            features.combine(ever[None], out=total)
+        scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever))
+        needed = np.arange(2, setup.lanes + 1) * lane_bytes(features.edges, setup.HasField("centres"))
+        short = (needed > available_memory() / 2 / self._sharing).astype(np.int32)
+        return [trains.sum(axis=1), np.array(scalars), total[0], short]
 
     def _go_alone(self, setup: Setup) -> None:
         """Separate models share nothing, so the site coordinates a study of which it is the only member."""

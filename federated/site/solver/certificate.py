@@ -7,6 +7,7 @@ import numpy as np
 from federated.maths.losses import balancing_shares
 from federated.maths.smoothing import new_flow
 from federated.protocol.solver_pb2 import Certify
+from federated.protocol.solver_setup import refits_weights
 from federated.protocol.solver_sums import Assessment, Evidence
 from federated.site.solver.context import Context, Part
 from federated.site.solver.paper import PaperUpdates
@@ -29,6 +30,9 @@ class Candidate:
     def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
+        self._refitted = refits_weights(context.setup)
+        if self._refitted and isinstance(updates, TunedUpdates):
+            self.weights = updates.refitted()
         self._centre = updates.centre
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
         self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
@@ -88,7 +92,8 @@ class Candidate:
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
         evidence = Evidence(
             loss=float(part.cost(self.solution.decision[part.rows])),
-            penalty=self._penalty(self._final) + self._pull(self._final, self._scale),
+            penalty=self._penalty(self._final)
+            + (0.0 if self._refitted else self._pull(self._final, self._scale)),
             mass=part.shares @ loads,
             worth=float(part.worth(loads)),
             imbalance=imbalance,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from federated.maths.gram import sampled_gram
+from federated.maths.gram import sampled_gram, whole_gram
 from federated.site.solver.context import Context, Part
 
 _LENGTH = 4.0
@@ -52,7 +52,8 @@ def loss_metric(
     context: Context, part: Part, own: np.ndarray, shared: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """How margins move with the multipliers, X diag(σ) Xᵀ plus the intercept's step; and that step."""
-    gram = sampled_gram(context.features.matrix(context.real), part.rows, own, part.mean, part.own_intercept)
+    uneven, matrix = context.setup.uneven, context.features.matrix(context.real)
+    gram = (whole_gram if uneven else sampled_gram)(matrix, part.rows, own, part.mean, part.own_intercept)
     typical = float(shared.sum()) * part.mean_square  # the same at every site
     intercept_step = 0.0
     if part.common_intercept:
@@ -60,5 +61,8 @@ def loss_metric(
     elif part.own_intercept:
         intercept_step = gram.diagonal().mean() or typical
     gram += intercept_step
-    gram.flat[:: len(gram) + 1] += 1e-4 * gram.diagonal().mean() or typical
+    if uneven:  # only as much as keeps it positive definite, lest its largest directions drown the others
+        gram.flat[:: len(gram) + 1] += len(gram) * (1e-15 * gram.diagonal() + 1e-6)
+    else:
+        gram.flat[:: len(gram) + 1] += 1e-4 * gram.diagonal().mean() or typical
     return gram, intercept_step

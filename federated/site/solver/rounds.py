@@ -84,9 +84,10 @@ class Rounds:
                 answer = _spread(answer, chosen, edges)
             lane.updates.absorb(answer, step.intercept)
         if step.HasField("metric"):
-            self._tuned(step).set_steps(
-                decode_steps(step.metric, lane.edges, edges, context.real), step.metric.relaxation
+            steps = decode_steps(
+                step.metric, ALL_EDGES if context.setup.uneven else lane.edges, edges, context.real
             )
+            self._tuned(step).set_steps(steps, step.metric.relaxation)
         if step.assess:
             lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
         if proposal is not None:

@@ -14,6 +14,7 @@ every edge; it is kept apart from x until the end of a pass.
 import numpy as np
 
 from federated.maths.compiled import kernel
+from federated.maths.interior import exact_dual_step
 from federated.maths.loss_steps import dual_step
 from federated.maths.smoothing import new_flow
 from federated.protocol.solver_sums import Progress
@@ -82,7 +83,8 @@ class TunedUpdates:
         part, multipliers = self._part, self.multipliers
         offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
         decisions = part.centre(products - self._shift) + self._lift * self._levels + offset
-        self._change = dual_step(part.loss.form, self._gram, decisions, multipliers, part.labels, part.shares)
+        solve = exact_dual_step if self._context.setup.uneven else dual_step
+        self._change = solve(part.loss.form, self._gram, decisions, multipliers, part.labels, part.shares)
         return part.centre(multipliers + self._change)
 
     def advance(self, pull: np.ndarray) -> None:
@@ -120,6 +122,26 @@ class TunedUpdates:
         )
         if part.own_intercept:
             self._offset = self._intercept_t
+
+    def refitted(self) -> np.ndarray:
+        """v2 after one more step on the loss, in which only the selected edges move.
+
+        An error in v2 that is slight for the penalties can ruin the margins, if it lies along a large offset
+        or a wild value. This step removes it, and keeps the zeros.
+        """
+        part, features = self._part, self._context.features
+        if not self.weights.any():
+            return self.weights
+        steps = (self.weights != 0) / (1 / self._sigma + part.coupling.ridge + part.coupling.mu)
+        gram, intercept_step = loss_metric(self._context, part, steps, self._tau)
+        x = self.weights + steps * (self._residual - self.subgradient)
+        decisions = part.centre(features.times(x[None])[0, part.rows])
+        decisions += self._offset + intercept_step * self.multipliers.sum()
+        change = exact_dual_step(part.loss.form, gram, decisions, self.multipliers, part.labels, part.shares)
+        coefficients, pull = np.zeros((1, features.subjects)), np.empty((1, features.edges))
+        coefficients[0, part.rows] = part.centre(change)
+        features.combine(coefficients, out=pull)
+        return x + steps * pull[0]
 
     def _sweeps(self) -> tuple[int, float]:
         """How many the spatial step takes, and their relaxation.

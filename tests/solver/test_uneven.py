@@ -1,0 +1,114 @@
+"""Features of any scale and offset take about as many rounds as well-scaled ones, and stay certified."""
+
+import itertools
+from functools import cache
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+from federated.maths.interior import exact_dual_step
+from federated.maths.losses import LOSSES
+from federated.protocol import fixed_point
+from federated.site.solver import SiteSolver
+from tests import reference
+from tests.solver.studies import assert_certified, changed, fit, study
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning"
+)
+
+DATA = study(regions=10, subjects=72)
+X, SITE = DATA.X.astype(np.float64), np.unique(DATA.sites, return_inverse=True)[1]
+ROW, COLUMN = np.arange(len(X))[:, None], np.arange(X.shape[1])
+BEST = np.abs((DATA.y - DATA.y.mean()) @ X).argmax()
+NOISE = np.random.default_rng(0).normal(size=(3, X.shape[1]))
+FEATURES = {
+    "plain": X,
+    "common offset": X + 1e4,
+    "column offsets": X + 1e4 * NOISE[0],
+    "one offset": X + 1e4 * (COLUMN == 3),
+    "site offsets": X + 1e4 * SITE[:, None],
+    "site and column offsets": X + 1e3 * NOISE[SITE],
+    "wild cell": np.where((ROW == 5) & (COLUMN == BEST), 9999, X),
+    "wild negative cell": np.where((ROW == 5) & (COLUMN == BEST), -9999, X),
+    "wild row": np.where(ROW == 5, 9999, X),
+    "one wide column": np.where(COLUMN == 3, 1e6 * (X + 1.5), X),
+    "all scales": X * np.geomspace(1e-3, 1e3, X.shape[1]),
+    "constant columns": np.where(COLUMN % 5 == 0, 1e4, X * (COLUMN % 5 != 1)),
+}
+AWKWARD = list(FEATURES)[1:]
+STRENGTHS = {"lam": 2**-7, "gamma": 2**-10}
+
+
+@cache
+def usual_rounds(**settings):
+    return fit(DATA, **STRENGTHS, **settings).n_iter_
+
+
+def assert_quickly_certified(name, dtype=np.float64, masked=False, **settings):
+    data = changed(DATA, X=FEATURES[name].astype(dtype))
+    most = 4 * max(usual_rounds(**settings), 20)
+    model = fit(data, max_iter=most, masked=masked, **STRENGTHS, **settings)
+    assert model.coef_.any()
+    assert_certified(data, model, whitened=True)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("coupling", ["multitask", "shared"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_features_take_few_rounds(name, coupling, fit_intercept):
+    assert_quickly_certified(name, coupling=coupling, fit_intercept=fit_intercept)
+
+
+@pytest.mark.parametrize(
+    ("case", "penalty", "loss"),
+    [(i, *pair) for i, pair in enumerate(itertools.product(reference.PENALTIES, reference.LOSSES))],
+)
+def test_so_do_all_penalties_and_losses_in_float32_and_masked(case, penalty, loss, monkeypatch):
+    monkeypatch.setattr(fixed_point, "SMALL", 40)  # so that the 45 edges are rounded to words
+    settings = {"coupling": ["multitask", "separate", "shared"][case % 3], "fit_intercept": case % 5 > 1}
+    assert_quickly_certified(
+        AWKWARD[(case + 3) % 11], np.float32, True, penalty=penalty, loss=loss, **settings
+    )
+
+
+@pytest.mark.parametrize("coupling", ["multitask", "separate", "shared", "pooled"])
+def test_an_intercept_takes_up_a_common_offset(coupling):
+    plain, moved = (
+        fit(changed(DATA, X=FEATURES[name]), coupling=coupling, lam=2**-7, gamma=2**-4, tol=1e-6)
+        for name in ("plain", "common offset")
+    )
+    assert np.abs(plain.coef_).max() > 0.1
+    np.testing.assert_allclose(moved.coef_, plain.coef_, atol=5e-3)
+
+
+@pytest.mark.parametrize("coupling", ["multitask", "shared", "pooled"])
+def test_only_awkward_features_cost_a_further_sum_and_only_pooled_ones_a_linear_one(coupling, monkeypatch):
+    sent, handle = [], SiteSolver.handle
+
+    def listen(solver, request):
+        arrays = handle(solver, request)
+        if request.setup.uneven:
+            sent.append(arrays)
+        return arrays
+
+    monkeypatch.setattr(SiteSolver, "handle", listen)
+    fit(DATA, coupling=coupling)
+    assert not sent
+    for sign in (1, -1):
+        fit(changed(DATA, X=sign * FEATURES["wild cell"]), coupling=coupling)
+    assert np.array_equal(sent[0], sent[3]) == (coupling != "pooled")
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_exact_step_is_the_proximal_step_of_the_loss(loss):
+    rng = np.random.default_rng(1)
+    rows, start = rng.normal(size=(20, 30)) + 1e3, rng.normal(size=30)
+    labels, shares = rng.choice([-1.0, 1.0], 20), np.append(0, rng.uniform(0.01, 0.1, 19))
+    w = cp.Variable(30)
+    cost = shares @ reference.LOSSES[loss](cp.multiply(labels, rows @ w)) + cp.sum_squares(w - start) / 2
+    least = cp.Problem(cp.Minimize(cost)).solve(solver="CLARABEL")
+    change = exact_dual_step(LOSSES[loss].form, rows @ rows.T, rows @ start, np.zeros(20), labels, shares)
+    w.value = start + rows.T @ change
+    assert cost.value == pytest.approx(least, rel=1e-5)
