@@ -50,7 +50,8 @@ class Array:
             inner = [gap for gap in gaps if gap < rows]
             if rows < count and rows + len(inner) <= count <= rows + len(gaps):
                 before = (inner + [rows] * count)[: count - rows]
-                return Array(np.insert(self.values, before, np.nan, axis=0), self.headers, margin=self.margin)
+                values = np.insert(self.values, before, np.nan, axis=0)
+                return replace(self, values=values, indexes=(), blank_rows=(), empty_lines=())
         return self
 
 

@@ -139,7 +139,8 @@ class Layout:
         if axis == "rows":
             if self._atlas and not array.indexes:
                 array = array.with_rows(self._atlas.n_regions)
-            array = Array(array.values.T, array.indexes, array.headers)
+            gaps, array = (0,) * array.margin, array.without_margin()
+            array = Array(array.values.T, array.indexes, array.headers, t_r=array.t_r, blank_rows=gaps)
         elif array.margin and array.values.shape[1] != self.usual.width:
             array = array.without_margin()
         return _with_skipped_volumes(array), by_others

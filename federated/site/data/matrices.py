@@ -17,7 +17,7 @@ Matrix = NDArray[np.float64]
 
 def square(array: Array, path: Path) -> tuple[NDArray[np.floating], tuple[Names, ...]]:
     """The matrix with its rows in the order of its columns, and each list of the regions' names."""
-    for candidate in (array.without_margin(), array):
+    for candidate in () if array.indexes else (array.without_margin(), array):
         if len((whole := candidate.with_rows(candidate.values.shape[1])).values) == whole.values.shape[1]:
             array = whole
             break
@@ -35,7 +35,19 @@ def square(array: Array, path: Path) -> tuple[NDArray[np.floating], tuple[Names,
         kind = "features" if min(rows, columns) == 1 else "timeseries"
         cause = f'A matrix is not square. If the files are not matrices, set kind = "{kind}".'
         raise fault(path, cause, f"It has {rows} rows and {columns} columns.")
+    if not array.headers and not array.indexes and _may_lack_diagonal(array.values):
+        raise fault(path, "A triangle of a matrix may lack its diagonal. Save it with one, or save it whole.")
     return array.values, array.headers + array.indexes
+
+
+def _may_lack_diagonal(values: NDArray[np.floating]) -> bool:
+    """Without one it looks like the triangle of one region less. A true diagonal is even, or large."""
+    if not (np.isnan(values[0, 1:]).all() or np.isnan(values[1:, 0]).all()):
+        return False
+    blank, diagonal = np.isnan(values), values.diagonal()
+    is_triangle = not (np.tril(~blank, -1).any() and np.triu(~blank, 1).any())
+    exceeded = (np.abs(values) > np.maximum.outer(diagonal, diagonal)).any()
+    return bool(is_triangle and exceeded and len(np.unique(diagonal[np.isfinite(diagonal)].round(6))) > 2)
 
 
 def connections(matrix: NDArray[np.floating], path: Path, kind: str, *, log: bool = False) -> Matrix:

@@ -107,8 +107,8 @@ def _parse(lines: list[bytes], separator: bytes) -> NDArray[np.float64]:
     if separator == b" " or lines[-1].rstrip(b"\r\n").endswith(separator):
         lines = [line.lstrip(b" ").rstrip(b" \r\n" + separator) for line in lines]
     block = bytearray(b"]%b[" % separator).join([b"[[" + lines[0], *lines[1:-1], lines[-1] + b"]]"])
-    if separator != b"," and b"," in block:
-        raise ValueError("decimal commas")
+    if (separator != b"," and b"," in block) or b"u" in block or b"s" in block:
+        raise ValueError("decimal commas, or JSON's true, false and null")
     has_words = b"a" in block or b"A" in block
     for word in _MISSING if has_words else ():
         block = block.replace(word, _STAND_IN)

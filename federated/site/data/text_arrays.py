@@ -3,16 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.errors import SubjectError
 from federated.site.data.arrays import Array, Names, check_size
 from federated.site.data.faults import fault, kept_at_site
 from federated.site.data.plain_text import PlainText
-from federated.tables.cells import PLAIN_NUMBERS, is_comment, number, numbers
+from federated.tables.cells import PLAIN_NUMBERS, ambiguous, is_comment, number, numbers
 from federated.tables.rows import Row, read_rows
 
 MAX_BYTES = 256 << 20
@@ -20,6 +22,7 @@ _TITLE_ROWS = 200  # AFNI writes a long preamble
 _NAMINGS = 3  # the most header rows, and the most index columns
 _FEW = 7  # so many numbers can be whole, or in order, by chance
 _WHOLE = re.compile(r"\s*\d+\s*")
+_THOUSANDS = re.compile(r"\s*(0|[1-9]\d{0,2}(\.\d{3})?)?\s*")
 _AFNI_MATRICES = re.compile(r"\W*(\d+)\W+Number\W+of\W+network\W+ROIs\W*", re.IGNORECASE)
 
 
@@ -36,6 +39,8 @@ def _read_plain(path: Path) -> Array | None:
     if text is None or not (head := text.head(_is_data)):
         return None
     start, names = _first_data_row(path, head), _text_columns(head[-1:])
+    if all(_THOUSANDS.fullmatch(cell) for row in head[-2:] for cell in row.cells[names:]):
+        return None
     found = text.columns(start, names)
     if found is None or min(found[1].shape) <= _FEW + _NAMINGS:
         return None
@@ -111,7 +116,7 @@ def _afni_matrix(path: Path, rows: list[Row], size: int, variable: str | None) -
         cause = "It is not clear which matrix of an AFNI file to read. Name it with `variable`."
         raise fault(path, cause, f"Its matrices are: {', '.join(blocks) or 'none'}.")
     values = _numbers(path, blocks[name], 0, least=0)
-    headers = tuple(tuple(_header(row.cells)) for row in parts[1])
+    headers = tuple(tuple(_header(row.cells)) for row in parts[1] if _filled(row.cells) > 1)
     if {*values.shape, *map(len, headers)} != {size}:
         cause = "An AFNI file's header and matrix differ in size. Check that it was copied in full."
         raise fault(path, cause, f"It should have {size} regions.")
@@ -122,6 +127,9 @@ def _first_data_row(path: Path, rows: list[Row]) -> int:
     start = next((i for i, row in enumerate(rows[:_TITLE_ROWS]) if _is_data(row, rows[-1])), None)
     if start is None:
         raise fault(path, "A file holds no table of numbers. Check `files` and `kind`.")
+    below = rows[start + 1 : start + 2]
+    if below and _is_header(below[0], rows[-1]) and all(map(_is_label, rows[start].cells)):
+        return start + 2  # label numbers above the names
     first, width = rows[start].cells, len(rows[-1].cells)
     if 1 < len(first) == width - 1 and len(set(first)) == len(first) and all(map(_WHOLE.fullmatch, first)):
         return start + 1  # numbered columns, with no cell above the index
@@ -130,6 +138,15 @@ def _first_data_row(path: Path, rows: list[Row]) -> int:
         above -= 1  # under a header, a name alone is a row whose values are all missing
     has_header = above and _filled(rows[above - 1].cells) == width
     return above if has_header and _text_columns(rows[-1:]) == 1 else start
+
+
+def _is_label(cell: str) -> bool:
+    return not cell.strip() or bool(_WHOLE.fullmatch(cell))
+
+
+def _is_header(row: Row, last: Row) -> bool:
+    is_wide = _filled(row.cells) >= _filled(last.cells) > 2
+    return is_wide and not is_comment(row.cells[0]) and all(number(cell) is None for cell in row.cells[1:12])
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -171,11 +188,7 @@ def _text_columns(rows: Sequence[Row]) -> int:
 
 def _header(cells: Sequence[str]) -> list[str]:
     names = list(map(str.strip, cells[: _filled(cells)]))
-    if names[:1] == ["#"]:
-        return names[1:]
-    if len(names) > 1 and is_comment(names[0]) and not is_comment(names[1]):  # as numpy.savetxt writes it
-        names[0] = names[0].lstrip("# ")
-    return names
+    return names[1:] if names[:1] == ["#"] else names
 
 
 def _numbers(path: Path, rows: list[Row], skip: int, *, least: int) -> NDArray[np.float64]:
@@ -185,6 +198,7 @@ def _numbers(path: Path, rows: list[Row], skip: int, *, least: int) -> NDArray[n
     check_size(path, len(rows) * width)
     triangle = len(rows) > 2 and lengths == list(range(1, len(rows) + 1))
     values = np.full((len(rows), width), np.nan)
+    commas_are_decimal = cache(lambda: ambiguous([cell for row in rows for cell in row.cells[skip:]]) is None)
     for target, (line, cells), length in zip(values, rows, lengths, strict=True):
         if length < width and not triangle:
             cause = "The rows of a file differ in length. Check that it was written and copied in full."
@@ -192,11 +206,21 @@ def _numbers(path: Path, rows: list[Row], skip: int, *, least: int) -> NDArray[n
         try:
             target[:length] = numbers(cells[skip : skip + width])
         except ValueError as error:
-            cause = f"A file has text, or an unclear number, among its values. {PLAIN_NUMBERS}"
-            raise fault(
-                f"Line {line} of {path}", cause, f"It has '{cells[skip + error.args[0]][:40]}'."
-            ) from None
+            read = [number(cell) for cell in cells[skip : skip + width]]
+            if None in read or not commas_are_decimal():
+                raise _unclear(path, line, cells[skip + error.args[0]]) from None
+            target[:length] = read
+    # Whole numbers beside ones like 1.714, and nothing else, are how some countries write counts.
+    if all(_THOUSANDS.fullmatch(cell) for row in rows for cell in row.cells[skip:]):
+        grouped = [(line, cell) for line, cells in rows for cell in cells[skip:] if "." in cell]
+        if grouped and any(_WHOLE.fullmatch(cell) for row in rows[1:] for cell in row.cells[skip + 1 :]):
+            raise _unclear(path, *grouped[0])
     return values
+
+
+def _unclear(path: Path, line: int, cell: str) -> SubjectError:
+    cause = f"A file has text, or an unclear number, among its values. {PLAIN_NUMBERS}"
+    return fault(f"Line {line} of {path}", cause, f"It has '{cell[:40]}'.")
 
 
 def _parted(
@@ -250,9 +274,9 @@ def _is_numbering(values: NDArray[np.float64], cells: Sequence[str]) -> bool:
         return True  # labels, or times with gaps
     if not whole or len(set(first.tolist())) < len(first):
         return False
-    if corner and np.isfinite(values[1]).all():
+    if corner and np.isfinite(values[1]).all() and len(np.unique(values[1:, 0])) == len(rest):
         return True
     data = rest[np.isfinite(rest) & (rest != 0)]
     as_labels = bool(cells) and all(map(_WHOLE.fullmatch, cells[corner : corner + len(first)]))
-    beside_decimals = 2 * np.count_nonzero(data != np.rint(data)) > data.size / 2
+    beside_decimals = np.count_nonzero(data != np.rint(data)) > data.size / 4
     return beside_decimals and (as_labels or len(first) > (3 if rising else _FEW))

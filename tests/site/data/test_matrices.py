@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from federated.errors import SubjectError
+from federated.site.data.contents import look_inside
 from tests.site_files import NAMED_ATLAS, NAMES, edges, series
 
 R = np.corrcoef(series(0).T)
@@ -93,3 +94,55 @@ def test_runs_are_averaged_as_fisher_z(folder):
     np.testing.assert_allclose(
         folder.load(kind="correlation", files="scans/{id}_*").features, [expected], atol=1e-6
     )
+
+
+WIDE = np.corrcoef(series(3, 60, 30).T) - np.eye(30)
+NOISE = np.tril(np.random.default_rng(0).standard_normal((30, 30)), -1)
+NOT_Z = {
+    "counts": np.rint(3000 * WIDE**4),
+    "binary": (WIDE > 0.3) * 1.0,
+    "weighted counts": 900 * WIDE**4,
+    "logarithms": np.log1p(900 * WIDE**2),
+    "z statistics": np.arctanh(WIDE) * 57**0.5,
+    "z statistics of noise": NOISE + NOISE.T,
+    "covariances": np.cov(series(3, 60, 30).T) * 9,
+}
+
+
+@pytest.mark.parametrize("name", NOT_Z)
+def test_other_matrices_are_used_as_stored_and_never_as_fisher_z(folder, name):
+    with pytest.raises(SubjectError, match='kind = "matrix"'):
+        load(folder, NOT_Z[name], "fisher_z", atlas=None)
+    found = load(folder, np.triu(NOT_Z[name]), "matrix", atlas=None).features
+    np.testing.assert_allclose(found, [edges(NOT_Z[name])], rtol=1e-6)
+    assert look_inside([folder.path / "scans/s1.txt"]).kind == "matrix"
+
+
+def test_the_logarithm_of_a_matrix(folder):
+    load(folder, NOT_Z["counts"], "matrix", atlas=None)
+    found = folder.load(None, kind="matrix", log=True).features
+    np.testing.assert_allclose(found, [np.log(1 + edges(NOT_Z["counts"]))], rtol=1e-6)
+    with pytest.raises(SubjectError, match="negative values"):
+        load(folder, -OFF, "matrix", log=True)
+
+
+STRONG = np.corrcoef((series(0) + 3 * series(1, regions=1)).T) * (1 - np.eye(6))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "kind"),
+    [
+        (R, "correlation"),
+        (STRONG, "correlation"),
+        (np.arctanh(STRONG), "fisher_z"),
+        (with_diagonal(Z, np.inf), "fisher_z"),
+        (with_diagonal(Z, 6.1), "fisher_z"),
+        (Z, None),
+        (with_diagonal(Z, np.nan), None),
+        (np.abs(NOISE + NOISE.T) * (np.abs(NOISE + NOISE.T) < 0.95), None),
+    ],
+    ids=range(8),
+)
+def test_a_kind_is_drafted_only_if_the_values_prove_it(folder, matrix, kind):
+    found = look_inside([folder.write("a.txt", matrix)])
+    assert (found.kind, bool(found.question(None))) == (kind, kind is None)
