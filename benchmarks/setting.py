@@ -32,6 +32,7 @@ class Data:
     y: np.ndarray
     sites: np.ndarray
     centres: np.ndarray
+    ids: np.ndarray | None = None  # of real subjects
 
     @classmethod
     def simulated(cls, **size: Any) -> "Data":
@@ -43,8 +44,8 @@ class Data:
         study = read_settings(ROOT / "sites" / f"{name}.toml", StudySettings)
         atlas, names = load_atlas(REAL / name / "nodes.csv"), site_names(study.local_data())
         cohorts = [load_cohort(study.local_data(), atlas, site, workspace=None) for site in names]
-        X, y = (np.concatenate([getattr(c, field) for c in cohorts]) for field in ("features", "labels"))
-        return cls(X, y, np.repeat(names, [len(c.labels) for c in cohorts]), atlas.centres)
+        X, y, ids = (np.concatenate([getattr(c, f) for c in cohorts]) for f in ("features", "labels", "ids"))
+        return cls(X, y, np.repeat(names, [len(c.labels) for c in cohorts]), atlas.centres, ids)
 
     def fit(self, **settings: Any) -> MultisiteSVC:
         with warnings.catch_warnings():
