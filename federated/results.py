@@ -134,6 +134,13 @@ def read_restricted(results: dict[str, Any], path: Path) -> dict[str, Any] | Non
     return None
 
 
+def output_folder(path: Path, results: dict[str, Any]) -> Path:
+    """The study's own folder, from a file in it or in its restricted folder."""
+    folder = path if path.is_dir() else path.parent
+    is_inside = results.get("restricted") and folder.resolve().name == RESTRICTED
+    return folder.resolve().parent if is_inside else folder
+
+
 def atlas_fields(atlas: Atlas | None) -> dict[str, Any] | None:
     """All of an atlas that a report needs."""
     if atlas is None:

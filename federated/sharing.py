@@ -6,13 +6,15 @@ docs/privacy.md says what it leaves out, and benchmarks/membership.py measures w
 from collections.abc import Callable, Collection
 from typing import Any
 
+from federated.protocol.counts import CohortCounts
 from federated.report.support import Support
 from federated.report.wording import PARTS, Results, is_gp, min_count
 
 BY_POLICY = "the site's policy"
-_COUNTS = ("subjects", "cases", "held_out", "excluded", "with_flat_regions")
-_EXACT = ("correct", "subjects_in_auc", "binomial_p")  # which would give a rounded count back
-_SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "roc", "within_site_roc")
+_COUNTS = tuple(name for name in CohortCounts._fields if name != "one_class_sites")
+# These would give a rounded count back. The curve with sites mixed has a flat end for a site with one class.
+_EXACT = ("correct", "subjects_in_auc", "binomial_p", "roc")
+_SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_site_roc")
 _STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -98,7 +100,7 @@ def without_small_counts(results: Results) -> Results:
     for part in filter(results.get, PARTS):
         withheld[part] = _to_withhold(results, part, least, withheld["cohort"])
     # One reason for all, or it would single out the site with the small class.
-    reason = {"withheld": f"a count below {least}, there or at a site that would follow by subtraction"}
+    reason = {"withheld": f"to protect a count below {least}, there or at another site"}
     found = results | {
         "rounded": [part for part, names in withheld.items() if names],
         "sites": [
@@ -154,7 +156,8 @@ class _Rounding:
         """The fields that are figures of the subjects of `part`."""
         if part == "cohort":
             return {
-                "cohort": results["cohort"] | {key: self._count(results["cohort"][key]) for key in _COUNTS}
+                "cohort": results["cohort"]
+                | {k: self._count(n) for k, n in results["cohort"].items() if k in _COUNTS}
             }
         keys = (part, "estimate") if part == "cross_validation" else (part,)
         changes = {key: self._figures(results[key], key) for key in keys if results.get(key)}
@@ -184,7 +187,7 @@ class _Rounding:
         if isinstance(value, dict):
             return {key: self._figures(item, key, *keys) for key, item in value.items()}
         key = keys[0] if keys else ""
-        if value is None or key in _EXACT or (keys[:2] == ("auc", "baseline")):
+        if value is None or key in _EXACT:
             return None
         if key in _SHARES_OF_A_CLASS:
             is_enough = self._smaller_class * _STEPS[-1] >= 1

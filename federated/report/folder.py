@@ -66,8 +66,7 @@ def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path
     source, found = _read(Path(stored).expanduser())
     is_latest = source.name in (results.FILE, comparisons.FILE)
     suffix = "" if is_latest else f"-{source.stem.removeprefix('results-')}"
-    is_inside = source.parent.name == RESTRICTED and found.get("restricted")
-    folder = Path(out).expanduser() if out is not None else source.parents[1] if is_inside else source.parent
+    folder = results.output_folder(source, found) if out is None else Path(out).expanduser()
     try:
         made = [
             (content, page, dict(_exports(content, gallery)))

@@ -57,7 +57,11 @@ def lines_beneath(results: Results, part: str) -> Iterator[str]:
         yield f"Sensitivity is {number(sensitivity)} and specificity {number(specificity)}."
     if figures["auc"] is not None and len(results["sites"]) > 1:
         baseline = figures["baseline"]["auc"]
-        alone = "" if baseline is None else f"; knowing only the site gives {number(baseline)}"
+        alone = (
+            f"; knowing only the site gives {baseline:.2f}"
+            if baseline
+            else ", which knowing the site inflates"
+        )
         yield f"With sites mixed the AUC is about {figures['auc']:.2f}{alone}."
 
 

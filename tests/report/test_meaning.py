@@ -36,6 +36,10 @@ def test_a_dense_model_of_one_site_has_no_stability_counts_of_refits_or_mu(tmp_p
         assert not [
             word for word in ("Stability", "Refits, of", "μ", " mu ", "sites mixed the") if word in text
         ]
+    assert (
+        main(["predict", str(tmp_path), str(tmp_path / "study.toml"), "--out", str(tmp_path / "p.csv")]) == 0
+    )
+    assert "Cases have group = ASD or PDD" in capsys.readouterr().out
 
 
 def test_a_binomial_p_is_given_only_where_the_majority_would_fail_that_test(tmp_path, capsys):

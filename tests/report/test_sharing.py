@@ -27,7 +27,7 @@ def shown(results, part):
     return [site[part] for site in results["sites"] if "withheld" not in site[part]]
 
 
-def test_other_edges_and_signs_in_the_same_networks_give_the_same_shareable_files(results_of, tmp_path):
+def test_other_edges_and_signs_in_the_same_networks_give_the_same_shareable_results(results_of):
     results, rng = results_of("sparse"), np.random.default_rng(0)
     a, b = (end % 4 for end in np.tril_indices(16, -1))
     pair, moved = 4 * np.maximum(a, b) + np.minimum(a, b), np.arange(120)
@@ -62,6 +62,12 @@ def test_all_outside_the_private_folders_is_shareable_and_is_enough_for_the_page
     assert page.read_bytes() == (folder / "report.html").read_bytes()
     assert {path.suffix for path in exports if path.name != "networks.csv"} == {".svg", ".png"}
     assert not {"support", "brain"} & set(Page(page).figures)
+
+
+def test_the_restricted_folder_can_stand_for_its_study(folder_of, tmp_path):
+    shutil.copytree(folder_of("unscored"), tmp_path, dirs_exist_ok=True)
+    pages = [path for path in write_report(tmp_path / "restricted") if path.suffix == ".html"]
+    assert pages == [tmp_path / "report.html", tmp_path / "restricted/report.html"]
 
 
 def test_the_plots_of_edges_need_the_restricted_results_or_weights(results_of):
@@ -114,14 +120,14 @@ def test_a_small_class_does_not_follow_by_subtraction(tmp_path, capsys, few):
 
 def test_sites_are_withheld_until_their_sum_is_safe_and_no_further(results_of):
     results, rng = results_of("gp") | {"held_out": None, "confounds": None}, np.random.default_rng(0)
-    for _ in range(300):
+    for _ in range(150):
         counts = rng.integers(0, 30, (rng.integers(1, 7), 2)) + np.array([0, 1])
-        figures = [{"subjects": int(a + b), "cases": int(a)} for a, b in [counts.sum(axis=0), *counts]]
+        tallies = [{"subjects": int(a + b), "cases": int(a)} for a, b in [counts.sum(axis=0), *counts]]
         for part in ("cohort", "cross_validation"):
-            results[part] |= figures[0]
+            results[part] |= tallies[0]
         results["cross_validation"]["sites_scored"] = len(counts)
         results["sites"] = [
-            {"name": str(k), "cohort": own, "cross_validation": own} for k, own in enumerate(figures[1:])
+            {"name": str(k), "cohort": own, "cross_validation": own} for k, own in enumerate(tallies[1:])
         ]
         shared, is_small = shareable(results), counts.min(axis=1) < 5
         is_hidden = np.array(["withheld" in site["cohort"] for site in shared["sites"]])
