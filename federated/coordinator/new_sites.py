@@ -23,8 +23,11 @@ from federated.protocol.scoring_pb2 import AsNewSiteRequest, IntervalRequest, Me
 def mean_model(federation: Federation) -> np.ndarray:
     """The sites' mean weights, then the mean intercept of those that have both classes."""
     weights, (intercepts, with_both, all_intercepts) = federation.total(Request(mean=MeanRequest()))
-    intercept = intercepts / with_both if with_both else all_intercepts / federation.n_sites
-    return np.append(weights / federation.n_sites, intercept)
+    weights = weights / federation.n_sites
+    if 0 < with_both < federation.n_sites:
+        # Their intercepts suit their own weights, which matters the more the further features are from 0.
+        intercepts += federation.total(Request(mean=MeanRequest(weights=pack(weights))))[0].item()
+    return np.append(weights, intercepts / with_both if with_both else all_intercepts / federation.n_sites)
 
 
 def check_sites(plan: Plan, n_sites: int) -> None:

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from federated.errors import InputError
+from federated.estimators.columns import column_names, site_columns
 from federated.estimators.inputs import two_classes
 from federated.gp.diagnosis import Diagnostics, chain_problems, summarise
 from federated.maths import scaling
@@ -79,6 +80,11 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
     def fit_quietly(self, X: ArrayLike, y: ArrayLike, progress: Progress = no_progress) -> Self:
         """`fit` for callers that report `problems_` themselves."""
         self.__dict__.pop("posterior_", None)  # a failed fit must not leave an older model looking current
+        if sites := site_columns(columns := column_names(X, "X")):
+            raise InputError(
+                f"Column {columns[sites[0]]!r} of X would be taken for a feature, as GPClassifier fits one "
+                "site. Drop it, or use a study file for several sites."
+            )
         rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], order="C", copy=True)
         self.classes_ = two_classes(labels)
         self.modalities_, modality_of = self._modalities(rows.shape[1])

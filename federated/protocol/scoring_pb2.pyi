@@ -43,8 +43,10 @@ class Predictions(_message.Message):
     def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: bool = ...) -> None: ...
 
 class MeanRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("weights",)
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    weights: _array_pb2.Array
+    def __init__(self, weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class AsNewSiteRequest(_message.Message):
     __slots__ = ("site", "mean")

@@ -146,6 +146,8 @@ class Site:
                 return [own_moments(request.moments, self._evaluation, self.fits)]
             case "calibration":
                 return calibrate(request.calibration, self._evaluation, self.fits)
+            case "mean" if request.mean.HasField("weights"):
+                return [self._fall_in_decisions(unpack(request.mean.weights), sits_out)]
             case "mean":
                 return self.fits.mean_summands(sits_out)
             case "as_new_site":
@@ -226,6 +228,11 @@ class Site:
     def _spread(self, split: int) -> np.ndarray:
         rows = self._evaluation.training_rows(split)
         return np.array([rows.sum() - 1, mean_squares(self._preparer.features[rows])])
+
+    def _fall_in_decisions(self, weights: np.ndarray, sits_out: bool) -> np.ndarray:
+        own, (_, has_both, _) = self.fits.mean_summands(sits_out)
+        centre = self._preparer.features[self._evaluation.trains].mean(axis=0, dtype=np.float64)
+        return np.array([has_both * (own - weights) @ centre])
 
     def _predict_as_new_site(self, request: AsNewSiteRequest) -> None:
         if request.site == self.name:
