@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 HELP = "Train and apply a Gaussian-process classifier on tables of features, on this machine."
 _UNINFORMATIVE = (
     "  That is no better than knowing the share of cases. Leaving a subject out then moves that share the "
-    "wrong way, so the AUC can be near 0 without the labels being reversed."
+    "wrong way, which lowers the AUC, so one below 0.5 is not shown."
 )
 
 
@@ -106,13 +106,15 @@ def _loo(args: Namespace) -> None:
     gp, training = _prepare(args)
     with open_out(args, shareable=True) as file:
         with show_progress() as progress:
-            result = leave_one_out(gp, training.rows, training.is_case, exact=args.exact, progress=progress)
+            classes = training.is_case.astype(int)  # as the table has them
+            result = leave_one_out(gp, training.rows, classes, exact=args.exact, progress=progress)
         calibration_plot(result).savefig(file, format=kind)
     say(
         f"Leave-one-out, {result.method}, by {INFERENCES[gp.inference]}:",
-        f"  AUC {result.auc:.3f}, log predictive density {result.log_predictive_density:.3f}.",
-        *["  The closed form is optimistic. Quote the figures of --exact."] * (not args.exact),
+        f"  {result.scores()}.",
         *[_UNINFORMATIVE] * (not result.is_informative),
+        *[f"  {result.repeats:,} rows are repeat scans, and each person's were left out together."]
+        * bool(result.repeats),
         *(f"Warning: {problem}" for problem in result.problems),
         f"Wrote {args.out}.",
     )

@@ -51,10 +51,9 @@ def calibration_plot(result: LeaveOneOut) -> Figure:
     axes.set(
         xlim=(0, 1),
         ylim=(-0.06, 1.06),
-        xlabel="Predicted probability of being a case",
+        xlabel=f"Predicted probability of being a case ({result.case})".replace("$", r"\$"),
         ylabel="Share who are cases",
-        title=f"Leave-one-out, {result.method}, {len(heights):,} subjects\n"
-        f"AUC {result.auc:.3f}, log predictive density {result.log_predictive_density:.3f}",
+        title=f"Leave-one-out, {result.method}, {len(heights):,} subjects\n{result.scores()}",
     )
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper left", bbox_to_anchor=(0, 0.95), frameon=False, fontsize="small")

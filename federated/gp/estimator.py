@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from federated.errors import InputError
 from federated.estimators.columns import column_names, site_columns
 from federated.estimators.inputs import two_classes
 from federated.gp.diagnosis import Diagnostics, chain_problems, summarise
+from federated.hardware import available_cores
 from federated.maths import scaling
 from federated.maths.gp.covariance import hyperparameter_names
 from federated.maths.gp.fitting import Sampling, fit
@@ -174,4 +175,6 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
 
 
 def blas_threads(subjects: int) -> AbstractContextManager[object]:
-    return blas().limit(limits=1) if subjects < _SUBJECTS_WORTH_THREADS else nullcontext()
+    """BLAS counts the whole machine's cores, whatever a container's quota."""
+    most = 1 if subjects < _SUBJECTS_WORTH_THREADS else available_cores()
+    return blas().limit(limits=min([most, *(library["num_threads"] for library in blas().info())]))
