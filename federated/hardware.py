@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 _PROCESS = Path("/proc/self")
 # For versions 2 and 1: the limit, the use, and the parts of that use which are only cached files.
 _MEMORY = (
@@ -22,7 +20,7 @@ _QUOTA = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 
 
 def available_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _visible_cores()
     for group in _groups("cpu"):
         for files in _QUOTA:
             with suppress(OSError, ValueError):  # of the other version, or "max"
@@ -32,8 +30,20 @@ def available_cores() -> int:
     return cores
 
 
+def hold_blas_to_quota() -> None:
+    """Call it before NumPy is imported, which starts a thread for every core that it sees."""
+    if (cores := available_cores()) < _visible_cores():
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def available_memory() -> int:
     """Bytes that can still be taken."""
+    import psutil
+
     free = psutil.virtual_memory().available
     for group in _groups("memory"):
         for limit, use, cached in _MEMORY:

@@ -78,3 +78,6 @@ def test_the_tightest_limit_counts(layout, files, cores, memory, tmp_path, monke
         for name, content in limits.items():
             (tmp_path / folder / name).write_text(f"{content}".rstrip() + "\n")
     assert (hardware.available_cores(), hardware.available_memory()) == (cores, memory * GB)
+    monkeypatch.setattr(os, "environ", {})
+    hardware.hold_blas_to_quota()
+    assert os.environ == ({"OMP_NUM_THREADS": str(cores)} if cores < 64 else {})

@@ -11,6 +11,7 @@ from importlib import import_module
 
 from federated import __version__
 from federated.errors import InputError, SiteError
+from federated.hardware import hold_blas_to_quota
 from federated.storage.caches import settle_matplotlib
 from federated.text import printable_lines
 
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a site's name may not fit the terminal's encoding
+    hold_blas_to_quota()
     settle_matplotlib()
     try:
         return int(args.run(args))

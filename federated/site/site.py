@@ -222,6 +222,7 @@ class Site:
                 training_labels=self._evaluation.training_labels,
                 deliver=self.fits.keep,
                 threads=self._threads,
+                sharing=self._sharing,
             )
         return self._solver.handle(request)
 
