@@ -114,7 +114,7 @@ def _without_outliers(array: Array, table: _Table) -> NDArray[np.floating]:
     if not marks.size or not np.isin(marks, (0, 1)).all():
         cause = f"An outliers file does not have 0 or 1 for each volume under {_MOTION}. Copy it again."
         raise fault(table.path, cause)
-    kept, stored = ~marks.any(axis=1), array.with_rows(len(marks)).values
+    kept, stored = np.asarray(~marks.any(axis=1)), array.with_rows(len(marks)).values
     if len(stored) not in (len(kept), kept.sum()):
         cause = "An outliers file and its scan differ in length. Copy both again from one run of XCP-D."
         facts = f"It keeps {kept.sum()} of {len(kept)} volumes, and the scan has {len(stored)}."

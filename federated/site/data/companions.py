@@ -64,7 +64,7 @@ class CompanionFinder:
     def _applying(self, scan: Path, folder: Path) -> list[Path]:
         """Those whose names contradict the scan's nowhere, beginning with the one that shares the most."""
         if folder not in self._listed:
-            self._listed[folder] = by_first = {}
+            by_first = self._listed.setdefault(folder, {})
             with suppress(OSError):
                 for name in sorted(os.listdir(folder)):  # noqa: PTH208
                     if name.endswith(_ENDINGS) and not name.startswith("."):

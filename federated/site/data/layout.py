@@ -141,9 +141,11 @@ class Layout:
                 array = array.with_rows(self._atlas.n_regions)
             gaps, array = (0,) * array.margin, array.without_margin()
             array = Array(array.values.T, array.indexes, array.headers, t_r=array.t_r, blank_rows=gaps)
-        elif array.margin and array.values.shape[1] != self.usual.width:
-            array = array.without_margin()
-        return _with_skipped_volumes(array), by_others
+        return _with_skipped_volumes(self.trimmed(array)), by_others
+
+    def trimmed(self, array: Array) -> Array:
+        """Empty columns at the left are missing values only if the file then has the site's usual width."""
+        return array.without_margin() if array.margin and array.values.shape[1] != self.usual.width else array
 
     def _wrong_either_way(self, array: Array, path: Path) -> Axis:
         """Any axis, if `regions.arrange` is going to refuse the file's size."""

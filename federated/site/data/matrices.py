@@ -126,7 +126,7 @@ def _symmetric(values: Matrix, path: Path) -> Matrix:
 
 
 def _are_counts(values: Matrix) -> bool:
-    return np.count_nonzero(values) > 2 and bool((values == np.rint(values)).all())
+    return bool(np.count_nonzero(values) > 2 and (values == np.rint(values)).all())
 
 
 def not_correlations(values: Matrix, diagonal: Matrix) -> str:

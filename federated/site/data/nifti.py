@@ -99,6 +99,9 @@ def _damage_reported(path: Path) -> Iterator[None]:
 
 def _open(path: Path) -> Any:
     image = nibabel.load(path)
+    if isinstance(image, nibabel.Cifti2Image):
+        cause = "A CIFTI file's name does not say what it holds. End it in .dtseries.nii or .ptseries.nii."
+        raise fault(path, cause)
     if not isinstance(image, nibabel.Nifti1Image):
         raise ImageFileError("not a .nii or .nii.gz volume")
     shape = image.shape

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -131,7 +132,7 @@ def _parse(lines: list[bytes], separator: bytes) -> NDArray[np.float64]:
 def _from_json(block: bytearray) -> NDArray[np.float64]:
     """simdjson is the quicker, except on numbers of 19 digits or more, where it takes seven times as long."""
     is_long = _LONG_NUMBER.search(block, 0, 200)
-    rows = orjson.loads(block) if is_long else _own.parser.parse(block)
+    rows: Any = orjson.loads(block) if is_long else _own.parser.parse(block)
     try:
         (width,) = set(map(len, rows))  # or a ValueError
         if is_long:

@@ -173,7 +173,7 @@ def _check_no_contradiction(names: Names, atlas: Atlas) -> None:
     if atlas.centres is not None:
         sides = np.array([sum({_SIDES.get(word, 0) for word in _words(name)}) for name in names])
         agree = sides * np.sign(atlas.centres[:, 0]) * (np.abs(atlas.centres[:, 0]) > _MIDLINE)
-        if 4 * np.count_nonzero(agree < 0) > max(4, np.count_nonzero(agree)):
+        if np.count_nonzero(agree < 0) > max(1.0, float(np.count_nonzero(agree)) / 4):
             i = int(agree.argmin())
             raise _Misfit(
                 "A file's names put regions in the other hemisphere than the atlas does. Give the atlas that "

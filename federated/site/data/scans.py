@@ -167,7 +167,7 @@ class Extractor:
         return array.values[:0] if cleaned is None else cleaned
 
     def _vector(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
-        array = self._array(files[0]).without_margin()
+        array = self._layout.trimmed(self._array(files[0]))
         if len(files) > 1 or min(array.values.shape) > 1:
             cause = (
                 "Features need one file for each subject, with one row or column. Check `files` and `kind`."
