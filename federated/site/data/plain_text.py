@@ -28,6 +28,7 @@ _LARGEST = 32 << 20  # bytes; the parser needs several times as much
 _LONGEST = 100_000  # lines
 _HEAD = 8  # lines
 _LONG_NUMBER = re.compile(rb"[1-9][\d.]{19}")  # as numpy.savetxt writes them
+_DAMAGE: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error)
 _MISSING = (b"n/a", b"nan", b"NaN", b"NA")
 _STAND_IN = b"9e307"  # JSON has no NaN
 
@@ -54,7 +55,7 @@ class PlainText:
                     content = file.read(limit)
             else:
                 content = path.read_bytes() if path.stat().st_size < limit else b""
-        except (OSError, EOFError, isal_zlib.error):
+        except _DAMAGE:
             return None
         lines = list(islice(io.BytesIO(content), _LONGEST))
         if len(content) == limit or len(lines) == _LONGEST:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas import Atlas
-from federated.atlas.images import is_image
+from federated.atlas.images import is_dense, is_image
 from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
 from federated.site.data import cleaning, connectomes, layout, matrices, regions
@@ -73,7 +73,8 @@ class Extractor:
     ) -> None:
         """`files` are all the site's: they show how a time series lies that does not show it itself."""
         if data.kind == "nifti" and atlas is None:
-            raise InputError('Scans need an atlas. Put atlas = "grid", or a file of your own, above [data].')
+            choice = "a .dlabel.nii file" if any(map(is_dense, files)) else '"grid", or a file of your own'
+            raise InputError(f"Scans need an atlas. Above [data], set atlas to {choice}.")
         self._data, self._atlas = data, atlas
         self._layout = layout.Layout(
             data.regions_in, atlas, data.min_volumes, partial(layout.sample, files, self._array)
