@@ -96,6 +96,7 @@ def centres(names=None, order=slice(None)):
         [f"sub-{{id}}/ses-{k}/func/sub-{{id}}_ses-{k}_task-rest_timeseries.tsv" for k in (1, 2)],
         [f"sub-{{id}}/func/sub-{{id}}_task-rest{k}_timeseries.tsv" for k in ("", "_desc-gsr")],
         [f"{k}/sub-{{id}}/func/sub-{{id}}_task-rest_timeseries.tsv" for k in ("p24", "p36")],
+        [f"sub-{{id}}/{k}/sub-{{id}}{t}_timeseries.tsv" for k, t in (("eeg", ""), ("func", "_task-rest"))],
         [f"sub-{{id}}_ses-{k}_timeseries.txt" for k in "ab"],
     ],
 )

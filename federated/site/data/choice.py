@@ -81,7 +81,8 @@ def choose(choices: list[Files], wanted: Wanted) -> Files:
     prefer(lambda each: not any(map(is_raw_bids, each.file_set.files[:1])))
     prefer(lambda each: not any(_is_made_from(each, other) for other in choices))
     if len({each.file_set.roots for each in choices}) == 1 and choices[0].file_set.roots:
-        prefer(lambda each: has(each, "task", "rest"))
+        if not any(has(each, "task", "") for each in choices):  # as a structural connectome has none
+            prefer(lambda each: has(each, "task", "rest"))
         space = _SPACE_OF_BUILT_IN if (wanted.atlas or "grid").lower() in BUILT_IN else ""
         named = re.search(r"(?:space|tpl)-([A-Za-z0-9]+)", wanted.atlas or "")
         prefer(

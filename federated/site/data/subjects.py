@@ -25,7 +25,7 @@ RUN = re.compile(r"run(id|number|no)?")
 TOKEN = re.compile(r"\d+|[^\W\d_]+|[^/]")
 _PREFIX = re.compile(r"^sub[-_]")
 _NOT_IN_BIDS = re.compile(r"(?<=[^\W_])[\W_]+(?=[^\W_])")
-_SPLITS_DIGITS = re.compile(r"\d[\W_]+\d")
+_LAST_NUMBER = re.compile(r"(.*\d)[\W_]+(\d+)")
 _MOST_ROWS_OF_ONE_ID = 1000
 
 
@@ -58,7 +58,9 @@ class Ids:
         if key in self._keys:
             return key
         # In a name, 701_1 is more likely a run of 701 than subject 7011.
-        return None if _SPLITS_DIGITS.search(key) else self._by_label.get(bids_label(key))
+        if (parts := _LAST_NUMBER.fullmatch(key)) and (len(parts[2]) < 3 or id_key(parts[1]) in self._keys):
+            return None
+        return self._by_label.get(bids_label(key))
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from tests.site_files import pearson, series
     [
         ("NDAR_INV1A", "sub-NDARINV1A"),
         ("sub-NDARINV1A", "NDAR_INV1A"),
+        ("sub-S01100", "S01_100"),
         ("002_S_0413", "sub-002S0413"),
         ("P 01.2", "P012"),
     ],
