@@ -63,7 +63,8 @@ def read_features(
         columns = _chosen(
             sources, data, {key for key in keys if PERSON.fullmatch(key) or VISIT.fullmatch(key)}
         )
-        values, faults, start = np.empty((len(subjects), len(columns)), dtype=np.float32), [], 0
+        values, start = np.empty((len(subjects), len(columns)), dtype=np.float32), 0
+        faults: list[SubjectError] = []
         for source in sources:
             own = [column.position for column in columns if column.source is source]
             faults += _fill(values[:, start : start + len(own)], source, own, subjects, data)
@@ -223,7 +224,7 @@ def _distinct(
         for other in () if column.own_name.casefold() in named else others:
             pair = values[:, [other, i]]
             telling = np.isfinite(pair).all(axis=1) & pair.any(axis=1)  # unlike measures share their zeros
-            differ = telling & ~np.isclose(*pair.T, rtol=_SAME, atol=0)
+            differ = telling & ~np.isclose(pair[:, 0], pair[:, 1], rtol=_SAME, atol=0)
             is_freesurfers = column.source.is_freesurfers and columns[other].source.is_freesurfers
             if 2 * differ.sum() < telling.sum() and (is_freesurfers or not differ.any()):
                 faults += [_disagreement(columns[other], column, subjects[j]) for j in np.flatnonzero(differ)]
