@@ -63,7 +63,7 @@ def tamed(features: np.ndarray, trains: NDArray[np.bool_], deviations: NDArray[n
     (columns,) = np.nonzero((reach > WILD * deviations) & (deviations > 0))
     if not len(columns):
         return features
-    cells, spread = np.ix_(trains, columns), deviations[columns]
+    cells, spread = (np.flatnonzero(trains)[:, None], columns), deviations[columns]
     values, features = features[cells], features.copy()
     offsets = values - (median := np.median(values, axis=0))
     drawn_in = median + np.sign(offsets) * _DRAWN_IN_TO * spread
