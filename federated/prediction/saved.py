@@ -53,7 +53,8 @@ def _model_files(model: str | Path) -> list[Path]:
     path = Path(model).expanduser()
     if path.suffix == ".npz":
         return [path]
-    found, out = results.read(path), path if path.is_dir() else path.parent
+    found = results.read(path)
+    out = results.output_folder(path, found)
     kind = SavedGp if found["model"].get("classifier") == "gp" else SiteModel
     file_name = kind.file_name(found["model"]["id"])
     if found.get("seed") is None:

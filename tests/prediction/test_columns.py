@@ -1,6 +1,7 @@
 """Tables in mixed units with a scanner, from a study file to predictions."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -127,6 +128,16 @@ def test_a_name_with_an_id_in_it_stays_at_the_site(tmp_path):
     found = run_study(write(tmp_path / "old", table), tmp_path / "results")
     assert found["cohort"]["feature_names"] is None and "p0x7" not in json.dumps(found)
     assert not SiteModel.load(next(tmp_path.rglob("mean-*.npz"))).transform.feature_names
+
+
+def test_a_model_without_names_takes_its_covariates_order_from_its_results(tmp_path):
+    out, table = tmp_path / "results", people(0, "a").drop(columns="scanner")
+    run_study(study := write(tmp_path / "old", table, ["age", "edu"]), out)
+    expected = decisions(out / "restricted" / "results.json", study)
+    model = SiteModel.load(path := next(out.rglob("weights-*.npz")))
+    replace(model, transform=replace(model.transform, coding=None)).write(path)
+    swapped = write(tmp_path / "new", table, ["edu", "age"])
+    np.testing.assert_array_equal(decisions(out, swapped), expected)
 
 
 def test_a_model_of_format_2_predicts_as_it_did(tmp_path):
