@@ -57,6 +57,7 @@ def test_a_fault_of_other_work_is_not_blamed_on_the_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_study_names_the_file_and_goes_on_once_there_is_room(disk, tmp_path, capsys):
     study = small_study(tmp_path / "data")
 

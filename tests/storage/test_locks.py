@@ -17,6 +17,7 @@ with exclusive(pathlib.Path(sys.argv[1])):
 """
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_second_study_is_refused_while_the_first_runs(tmp_path):
     study, out, refused = small_study(tmp_path / "data"), tmp_path / "out", []
     (tmp_path / "alias").symlink_to(out)

@@ -79,6 +79,7 @@ def test_a_copied_token_is_closed(tmp_path):
 
 
 @pytest.mark.parametrize(("days", "new_data", "left"), [(29, False, 3), (31, False, 0), (0, True, 1)])
+@pytest.mark.usefixtures("no_report")
 def test_a_finished_study_clears_the_checkpoints_that_are_of_no_more_use(days, new_data, left, tmp_path):
     study, out = small_study(tmp_path / "data"), tmp_path / "out"
     for folder in interrupted(study, out):

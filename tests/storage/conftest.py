@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing it takes most of a small study's time."""
+    monkeypatch.setattr("federated.study.draw_safely", lambda *_: None)
