@@ -155,22 +155,19 @@ class _Rounding:
     def of(self, results: Results, part: str) -> Results:
         """The fields that are figures of the subjects of `part`."""
         if part == "cohort":
-            return {
-                "cohort": results["cohort"]
-                | {k: self._count(n) for k, n in results["cohort"].items() if k in _COUNTS}
-            }
-        keys = (part, "estimate") if part == "cross_validation" else (part,)
-        changes = {key: self._figures(results[key], key) for key in keys if results.get(key)}
-        if confounds := results.get("confounds"):
-            own = [key for key in confounds if (key == "held_out") == (part == "held_out")]
-            if part != "leave_site_out":
-                changes["confounds"] = confounds | {key: self._figures(confounds[key]) for key in own}
-        if part == "cross_validation" and "cells" in (search := results["search"]):
-            changes["search"] = search | {"cells": list(map(self._cell, search["cells"]))}
+            counts = {key: self._count(n) for key, n in results[part].items() if key in _COUNTS}
+            return {part: results[part] | counts}
+        changes = {part: self._figures(results[part])}
+        key = "estimate" if part == "cross_validation" else part
+        if (confounds := results.get("confounds")) and key in confounds:
+            changes["confounds"] = confounds | {key: self._figures(confounds[key])}
+        if part == "cross_validation":
+            changes["estimate"] = self._figures(results["estimate"])
+            if "cells" in (search := results["search"]):
+                changes["search"] = search | {"cells": list(map(self._cell, search["cells"]))}
             if test := results.get("permutation_test"):
-                changes["permutation_test"] = test | {
-                    "within_site_auc": self._figures(test["within_site_auc"])
-                }
+                observed = self._figures(test["within_site_auc"])
+                changes["permutation_test"] = test | {"within_site_auc": observed}
         return changes
 
     def _count(self, count: int) -> int:
@@ -197,15 +194,15 @@ class _Rounding:
         if not isinstance(value, float):
             return self._count(value) if key in _COUNTS else value
         # A baseline is a count of the classes, so it is as coarse as they are.
-        subjects = self._least if "baseline" in keys else "accuracy" in keys
+        subjects = self._least if "baseline" in keys else 1 if "accuracy" in keys else 0
         return _in_steps(value, subjects / self._subjects)
 
 
 def _in_steps(value: Any, finest: float) -> Any:
     if isinstance(value, list):
         return [_in_steps(item, finest) for item in value]
-    step = next((step for step in _STEPS if step >= finest), _STEPS[-1])
     if value is None:
         return None
+    step = next((step for step in _STEPS if step >= finest), _STEPS[-1])
     rounded = round(value / step) * step
     return round(min(max(rounded, step), 1 - step) if 0 < value < 1 else rounded, 3)  # only perfect is 1

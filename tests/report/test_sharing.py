@@ -177,6 +177,21 @@ def test_the_counts_of_a_site_that_left_do_not_follow_from_two_results(tmp_path)
         sites.pop("gone", None)
 
 
+def test_no_score_of_a_withheld_study_keeps_more_than_three_decimals(results_of):
+    """Whatever fields a study has, of which any could give a denominator away."""
+    results = results_of("everything")
+    results["sites"] = [site | {"cohort": {"withheld": BY_POLICY}} for site in results["sites"]]
+    shared = shareable(results)
+    scores = {
+        key: value for key, value in shared.items() if key not in ("model", "search", "permutation_test")
+    }
+    cells = [[cell["accuracy"], cell["within_site_auc"]] for cell in shared["search"]["cells"]]
+    assert re.findall(r"\d\.\d{4,}", json.dumps([scores, cells])) == []
+    assert shared["estimate"]["within_site_auc"] == pytest.approx(
+        results["estimate"]["within_site_auc"], abs=1e-3
+    )
+
+
 def test_a_site_that_withholds_only_its_scores_is_shielded_too(results_of, tmp_path):
     results = results_of("sparse")
     results["sites"][0]["cross_validation"] = {"withheld": "fewer than 5 right or wrong answers in a class"}
