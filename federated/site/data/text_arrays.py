@@ -247,6 +247,9 @@ def _parted(
     headers = [
         tuple(row[-width:]) for row in above if 0 <= len(row) - width <= len(indexes) + (row[:1] == [""])
     ]
+    if headers and width > 2 and len(values) > 3 * _FEW and _is_numbering(values[:, ::-1].T, ()):
+        indexes.append(tuple(_as_names(values[:, -1])))  # such as the time, added as a last column
+        values, headers = values[:, :-1], [header[:-1] for header in headers]
     return Array(values[:, left:], _telling(headers), _telling(indexes)), top
 
 

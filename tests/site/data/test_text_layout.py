@@ -43,8 +43,9 @@ def load(folder, content, atlas=ATLAS, name="1.txt", **changes):
         text(NAMES, *(["", *row] for row in X)),
         text(["A title"], ["", *NAMES], *(["", *row] for row in X), separator=";"),
         text(*(["", name, *row] for name, row in zip(NAMES, X.T, strict=True))),
+        text([*NAMES, "time"], *([*row, 2.0 * t] for t, row in enumerate(X))),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_names_numbers_and_margins_are_not_data(folder, content, atlas):
     np.testing.assert_allclose(load(folder, content, atlas), pearson(X), atol=1e-6)
