@@ -40,6 +40,9 @@ class Scales(NamedTuple):
     log_odds: Floats  # of a case among the training subjects
     has_both: NDArray[np.bool_]  # classes among them
 
+    def of_fits(self, fits: int | NDArray[np.intp]) -> "Scales":
+        return self._make(part[fits] for part in self)
+
     @property
     def threshold(self) -> Floats:
         """A fit that has nothing to tell the classes by keeps its own."""
@@ -66,7 +69,7 @@ def moments(decisions: Floats, trains: NDArray[np.bool_], is_case: NDArray[np.bo
 def scales(moments: Floats) -> Scales:
     """From ... × fits × moments. A fit's classes are as far apart as the *other* fits found theirs."""
     counts, sums, mean, deviation = _standardised(moments)
-    (controls, cases), has_both = counts[:2], (counts[:2] > 0.5).all(axis=0)
+    (controls, cases), has_both = counts[:2], np.minimum(*counts[:2]) > 0.5
     left_out = (part[2:] * (has_both & (deviation > 0)) for part in (counts, sums))
     counts, sums = (part.sum(axis=-1, keepdims=True) - part for part in left_out)
     control, case = sums / np.maximum(counts, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from federated.maths.calibration import Floats, Scales, bulk, moments, scales, slope_sums
+from federated.maths.calibration import Floats, bulk, moments, scales, slope_sums
 from federated.protocol.arrays import unpack
 from federated.protocol.calibration_pb2 import CalibrationRequest, MomentsRequest
 from federated.site.evaluation import Evaluation
@@ -25,13 +25,13 @@ def calibrate(request: CalibrationRequest, evaluation: Evaluation, fits: Fits) -
     if not request.HasField("cell"):
         search.thresholds = found.threshold
         return []
-    final = Scales(*(part[-1] for part in found))
+    final = found.of_fits(-1)
     threshold = float(final.threshold) * request.threshold
     place = (float(final.midpoint) - threshold, float(final.deviation), float(final.log_odds))
     fits.calibrate(threshold, place if final.has_both else None)
     if not request.probabilities:
         return []
-    tested = Scales(*(part[search.outer.folds] for part in found))
+    tested = found.of_fits(search.outer.folds)
     rows = tested.has_both & (tested.deviation > 0)
     standardised = (search.clipped(request.cell) - tested.midpoint)[rows] / tested.deviation[rows]
     return [
