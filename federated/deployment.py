@@ -20,6 +20,7 @@ from federated.progress import Progress
 from federated.settings.study import StudySettings
 from federated.site.policy import Policy
 from federated.site.setup import Files, SiteSetup
+from federated.site.shared_people import match_samples
 from federated.site.simulated import check_no_scan_is_shared, split_into_sites
 from federated.storage import private_folder
 from federated.storage.locks import exclusive
@@ -36,6 +37,7 @@ class Deployment:
     description: dict[str, Any]  # for results.json
     groups: Sequence[tuple[str, str]] = ()  # each subject's group and site
     folders: Mapping[str, Path] = field(default_factory=dict)
+    scores: bool = False  # whether anybody is to be scored
     _opened: float | None = None  # when the data had first been read
 
     def check_model(self, model: Model | GpModel) -> None:
@@ -45,6 +47,7 @@ class Deployment:
     def open(self, progress: Progress) -> Cohorts:
         progress("Reading the sites' data", 0, 1)
         cohorts = open_cohorts(self.federation)
+        match_samples(self.folders.values(), self.description["seed"], wanted=self.scores)
         check_no_scan_is_shared(self.folders)
         progress("Reading the sites' data", 1, 1)
         self._opened = self._opened or time.perf_counter()
@@ -118,7 +121,9 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
         "privacy": privacy.model_dump(),
     }
     with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
-        yield Deployment(federation, atlas, description, groups, folders)
+        yield Deployment(
+            federation, atlas, description, groups, folders, bool(study.validation.folds or data.held_out)
+        )
 
 
 @contextmanager

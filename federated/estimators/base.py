@@ -30,7 +30,7 @@ from federated.estimators.inputs import (
     weight_of_classes,
 )
 from federated.estimators.sites import NEW_SITE, locate, no_sites
-from federated.estimators.training import Trained, cohort_of, train_sites, with_repeats_across_sites
+from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.maths.adaptation import PULL, adapt
 from federated.maths.decisions import decisions
 from federated.maths.model import Model
@@ -38,6 +38,7 @@ from federated.maths.preparation import Preparation
 from federated.maths.transform import Rows
 from federated.results import atlas_fields
 from federated.site.setup import ONLY_SITE
+from federated.site.shared_people import shared_codes
 
 AtlasSpec = str | Path | ArrayLike | None
 
@@ -257,7 +258,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         if preparation or preparation.rescale or plan.folds:
             assert_all_finite(features, input_name="X")
         if model.has_mean and plan.folds and len(names) > 1:
-            group_of = with_repeats_across_sites(features, signs, site_of, group_of, seed)
+            group_of = shared_codes(features, signs, site_of, group_of, seed)
         cohorts = {
             str(name): cohort_of(np.flatnonzero(site_of == k), given, signs, group_of)
             for k, name in enumerate(names)

@@ -21,7 +21,6 @@ from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
 from federated.site.cohort import Cohort
 from federated.site.policy import Policy
-from federated.site.repeats import Codes, at_several_sites, find_repeats, merged
 from federated.site.setup import SiteSetup
 from federated.site.weights import released_transform
 
@@ -43,22 +42,6 @@ def cohort_of(
 ) -> Cohort:
     ids, own_groups = tuple(map(str, rows.tolist())), None if groups is None else groups[rows]
     return Cohort(ids=ids, labels=signs[rows], groups=own_groups, **vars(given.take(rows)))
-
-
-def with_repeats_across_sites(
-    features: np.ndarray, signs: NDArray[np.int8], sites: Codes, groups: Codes | None, seed: int
-) -> Codes | None:
-    """`groups`, in which someone who was scanned at several sites has a negative code: see `draw_folds`."""
-    repeats = find_repeats(features, sites)
-    if not at_several_sites(repeats, sites).any():
-        return groups
-    groups = repeats if groups is None else merged(groups, repeats)
-    shared = at_several_sites(groups, sites)
-    _, first, places = np.unique(groups[shared], return_index=True, return_inverse=True)
-    # Neighbouring codes go to different folds, so this order stratifies them.
-    order = np.lexsort((np.random.default_rng(abs(seed)).random(len(first)), signs[shared][first]))
-    groups[shared] = -1 - np.argsort(order)[places]
-    return groups
 
 
 def train_sites(

@@ -21,7 +21,7 @@ def draw_folds(
 ) -> NDArray[np.intp]:
     """A group with a negative code is at other sites too, so its fold follows from the code alone.
 
-    Only an estimator, which holds every site's rows, gives such codes.
+    Only a simulation has such codes: see shared_people.py.
     """
     folds, own = np.empty_like(groups), groups >= 0
     folds[own] = stratified_folds(is_case[own], groups[own], n_folds, generator(secret, purpose))

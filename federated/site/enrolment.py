@@ -13,8 +13,10 @@ from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
+from federated.site.grouping import Grouping
 from federated.site.pinned import PinnedTotals
 from federated.site.setup import SiteSetup
+from federated.site.shared_people import leave_sample
 from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
 
 
@@ -42,7 +44,9 @@ class Enrolment:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return Evaluation(self.cohort, self._setup.policy.min_count, self._setup.secret)
+        setup = self._setup
+        grouping = Grouping(self.cohort, setup.folder, setup.policy.simulated)
+        return Evaluation(self.cohort, setup.policy.min_count, setup.secret, grouping)
 
     def screening_sums(self) -> np.ndarray:
         source = self._setup.source
@@ -72,6 +76,8 @@ class Enrolment:
                 f"site out, or lower {'min_cohort' if policy.min_cohort > policy.min_count else 'min_count'} "
                 "under [privacy]. `federated check` shows who is out and why."
             )
+        if policy.simulated and self._setup.folder and not isinstance(self._setup.source, Cohort):
+            leave_sample(self._setup.folder, self.cohort, self.evaluation.trains)
         self.is_open = True
         return np.array(self._counts(), dtype=np.int64)
 

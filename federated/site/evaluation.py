@@ -1,7 +1,6 @@
 """A site's answers to the requests in scoring.proto."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from federated.protocol.envelope_pb2 import Release
 from federated.protocol.layout import FINAL, Layout
 from federated.site.cohort import Cohort
 from federated.site.draws import bootstrap, draw_folds, generator
-from federated.site.repeats import find_repeats, merged
+from federated.site.grouping import Grouping
 from federated.site.scoring import Predictions
 from federated.site.search import Search
 
@@ -22,33 +21,29 @@ from federated.site.search import Search
 class Evaluation:
     """Knows which subjects train in each split, and holds the predictions for the others."""
 
-    def __init__(self, cohort: Cohort, min_count: int, secret: bytes) -> None:
+    def __init__(
+        self, cohort: Cohort, min_count: int, secret: bytes, grouping: Grouping | None = None
+    ) -> None:
         subjects, self._n_features = cohort.features.shape
         self.trains = np.ones(subjects, dtype=bool) if cohort.held_out is None else ~cohort.held_out
         self.search: Search | None = None
         self._is_case = cohort.labels > 0
-        self._features = cohort.features
-        self._given_groups = np.arange(subjects) if cohort.groups is None else cohort.groups
+        self.grouping = grouping or Grouping(cohort)
         self._min_count = min_count
         self._secret = secret
         self._final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
         self._baselines: dict[str, list[Terms]] = {}
 
-    @cached_property
+    @property
     def _groups(self) -> NDArray[np.intp]:
-        """With repeat scans joined. A study that scores nobody never looks for them."""
-        return merged(self._given_groups, self._repeats)
-
-    @cached_property
-    def _repeats(self) -> NDArray[np.intp]:
-        return find_repeats(self._features)
+        return self.grouping.codes
 
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
         layout = Layout(request.folds, request.cells, request.nested, request.permutations)
         is_case, groups = self._is_case[self.trains], self._groups[self.trains]
         self.search = Search(
-            layout, is_case, groups, self._n_features, self._secret, self._given_groups[self.trains]
+            layout, is_case, groups, self._n_features, self._secret, self.grouping.given[self.trains]
         )
         return [np.array([self.search.outer.has_auc()], dtype=np.int64)]
 
@@ -145,8 +140,7 @@ class Evaluation:
         if everyone is None:
             raise RuntimeError("There is no model to score yet.")
         # Someone who trained the model is no test of it, whichever of their scans is held out.
-        is_new = ~np.isin(self._repeats, self._repeats[self.trains])
-        (rows,) = np.nonzero(self.trains if which.as_new_site else is_new)
+        (rows,) = np.nonzero(self.trains if which.as_new_site else self.grouping.unseen(self.trains))
         if len(rows) < self._min_count:
             # Out of the sums too: a total less the other sites' figures would give these few away.
             rows = rows[:0]

@@ -38,7 +38,7 @@ class Fits:
         whole = np.append(solution.weights, solution.intercept) if key == FINAL else np.zeros(0)
         kept = [np.packbits(solution.weights != 0), solution.decision, whole]
         if self._checkpoints:
-            self._checkpoints.save(f"{self._stage}_{key}", [np.array([self._attempt]), *kept])
+            self._checkpoints.save(self._name(key), [np.array([self._attempt]), *kept])
         self._take(key, *kept)
 
     def calibrate(self, threshold: float, place: tuple[float, float, float] | None) -> None:
@@ -69,7 +69,7 @@ class Fits:
         self._stage, self._attempt = request.stage, request.attempt
         held = np.zeros(len(request.keys), dtype=np.int32)
         for i, (key, attempt) in enumerate(zip(request.keys, request.attempts, strict=True)):
-            record = self._checkpoints and self._checkpoints.load(f"{self._stage}_{key}")
+            record = self._checkpoints and self._checkpoints.load(self._name(key))
             if record and record[0].item() == attempt:
                 self._take(key, *record[1:])
                 held[i] = 1
@@ -81,6 +81,10 @@ class Fits:
             checkpoints.discard()
             discard_checkpoints(self._folder, self._is_of_other_data)
         self._checkpoints = None
+
+    def _name(self, key: int) -> str:
+        """Repeat scans decide the folds too, and another site's can change while these data stay."""
+        return f"{self._stage}_{key}{'' if key == FINAL else self._evaluation.grouping.digest}"
 
     def _is_of_other_data(self, study: Path) -> bool:
         noted = Checkpoints(study.parents[1], study.name).load(_BASIS)

@@ -54,12 +54,6 @@ def merged(codes: Codes, others: Codes) -> Codes:
     return _linked(codes, links[links[:, 0] != links[:, 1]])
 
 
-def at_several_sites(codes: Codes, sites: Codes) -> NDArray[np.bool_]:
-    """For each row, whether its set has a row at another site."""
-    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-    return np.isin(codes, codes[sites != sites[first[places]]])
-
-
 def _linked(codes: Codes, links: NDArray[np.intp]) -> Codes:
     codes = codes.copy()
     for link in links:

@@ -8,11 +8,14 @@ import pytest
 
 from federated import MultisiteSVC, MultisiteSVCCV, run_study
 from federated.protocol.layout import FINAL, Layout
+from federated.protocol.recovery_pb2 import RecallRequest
 from federated.protocol.scoring_pb2 import Predictions, SearchRequest
 from federated.simulation import simulate
 from federated.site.cohort import Cohort
 from federated.site.evaluation import Evaluation
+from federated.site.fits import Fits
 from federated.site.repeats import find_repeats, merged
+from federated.site.solver import Solution
 
 
 def scans(counts, reliability, columns=435, seed=0):
@@ -173,20 +176,60 @@ def test_a_site_with_fewer_people_than_folds_takes_part(nested):
 
 
 def test_a_single_fit_looks_for_no_repeats(monkeypatch):
-    for module in ("site.evaluation", "estimators.training"):
+    for module in ("site.grouping", "site.shared_people"):
         monkeypatch.setattr(f"federated.{module}.find_repeats", lambda *_: pytest.fail("it looked"))
     features, person = scans([2] * 10, 1)
     assert MultisiteSVC(coupling="shared").fit(features, person % 2, sites=np.arange(20) % 2).coef_.any()
 
 
+def study_of(folder, features, model, data="", **columns):
+    pd.DataFrame(features).add_prefix("f").assign(**columns).to_csv(folder / "table.csv", index_label="id")
+    data += '\nsubjects = "table.csv"\nid = "id"\nsite = "site"\nlabel = "dx"\ncase = [1]\ncontrol = [0]'
+    (folder / "study.toml").write_text(
+        f'[data]\n{data}\nkind = "features"\ncolumns = ["f*"]\n[model]\n{model}'
+    )
+    return run_study(folder / "study.toml", out=folder / "results", engine="local")
+
+
+def listed(folder):
+    return pd.concat(map(pd.read_csv, (folder / "results" / "sites").glob("*/repeats.csv")))
+
+
 @pytest.mark.parametrize("model", ["lam = 0.001\ngamma = 0.1", 'classifier = "gp"'])
 def test_a_study_of_noise_scores_at_chance_though_no_column_tells_of_the_repeats(model, tmp_path):
     features, person = scans([2] * 120, 0.8, 200)
-    table = pd.DataFrame(features).add_prefix("f").assign(dx=person % 2, site=person // 2 % 2)
-    table.to_csv(tmp_path / "table.csv", index_label="id")
-    data = 'subjects = "table.csv"\nid = "id"\nsite = "site"\nlabel = "dx"\ncase = [1]\ncontrol = [0]'
-    (tmp_path / "study.toml").write_text(
-        f'[data]\n{data}\nkind = "features"\ncolumns = ["f*"]\n[model]\n{model}'
-    )
-    results = run_study(tmp_path / "study.toml", out=tmp_path / "results", engine="local")
+    results = study_of(tmp_path, features, model, dx=person % 2, site=person // 2 % 2)
     assert results["estimate"]["within_site_auc"]["value"] == pytest.approx(0.5, abs=0.12)
+    found = listed(tmp_path).sort_values("id").person.to_numpy()
+    np.testing.assert_array_equal(together(found), together(person))
+
+
+def test_a_study_follows_people_across_its_simulated_sites(tmp_path):
+    features, person = scans([2] * 140 + [1] * 20, 0.8, 300)
+    is_first = np.isin(np.arange(300), np.unique(person, return_index=True)[1])
+    tested = (is_first & (person < 20)) | (person >= 140)
+    model, data = 'coupling = "pooled"\nlam = 0.001\ngamma = 0.1', "held_out = { test = 1 }"
+    results = study_of(tmp_path, features, model, data, dx=person % 2, site=1 * is_first, test=1 * tested)
+    assert results["estimate"]["within_site_auc"]["value"] == pytest.approx(0.5, abs=0.12)
+    assert results["held_out"]["subjects"] == 20
+    assert (
+        listed(tmp_path).groupby("person").id.apply(lambda ids: len(set(person[ids]))).tolist() == [1] * 140
+    )
+    assert not list(tmp_path.rglob("sample*"))
+
+
+def test_fits_to_other_folds_are_not_taken_from_checkpoints(tmp_path, monkeypatch):
+    cohort = cohort_of(*scans([2] * 10, 1))
+
+    def recall():
+        evaluation = Evaluation(cohort, 1, b"")
+        evaluation.start_search(SearchRequest(folds=2, cells=1))
+        fits = Fits(cohort, evaluation, tmp_path, b"")
+        (held,) = fits.recall(RecallRequest(study="s", stage="search", attempt=1, keys=[1], attempts=[1]))
+        fits.keep(1, Solution(np.ones(435), 0.0, np.arange(20.0)))
+        return held
+
+    with monkeypatch.context() as blind:
+        blind.setattr("federated.site.grouping.find_repeats", lambda features: np.arange(len(features)))
+        assert [recall(), recall()] == [0, 1]
+    assert [recall(), recall()] == [0, 1]
