@@ -13,6 +13,7 @@ from benchmarks import (
     peers,
     pull,
     scaling,
+    validity,
 )
 from benchmarks.setting import Setting, warm_up
 from federated.engines.cores import available_cores
@@ -41,6 +42,9 @@ PARTS = {
         accuracy.left_out_sites,
         accuracy.shuffled_labels,
         accuracy.planted_edges,
+        validity.intervals,
+        validity.thresholds,
+        validity.abide_calibration,
         features.adaptation,
     )
 }

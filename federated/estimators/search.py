@@ -16,6 +16,9 @@ from federated.estimators.columns import Column
 class MultisiteSVCCV(MultisiteClassifier):
     """`MultisiteSVC` with its strengths chosen by cross-validation inside each site, then refitted.
 
+    The out-of-fold decisions also set `intercept_`, so that `predict` weighs the two classes equally, and
+    calibrate `predict_proba`.
+
     Parameters
     ----------
     lam, gamma, mu : float, list of floats or None
