@@ -298,7 +298,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         return {n: None if (given := getattr(self, n)) is None else strengths(given, n) for n in names}
 
     def _preparation(self) -> Preparation:
-        steps = {step: bool(getattr(self, step)) for step in _STEPS}
+        steps: dict[str, Any] = {step: bool(getattr(self, step)) for step in _STEPS}
         return Preparation(
             **steps, shrinkage=self.shrinkage, rescale=bool(self.rescale) and self.atlas is None
         )
