@@ -146,7 +146,7 @@ def _fit(folder: Path, model: str, ids: np.ndarray, centres: np.ndarray) -> list
 
 
 def membership(setting: Setting) -> None:
-    """A test of who trained, on ABIDE's shareable and restricted results; two minutes, or ten in full"""
+    """A test of who trained, on ABIDE's shareable and restricted results; one random half, or five in full"""
     if not REAL.exists():
         return
     data, seeds = Data.real("abide"), range(5 if setting.full else 1)
