@@ -79,7 +79,10 @@ def score_notes(results: Results) -> Iterator[str]:
         figures = results[part]
         is_exact = part == "held_out" and "cohort" not in rounded
         if is_exact and (unscored := results["cohort"]["held_out"] - figures["subjects"]):
-            yield f"Held-out subjects not scored, since their site has too few to report on: {unscored:,}."
+            yield (
+                "Held-out scans not scored, since their site has too few to report on or they repeat someone "
+                f"who trained: {unscored:,}."
+            )
         if 0 < figures["subjects_in_auc"] < figures["subjects"]:
             share = f"{figures['subjects_in_auc']:,} of {figures['subjects']:,}"
             yield f"The {parts[part]} within-site AUC rests on {share} subjects."
