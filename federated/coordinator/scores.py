@@ -1,6 +1,5 @@
 """From the sites' counts to the figures that are reported."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.federation import Federation
-from federated.maths.intervals import Spread, difference
+from federated.maths.intervals import Spread, difference, noise_share
 from federated.maths.scores import auc_from_counts, binomial_p, roc_from_counts
 from federated.protocol.arrays import unpack
 from federated.protocol.counts import TallyCounts
@@ -18,7 +17,6 @@ from federated.protocol.scoring_pb2 import IntervalRequest, Predictions, TallyRe
 RESAMPLES = 1000
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
 SCORES = ("within_site_auc", "accuracy")
-_SHARED_ERROR = 0.75
 
 Figures = dict[str, Any]
 
@@ -54,24 +52,19 @@ def intervals(
     values: Figures,
     baseline: Figures | None = None,
     folds: int = 0,
+    uncorrected: Figures | None = None,
 ) -> dict[str, Figures]:
     """Around these `values` of the within-site AUC and of accuracy, and around the lead over a `baseline`."""
     totals, (left_out, trained) = federation.total(Request(interval=request))
-    # The share of the fits' separation that is noise learnt from their training subjects. Those are scored
-    # in their turn, by fits that learnt from these, so the two errors go together.
-    noise = 1 - float(np.clip(left_out / trained, 0, 1)) if trained > 0 else 1.0
     is_held_out = not (request.cells or request.predictions.as_new_site)
-    inflation = 1.0 if is_held_out else 1 + _SHARED_ERROR * noise
-    # The final model averages that noise over more subjects than a fold's fit did.
-    gain = math.sqrt(1 + noise / (folds - 1)) if folds else 1.0
+    noise = 0.0 if is_held_out else noise_share(left_out, trained)
     found: dict[str, Figures] = {}
     for name, classes, sums in zip(SCORES, (2, 1), totals, strict=True):
         if (value := values[name]) is None:
             found[name] = dict.fromkeys(("value", "low", "high"))
             continue
-        spread = Spread.of(sums, classes)
-        low, high = spread.interval(value, inflation, gain)
-        found[name] = {"value": value, "low": low, "high": high}
+        spread, correction = Spread.of(sums, classes), (uncorrected or values)[name] - value
+        found[name] = spread.estimate(value, noise, folds, correction)
         if name == "within_site_auc" and baseline and baseline[name]["value"] is not None:
             found["lead"] = difference(found[name], baseline[name], spread.correlation)
     return found

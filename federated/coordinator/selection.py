@@ -182,17 +182,17 @@ def estimate(
     federation: Federation, plan: Plan, predictions: Predictions, overall: Figures, baseline: Figures | None
 ) -> dict[str, Any]:
     """`baseline` is the estimate of the covariates alone, if the study has them."""
-    request = IntervalRequest(is_baseline=plan.preparation.covariates_only)
+    request, values = IntervalRequest(is_baseline=plan.preparation.covariates_only), overall
     if plan.layout.cells > 1 and not plan.nested:
         # Bootstrap bias correction: choose again on each resample, and score on those it left out.
         method = "bias_corrected"
         request.cells[:] = _Grid.ask(federation, GridRequest(resamples=RESAMPLES)).winners(plan)
         asked = Request(resample=ResampleRequest(cell_of_resample=request.cells))
         defined = (row[~np.isnan(row)] for row in weighted_means(*federation.total(asked)))
-        overall = {
+        values = {
             name: float(row.mean()) if row.size else None for name, row in zip(SCORES, defined, strict=True)
         }
     else:  # no choice has seen these predictions, so they need no correction
         method = "nested" if plan.nested else "single_model"
         request.MergeFrom(IntervalRequest(predictions=predictions, cells=predictions.cell_of_fold))
-    return {"method": method, **intervals(federation, request, overall, baseline, plan.folds)}
+    return {"method": method, **intervals(federation, request, values, baseline, plan.folds, overall)}

@@ -107,8 +107,8 @@ def slope_sums(standardised: Floats, log_odds: Floats, is_case: NDArray[np.bool_
 
 
 def likeliest_slope(sums: Floats) -> float:
-    """Logistic regression with Platt's targets, which keep the slope finite when the classes separate."""
+    """Logistic regression with half a subject of each class relabelled, so that the slope stays finite."""
     controls, cases, of_controls, of_cases = sums[:4]
-    observed = of_controls / (controls + 2) + of_cases * (cases + 1) / (cases + 2)
+    observed = of_controls * 0.5 / (controls + 1) + of_cases * (cases + 0.5) / (cases + 1)
     expected = np.maximum.accumulate(sums[4:])  # which rises with the slope, but for rounding
     return float(np.interp(observed, expected, SLOPES)) if observed > expected[0] else float(SLOPES[0])

@@ -13,6 +13,11 @@ _SCORES = np.linspace(0, 1, 20_001)
 _DIGITS = 5  # which the order of adding up the sites does not change
 _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
 
+# Each matters only as far as the fits learn noise. The values were chosen on simulations.
+_OVERLAP, _OVERLAP_OF_FEW = 0.8, 90  # subjects who are scored also train the fits that score the others
+_OPTIMISM = 1.5  # for the same reason, the bootstrap corrects too little
+_LEARNING = 1.25  # the final model averages the noise over more subjects than a fold's fit did
+
 Estimate = dict[str, float]  # its `value`, and the `low` and `high` ends of its interval
 
 
@@ -69,6 +74,7 @@ class Spread(NamedTuple):
 
     binomial: float
     ranked: float
+    subjects: float  # in its sites' weights
     correlation: float  # of its error with the baseline's
 
     @classmethod
@@ -78,26 +84,36 @@ class Spread(NamedTuple):
         residuals = np.array([[1, 0, -own / weight], [0, 1, -other / weight], [0, 0, math.sqrt(_TINY)]])
         single, grouped = residuals @ totals[6:].reshape(2, 3, 3) @ residuals.T
         design_effect = (grouped[0, 0] + grouped[2, 2]) / (single[0, 0] + single[2, 2])
-        expected = cls(binomial + twice, ranked, 0).variance(own / weight)
+        expected = cls(binomial + twice, ranked, weight, 0).variance(own / weight)
         # The residuals of a few subjects are a poor guide, and the formula's is only a model: go halfway.
         dispersion = (1 + (single[0, 0] + single[2, 2]) / (expected + single[2, 2])) / 2
         scale = design_effect * dispersion * (classes / weight) ** 2
         correlation = grouped[0, 1] / math.sqrt(np.prod(grouped.diagonal()[:2] + grouped[2, 2]))
-        return cls(scale * binomial, scale * ranked, float(correlation))
+        return cls(scale * binomial, scale * ranked, weight / classes, float(correlation))
 
     def variance(self, score: float | NDArray[np.float64]) -> NDArray[np.float64]:
         ties = (1 - score) / (2 - score) + score / (1 + score)
         return np.asarray(score * (1 - score) * (self.binomial + self.ranked * ties))
 
-    def interval(self, score: float, inflation: float = 1.0, gain: float = 1.0) -> tuple[float, float]:
+    def estimate(self, score: float, noise: float = 0.0, folds: int = 0, correction: float = 0.0) -> Estimate:
         """The true scores from which this one is within 1.96 standard errors, as in Wilson's interval.
 
-        The upper end allows for a model that puts the classes `gain` times as far apart.
+        A held-out score needs no more. A cross-validated one gives its `noise_share`, its number of `folds`,
+        and the `correction` that was taken off it for the choice of a model.
         """
-        near = _SCORES[(score - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
-        better = _NORMAL.cdf(gain * _NORMAL.inv_cdf(score)) if 0.5 < score < 1 else score
-        high = near.max(initial=score) + round(better - score, _DIGITS)
-        return float(near.min(initial=score)), min(float(high), 1.0)
+        inflation = 1 + math.sqrt(noise) * (_OVERLAP + _OVERLAP_OF_FEW / self.subjects)
+        centre = max(score - _OPTIMISM * noise**2 * max(correction, 0), 0)
+        near = _SCORES[(centre - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
+        low, high = float(near.min(initial=score)), float(near.max(initial=score))
+        if folds and 0.5 < centre < 1:
+            gain = (folds / (folds - 1)) ** (_LEARNING * noise)  # in the distance between the classes
+            high += round(_NORMAL.cdf(gain * _NORMAL.inv_cdf(centre)) - centre, _DIGITS)
+        return {"value": score, "low": low, "high": min(high, 1.0)}
+
+
+def noise_share(left_out: float, trained: float) -> float:
+    """How much of the distance between the classes in training is not there among the subjects left out."""
+    return 1 - min(max(left_out / trained, 0.0), 1.0) if trained > 0 else 1.0
 
 
 def difference(first: Estimate, second: Estimate, correlation: float) -> Estimate:

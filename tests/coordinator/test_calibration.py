@@ -103,7 +103,7 @@ def test_the_slope_is_that_of_logistic_regression():
 def test_classes_that_separate_get_a_finite_slope():
     is_case = np.arange(20) < 10
     slope = likeliest_slope(slope_sums(2.0 * is_case - 1, np.zeros(20), is_case))
-    assert expit(slope) == pytest.approx(11 / 12, abs=0.002)
+    assert expit(slope) == pytest.approx(10.5 / 11, abs=0.002)
 
 
 @pytest.mark.parametrize("coupling", ["multitask", "pooled", "shared"])

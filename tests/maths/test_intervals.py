@@ -14,9 +14,7 @@ def estimate(decisions, is_case, groups=None, baseline=None):
         for values in (decisions, decisions if baseline is None else baseline)
     )
     spread = Spread.of(sums(own, other, np.arange(len(folds)) if groups is None else groups), classes=2)
-    value = np.average(own.values, weights=own.weights)
-    low, high = spread.interval(value)
-    return {"value": value, "low": low, "high": high}, spread.correlation
+    return spread.estimate(np.average(own.values, weights=own.weights)), spread.correlation
 
 
 @pytest.mark.parametrize(("right", "subjects"), [(0, 12), (7, 12), (12, 12), (640, 1000)])
@@ -24,8 +22,10 @@ def estimate(decisions, is_case, groups=None, baseline=None):
 def test_accuracy_gets_wilsons_interval_of_the_people_and_not_of_their_scans(right, subjects, scans):
     people = np.repeat(np.arange(subjects), scans)
     terms = accuracy_terms((people < right).astype(float))
-    found = Spread.of(sums(terms, terms, people), classes=1).interval(right / subjects)
-    assert found == pytest.approx(tuple(binomtest(right, subjects).proportion_ci(method="wilson")), abs=1e-4)
+    found = Spread.of(sums(terms, terms, people), classes=1).estimate(right / subjects)
+    assert (found["low"], found["high"]) == pytest.approx(
+        tuple(binomtest(right, subjects).proportion_ci(method="wilson")), abs=1e-4
+    )
 
 
 def test_the_subjects_values_add_up_to_the_auc_with_ties():
