@@ -12,6 +12,7 @@ from benchmarks import (
     network,
     peers,
     pull,
+    repeats,
     scaling,
     validity,
 )
@@ -41,6 +42,7 @@ PARTS = {
         accuracy.abide,
         accuracy.left_out_sites,
         accuracy.shuffled_labels,
+        repeats.repeat_scans,
         accuracy.planted_edges,
         validity.intervals,
         validity.thresholds,
