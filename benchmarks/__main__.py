@@ -9,6 +9,7 @@ from benchmarks import (
     deployment,
     features,
     gp,
+    membership,
     network,
     peers,
     pull,
@@ -48,6 +49,7 @@ PARTS = {
         validity.thresholds,
         validity.abide_calibration,
         features.adaptation,
+        membership.membership,
     )
 }
 

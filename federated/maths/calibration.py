@@ -41,7 +41,7 @@ class Scales(NamedTuple):
     has_both: NDArray[np.bool_]  # classes among them
 
     def of_fits(self, fits: int | NDArray[np.intp]) -> "Scales":
-        return self._make(part[fits] for part in self)
+        return Scales(self.midpoint[fits], self.deviation[fits], self.log_odds[fits], self.has_both[fits])
 
     @property
     def threshold(self) -> Floats:
@@ -69,7 +69,7 @@ def moments(decisions: Floats, trains: NDArray[np.bool_], is_case: NDArray[np.bo
 def scales(moments: Floats) -> Scales:
     """From ... × fits × moments. A fit's classes are as far apart as the *other* fits found theirs."""
     counts, sums, mean, deviation = _standardised(moments)
-    (controls, cases), has_both = counts[:2], np.minimum(*counts[:2]) > 0.5
+    (controls, cases), has_both = counts[:2], np.minimum(counts[0], counts[1]) > 0.5
     left_out = (part[2:] * (has_both & (deviation > 0)) for part in (counts, sums))
     counts, sums = (part.sum(axis=-1, keepdims=True) - part for part in left_out)
     control, case = sums / np.maximum(counts, 1)

@@ -87,6 +87,8 @@ class Spread(NamedTuple):
         expected = cls(binomial + twice, ranked, weight, 0).variance(own / weight)
         # The residuals of a few subjects are a poor guide, and the formula's is only a model: go halfway.
         dispersion = (1 + (single[0, 0] + single[2, 2]) / (expected + single[2, 2])) / 2
+        if single[0, 0] < _TINY * expected and 0 < own < weight * (1 - _TINY):
+            dispersion = 0  # a model that gives everybody one decision has an AUC of exactly 0.5
         scale = design_effect * dispersion * (classes / weight) ** 2
         correlation = grouped[0, 1] / math.sqrt(np.prod(grouped.diagonal()[:2] + grouped[2, 2]))
         return cls(scale * binomial, scale * ranked, weight / classes, float(correlation))

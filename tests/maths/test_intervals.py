@@ -51,6 +51,10 @@ def test_a_perfect_score_of_a_few_subjects_leaves_room_for_doubt():
     assert found["low"] < 0.6 and found["value"] == found["high"] == 1
 
 
+def test_a_model_that_tells_nobody_apart_leaves_none():
+    assert set(estimate(np.zeros(30), np.arange(30) < 11)[0].values()) == {0.5}
+
+
 def test_a_paired_difference_is_covered_and_far_narrower_than_an_unpaired_one():
     rng, is_case, held, ratios = np.random.default_rng(2), np.arange(200) < 80, [], []
     truth = norm.cdf(1.2 / 2**0.5) - norm.cdf(1 / 2**0.5)
