@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     accuracy,
     baseline,
+    checking,
     connectomes,
     deployment,
     features,
@@ -35,6 +36,7 @@ PARTS = {
         scaling.sizes,
         scaling.limits,
         connectomes.reading,
+        checking.checking,
         features.tangent,
         network.network,
         gp.gaussian_process,
