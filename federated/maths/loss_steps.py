@@ -38,6 +38,16 @@ def _logistic_load(margin: float, load: float, give: float) -> float:
 
 
 @kernel
+def proximal_loads(form: Form, margins: np.ndarray, gives: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """For subjects who do not affect one another. Each load stays `least` inside its range, if it can."""
+    loads, cap = np.empty_like(margins), form[1]
+    for i in range(len(loads)):
+        room = min(least[i], cap / 2)
+        loads[i] = min(max(_load(form, margins[i], 0.0, gives[i]), room), cap - room) if gives[i] else 0.0
+    return loads
+
+
+@kernel
 def dual_step(
     form: Form,
     gram: np.ndarray,

@@ -53,6 +53,16 @@ class Pairs:
             np.add.at(changes, firsts + half.runs[:, 3:], -1)
         return self.merge(counts.cumsum(axis=1))
 
+    @cached_property
+    def members(self) -> np.ndarray:
+        """In two rows: the edge at which each pair starts, and the edge at which it ends."""
+        blocks = [
+            half.edges[run[:2, None] + np.arange(run[3])]
+            for half in self.halves
+            for run in half.runs.astype(np.intp)
+        ]
+        return np.hstack([np.empty((2, 0), np.intp), *blocks])
+
     def arrange(self, values: np.ndarray) -> Halves:
         first, second = self.halves
         return gather(values, first.edges), gather(values, second.edges)

@@ -17,7 +17,7 @@ class SolverRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced", "class_weights", "uneven")
+    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced", "class_weights", "uneven", "origin", "units")
     PENALTY_FIELD_NUMBER: _ClassVar[int]
     COUPLING_FIELD_NUMBER: _ClassVar[int]
     SOLVER_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,8 @@ class Setup(_message.Message):
     BALANCED_FIELD_NUMBER: _ClassVar[int]
     CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     UNEVEN_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
     penalty: str
     coupling: str
     solver: str
@@ -48,7 +50,9 @@ class Setup(_message.Message):
     balanced: bool
     class_weights: _containers.RepeatedScalarFieldContainer[float]
     uneven: bool
-    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ..., uneven: bool = ...) -> None: ...
+    origin: _array_pb2.Array
+    units: _array_pb2.Array
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ..., uneven: bool = ..., origin: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., units: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("key", "lam", "gamma", "split", "mu")
@@ -77,7 +81,7 @@ class Round(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "metric", "assess", "iterate", "certify")
+    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "metric", "reduction", "assess", "iterate", "certify")
     LANE_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +89,7 @@ class Step(_message.Message):
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
+    REDUCTION_FIELD_NUMBER: _ClassVar[int]
     ASSESS_FIELD_NUMBER: _ClassVar[int]
     ITERATE_FIELD_NUMBER: _ClassVar[int]
     CERTIFY_FIELD_NUMBER: _ClassVar[int]
@@ -95,10 +100,11 @@ class Step(_message.Message):
     answer: _array_pb2.Array
     intercept: float
     metric: Metric
+    reduction: Reduction
     assess: bool
     iterate: Iterate
     certify: Certify
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("task", "growth", "subjects", "mean_square", "mean")
@@ -123,6 +129,20 @@ class Metric(_message.Message):
     levels: _array_pb2.Array
     relaxation: float
     def __init__(self, floor: _Optional[float] = ..., levels: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., relaxation: _Optional[float] = ...) -> None: ...
+
+class Reduction(_message.Message):
+    __slots__ = ("step", "relaxation", "slack", "weights", "intercept")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    RELAXATION_FIELD_NUMBER: _ClassVar[int]
+    SLACK_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    step: float
+    relaxation: float
+    slack: float
+    weights: _array_pb2.Array
+    intercept: float
+    def __init__(self, step: _Optional[float] = ..., relaxation: _Optional[float] = ..., slack: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ...) -> None: ...
 
 class Iterate(_message.Message):
     __slots__ = ("all_edges", "repeats")

@@ -9,6 +9,7 @@ from federated.maths.penalties import PENALTIES
 from federated.protocol.solver_pb2 import Setup, Task
 
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
+_MOST_REDUCED = 2000
 
 
 def precision(setup: Setup) -> type[np.floating]:
@@ -26,6 +27,11 @@ def needs_mean(setup: Setup) -> bool:
 def refits_weights(setup: Setup) -> bool:
     """Whether each site corrects its weights before they are judged, which it can if they are its own."""
     return setup.uneven and not CROSS_SITE[setup.coupling].one_model
+
+
+def can_reduce(setup: Setup, n_edges: int) -> bool:
+    """Whether transpose reduction may be used. Its sums are plain ones, and one has n_edges² entries."""
+    return setup.uneven and setup.coupling == "pooled" and n_edges <= _MOST_REDUCED
 
 
 def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:

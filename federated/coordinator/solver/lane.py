@@ -86,6 +86,10 @@ class Lane(ABC):
         step.intercept = progress.intercept / self.setup.n_sites
         return sizes
 
+    def evidence(self, sums: Evidence, per_edge: Sums) -> tuple[Evidence, Sums]:
+        """The sites' evidence, with any terms that the coordinator holds."""
+        return sums, per_edge
+
     def finish(
         self,
         step: Step,
@@ -129,6 +133,7 @@ class Lane(ABC):
         *per_edge, scalars = yield step
         named = len(Evidence._fields)
         sums, (too_large, shortfalls) = Evidence(*scalars[:named]), scalars[named:].reshape(2, -1)
+        sums, per_edge = self.evidence(sums, per_edge)
         weights, residuals = coupling.size(per_edge[: coupling.n_summands]), per_edge[coupling.n_summands :]
         support = np.zeros(self.n_edges, dtype=bool)
         support[edges] = weights > 0

@@ -1,17 +1,21 @@
 """The size of the features over all sites, which sets the solver's units. It uses no labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from federated.coordinator.solver.fit import Total
 from federated.errors import InputError
+from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Setup, SolverRequest
-from federated.protocol.solver_setup import needs_mean
+from federated.protocol.solver_setup import can_reduce
 from federated.protocol.solver_sums import Survey
 
 _EXTREME = 1e10  # beyond this size of the features, squares of the iterates leave float32's range
 _OFFSET = 12.0  # the mean square over the variance within sites, beyond which offsets stall the quick steps
+_WIDE = 7.0  # times a narrow column's spread, beyond which the sites are slow to agree on a pooled model
+_FEW_WIDE = 16  # with more such columns, steps that follow their spreads do a pooled model no good
+_MATRICES = 1.6e7  # entries, of each matrix that the lanes keep under transpose reduction
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Scale:
     mean_square: float  # about `mean`, if there is one; of uneven features, a typical column's variance
     mean: np.ndarray | None
     spreads: np.ndarray | None = None  # of uneven features: each column's, over a typical column's
+    gram: np.ndarray | None = None  # AᵀA, for transpose reduction
 
 
 def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Scale]:
@@ -48,8 +53,24 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     setup.uneven, setup.lanes = True, (setup.lanes + 1) // 2  # float64 takes twice the memory
     variances, *pooled = (sums / survey.subjects for sums in total(SolverRequest(setup=setup)))
     typical = float(np.median(variances[variances > 0])) if variances.any() else mean_square
-    if pooled:
-        return subjects, Scale(
-            n_edges, float(variances.mean()) or typical, pooled[0] if needs_mean(setup) else None
-        )
-    return subjects, Scale(n_edges, typical, None, np.sqrt(np.where(variances > 0, variances / typical, 1)))
+    spreads = np.sqrt(np.where(variances > 0, variances / typical, 1))
+    if not pooled:
+        return subjects, Scale(n_edges, typical, None, spreads)
+    origin = pooled[0] * setup.fit_intercept
+    scale = Scale(n_edges, float(variances.mean()) or typical, origin if setup.fit_intercept else None)
+    has_offsets = pooled[1].item() - origin @ origin > (_OFFSET - 1) * variances.sum()
+    is_wide = spreads > _WIDE * np.quantile(spreads, 0.25)
+    if can_reduce(setup, n_edges) and (has_offsets or is_wide.any() or not setup.fit_intercept):
+        return subjects, replace(scale, gram=_reduce(total, setup, origin, spreads * typical**0.5))
+    if 0 < np.count_nonzero(is_wide) <= _FEW_WIDE:
+        scale = replace(scale, mean_square=typical, spreads=np.where(is_wide, spreads, 1))
+    return subjects, scale
+
+
+def _reduce(total: Total, setup: Setup, origin: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Turn to transpose reduction, and return AᵀA."""
+    pack(origin, setup.origin)
+    pack(units, setup.units)
+    setup.lanes = max(1, min(setup.lanes, int(_MATRICES // len(units) ** 2)))
+    (gram,), units = total(SolverRequest(setup=setup)), np.append(units, 1)
+    return gram * np.outer(units, units)

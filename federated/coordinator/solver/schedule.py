@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from federated.coordinator.solver.fit import Fit, Total
 from federated.coordinator.solver.lane import Lane, Sums
 from federated.coordinator.solver.paper import PaperLane
+from federated.coordinator.solver.reduced import ReducedLane
 from federated.coordinator.solver.scale import set_up
 from federated.coordinator.solver.tuned import TunedLane
 from federated.hardware import available_memory
@@ -43,12 +44,13 @@ def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
     subjects, scale = set_up(total, setup, n_edges)
+    kind = _LANES[setup.solver] if scale.gram is None else ReducedLane
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
             chain = waiting.popleft()
-            lane = _LANES[setup.solver](setup, scale, int(subjects[chain[0].split]))
+            lane = kind(setup, scale, int(subjects[chain[0].split]))
             while chain:
                 fits = yield from lane.solve(chain[0], chain[1:])
                 solved = [fit.problem.key for fit in fits]

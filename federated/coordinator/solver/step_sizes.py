@@ -43,7 +43,7 @@ class StepRule:
 
     def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
         self._subjects, self._mean_square = subjects, scale.mean_square
-        self._spreads = scale.spreads
+        self._spreads, self._one_model = scale.spreads, coupling.one_model
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
@@ -86,9 +86,10 @@ class StepRule:
         return problem.lam
 
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
-        force = (
-            self._lam(problem) + self._tuning.disagreement * pull + self._stiffness * problem.gamma * sizes
-        )
+        disagreement: float | np.ndarray = self._tuning.disagreement * pull
+        if self._spreads is not None and self._one_model:  # the sites disagree most on wide columns
+            disagreement = disagreement * self._spreads / np.sqrt(np.square(self._spreads).mean())
+        force = self._lam(problem) + disagreement + self._stiffness * problem.gamma * sizes
         return self._long_enough(self._tuning.length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ from federated.coordinator.solver.schedule import lane_bytes, run_problems
 from federated.hardware import available_memory
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Setup, SolverRequest
-from federated.protocol.solver_setup import needs_mean
+from federated.protocol.solver_setup import can_reduce, needs_mean
 from federated.protocol.solver_sums import Survey
 from federated.site.solver.certificate import Solution
-from federated.site.solver.context import Context
+from federated.site.solver.context import Context, check_size
 from federated.site.solver.features import Features
+from federated.site.solver.reduced import Design
 from federated.site.solver.rounds import Rounds
 from federated.site.solver.spreads import column_sums, survey
 
@@ -52,12 +53,16 @@ class SiteSolver:
                 self._go_alone(request.setup)
                 return []
         context = Context(self._features, request.setup)
-        self._rounds = Rounds(context, self._training_labels, self._deliver)
-        return self._summary(request.setup)
+        trains = np.array([self._training_labels(split) != 0 for split in request.setup.splits])
+        design = None
+        if request.setup.HasField("units"):
+            check_size(can_reduce(request.setup, self._features.edges))
+            design = Design(context, np.asarray(trains.any(axis=0)))
+        self._rounds = Rounds(context, self._training_labels, self._deliver, design)
+        return [design.gram()] if design else self._summary(request.setup, trains)
 
-    def _summary(self, setup: Setup) -> list[np.ndarray]:
+    def _summary(self, setup: Setup, trains: np.ndarray) -> list[np.ndarray]:
         """Features are added up over all splits at once, as their differences could isolate a subject."""
-        trains = np.array([self._training_labels(split) != 0 for split in setup.splits])
         features, ever = self._features, np.asarray(trains.any(axis=0))
         if setup.uneven:
             values, pooled = features.matrix(np.float64)[ever], setup.coupling == "pooled"

@@ -11,10 +11,11 @@ from federated.protocol.solver_setup import refits_weights
 from federated.protocol.solver_sums import Assessment, Evidence
 from federated.site.solver.context import Context, Part
 from federated.site.solver.paper import PaperUpdates
+from federated.site.solver.reduced import ReducedUpdates
 from federated.site.solver.tuned import TunedUpdates
 
 _SWEEPS_FROM_NOTHING = 200
-Updates = TunedUpdates | PaperUpdates
+Updates = TunedUpdates | ReducedUpdates | PaperUpdates
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Candidate:
         self._centre = updates.centre
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
         self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
-        self._polish = isinstance(updates, TunedUpdates)  # the paper's answer is left as it is
+        self._polish = not isinstance(updates, PaperUpdates)  # the paper's answer is left as it is
 
     def assess(self, products: np.ndarray) -> np.ndarray:
         """Given Xw for the training subjects."""

@@ -1,29 +1,39 @@
 """One round at a site: a step of each problem, with all their products with X taken together."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.maths.compiled import kernel
+from federated.maths.penalties import RIDGE
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Step
+from federated.protocol.solver_sums import Progress
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps
 from federated.site.solver.certificate import Candidate, Solution, Updates
 from federated.site.solver.context import Context, Part, check_size
 from federated.site.solver.paper import PaperUpdates
+from federated.site.solver.reduced import Design, ReducedUpdates
 from federated.site.solver.tuned import TunedUpdates
 
-_UPDATES: dict[str, type[Updates]] = {"auto": TunedUpdates, "paper": PaperUpdates}
+_UPDATES: dict[str, type[TunedUpdates | PaperUpdates]] = {"auto": TunedUpdates, "paper": PaperUpdates}
 _NOTHING = np.zeros(0)
 
 
 class Lane:
     """The place of one problem at a time."""
 
-    def __init__(self, context: Context, part: Part) -> None:
+    def __init__(self, context: Context, part: Part, design: Design | None) -> None:
+        self.updates: Updates
+        if design:
+            part = replace(part, penalty=RIDGE, gamma=0.0)  # the coordinator has all the penalties
+            self.updates = ReducedUpdates(context, part, design)
+        else:
+            self.updates = _UPDATES[context.setup.solver](context, part)
         self.part = part
-        self.updates = _UPDATES[context.setup.solver](context, part)
         self.edges: np.ndarray | slice = ALL_EDGES  # the working set
         self.candidate: Candidate
 
@@ -34,7 +44,10 @@ class Rounds:
         context: Context,
         training_labels: Callable[[int], NDArray[np.int8]],
         deliver: Callable[[int, Solution], None],
+        design: Design | None,
     ) -> None:
+        """With a `design`, the problems are solved by transpose reduction."""
+        self._design = design
         self._context, self._training_labels, self._deliver = context, training_labels, deliver
         self._lanes: dict[int, Lane] = {}
         self._vectors = np.empty((0, context.features.edges), context.real)
@@ -56,6 +69,11 @@ class Rounds:
         vectors = self._vectors[: len(moving) + len(assessed)]
         rows = {step.lane: row for step, row in zip(moving, vectors, strict=False)}
         self._context.features.each(lambda step: self._receive(step, rows.get(step.lane)), steps)
+        if self._design:
+            for step in moving:
+                force = self._reduced(step).iterate()
+                sums[step.lane] = [force[:-1], np.array(Progress(force[-1]))]
+            moving, vectors = [], vectors[len(moving) :]
         if len(vectors):
             self._iterate(moving, assessed, vectors, sums)
         if certified:
@@ -70,7 +88,7 @@ class Rounds:
                 self._lanes[step.lane].part = part
                 self._tuned(step).move_to(part, step.start.growth)
             else:
-                self._lanes[step.lane] = Lane(context, part)
+                self._lanes[step.lane] = Lane(context, part, self._design)
         lane = self._lanes[step.lane]
         if step.HasField("working_set"):
             lane.edges = decode_edges(step.working_set, edges)
@@ -88,10 +106,12 @@ class Rounds:
                 step.metric, ALL_EDGES if context.setup.uneven else lane.edges, edges, context.real
             )
             self._tuned(step).set_steps(steps, step.metric.relaxation)
+        if step.HasField("reduction"):
+            self._reduced(step).follow(step.reduction)
         if step.assess:
             lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
-        if proposal is not None:
-            lane.updates.propose(proposal)
+        if proposal is not None and not self._design:
+            self._split(step).propose(proposal)
 
     def _iterate(
         self, moving: list[Step], assessed: list[Step], vectors: np.ndarray, sums: dict[int, list[np.ndarray]]
@@ -105,15 +125,15 @@ class Rounds:
 
         def respond(i: int) -> None:
             lane = lanes[moving[i].lane]
-            coefficients[i, lane.part.rows] = lane.updates.respond(products[i, lane.part.rows])
+            coefficients[i, lane.part.rows] = self._split(moving[i]).respond(products[i, lane.part.rows])
 
         def advance(i: int) -> None:
-            step, lane = moving[i], lanes[moving[i].lane]
-            lane.updates.advance(vectors[i])
+            step, lane, updates = moving[i], lanes[moving[i].lane], self._split(moving[i])
+            updates.advance(vectors[i])
             if repeat < step.iterate.repeats:
-                lane.updates.propose(vectors[i])
+                updates.propose(vectors[i])
                 return
-            force, progress = lane.updates.conclude()
+            force, progress = updates.conclude()
             sent = force if step.iterate.all_edges else force[lane.edges]
             sums[step.lane] = [*lane.part.coupling.summands(sent), np.array(progress)]
 
@@ -142,6 +162,14 @@ class Rounds:
             sums[steps[i].lane] = lanes[i].candidate.certify(steps[i].certify, products[i], vectors[i])
 
         features.each(certify, range(len(steps)))
+
+    def _split(self, step: Step) -> TunedUpdates | PaperUpdates:
+        return cast("TunedUpdates | PaperUpdates", self._lanes[step.lane].updates)
+
+    def _reduced(self, step: Step) -> ReducedUpdates:
+        updates = self._lanes[step.lane].updates
+        assert isinstance(updates, ReducedUpdates)
+        return updates
 
     def _tuned(self, step: Step) -> TunedUpdates:
         updates = self._lanes[step.lane].updates
