@@ -5,14 +5,18 @@ from functools import cache
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 
 from federated.maths.interior import exact_dual_step
 from federated.maths.losses import LOSSES
+from federated.maths.model import COUPLINGS
 from federated.protocol import fixed_point
 from federated.site.solver import SiteSolver
+from federated.site.solver.reduced import Design
 from tests import reference
-from tests.solver.studies import assert_certified, changed, fit, study
+from tests.solver.studies import assert_certified, changed, fit, objective, study
+from tests.solver.test_searches import search
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning"
@@ -47,15 +51,17 @@ def usual_rounds(**settings):
 
 
 def assert_quickly_certified(name, dtype=np.float64, masked=False, **settings):
+    """Sites that share one model must also agree on the weights of wide columns, which takes longer."""
     data = changed(DATA, X=FEATURES[name].astype(dtype))
-    most = 4 * max(usual_rounds(**settings), 20)
+    times = 4 if settings["coupling"] != "pooled" else 40 if name == "all scales" else 12
+    most = times * max(usual_rounds(**settings), 20)
     model = fit(data, max_iter=most, masked=masked, **STRENGTHS, **settings)
     assert model.coef_.any()
     assert_certified(data, model, whitened=True)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("coupling", ["multitask", "shared"])
+@pytest.mark.parametrize("coupling", ["multitask", "shared", "pooled"])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_features_take_few_rounds(name, coupling, fit_intercept):
     assert_quickly_certified(name, coupling=coupling, fit_intercept=fit_intercept)
@@ -67,13 +73,13 @@ def test_awkward_features_take_few_rounds(name, coupling, fit_intercept):
 )
 def test_so_do_all_penalties_and_losses_in_float32_and_masked(case, penalty, loss, monkeypatch):
     monkeypatch.setattr(fixed_point, "SMALL", 40)  # so that the 45 edges are rounded to words
-    settings = {"coupling": ["multitask", "separate", "shared"][case % 3], "fit_intercept": case % 5 > 1}
+    settings = {"coupling": COUPLINGS[(case + case // 4) % 4], "fit_intercept": case % 5 > 1}
     assert_quickly_certified(
         AWKWARD[(case + 3) % 11], np.float32, True, penalty=penalty, loss=loss, **settings
     )
 
 
-@pytest.mark.parametrize("coupling", ["multitask", "separate", "shared", "pooled"])
+@pytest.mark.parametrize("coupling", COUPLINGS)
 def test_an_intercept_takes_up_a_common_offset(coupling):
     plain, moved = (
         fit(changed(DATA, X=FEATURES[name]), coupling=coupling, lam=2**-7, gamma=2**-4, tol=1e-6)
@@ -98,7 +104,57 @@ def test_only_awkward_features_cost_a_further_sum_and_only_pooled_ones_a_linear_
     assert not sent
     for sign in (1, -1):
         fit(changed(DATA, X=sign * FEATURES["wild cell"]), coupling=coupling)
-    assert np.array_equal(sent[0], sent[3]) == (coupling != "pooled")
+    assert all(map(np.array_equal, sent[0], sent[3])) == (coupling != "pooled")
+
+
+@pytest.mark.parametrize(
+    "column", [9999 * (ROW == 5), np.where(ROW == 5, 9999, X[:, :1])], ids=["rare", "wild"]
+)
+def test_the_sum_of_products_does_not_give_away_the_row_of_an_odd_value(column, monkeypatch):
+    features = np.hstack([column, FEATURES["one wide column"][:, 1:]])
+    sent, gram = [], Design.gram
+    monkeypatch.setattr(Design, "gram", lambda design: sent.append(gram(design)) or sent[-1])
+    fit(changed(DATA, X=features), coupling="pooled")
+    scores = (features - features.mean(axis=0)) / features.std(axis=0)
+
+    def likeness(products):
+        return abs(np.corrcoef(products, scores[5, 1:])[0, 1])
+
+    assert likeness(scores[:, 0] @ scores[:, 1:]) > 0.99
+    assert likeness(sum(sent)[0, 1:-1] + 1e-9 * NOISE[0, 1:]) < 0.5
+
+
+@pytest.mark.parametrize("coupling", COUPLINGS)
+def test_a_search_on_awkward_features_is_certified_and_blind_to_test_labels(coupling):
+    data = changed(DATA, X=FEATURES["one wide column"] + FEATURES["wild cell"])
+    cells = [(2**-7, 2**-7), (2**-4, 2**-4)]
+    sites, fits = search(data, "elastic_net", coupling, cells, loss="squared_hinge")
+    assert all(fit.converged and fit.rounds < 300 for fit in fits)
+    assert sites.weights(1).any()
+    others = changed(data, y=np.where(sites.position % 3 == 0, 1 - data.y, data.y))
+    after, _ = search(others, "elastic_net", coupling, cells, loss="squared_hinge")
+    np.testing.assert_array_equal(after.weights(1), sites.weights(1))
+
+
+@pytest.mark.parametrize("coupling", ["multitask", "shared", "pooled"])
+@pytest.mark.parametrize("wild", [(ROW % 9 == 0) & (COLUMN == BEST), ROW % 17 == 0], ids=["cells", "rows"])
+def test_missing_value_codes_under_a_penalty_that_leaves_little_else(wild, coupling):
+    data = changed(DATA, X=np.where(wild, 9999, X))
+    assert_certified(data, fit(data, coupling=coupling, lam=0.25, gamma=2**-7, max_iter=100), whitened=True)
+
+
+@pytest.mark.parametrize(("coupling", "most"), [("multitask", 40), ("shared", 40), ("pooled", 800)])
+def test_a_freesurfer_table_as_it_is_written(coupling, most, shared):
+    table = pd.read_csv(shared / "abide/freesurfer/aseg_table.tsv", sep="\t", index_col=0)
+    subjects = pd.read_csv(shared / "abide/phenotypes.csv").set_index("FILE_ID").loc[table.index]
+    y, sites = (subjects.DX_GROUP == 1).to_numpy(int), np.array(list(subjects.SITE_ID))
+    data = changed(DATA, X=table.to_numpy(float), y=y, sites=sites, centres=None)
+    model = fit(data, coupling=coupling, max_iter=most, **STRENGTHS)
+    assert objective(data, model).at(model.coef_, model.intercept_) == pytest.approx(
+        model.objective_, rel=1e-8
+    )
+    if coupling == "pooled":  # CVXPY is slow on twenty sites' weights
+        assert_certified(data, model, whitened=True)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

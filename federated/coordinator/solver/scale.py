@@ -24,6 +24,7 @@ class Scale:
     mean_square: float  # about `mean`, if there is one; of uneven features, a typical column's variance
     mean: np.ndarray | None
     spreads: np.ndarray | None = None  # of uneven features: each column's, over a typical column's
+    usual_spreads: np.ndarray | None = None  # the same without wild values, for a pooled model
     gram: np.ndarray | None = None  # AᵀA, for transpose reduction
 
 
@@ -33,7 +34,7 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     Marks `setup` if the features are uneven, and lowers its lanes to what every site has memory for.
     """
     counts, scalars, features, short = total(SolverRequest(setup=setup))
-    setup.lanes -= np.count_nonzero(short)
+    setup.lanes -= int(np.count_nonzero(short))
     subjects, survey = dict(zip(setup.splits, counts.tolist(), strict=True)), Survey(*scalars.tolist())
     mean_square = survey.squares / (survey.subjects * n_edges) or 1.0
     if not 1 / _EXTREME < mean_square**0.5 < _EXTREME:
@@ -53,18 +54,20 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     setup.uneven, setup.lanes = True, (setup.lanes + 1) // 2  # float64 takes twice the memory
     variances, *pooled = (sums / survey.subjects for sums in total(SolverRequest(setup=setup)))
     typical = float(np.median(variances[variances > 0])) if variances.any() else mean_square
-    spreads = np.sqrt(np.where(variances > 0, variances / typical, 1))
+    spreads, *others = (np.sqrt(np.where(v > 0, v / typical, 1)) for v in (variances, *pooled[:1]))
     if not pooled:
         return subjects, Scale(n_edges, typical, None, spreads)
-    origin = pooled[0] * setup.fit_intercept
+    (usual,), (variances, mean, site_means) = others, pooled
+    origin = mean * setup.fit_intercept
     scale = Scale(n_edges, float(variances.mean()) or typical, origin if setup.fit_intercept else None)
-    has_offsets = pooled[1].item() - origin @ origin > (_OFFSET - 1) * variances.sum()
-    is_wide = spreads > _WIDE * np.quantile(spreads, 0.25)
-    if can_reduce(setup, n_edges) and (has_offsets or is_wide.any() or not setup.fit_intercept):
-        return subjects, replace(scale, gram=_reduce(total, setup, origin, spreads * typical**0.5))
-    if 0 < np.count_nonzero(is_wide) <= _FEW_WIDE:
-        scale = replace(scale, mean_square=typical, spreads=np.where(is_wide, spreads, 1))
-    return subjects, scale
+    has_offsets = site_means.item() - origin @ origin > (_OFFSET - 1) * variances.sum()
+    wide = _WIDE * np.quantile(usual, 0.25)
+    if can_reduce(setup, n_edges) and (has_offsets or usual.max() > wide or not setup.fit_intercept):
+        return subjects, replace(scale, gram=_reduce(total, setup, origin, usual * typical**0.5))
+    if np.count_nonzero(usual > wide) > _FEW_WIDE:
+        return subjects, scale
+    spreads, usual = (np.where(values > wide, values, 1) for values in (spreads, usual))
+    return subjects, replace(scale, mean_square=typical, spreads=spreads, usual_spreads=usual)
 
 
 def _reduce(total: Total, setup: Setup, origin: np.ndarray, units: np.ndarray) -> np.ndarray:

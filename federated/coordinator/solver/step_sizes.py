@@ -43,7 +43,7 @@ class StepRule:
 
     def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
         self._subjects, self._mean_square = subjects, scale.mean_square
-        self._spreads, self._one_model = scale.spreads, coupling.one_model
+        self._spreads, self._usual_spreads = scale.spreads, scale.usual_spreads
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
@@ -72,7 +72,7 @@ class StepRule:
         """`sizes` are the weights' norms; `pull` is the root mean square of the norms of s."""
         selected, total = np.count_nonzero(sizes), float(sizes.sum())
         if not selected:
-            return self._long_enough(steps / 2)
+            return self._long_enough(steps / (2 if self._spreads is None else 8))
         self._prepare(problem, max(float(sizes @ sizes) / total, total / selected))  # squares may underflow
         # A wide column needs only a small weight to move the decisions as far as the others do.
         totals = total if self._spreads is None else np.minimum(total, sizes @ self._spreads / self._spreads)
@@ -87,18 +87,21 @@ class StepRule:
 
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
         disagreement: float | np.ndarray = self._tuning.disagreement * pull
-        if self._spreads is not None and self._one_model:  # the sites disagree most on wide columns
-            disagreement = disagreement * self._spreads / np.sqrt(np.square(self._spreads).mean())
+        if (spreads := self._usual_spreads) is not None:  # the sites disagree most on wide columns
+            disagreement = disagreement * spreads / np.sqrt(np.square(spreads).mean())
         force = self._lam(problem) + disagreement + self._stiffness * problem.gamma * sizes
         return self._long_enough(self._tuning.length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
+        if self._spreads is not None and self._usual_spreads is None:
+            return steps  # a site that fits its own weights exactly needs no such help
         least = self._subjects * self._copies / (self._n_sites * self._mean_square)
-        total = float(steps.sum() if self._spreads is None else steps @ np.square(self._spreads))
+        squares = None if self._usual_spreads is None else np.square(self._usual_spreads)
+        total = float(steps.sum() if squares is None else steps @ squares)
         if self._is_graphnet:
             # Its sweeps could not keep up with the few steps that scaling would make very long.
-            width = len(steps) if self._spreads is None else float(self._spreads @ self._spreads)
+            width = len(steps) if squares is None else float(squares.sum())
             return steps + max(least - total, 0.0) / width
         return steps * max(least / total, 1.0)
 

@@ -60,6 +60,8 @@ def loss_metric(
         intercept_step = 0.05 * typical
     elif part.own_intercept:
         intercept_step = gram.diagonal().mean() or typical
+        if uneven and not part.idle:  # the steps may suit another site's wild value, and be tiny here
+            intercept_step += 1 / part.shares.mean()
     gram += intercept_step
     if uneven:  # only as much as keeps it positive definite, lest its largest directions drown the others
         gram.flat[:: len(gram) + 1] += len(gram) * (1e-15 * gram.diagonal() + 1e-6)

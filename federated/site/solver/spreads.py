@@ -32,7 +32,7 @@ def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> lis
     left out too, and there follows the sum of the rows with those cells clipped.
     """
     if not len(values):
-        return [np.zeros(size) for size in (values.shape[1], values.shape[1], 1)[: 3 if pooled else 1]]
+        return [np.zeros(size) for size in (*[values.shape[1]] * 3, 1)[: 4 if pooled else 1]]
     medians = np.median(values, axis=0).astype(np.float64)
     deviations = values - medians
     distances = np.abs(deviations)
@@ -40,15 +40,15 @@ def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> lis
     is_wild = np.count_nonzero(distances > _WILD * usual, axis=1) > values.shape[1] / 2
     spreads = np.sqrt(np.square(distances if is_wild.all() else distances[~is_wild]).mean(axis=0))
     usual = np.where(usual > 0, usual, spreads)
-    spreads = usual if pooled else spreads
+    offsets = np.zeros_like(usual)
     if not fit_intercept and (varies := usual > 0).any():
         # Columns with like offsets cancel one another's, so only an unusual offset makes a weight small.
-        spreads = np.hypot(spreads, medians / np.hypot(1, _middle(np.abs(medians[varies]) / usual[varies])))
-    squares = len(values) * np.square(_rounded(spreads))
+        offsets = medians / np.hypot(1, _middle(np.abs(medians[varies]) / usual[varies]))
+    squares = len(values) * np.square(_rounded(np.hypot([spreads, usual], offsets)))
     if not pooled:
-        return [squares]
+        return [squares[0]]
     total = (medians + np.clip(deviations, -_WILD * usual, _WILD * usual)).sum(axis=0)
-    return [squares, total, np.array([total @ total / len(values)])]
+    return [*squares, total, np.array([total @ total / len(values)])]
 
 
 def _middle(values: np.ndarray) -> float:
