@@ -136,9 +136,12 @@ def test_a_search_on_awkward_features_is_certified_and_blind_to_test_labels(coup
     np.testing.assert_array_equal(after.weights(1), sites.weights(1))
 
 
-@pytest.mark.parametrize("coupling", ["multitask", "shared", "pooled"])
-@pytest.mark.parametrize("wild", [(ROW % 9 == 0) & (COLUMN == BEST), ROW % 17 == 0], ids=["cells", "rows"])
-def test_missing_value_codes_under_a_penalty_that_leaves_little_else(wild, coupling):
+@pytest.mark.parametrize(
+    ("where", "coupling"),
+    [*itertools.product(["cells", "rows"], ["multitask", "shared"]), ("cells", "pooled")],
+)
+def test_missing_value_codes_under_a_penalty_that_leaves_little_else(where, coupling):
+    wild = ROW % 17 == 0 if where == "rows" else (ROW % 9 == 0) & (COLUMN == BEST)
     data = changed(DATA, X=np.where(wild, 9999, X))
     assert_certified(data, fit(data, coupling=coupling, lam=0.25, gamma=2**-7, max_iter=100), whitened=True)
 

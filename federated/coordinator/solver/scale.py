@@ -14,6 +14,7 @@ from federated.protocol.solver_sums import Survey
 _EXTREME = 1e10  # beyond this size of the features, squares of the iterates leave float32's range
 _OFFSET = 12.0  # the mean square over the variance within sites, beyond which offsets stall the quick steps
 _WIDE = 7.0  # times a narrow column's spread, beyond which the sites are slow to agree on a pooled model
+_MANY_WILD = 5  # so many wild values make a column wide, and their sum is no one subject's
 _FEW_WIDE = 16  # with more such columns, steps that follow their spreads do a pooled model no good
 _MATRICES = 1.6e7  # entries, of each matrix that the lanes keep under transpose reduction
 
@@ -52,22 +53,32 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     if setup.solver == "paper" or not (survey.uneven or has_offsets):
         return subjects, Scale(n_edges, mean_square, mean)
     setup.uneven, setup.lanes = True, (setup.lanes + 1) // 2  # float64 takes twice the memory
-    variances, *pooled = (sums / survey.subjects for sums in total(SolverRequest(setup=setup)))
-    typical = float(np.median(variances[variances > 0])) if variances.any() else mean_square
-    spreads, *others = (np.sqrt(np.where(v > 0, v / typical, 1)) for v in (variances, *pooled[:1]))
-    if not pooled:
-        return subjects, Scale(n_edges, typical, None, spreads)
-    (usual,), (variances, mean, site_means) = others, pooled
-    origin = mean * setup.fit_intercept
-    scale = Scale(n_edges, float(variances.mean()) or typical, origin if setup.fit_intercept else None)
-    has_offsets = site_means.item() - origin @ origin > (_OFFSET - 1) * variances.sum()
+    squares, *more = total(SolverRequest(setup=setup))
+    typical = float(np.median(squares[squares > 0])) if squares.any() else mean_square * survey.subjects
+    scale = Scale(n_edges, typical / survey.subjects, None, _spreads(squares, typical))
+    if more:
+        scale = _pooled_scale(total, setup, scale, survey.subjects, more)
+    return subjects, scale
+
+
+def _spreads(squares: np.ndarray, typical: float) -> np.ndarray:
+    return np.sqrt(np.where(squares > 0, squares / typical, 1))
+
+
+def _pooled_scale(total: Total, setup: Setup, scale: Scale, subjects: float, sums: list[np.ndarray]) -> Scale:
+    assert scale.spreads is not None
+    spreads, (squares, wild, features, site_means) = scale.spreads, sums
+    usual = np.where(wild < _MANY_WILD, _spreads(squares, scale.mean_square * subjects), spreads)
+    origin = features / subjects * setup.fit_intercept
+    scale = replace(scale, mean=origin if setup.fit_intercept else None)
+    has_offsets = site_means.item() - subjects * origin @ origin > (_OFFSET - 1) * squares.sum()
     wide = _WIDE * np.quantile(usual, 0.25)
-    if can_reduce(setup, n_edges) and (has_offsets or usual.max() > wide or not setup.fit_intercept):
-        return subjects, replace(scale, gram=_reduce(total, setup, origin, usual * typical**0.5))
+    if can_reduce(setup, scale.n_edges) and (has_offsets or usual.max() > wide or not setup.fit_intercept):
+        return replace(scale, gram=_reduce(total, setup, origin, usual * scale.mean_square**0.5))
     if np.count_nonzero(usual > wide) > _FEW_WIDE:
-        return subjects, scale
+        return replace(scale, mean_square=scale.mean_square * float(np.square(usual).mean()), spreads=None)
     spreads, usual = (np.where(values > wide, values, 1) for values in (spreads, usual))
-    return subjects, replace(scale, mean_square=typical, spreads=spreads, usual_spreads=usual)
+    return replace(scale, spreads=spreads, usual_spreads=usual)
 
 
 def _reduce(total: Total, setup: Setup, origin: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ class StepRule:
 
     def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
         self._subjects, self._mean_square = subjects, scale.mean_square
+        self._one_model = coupling.one_model
         self._spreads, self._usual_spreads = scale.spreads, scale.usual_spreads
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
@@ -87,14 +88,14 @@ class StepRule:
 
     def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
         disagreement: float | np.ndarray = self._tuning.disagreement * pull
-        if (spreads := self._usual_spreads) is not None:  # the sites disagree most on wide columns
+        if (spreads := self._spreads) is not None and self._one_model:  # sites differ most on wide columns
             disagreement = disagreement * spreads / np.sqrt(np.square(spreads).mean())
         force = self._lam(problem) + disagreement + self._stiffness * problem.gamma * sizes
         return self._long_enough(self._tuning.length * self._copies * sizes / force)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
-        if self._spreads is not None and self._usual_spreads is None:
+        if self._spreads is not None and not self._one_model:
             return steps  # a site that fits its own weights exactly needs no such help
         least = self._subjects * self._copies / (self._n_sites * self._mean_square)
         squares = None if self._usual_spreads is None else np.square(self._usual_spreads)

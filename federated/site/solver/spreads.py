@@ -26,29 +26,29 @@ def survey(features: Features, chosen: np.ndarray) -> tuple[float, bool]:
 
 
 def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> list[np.ndarray]:
-    """Each column's squared spread, times the number of rows, rounded to a power of four.
-
-    Wild rows are left out, since they say nothing of any one column. For a pooled model wild cells are
-    left out too, and there follows the sum of the rows with those cells clipped.
-    """
-    if not len(values):
-        return [np.zeros(size) for size in (*[values.shape[1]] * 3, 1)[: 4 if pooled else 1]]
+    """The answer to a `Setup` that is marked uneven, which solver.proto describes."""
+    count, edges = values.shape
+    if not count:
+        values = np.zeros((1, edges))
     medians = np.median(values, axis=0).astype(np.float64)
     deviations = values - medians
     distances = np.abs(deviations)
     usual = np.quantile(distances, 0.7, axis=0, method="higher")  # one deviation of a normal distribution
-    is_wild = np.count_nonzero(distances > _WILD * usual, axis=1) > values.shape[1] / 2
-    spreads = np.sqrt(np.square(distances if is_wild.all() else distances[~is_wild]).mean(axis=0))
+    is_wild = np.count_nonzero(distances > _WILD * usual, axis=1) > edges / 2
+    if not is_wild.all():
+        distances = distances[~is_wild]  # a wild row says nothing of any one column
+    spreads = np.sqrt(np.square(distances).mean(axis=0))
     usual = np.where(usual > 0, usual, spreads)
     offsets = np.zeros_like(usual)
     if not fit_intercept and (varies := usual > 0).any():
         # Columns with like offsets cancel one another's, so only an unusual offset makes a weight small.
         offsets = medians / np.hypot(1, _middle(np.abs(medians[varies]) / usual[varies]))
-    squares = len(values) * np.square(_rounded(np.hypot([spreads, usual], offsets)))
+    squares = count * np.square(_rounded(np.hypot([spreads, usual], offsets)))
     if not pooled:
         return [squares[0]]
-    total = (medians + np.clip(deviations, -_WILD * usual, _WILD * usual)).sum(axis=0)
-    return [*squares, total, np.array([total @ total / len(values)])]
+    mean = medians + np.clip(deviations, -_WILD * usual, _WILD * usual).mean(axis=0)
+    wild = np.count_nonzero(distances > _WILD * usual, axis=0).astype(np.int32)
+    return [*squares, wild, count * mean, np.array([count * mean @ mean])]
 
 
 def _middle(values: np.ndarray) -> float:
