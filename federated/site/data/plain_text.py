@@ -126,7 +126,7 @@ def _parse(lines: list[bytes], separator: bytes) -> NDArray[np.float64]:
     if len(values) != len(lines):
         raise ValueError("brackets")
     if has_words or values[0, 0] == float(_STAND_IN):
-        return np.where(values == float(_STAND_IN), np.nan, values)
+        return np.where(np.abs(values) == float(_STAND_IN), np.nan, values)  # C also writes -nan
     return values
 
 

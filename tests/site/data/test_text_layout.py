@@ -221,6 +221,14 @@ def test_the_quick_reader_agrees_with_the_general_one(tmp_path, seed):
     assert (quick.headers, quick.indexes) == (general.headers, general.indexes)
 
 
+@pytest.mark.parametrize("cell", ["nan", "-nan", "NaN", "n/a"])
+def test_the_quick_reader_knows_each_way_of_writing_no_value(tmp_path, cell):
+    rows = series(0, 20, 20).tolist()
+    rows[9][9] = cell
+    (tmp_path / "a.tsv").write_text(text(*rows))
+    assert np.argwhere(np.isnan(read_array(tmp_path / "a.tsv").values)).tolist() == [[9, 9]]
+
+
 @pytest.mark.parametrize("cell", ["", "1,5", "+1.", "1\t2", "true", "[1,2]", '"2"', "1e999", "1 2"])
 @pytest.mark.parametrize("digits", ["%.6f", "%.18e"])
 def test_the_quick_reader_leaves_anything_unusual(tmp_path, cell, digits):
