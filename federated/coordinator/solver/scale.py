@@ -67,17 +67,19 @@ def _spreads(squares: np.ndarray, typical: float) -> np.ndarray:
 
 def _pooled_scale(total: Total, setup: Setup, scale: Scale, subjects: float, sums: list[np.ndarray]) -> Scale:
     assert scale.spreads is not None
-    spreads, (squares, wild, features, site_means) = scale.spreads, sums
+    spreads, (squares, wild, features, (site_means, wild_rows)) = scale.spreads, sums
     usual = np.where(wild < _MANY_WILD, _spreads(squares, scale.mean_square * subjects), spreads)
     origin = features / subjects * setup.fit_intercept
     scale = replace(scale, mean=origin if setup.fit_intercept else None)
-    has_offsets = site_means.item() - subjects * origin @ origin > (_OFFSET - 1) * squares.sum()
+    has_offsets = site_means - subjects * origin @ origin > (_OFFSET - 1) * squares.sum()
     wide = _WIDE * np.quantile(usual, 0.25)
-    if can_reduce(setup, scale.n_edges) and (has_offsets or usual.max() > wide or not setup.fit_intercept):
+    is_hard = has_offsets or usual.max() > wide or wild_rows or not setup.fit_intercept
+    if is_hard and can_reduce(setup, scale.n_edges):
         return replace(scale, gram=_reduce(total, setup, origin, usual * scale.mean_square**0.5))
     if np.count_nonzero(usual > wide) > _FEW_WIDE:
         return replace(scale, mean_square=scale.mean_square * float(np.square(usual).mean()), spreads=None)
-    spreads, usual = (np.where(values > wide, values, 1) for values in (spreads, usual))
+    # A wild value may end far beyond the margin or on it, so its column's steps suit the two halfway.
+    spreads, usual = (np.where(values > wide, values, 1) for values in (np.sqrt(spreads * usual), usual))
     return replace(scale, spreads=spreads, usual_spreads=usual)
 
 

@@ -48,7 +48,7 @@ def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> lis
         return [squares[0]]
     mean = medians + np.clip(deviations, -_WILD * usual, _WILD * usual).mean(axis=0)
     wild = np.count_nonzero(distances > _WILD * usual, axis=0).astype(np.int32)
-    return [*squares, wild, count * mean, np.array([count * mean @ mean])]
+    return [*squares, wild, count * mean, np.array([count * mean @ mean, is_wild.sum()])]
 
 
 def _middle(values: np.ndarray) -> float:
