@@ -90,7 +90,11 @@ def class_weights(labels: np.ndarray, rule: ClassWeight) -> np.ndarray:
     return len(labels) / (len(counts) * counts[classes])
 
 
-def balancing_shares(case_mass: float, control_mass: float) -> tuple[float, float]:
-    """Factors for each class's multipliers that make them sum to zero, as an intercept demands."""
-    least = min(case_mass, control_mass)
-    return (least / case_mass, least / control_mass) if least > 0 else (0.0, 0.0)
+def balancing_shares(case_mass: float, control_mass: float, total: float = 0.0) -> tuple[float, float]:
+    """Factors for each class's multipliers that make them sum to `total`. An intercept demands zero."""
+    cases = min(case_mass, control_mass + total)
+    return (
+        (cases / case_mass, min((cases - total) / control_mass, 1.0))
+        if cases > max(total, 0) and control_mass
+        else (0.0, 0.0)
+    )

@@ -8,6 +8,7 @@ from federated.maths.model import Problem
 from federated.maths.penalties import PENALTIES
 from federated.protocol.solver_pb2 import Setup, Task
 
+COMMON_INTERCEPT_STEP = 0.05  # times the sum of the edges' steps and the features' mean square
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
 _MOST_REDUCED = 2000
 

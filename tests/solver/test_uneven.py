@@ -7,11 +7,12 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from federated.maths.interior import exact_dual_step
 from federated.maths.losses import LOSSES
 from federated.maths.model import COUPLINGS
-from federated.protocol import fixed_point
+from federated.protocol import fixed_point, solver_setup
 from federated.site.solver import SiteSolver
 from federated.site.solver.reduced import Design
 from tests import reference
@@ -158,6 +159,33 @@ def test_a_freesurfer_table_as_it_is_written(coupling, most, shared):
     )
     if coupling == "pooled":  # CVXPY is slow on twenty sites' weights
         assert_certified(data, model, whitened=True)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(
+    ("name", "penalty"),
+    [
+        ("common offset", "elastic_net"),
+        ("column offsets", "fused_lasso"),
+        ("constant columns", "graphnet"),
+        ("wild cell", "elastic_net"),
+    ],
+)
+def test_a_pooled_model_with_too_many_features_for_their_products(name, penalty, fit_intercept, monkeypatch):
+    monkeypatch.setattr(solver_setup, "_MOST_REDUCED", 44)
+    monkeypatch.delattr(Design, "gram")
+    assert_quickly_certified(name, coupling="pooled", penalty=penalty, fit_intercept=fit_intercept)
+
+
+@pytest.mark.parametrize("max_iter", [1, 7])
+@pytest.mark.parametrize("most", [44, 45], ids=["split", "reduced"])
+@pytest.mark.parametrize("penalty", ["graphnet", "total_variation"])
+def test_the_gap_of_a_pooled_fit_holds_at_an_early_stop(penalty, most, max_iter, monkeypatch):
+    monkeypatch.setattr(solver_setup, "_MOST_REDUCED", most)
+    data = changed(DATA, X=X + 10)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model = fit(data, coupling="pooled", penalty=penalty, fit_intercept=False, max_iter=max_iter)
+    assert_certified(data, model, tol=np.inf, whitened=True)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

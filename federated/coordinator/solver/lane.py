@@ -59,6 +59,8 @@ class Estimate:
 class Lane(ABC):
     """Problems of one split, solved one after another."""
 
+    imbalance = 0.0  # the Σ yα that a pooled certificate aims for
+
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
         self.scale, self.n_edges = scale, scale.n_edges
@@ -120,7 +122,8 @@ class Lane(ABC):
         """
         coupling = coupling_of(self.setup, problems[0])
         multiples = np.array([p.strength / problems[0].strength for p in problems])
-        case_share, control_share = balancing_shares(estimate.sums.case_mass, estimate.sums.control_mass)
+        masses = estimate.sums.case_mass, estimate.sums.control_mass
+        case_share, control_share = balancing_shares(*masses, self.imbalance)
         step.certify.CopyFrom(
             Certify(
                 scale=int(estimate.objectives.argmin()),

@@ -76,6 +76,7 @@ def _pooled_scale(total: Total, setup: Setup, scale: Scale, subjects: float, sum
     is_hard = has_offsets or usual.max() > wide or wild_rows or not setup.fit_intercept
     if is_hard and can_reduce(setup, scale.n_edges):
         return replace(scale, gram=_reduce(total, setup, origin, usual * scale.mean_square**0.5))
+    scale = replace(scale, mean=features / subjects)
     if np.count_nonzero(usual > wide) > _FEW_WIDE:
         return replace(scale, mean_square=scale.mean_square * float(np.square(usual).mean()), spreads=None)
     # A wild value may end far beyond the margin or on it, so its column's steps suit the two halfway.

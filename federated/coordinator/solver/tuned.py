@@ -13,10 +13,11 @@ from federated.coordinator.solver.lane import Estimate, Lane, Steps, Sums
 from federated.coordinator.solver.step_sizes import StepRule, step_rule
 from federated.maths import penalties
 from federated.maths.couplings import Coupling
+from federated.maths.duality import trial_scales
 from federated.maths.model import Problem
 from federated.protocol.solver_pb2 import Step
-from federated.protocol.solver_setup import coupling_of
-from federated.protocol.solver_sums import Progress
+from federated.protocol.solver_setup import COMMON_INTERCEPT_STEP, coupling_of
+from federated.protocol.solver_sums import Evidence, Progress
 from federated.protocol.working_set import ALL_EDGES, decode_edges, decode_steps, encode_edges, encode_steps
 
 _NEAR = 0.8  # an edge this near to being selected is in the working set
@@ -43,6 +44,8 @@ class TunedLane(Lane):
             *totals, scalars = yield step
             step, assessed = Step(), self._edges
             progress, scalars = Progress(*scalars[: len(Progress._fields)]), scalars[len(Progress._fields) :]
+            if self._is_tied:
+                totals, progress = self._tie(totals, progress, ALL_EDGES if reviewing else self._edges)
             if not reviewing:
                 self._cross_site_step(step, totals, progress)
                 continue
@@ -51,6 +54,11 @@ class TunedLane(Lane):
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
             estimate = Estimate.read(scalars)
+            if self._is_tied:  # the sites' slopes of the penalty lack that of the tie
+                slope = self.imbalance * progress.intercept / self.setup.n_sites
+                estimate = replace(
+                    estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
+                )
             trace.append((rounds, estimate.objective))
             if not np.isfinite(estimate.objective):
                 raise FloatingPointError(
@@ -73,6 +81,38 @@ class TunedLane(Lane):
             review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
         (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
         return [replace(fit, trace=trace)]
+
+    def evidence(self, sums: Evidence, per_edge: Sums) -> tuple[Evidence, Sums]:
+        if self._is_tied:  # the sites' residuals are of their centred features
+            assert self.scale.mean is not None
+            per_edge = [per_edge[0], per_edge[1] + sums.imbalance * self.scale.mean]
+        return sums, per_edge
+
+    @property
+    def _is_tied(self) -> bool:
+        """Whether the sites centre their features although there is no intercept to take up the mean."""
+        return self.scale.mean is not None and not self.setup.fit_intercept
+
+    def _tie(self, totals: Sums, progress: Progress, edges: np.ndarray | slice) -> tuple[Sums, Progress]:
+        """Hold the sites' stand-in for an intercept to the mean subject's decision, by its multiplier."""
+        from scipy.optimize import brentq  # slow to import, and most fits never come here
+
+        assert self.scale.mean is not None
+        mean, steps, n_sites = self.scale.mean[edges], self._steps[edges], self.setup.n_sites
+        step = COMMON_INTERCEPT_STEP * float(self._steps.sum()) * self.scale.mean_square
+
+        def decisions(multiplier: float) -> float:
+            return n_sites * float(self._coupling.step([totals[0] + multiplier * mean], steps)[0][0] @ mean)
+
+        reach = 2 * abs(progress.intercept - decisions(0.0)) / step + 1e-12
+        self.imbalance = brentq(
+            lambda value: step * value + decisions(value) - progress.intercept,
+            -reach,
+            reach,
+            xtol=1e-30,
+            disp=False,
+        )
+        return [totals[0] + self.imbalance * mean], Progress(decisions(self.imbalance))
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""

@@ -66,7 +66,8 @@ class SiteSolver:
         features, ever = self._features, np.asarray(trains.any(axis=0))
         if setup.uneven:
             values, pooled = features.matrix(np.float64)[ever], setup.coupling == "pooled"
-            return column_sums(values, fit_intercept=setup.fit_intercept, pooled=pooled)
+            centred = setup.fit_intercept or (pooled and not can_reduce(setup, features.edges))
+            return column_sums(values, centred=centred, pooled=pooled)
         total = np.empty((1, features.edges if needs_mean(setup) else 0))
         if total.size:
             features.combine(ever[None], out=total)

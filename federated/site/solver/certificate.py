@@ -68,7 +68,7 @@ class Candidate:
         self._scale = context.scales[request.scale if part.coupling.averaged else self._best]
         self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
         self._loads = part.loads(self._updates.multipliers)
-        if context.setup.fit_intercept:
+        if part.own_intercept or part.common_intercept:
             shares = (request.case_share, request.control_share)
             if part.own_intercept:
                 shares = balancing_shares(*self._masses(self._loads))
@@ -83,13 +83,16 @@ class Candidate:
         loads, conjugate = self._loads, 0.0
         imbalance = (part.labels * part.shares) @ loads
         if part.mean is not None:
-            pull -= imbalance * part.mean.astype(np.float64)  # these cancel over the sites
+            pull -= imbalance * part.mean.astype(
+                np.float64
+            )  # under an intercept, these cancel over the sites
         if part.penalty.spatial:
             # Giving up a little of the bound leaves room in every pair for the residual to be spread.
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
             z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
             context.pairs.confine(part.penalty, z, part.gamma)
             loads, pull = kept * loads, kept * pull - context.pairs.divergence(z)
+            imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
         evidence = Evidence(
             loss=float(part.cost(self.solution.decision[part.rows])),

@@ -77,7 +77,7 @@ class Context:
             coupling=coupling,
             gamma=start.task.gamma / (coupling.n_sites if coupling.averaged else 1),
             own_intercept=own_intercept,
-            common_intercept=self.setup.fit_intercept and pooled,
+            common_intercept=pooled and (self.setup.fit_intercept or start.HasField("mean")),
             mean_square=start.mean_square,
             mean=unpack(start.mean) if start.HasField("mean") else None,
         )
@@ -96,7 +96,7 @@ class Part:
     coupling: Coupling
     gamma: float
     own_intercept: bool
-    common_intercept: bool
+    common_intercept: bool  # or, in a model without one, the mean subject's decision as a variable
     mean_square: float  # of the features, over all sites
     mean: np.ndarray | None  # the subject that the solver takes as the origin, under a common intercept
 

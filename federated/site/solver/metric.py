@@ -3,6 +3,7 @@
 import numpy as np
 
 from federated.maths.gram import sampled_gram, whole_gram
+from federated.protocol.solver_setup import COMMON_INTERCEPT_STEP
 from federated.site.solver.context import Context, Part
 
 _LENGTH = 4.0
@@ -57,7 +58,7 @@ def loss_metric(
     typical = float(shared.sum()) * part.mean_square  # the same at every site
     intercept_step = 0.0
     if part.common_intercept:
-        intercept_step = 0.05 * typical
+        intercept_step = COMMON_INTERCEPT_STEP * typical
     elif part.own_intercept:
         intercept_step = gram.diagonal().mean() or typical
         if uneven and not part.idle:  # the steps may suit another site's wild value, and be tiny here

@@ -25,7 +25,7 @@ def survey(features: Features, chosen: np.ndarray) -> tuple[float, bool]:
     return count * float(varying.sum()), bool(is_uneven)
 
 
-def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> list[np.ndarray]:
+def column_sums(values: np.ndarray, *, centred: bool, pooled: bool) -> list[np.ndarray]:
     """The answer to a `Setup` that is marked uneven, which solver.proto describes."""
     count, edges = values.shape
     if not count:
@@ -40,7 +40,7 @@ def column_sums(values: np.ndarray, *, fit_intercept: bool, pooled: bool) -> lis
     spreads = np.sqrt(np.square(distances).mean(axis=0))
     usual = np.where(usual > 0, usual, spreads)
     offsets = np.zeros_like(usual)
-    if not fit_intercept and (varies := usual > 0).any():
+    if not centred and (varies := usual > 0).any():
         # Columns with like offsets cancel one another's, so only an unusual offset makes a weight small.
         offsets = medians / np.hypot(1, _middle(np.abs(medians[varies]) / usual[varies]))
     squares = count * np.square(_rounded(np.hypot([spreads, usual], offsets)))

@@ -45,7 +45,7 @@ class TunedUpdates:
 
     @property
     def intercept(self) -> float:
-        return self._offset - self._of_mean(self.weights)
+        return self._offset - self._of_mean(self.weights) if self._context.setup.fit_intercept else 0.0
 
     def _of_mean(self, weights: np.ndarray) -> float:
         return 0.0 if self._part.mean is None else float(self._part.mean @ weights)
