@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from federated.report.folder import write_report
     from federated.study import run_study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GPClassifier",
     "InputError",

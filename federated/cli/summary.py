@@ -16,8 +16,9 @@ from federated.report.wording import (
     in_use,
     is_gp,
     n_selected,
-    number,
     scored_parts,
+    share,
+    share_with_interval,
     strength,
     with_interval,
 )
@@ -80,7 +81,8 @@ def _headline(results: Results) -> Iterator[Text | str]:
         name = "Within-site AUC" if is_folds else scored.where
         value = "" if scored.beats_chance is None else f" {with_interval(scored.auc)}"
         yield Text(f"{name}{value}: {verdict.against_chance(scored)}.", style="bold")
-        yield f"  Accuracy {with_interval(scored.accuracy)}; site majority gives {number(scored.majority)}."
+        accuracy = share_with_interval(results, scored.accuracy, scored.part)
+        yield f"  Accuracy {accuracy}; site majority gives {share(results, scored.majority, scored.part)}."
         if is_folds:
             yield f"  Both are {verdict.estimate_method(results)}."
         yield from (f"  {line}" for line in tables.density_lines(results[scored.part]))

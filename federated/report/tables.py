@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from federated.report.wording import PARTS, Results, number, total
+from federated.report.wording import PARTS, Results, number, share, total
 
 _TITLES = {
     "cross_validation": "Cross-validation",
@@ -38,8 +38,12 @@ def score_table(results: Results, part: str) -> tuple[list[str], list[list[str]]
         scores["Stability"] = "stability"
 
     def cells(figures: Results) -> list[str]:
+        rounded = ("accuracy", "majority", "balanced_score") if figures is overall else ()
         figures = figures | {"majority": figures["baseline"]["accuracy"]}
-        return [number(figures[key]) for key in scores.values()]
+        return [
+            share(results, figures[key], part, "~") if key in rounded else number(figures[key])
+            for key in scores.values()
+        ]
 
     rows = [
         [site["name"], f"{own['subjects']:,}", f"{own['cases']:,}", *cells(own)]
@@ -50,11 +54,15 @@ def score_table(results: Results, part: str) -> tuple[list[str], list[list[str]]
     return ["Site", "n", "Cases", *scores], rows, ["All sites", *counts, *cells(overall)]
 
 
+def calls_line(results: Results, part: str) -> str:
+    found, cleared = (share(results, results[part][key], part) for key in ("sensitivity", "specificity"))
+    return f"Sensitivity is {found} and specificity {cleared}."
+
+
 def lines_beneath(results: Results, part: str) -> Iterator[str]:
     figures = results[part]
-    sensitivity, specificity = figures["sensitivity"], figures["specificity"]
-    if sensitivity is not None or specificity is not None:
-        yield f"Sensitivity is {number(sensitivity)} and specificity {number(specificity)}."
+    if figures["sensitivity"] is not None or figures["specificity"] is not None:
+        yield calls_line(results, part)
     if figures["auc"] is not None and len(results["sites"]) > 1:
         baseline = figures["baseline"]["auc"]
         alone = (

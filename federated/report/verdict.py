@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from federated.convergence import convergence_problems
 from federated.maths.intervals import difference
-from federated.report.wording import Results, listed, number, scored_parts, with_interval
+from federated.report.tables import calls_line
+from federated.report.wording import Results, listed, number, scored_parts, share, with_interval
 
 CHANCE = 0.5  # the within-site AUC of knowing only the site
 SIGNIFICANCE = 0.05
@@ -111,15 +112,10 @@ def site_finding(results: Results) -> Finding:
         if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
             outcomes.append(is_significant)
     for scored in scores[:1]:
-        reasons.append(_against_majority(scored, len(scores) > 1))
-        if (
-            results["model"].get("thresholds")
-            and (figures := results[scored.part])["sensitivity"] is not None
-        ):
-            reasons.append(
-                "The threshold weighs the two classes equally, and does not aim at accuracy: sensitivity is "
-                f"{number(figures['sensitivity'])} and specificity {number(figures['specificity'])}."
-            )
+        reasons.append(_against_majority(results, scored, len(scores) > 1))
+        if results["model"].get("thresholds") and results[scored.part]["sensitivity"] is not None:
+            aim = "The threshold weighs the two classes equally, and does not aim at accuracy."
+            reasons.append(f"{aim} {calls_line(results, scored.part)}")
     is_refuted = all(s.auc["high"] <= CHANCE for s in scores if s.beats_chance is not None)
     question = "Is it better than guessing from the site?"
     return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
@@ -154,13 +150,19 @@ def cautions(results: Results) -> list[str]:
     return found
 
 
-def _against_majority(scored: Assessment, says_where: bool) -> str:
+def _against_majority(results: Results, scored: Assessment, says_where: bool) -> str:
     """A model can rank subjects well and still call them no better."""
-    subject, low = f"{scored.where}, accuracy" if says_where else "Accuracy", scored.accuracy["low"]
-    is_above = low is not None and scored.majority is not None and low > scored.majority
+    subject, relation = f"{scored.where}, accuracy" if says_where else "Accuracy", "not clearly above"
+    if scored.accuracy["low"] is not None and scored.majority is not None:
+        is_above, is_below = (
+            scored.accuracy["low"] > scored.majority,
+            scored.accuracy["high"] < scored.majority,
+        )
+        relation = "above" if is_above else "below" if is_below else relation
+    accuracy = share(results, scored.accuracy["value"], scored.part)
     return (
-        f"{subject} is {number(scored.accuracy['value'])}, {'above' if is_above else 'not clearly above'} "
-        f"the {number(scored.majority)} of calling everybody their site's larger class."
+        f"{subject} is {accuracy}, {relation} the {share(results, scored.majority, scored.part, '~')} of "
+        "calling everybody their site's larger class."
     )
 
 

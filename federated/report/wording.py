@@ -42,6 +42,17 @@ def total(results: Results, count: int, part: str = "cohort", about: str = "abou
     return f"{about}{count:,}" if count else f"under {2 * min_count(results)}"
 
 
+def share(results: Results, value: float | None, part: str, about: str = "about ") -> str:
+    """Such as accuracy over all sites, which is rounded along with their counts."""
+    return f"{about}{value:g}" if value is not None and part in results.get("rounded", ()) else number(value)
+
+
+def share_with_interval(results: Results, entry: Results, part: str) -> str:
+    if part not in results.get("rounded", ()) or entry["value"] is None:
+        return with_interval(entry)
+    return "about {value:g} (95% interval {low:g} to {high:g})".format(**entry)
+
+
 def class_line(classes: Results | None) -> str:
     """`classes` has the `label` column, if there was one, and its `case` and `control` values."""
     if not classes:
