@@ -49,7 +49,7 @@ def solve(
         splits=sorted({*splits, *(problem.split for problem in problems)}),
         tol=tol,
         max_iter=min(max_iter or _MAX_ITER[model.solver], 2**31),
-        lanes=affordable_lanes(model, federation.n_sites),
+        lanes=affordable_lanes(model, federation.n_sites) if len(problems) > 1 else 1,
     )
 
     def total(request: SolverRequest) -> list[np.ndarray]:

@@ -73,7 +73,8 @@ class SiteSolver:
             features.combine(ever[None], out=total)
         scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever))
         needed = np.arange(2, setup.lanes + 1) * lane_bytes(features.edges, setup.HasField("centres"))
-        short = (needed > available_memory() / 2 / self._sharing).astype(np.int32)
+        memory = available_memory() if needed.size else 0  # asking takes as long as a small fit's round
+        short = (needed > memory / 2 / self._sharing).astype(np.int32)
         return [trains.sum(axis=1), np.array(scalars), total[0], short]
 
     def _go_alone(self, setup: Setup) -> None:
