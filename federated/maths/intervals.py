@@ -14,7 +14,7 @@ _DIGITS = 5  # which the order of adding up the sites does not change
 _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
 
 # Each matters only as far as the fits learn noise. The values were chosen on simulations.
-_OVERLAP, _OVERLAP_OF_FEW = 0.8, 90  # subjects who are scored also train the fits that score the others
+_OVERLAP, _OVERLAP_OF_FEW = 0.8, 45  # subjects who are scored also train the fits that score the others
 _OPTIMISM = 1.5  # for the same reason, the bootstrap corrects too little
 _LEARNING = 1.25  # the final model averages the noise over more subjects than a fold's fit did
 
@@ -103,7 +103,8 @@ class Spread(NamedTuple):
         A held-out score needs no more. A cross-validated one gives its `noise_share`, its number of `folds`,
         and the `correction` that was taken off it for the choice of a model.
         """
-        inflation = 1 + math.sqrt(noise) * (_OVERLAP + _OVERLAP_OF_FEW / self.subjects)
+        of_few = _OVERLAP_OF_FEW / self.subjects * (2 if correction else 1)
+        inflation = 1 + math.sqrt(noise) * (_OVERLAP + of_few)
         centre = max(score - _OPTIMISM * noise**2 * max(correction, 0), 0)
         near = _SCORES[(centre - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
         low, high = float(near.min(initial=score)), float(near.max(initial=score))
