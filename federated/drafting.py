@@ -59,7 +59,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         site = None
     label = columns.label(stated.label, stated.case, stated.control)
     found = guess.guess_files(
-        columns, [name for name in ids if name != label] or ids, site, folder, files, stated.wanted
+        columns, [name for name in ids if name != label] or ids, site, label, folder, files, stated.wanted
     )
     group, kind = columns.group(found.id, [site, label]), stated.kind or found.contents.kind
     atlas = _atlas(stated.wanted.atlas, found, files)
@@ -122,9 +122,12 @@ def _files_to_do(stated: Stated, found: choice.Files, atlas: Path | str | None) 
     elif not file_set.files:
         yield "Confirm that every column of the tables under files is meant as a feature."
     if found.passed_over:
-        others = [choice.options(other) for other in found.passed_over[:_PASSED_OVER_SHOWN]]
-        others += ["…"] * (len(found.passed_over) > len(others))
-        yield f"Confirm that the data are {choice.options(file_set)}, and not {' or '.join(others)}."
+        # The chosen options also fit a pipeline's other forms of the same scans.
+        chosen = choice.options(file_set) if file_set.patterns else "the subject table's columns"
+        others = [text for text in dict.fromkeys(map(choice.options, found.passed_over)) if text != chosen]
+        others[_PASSED_OVER_SHOWN:] = ["…"] * (len(others) > _PASSED_OVER_SHOWN)
+        if others:
+            yield f"Confirm that the data are {chosen}, and not {' or '.join(others)}."
     if atlas == "grid" and not stated.wanted.atlas:
         yield "The regions are the paper's grid. For others, set atlas to a label image or their centres."
     if any(map(choice.is_raw_bids, file_set.files[:1])):

@@ -19,8 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "folder", type=Path, nargs="?", help="holds the subjects' files (default: the table's)"
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: study.toml, or site.toml")
-    parser.add_argument("--case", nargs="+", default=(), metavar="VALUE", help="the diagnoses of patients")
-    parser.add_argument("--control", nargs="+", default=(), metavar="VALUE", help="and of controls")
+    parser.add_argument(
+        "--case", nargs="+", action="extend", default=[], metavar="VALUE", help="the diagnoses of patients"
+    )
+    parser.add_argument(
+        "--control", nargs="+", action="extend", default=[], metavar="VALUE", help="and of controls"
+    )
     parser.add_argument(
         "--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)"
     )
@@ -39,14 +43,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--files",
         nargs="+",
-        default=(),
+        action="extend",
+        default=[],
         metavar="PATH",
         help="folders, tables or patterns, where there is a choice",
     )
     parser.add_argument(
         "--entities",
         nargs="+",
-        default=(),
+        action="extend",
+        default=[],
         type=_entity,
         metavar="NAME=VALUE",
         help="as in task=rest ses=1,2",
@@ -69,6 +75,10 @@ def run(args: Namespace) -> int:
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or name another file with --out.")
     wanted = Wanted(args.files, dict(args.entities), args.atlas)
+    for name, values in args.entities:
+        if values != wanted.entities[name]:
+            both = ",".join([*values, *wanted.entities[name]])
+            raise InputError(f"--entities has {name} twice. Give one, or {name}={both} to use them together.")
     stated = Stated(args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site)
     table, folder = (Path(os.path.abspath(path)) for path in (args.table, args.folder or args.table.parent))  # noqa: PTH100
     drafted = draft(table, folder, out.parent, stated)

@@ -45,7 +45,7 @@ def init(*options):
 )
 def test_the_drafted_file_loads_the_right_features(folder, name, kind, content):
     for seed, subject in enumerate(IDS):
-        folder.write(name.format(id=subject, site=("KKI", "NYU_1")[seed % 2]), content(seed))
+        folder.write(name.format(id=subject, site=("KKI", "NYU_1")[seed // 3]), content(seed))
         folder.write(
             f"x/sub-{subject:05}/func/sub-{subject:05}_task-nback_seg-A_timeseries.tsv"
             if "sub-" in name

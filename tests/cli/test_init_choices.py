@@ -101,6 +101,7 @@ def centres(names=None, order=slice(None)):
     ],
 )
 def test_alternatives_are_listed_and_each_can_be_chosen(lab, names):
+    lab.table(IDS, site=[2, 1] * 3)
     for variant, name in enumerate(names):
         lab.each(name, lambda i, variant=variant: scan(i, variant))
     choices = lab.choices()
@@ -414,3 +415,47 @@ def test_mrtrix(lab):
     lab.each("sub-{id}/connectome.csv", lambda i: pd.DataFrame(counts(i)).to_csv(header=False, index=False))
     lab.each("sub-{id}/assignments.txt", lambda i: scan(i, 0, 2))
     lab.expect(lambda i: edges(counts(i).T), *recipe("MRtrix"))
+
+
+PLAIN, BIDS = "{id}_rois.1D", "sub-{id}/func/sub-{id}_task-rest_timeseries.tsv"
+
+
+@pytest.mark.parametrize("name", [PLAIN, f"sub-{PLAIN}", BIDS])
+@pytest.mark.parametrize("folders", [("36P", "aCompCor"), ("p24", "p36"), ("x_ARWSDCF", "x_ARglobalWSDCF")])
+def test_folders_of_different_people_are_mixed_only_when_listed_or_sites(lab, folders, name):
+    for i in IDS:
+        lab.write(f"d/{folders[i % 2]}/{name.format(id=i)}", scan(i))
+    first, second = lab.choices()
+    lab.expect(of(0), *first, *second)
+    assert lab.cohort(*first).ids == ("702", "704", "706")
+    lab.table(IDS, site=[1, 2] * 3)
+    lab.expect(of(0))
+
+
+@pytest.mark.parametrize("people", [1, 7])
+def test_a_session_is_asked_for_however_few_have_it(lab, people):
+    lab.table(range(701, 713))
+    for session, count in (("post", 12), ("pre", people)):
+        for i in range(701, 701 + count):
+            stem = f"d/sub-{i}/ses-{session}/func/sub-{i}_ses-{session}_task-rest"
+            lab.write(f"{stem}_timeseries.tsv", scan(i))
+            lab.write(f"{stem}_relmat.tsv", np.corrcoef(scan(i).T))
+    assert [options[-1] for options in lab.choices()] == ["ses=post", "ses=pre"]
+    assert lab.study("--entities", "ses=post").data.kind == "timeseries" and "and not" not in lab.said
+
+
+def test_repeated_options_add_up(lab):
+    for variant, rest in enumerate(f"seg-{seg}_desc-{desc}" for seg in "ab" for desc in "xy"):
+        lab.each(BIDS.replace("task-rest", rest), lambda i, variant=variant: scan(i, variant))
+    lab.expect(of(2), "--entities", "seg=b", "--entities", "desc=x")
+    assert lab.study("--entities", "seg=b", "desc=x", "--case", "2").data.case == ("1", "2")
+    assert lab.init("--entities", "seg=a", "--entities", "seg=b") == 2 and "seg=a,b" in lab.said
+
+
+def test_an_id_with_no_row_is_named_once_for_all_tables(lab, capsys):
+    for k in (0, 1):
+        table = pd.DataFrame([scan(i, k)[0] for i in range(701, 709)], index=range(701, 709))
+        lab.write(f"d/{k}.csv", table.add_prefix(f"m{k}_").to_csv(index_label="id"))
+    lab.study("--files", "d/0.csv", "--files", "d/1.csv")
+    main(["check", "study.toml"])
+    assert "No row in the subject table (2): 707, 708" in capsys.readouterr().out

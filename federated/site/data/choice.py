@@ -60,9 +60,13 @@ def choose(choices: list[Files], wanted: Wanted) -> Files:
         choices = [each for each in choices if test(each)] or choices
 
     def has(each: Files, name: str, value: str) -> bool:
+        """Whether it has this value, and nearly everybody has files with it, of whichever session."""
+        having = [
+            other.file_set for other in choices if bids.has_entities(other.file_set.files[0], {name: [value]})
+        ]
         everybody = set().union(*(other.file_set.people for other in choices))
-        enough = len(each.file_set.people) >= NEARLY_ALL * len(everybody)
-        return enough and bids.has_entities(each.file_set.files[0], {name: [value]})
+        enough = len(set().union(*(other.people for other in having))) >= NEARLY_ALL * len(everybody)
+        return enough and each.file_set in having
 
     atlas = stated_atlas(wanted.atlas)
     if wanted.atlas and atlas is None and not any(is_named(each, wanted.atlas) for each in choices):
@@ -119,7 +123,8 @@ def _is_made_from(each: Files, other: Files) -> bool:
     ):
         return False
     one, series = each.file_set.files[0], other.file_set.files[0]
-    if one.parent.name != series.parent.name:  # as dwi is not func
+    # As dwi is not func, and one session is not another.
+    if one.parent.name != series.parent.name or each.file_set.session != other.file_set.session:
         return False
     return each.contents.kind != "timeseries" or (one.suffix == ".nii" and series.suffix != ".nii")
 

@@ -42,12 +42,9 @@ class _Column(NamedTuple):
 
 
 def ids_in_tables(data: DataSettings) -> list[dict[str, str]]:
-    """For each table, where each id stands."""
+    """For each table, its ids as it writes them, by their keys."""
     with kept_at_site(_UNREADABLE):
-        return [
-            {id_key(name): f"line {row.line} of {source.table.path}" for name, row in source.rows()}
-            for source in _open(data)
-        ]
+        return [{id_key(name): name for name, _ in source.rows()} for source in _open(data)]
 
 
 def read_features(

@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from federated.site.data import bids, runs
+from federated.site.data import alike, bids, runs
 from federated.site.data.patterns import Pattern, spans
-from federated.site.data.subjects import TOKEN, Ids
+from federated.site.data.subjects import TOKEN, Ids, Subject
 
 _ID = "\0"  # stands for {id}, as one token
 _LAST_WORD = re.compile(r"[^\W\d_]*[\W\d_]*$")
 _MOST_ID_TOKENS = 13
+
+RowOf = Callable[[Path, str], Subject]  # given a path and the key of its id
 
 
 @dataclass
@@ -25,6 +27,11 @@ class FileSet:
     people: set[str]  # whose files they are
     entities: dict[str, list[str]] = field(default_factory=dict)  # that set them apart in their folder
     roots: tuple[Path, ...] = ()  # if they are in BIDS folders
+
+    @property
+    def session(self) -> str | None:
+        """Of the first file."""
+        return bids.entities(self.files[0]).get("ses")
 
 
 class Located(NamedTuple):
@@ -86,9 +93,19 @@ def subject_folder(path: Path) -> Path | None:
 
 
 def in_bids_folders(
-    files: Iterable[Path], wanted: set[Path], ids: Ids, listed: runs.Entities, *, by_visit: bool
+    files: Iterable[Path],
+    wanted: set[Path],
+    ids: Ids,
+    listed: runs.Entities,
+    row_of: RowOf,
+    stated: set[Path],
+    *,
+    by_visit: bool,
 ) -> Iterator[FileSet]:
-    """One for each kind of file and choice of entities. With `by_visit`, the table tells sessions apart."""
+    """One for each kind of file and choice of entities. With `by_visit`, the table tells sessions apart.
+
+    `stated` are the folders that the user listed.
+    """
     owners = {
         path: (up.parent, key)
         for path in files
@@ -98,7 +115,7 @@ def in_bids_folders(
         preferred: set[Path] = set()  # the folders in which `files = folder` would find something else
         for endings in bids.FOLDER_ENDINGS[kind]:
             own = {path: owner for path, owner in owners.items() if _ends_in(path, endings)}
-            for roots in _one_study_each(own.values()):
+            for roots in _one_study_each({p: own[p] for p in own if p in wanted}, row_of, stated):
                 keys = {path: key for path, (root, key) in own.items() if root in roots}
                 inner = [f"{bids.IN_FOLDER}{end}" for end in endings] if preferred & {*roots} else [""]
                 patterns = [root / text for root in roots for text in inner]
@@ -112,11 +129,17 @@ def _ends_in(path: Path, endings: Sequence[str]) -> bool:
     return any(fnmatchcase(path.name, f"*{end}") for end in endings) and not bids.is_beside_a_scan(path)
 
 
-def _one_study_each(owners: Iterable[tuple[Path, str]]) -> list[tuple[Path, ...]]:
-    """Folders of different people are parts of one study, and those of the same are pipelines."""
-    pairs = set(owners)
+def _one_study_each(
+    owners: Mapping[Path, tuple[Path, str]], row_of: RowOf, stated: set[Path]
+) -> list[tuple[Path, ...]]:
+    """Folders of different people are parts of one study, if the table or the user accounts for them."""
+    pairs = {owner: subject_folder(path) or path for path, owner in owners.items()}
     roots = sorted({root for root, _ in pairs})
-    return [tuple(roots)] if len(pairs) == len({key for _, key in pairs}) else [(root,) for root in roots]
+    if len(roots) > 1 and len(pairs) == len({key for _, key in pairs}):
+        rows = {path: row_of(path, key) for (_, key), path in pairs.items()}
+        if stated >= {*roots} or len(alike.kinds(rows)) == 1:
+            return [tuple(roots)]
+    return [(root,) for root in roots]
 
 
 def _by_entities(
@@ -134,18 +157,18 @@ def _by_entities(
 
 
 def by_pattern(
-    located: Mapping[Path, Located], folder: Path, visits: Mapping[Path, set[str]], free: set[str]
+    located: Mapping[Path, Located], folder: Path, visits: Mapping[Path, set[str]], row_of: RowOf
 ) -> Iterator[FileSet]:
-    """A `*` stands only for runs, for `visits`, and for what differs between people but never within one.
-
-    `free` are the names of sites and visits, which may follow the id and yet differ.
-    """
+    """A `*` stands only for runs, for `visits`, and for differences between people that `alike` allows."""
     families: dict[object, list[Path]] = {}
-    endings = {}
+    rows = {path: row_of(path, name.key) for path, name in located.items()}
+    free = {
+        word for row in rows.values() for word in runs.LETTERS.findall(f"{row.site} {row.visit}".casefold())
+    }
     for path, (_, _, before, after) in located.items():
-        endings[path] = runs.without_words(runs.without_runs(after).removesuffix(".gz"), free)
-        words = *runs.processing_words(before, free), "", *runs.LETTERS.findall(endings[path])
-        families.setdefault((before.count("/"), after.count("/"), words), []).append(path)
+        ending = bids.SESSION.sub("", runs.without_runs(after)).removesuffix(".gz").casefold()
+        words = [word for word in runs.LETTERS.findall(ending) if word not in free]
+        families.setdefault((before.count("/"), after.count("/"), *words), []).append(path)
     for family in families.values():
         places = {path: _places(located[path]) for path in family}
         of_one: dict[object, list[set[object]]] = {}
@@ -156,9 +179,11 @@ def by_pattern(
         for path in family:
             parts.setdefault(frozenset(places[path] & apart), []).append(path)
         for part in parts.values():
-            people = len({located[path].key for path in part})
-            for paths in runs.kinds_of_name({path: endings[path] for path in part}, people):
+            kinds: dict[Path, list[Path]] = {}
+            for paths in alike.kinds({path: rows[path] for path in part}):
                 pattern = _pattern(paths, located, folder, exact=len(paths) < len(located))
+                kinds.setdefault(pattern, []).extend(paths)
+            for pattern, paths in kinds.items():
                 yield FileSet([pattern], paths, {located[path].key for path in paths})
 
 

@@ -29,19 +29,18 @@ class Found:
     faults: list[SubjectError] = field(default_factory=list)
     visits: Visits = field(default_factory=lambda: Visits({}))
 
-    def of(self, subject: Subject) -> list[list[Path]]:
-        """The files of the row's visit, in a list for each entry of `files`."""
-        entries = [
-            self.by_owner.get((subject.key, site), {}) for site in dict.fromkeys(("", code(subject.site)))
-        ]
-        lists = [
-            [p for p in paths if self.visits.fits(p, subject)] for each in entries for paths in each.values()
-        ]
-        return [paths for paths in lists if paths]
+    def of(self, subject: Subject) -> dict[Path, list[Path]]:
+        """The files of the row's visit, by the entry of `files` that found them."""
+        return {
+            entry: own
+            for site in ("", code(subject.site))
+            for entry, paths in self.by_owner.get((subject.key, site), {}).items()
+            if (own := [path for path in paths if self.visits.fits(path, subject)])
+        }
 
     def runs(self, subject: Subject, data: DataSettings) -> list[Path]:
         """To list several patterns, or several values of an entity, is to ask that they be combined."""
-        lists = self.of(subject)
+        lists = self.of(subject).values()
         for paths in lists:
             runs.check_are_runs(paths, data.entities)
         return runs.without_joined(list(dict.fromkeys(path for paths in lists for path in paths)))

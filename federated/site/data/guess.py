@@ -20,8 +20,9 @@ from federated.site.data.file_sets import FileSet
 from federated.site.data.freesurfer import open_freesurfer
 from federated.site.data.patterns import Pattern
 from federated.site.data.roles import Columns
-from federated.site.data.subjects import Ids, id_key, read_subjects
+from federated.site.data.subjects import Ids, Subject, id_key, read_subjects
 from federated.site.data.visits import match_visits
+from federated.tables.cells import code
 from federated.tables.table import open_table
 
 MAX_FILES = 200_000
@@ -55,7 +56,13 @@ def _format(path: Path) -> str:
 
 
 def guess_files(
-    columns: Columns, ids: list[str], site: str | None, folder: Path, files: list[Path], wanted: Wanted
+    columns: Columns,
+    ids: list[str],
+    site: str | None,
+    label: str | None,
+    folder: Path,
+    files: list[Path],
+    wanted: Wanted,
 ) -> Files:
     """`ids` are the columns that may be the id, and `files` all that `folder` holds."""
     known = {column: Ids(map(id_key, columns.values[column])) for column in ids}
@@ -72,7 +79,9 @@ def guess_files(
     others: list[FileSet] = []
     if max(fits.values())[0] >= min(3, len(set(columns.values[ids[0]]))):
         column = columns.best_id(fits)
-        found = _file_sets(columns, column, site, folder, [*files, *chosen], located[column], wanted.entities)
+        data = DataSettings(subjects=(columns.table,), id=column, site=site, kind="features")
+        subjects = [row for row in read_subjects(data, [*filter(None, (site, label))], []) if row.id]
+        found = _file_sets(subjects, site, folder, [*files, *chosen], located[column], wanted)
         if wanted.entities and not found:
             raise InputError("No subject's file has all of --entities. Leave it out to see the choices.")
         choices, others = _scans(column, found)
@@ -144,19 +153,28 @@ def _as_stated(
 
 
 def _file_sets(
-    columns: Columns,
-    column: str,
+    subjects: list[Subject],
     site: str | None,
     folder: Path,
     files: list[Path],
     located: dict[Path, file_sets.Located],
-    entities: runs.Entities,
+    wanted: Wanted,
 ) -> list[FileSet]:
-    data = DataSettings(subjects=(columns.table,), id=column, site=site, kind="features")
-    subjects = [subject for subject in read_subjects(data, [site] if site else [], []) if subject.id]
     visits = match_visits(subjects, {path: path.relative_to(folder).as_posix() for path in located}, ())
-    ids = Ids(subject.key for subject in subjects)
-    found = list(file_sets.in_bids_folders(files, set(located), ids, entities, by_visit=bool(visits.of_file)))
+    rows: dict[str, list[Subject]] = {}
+    for subject in subjects:
+        subject.site = code(subject.cells[site]) if site else ""
+        rows.setdefault(subject.key, []).append(subject)
+
+    def row_of(path: Path, key: str) -> Subject:
+        return max(rows[key], key=lambda row: (visits.fits(path, row), row.site in map(code, path.parts)))
+
+    stated, entities = {_resolved(text, folder) for text in wanted.files}, wanted.entities
+    found = list(
+        file_sets.in_bids_folders(
+            files, set(located), Ids(rows), entities, row_of, stated, by_visit=bool(visits.of_file)
+        )
+    )
     roots = {root for file_set in found for root in file_set.roots}
     rest = {
         path: name
@@ -167,8 +185,7 @@ def _file_sets(
     sites = {(subject.key, subject.cells[site]) for subject in subjects if site and subject.cells[site]}
     if len(sites) > len({key for key, _ in sites}):  # the sites reuse ids
         rest = file_sets.with_site_folders(rest, {name for _, name in sites})
-    free = {*(name for _, name in sites), *(subject.visit for subject in subjects)}
-    return [*found, *file_sets.by_pattern(rest, folder, visits.of_file, free)]
+    return [*found, *file_sets.by_pattern(rest, folder, visits.of_file, row_of)]
 
 
 def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet]]:
@@ -180,9 +197,13 @@ def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet
     few = 0
     for file_set in likely:
         with suppress(InputError):
-            if len(file_set.people) > few and not _names_motion(contents := look_inside(file_set.files)):
+            is_stray = len(file_set.people) <= few and file_set.session in {
+                c.file_set.session for c in choices
+            }
+            if not is_stray and not _names_motion(contents := look_inside(file_set.files)):
                 choices.append(Files(column, file_set, contents))
                 # Beside scans of nearly everybody, a few stray files, such as a backup, are no choice.
+                # Another session is one, however few have it.
                 if contents.kind != "features" and 4 <= len(file_set.people) >= NEARLY_ALL * len(everybody):
                     few = max(few, len(file_set.people) // 10, 1)
     taken = {id(each.file_set) for each in choices}

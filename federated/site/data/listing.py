@@ -15,7 +15,9 @@ CLASSES = {1: "case", -1: "control", 0: ""}
 
 def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Path | str]) -> Path:
     rows = [_row(subject) for subject in subjects]
-    rows += [["", "", "", "out", "no row in the subject table", "", str(stray)] for stray in strays]
+    for stray in strays:
+        name, file = ("", str(stray)) if isinstance(stray, Path) else (stray, "")
+        rows.append([name, "", "", "out", "no row in the subject table", "", file])
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["id", "site", "class", "status", "reason", "note", "files"])

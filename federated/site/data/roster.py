@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError, SubjectError
 from federated.settings.data import DataSettings
-from federated.site.data import covariates, groups, runs, screening, unmatched, visits
+from federated.site.data import alike, covariates, groups, runs, screening, unmatched, visits
 from federated.site.data.faults import combine, fault
 from federated.site.data.features import ids_in_tables
 from federated.site.data.files import Found, find_files, one_file_each
@@ -27,7 +27,7 @@ class Roster:
     data: DataSettings
     subjects: list[Subject]  # of every site in the table
     labelled: bool
-    strays: list[Path | str] = field(default_factory=list)  # files or feature rows that have no subject
+    strays: list[Path | str] = field(default_factory=list)  # files, or feature tables' ids, that have no row
     faults: list[SubjectError] = field(default_factory=list)
 
     def at(self, site: str | None) -> list[Subject]:
@@ -117,12 +117,14 @@ def _name_sites(roster: Roster) -> None:
 def _attach_files(roster: Roster, found: Found) -> None:
     roster.strays, roster.faults = list(found.strays), list(found.faults)
     for subject in roster.subjects:
-        subject.files = list(dict.fromkeys(path for paths in found.of(subject) for path in paths))
+        subject.files = list(dict.fromkeys(path for paths in found.of(subject).values() for path in paths))
 
 
 def _in_feature_tables(roster: Roster) -> set[str]:
     ids, tables = Ids(subject.key for subject in roster.subjects), ids_in_tables(roster.data)
-    roster.strays = [place for table in tables for key, place in table.items() if not ids.find(key)]
+    roster.strays = [
+        *{key: name for own in tables for key, name in own.items() if not ids.find(key)}.values()
+    ]
     present = [set(map(ids.find, table)) for table in tables]
     return {subject.key for subject in roster.subjects if all(subject.key in keys for keys in present)}
 
@@ -243,8 +245,11 @@ def _settle_runs(roster: Roster, found: Found) -> None:
     # Sessions may differ between people, unless the table has visits that they cannot be matched to.
     free = {*roster.data.entities, *(() if found.visits.unmatched else ("ses",))}
     roster.faults += runs.unlike_entities(roster.remaining(), free)
-    if len(roster.data.files) == 1:
-        roster.faults += runs.unlike_names(roster.remaining(), roster.data.files[0])
+    subjects = [subject for subject in roster.subjects if subject.reason in ("", ELSEWHERE)]
+    for entry in roster.data.files:
+        if {"*", "?"} & set(str(entry)):
+            owners = {paths[0]: subject for subject in subjects if (paths := found.of(subject).get(entry))}
+            roster.faults += alike.unlike_names(owners)
 
 
 def _name_visits(roster: Roster) -> None:

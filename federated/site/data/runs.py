@@ -9,8 +9,7 @@ from pathlib import Path
 from federated.errors import SubjectError
 from federated.site.data import bids
 from federated.site.data.faults import fault
-from federated.site.data.patterns import spans
-from federated.site.data.subjects import Ids, Subject
+from federated.site.data.subjects import Subject
 from federated.tables.cells import code
 
 Entities = Mapping[str, Sequence[str]]
@@ -23,11 +22,6 @@ _RUN = re.compile(
 )
 WORD = re.compile(r"[^\W_]+")
 LETTERS = re.compile(r"[^\W\d_]+")
-_WORD_OR_NUMBER = re.compile(r"\d+|[^\W\d_]+")
-_PROCESSING = re.compile(
-    r"rest(ing)?|task|nback|movie|(no|un)?(filt(ered)?|global|gsr|smoothed)|raw|denoised|aroma|[fs]c|dwi|func"
-)
-_WILD = re.compile(r"[*?]")
 
 
 def without_runs(text: str) -> str:
@@ -43,13 +37,12 @@ def number(path: Path) -> str:
     return next((value for kind, value in _marks(path.name) if kind == "run"), "")
 
 
-def _names(files: Sequence[Path]) -> dict[Path, str]:
-    """From the folder that they share."""
+def from_shared_folder(files: Sequence[Path]) -> dict[Path, str]:
     top = commonpath([path.parent for path in files]) if files else ""
     return {path: path.relative_to(top).as_posix() for path in files}
 
 
-def _scan(name: str, listed: Entities) -> tuple[str, ...]:
+def scan_words(name: str, listed: Iterable[str]) -> tuple[str, ...]:
     """What is left of a name without its run, its direction and the entities that are to be combined."""
     for key in bids.spellings(listed) - {"run", "dir"}:
         name = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}-[A-Za-z0-9+]+", "", name)
@@ -61,8 +54,8 @@ def without_joined(files: Sequence[Path]) -> list[Path]:
     if len(files) < 2:
         return list(files)
     scans: dict[tuple[str, ...], dict[Path, frozenset[tuple[str | None, str]]]] = {}
-    for path, name in _names(files).items():
-        scans.setdefault(_scan(name, {}), {})[path] = _marks(name)
+    for path, name in from_shared_folder(files).items():
+        scans.setdefault(scan_words(name, {}), {})[path] = _marks(name)
     joined = set()
     for marks in scans.values():
         for path, own in marks.items():
@@ -81,10 +74,10 @@ def without_joined(files: Sequence[Path]) -> list[Path]:
 
 def check_are_runs(files: Sequence[Path], listed: Entities) -> None:
     """`files` are what one pattern finds for one subject. Another denoising, visit or task is not a run."""
-    names = _names(files)
+    names = from_shared_folder(files)
     first = files[0]
     for path in files[1:]:
-        if _scan(names[path], listed) == _scan(names[first], listed):
+        if scan_words(names[path], listed) == scan_words(names[first], listed):
             continue
         facts = f"They include {names[first]} and {names[path]}."
         for name, values in differing([first, path], set(listed)).items():
@@ -117,59 +110,3 @@ def unlike_entities(subjects: Sequence[Subject], free: set[str]) -> Iterator[Sub
         rarest = min(zip(map(counts.__getitem__, value_of.values()), value_of, strict=True))[1]
         tally = " and ".join(f"{value!r} in {counts[code(value)]:,}" for value in values[:6])
         yield fault(rarest, cause, f"Their {name} is {tally}.")
-
-
-def processing_words(text: str, known: Iterable[str]) -> tuple[str, ...]:
-    """Those that tell a task or a denoising. Other words before an id usually name a site or a diagnosis."""
-    return tuple(word for word in without_words(text, known).split() if _PROCESSING.fullmatch(word))
-
-
-def kinds_of_name(endings: Mapping[Path, str], people: int) -> list[list[Path]]:
-    """Files sorted by what follows their id. Many different endings are dates, initials or the like."""
-    for parts in (_WORD_OR_NUMBER, LETTERS):
-        kinds: dict[tuple[str, ...], list[Path]] = {}
-        for path, ending in endings.items():
-            kinds.setdefault(tuple(parts.findall(ending)), []).append(path)
-        if len(kinds) <= people // 3:
-            return list(kinds.values())
-    return [list(endings)]
-
-
-def unlike_names(subjects: Sequence[Subject], pattern: Path) -> Iterator[SubjectError]:
-    """As `unlike_entities`, for plain names such as 701_rest and 702_nback that one `pattern` matches."""
-    before, _, after = str(pattern).partition("{id}")
-    firsts = {
-        s.files[0]: s for s in subjects if _WILD.search(before + after) and not bids.entities(s.files[0])
-    }
-    by_processing = {
-        processing_words(name, firsts[path].cells.values()): path
-        for path, name in _names(list(firsts)).items()
-    }
-    examples = list(by_processing.values())
-    if len(examples) == 1 and _WILD.search(after):
-        endings = {path: _ending(path, subject) for path, subject in firsts.items()}
-        examples = [paths[0] for paths in kinds_of_name(endings, len(subjects))]
-    if len(examples) > 1:
-        cause = (
-            "Subjects' files are named differently, and so may hold different things. Make `files` match one "
-            "kind of name; if they do hold the same, list a pattern for each."
-        )
-        yield fault(examples[1], cause, f"Another is {examples[0]}.")
-
-
-def _ending(path: Path, subject: Subject) -> str:
-    """The name after the id, less the run, the format, and what the subject's row says, such as the site."""
-    name, ids = path.name.casefold().removesuffix(".gz").rpartition(".")[0], Ids([subject.key])
-    ends = [(len(text), -at - len(text)) for at, text in spans(name, ids.longest) if ids.find(text)]
-    words = LETTERS.findall(" ".join(subject.cells.values()))
-    return without_words(
-        without_runs(name[-max(ends)[1] :] if ends else name), {*words, subject.site, subject.visit}
-    )
-
-
-def without_words(text: str, known: Iterable[str]) -> str:
-    """The words and numbers of `text`, less its session and those that stand in any of `known`."""
-    own = set(_WORD_OR_NUMBER.findall(" ".join(known).casefold()))
-    return " ".join(
-        part for part in _WORD_OR_NUMBER.findall(bids.SESSION.sub("", text).casefold()) if part not in own
-    )
