@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from federated.storage import write_file
 from federated.storage.private import restrict
 
-FORMAT = 3  # raise it whenever the same files and settings would give other features
+FORMAT = 4  # raise it whenever the same files and settings would give other features
 
 
 class Cache:

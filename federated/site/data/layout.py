@@ -141,6 +141,7 @@ class Layout:
                 array = array.with_rows(self._atlas.n_regions)
             gaps, array = (0,) * array.margin, array.without_margin()
             array = Array(array.values.T, array.indexes, array.headers, t_r=array.t_r, blank_rows=gaps)
+        array = replace(array, headers=regions.together(array.headers))
         return _with_skipped_volumes(self.trimmed(array)), by_others
 
     def trimmed(self, array: Array) -> Array:

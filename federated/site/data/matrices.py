@@ -1,5 +1,6 @@
 """Stored connectivity matrices: check that they are what they are said to be, and bring them to one form."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from federated.site.data.arrays import Array, Names
 from federated.site.data.faults import fault
+from federated.site.data.regions import together
 from federated.tables.cells import MISSING_NUMBERS, code
 
 _ROUNDING = 2e-3  # of a matrix stored with three decimals, or as float16
@@ -22,9 +24,10 @@ def square(array: Array, path: Path) -> tuple[NDArray[np.floating], tuple[Names,
             array = whole
             break
     rows, columns = array.values.shape
+    array = replace(array, headers=together(array.headers), indexes=together(array.indexes))
     for header in array.headers:
         for index in array.indexes:
-            if header == index:
+            if header == index and len(set(header)) == columns:
                 return array.values, array.headers + array.indexes
             column_of = {code(name): i for i, name in enumerate(header)}
             order = [column_of.get(code(name), -1) for name in index]

@@ -3,7 +3,9 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from federated.atlas import Atlas
 from federated.errors import SubjectError
 from federated.protocol.limits import MAX_REGIONS
-from federated.site.data.arrays import Names
+from federated.site.data.arrays import Array, Names
 from federated.site.data.faults import fault
 from federated.tables.cells import code, number
 
@@ -22,6 +24,16 @@ _WORD = re.compile(r"[^\W_]+")
 _SIDES = {"l": -1, "lh": -1, "left": -1, "r": 1, "rh": 1, "right": 1}
 _RIGHT_ATLAS = "Give the atlas that the files were made with."
 _MIDLINE = 5  # mm, within which a centre shows no side
+_NUISANCE = re.compile(  # without case or punctuation
+    r"(mean|avg|std)?"
+    r"(fd(power|jenkinson)?|framewisedisplacement|dvars|rmsd|gs|global(signal)?|csf|wm|csfwm|whitematter"
+    r"|(trans|rot)(lation|ation)?[xyz]|roll|pitch|yaw|[atcw]?compcor\d*|cosine\d+|(aroma)?motion(outlier)?\d*"
+    r"|nonsteadystateoutlier\d*|outliers?|scrub(bing)?|censor(ed)?|constant|intercept|(linear)?trend"
+    r"|time(point|stamp)?s?(ms|sec|seconds)?|seconds|tr|volume|frame|onset)"
+    r"(mean|signal|mm)?(derivative1)?(power2)?"
+)
+# FreeSurfer's segmentation and von Economo's atlas have such a region, and are known by another.
+_REGION_BESIDE = {"csf": "ventricle", "fd": "^f[ce]$"}
 
 Places = NDArray[np.intp]
 
@@ -54,6 +66,45 @@ def _counts_up(names: Names) -> bool:
     return alike and any(counts == list(range(start, start + len(names))) for start in (0, 1))
 
 
+@lru_cache(maxsize=16)
+def together(namings: tuple[Names, ...]) -> tuple[Names, ...]:
+    """Several header rows, or index columns, name a region jointly. All of them joined come first.
+
+    An atlas may have the parts in another order, or only some, so those follow.
+    """
+    parts = [names for names in dict.fromkeys(namings) if not _counts_up(names)]
+    if len(parts) < 2:
+        return namings
+    choices = [parts, *permutations(parts, 3), *permutations(parts, 2)]
+    joined = (tuple("_".join(filter(None, cells)) for cells in zip(*rows, strict=True)) for rows in choices)
+    return (*dict.fromkeys(joined), *namings)
+
+
+def without_labels(array: Array, atlas: Atlas | None) -> Array:
+    """Among whole numbers, only the atlas shows that a first row or column is labels and not data."""
+    values, labels = array.without_margin().values, set((atlas and atlas.labels) or ())
+    if len(labels) < 3 or min(values.shape) < 2 or values.shape == (len(labels),) * 2:
+        return array
+
+    def are_labels(cells: NDArray[np.floating]) -> bool:  # a few regions may be absent
+        is_enough = len(cells) == len(labels) or len(cells) > max(len(labels) / 2, 7)
+        return is_enough and cells[-1] in labels and len(labels.intersection(cells.tolist())) == len(cells)
+
+    both = are_labels(values[0, 1:]) and are_labels(values[1:, 0])
+    top, left = int(both or are_labels(values[0])), int(both or are_labels(values[:, 0]))
+    if not top and not left:
+        return array
+    header, index = (tuple(f"{cell:.0f}" for cell in line) for line in (values[0, left:], values[top:, 0]))
+    return replace(
+        array.without_margin(),
+        values=values[top:, left:],
+        headers=(*(names[left:] for names in array.headers), *[header] * top),
+        indexes=(*(names[top:] for names in array.indexes), *[index] * left),
+        blank_rows=tuple(row - top for row in array.blank_rows if row >= top),
+        empty_lines=tuple(row - top for row in array.empty_lines if row >= top),
+    )
+
+
 def arrange(namings: tuple[Names, ...], count: int, atlas: Atlas | None, path: Path) -> tuple[Places, str]:
     """Where each of a file's `count` regions belongs, and a digest of any names that the atlas lacks.
 
@@ -82,6 +133,14 @@ def agreement(namings: tuple[Names, ...], count: int, atlas: Atlas) -> int:
 def _arranged(namings: tuple[Names, ...], count: int, atlas: Atlas | None) -> tuple[Places, str]:
     telling = [names for names in namings if not _counts_up(names)]
     telling.sort(key=lambda names: (not are_words(names), -len(set(names))))
+    for names in filter(are_words, telling):
+        if atlas is not None and (places := _in_atlas(names, atlas)) is not None:
+            if names != telling[0]:
+                _check_sides(telling[0], atlas, places)
+            # An atlas that repeats a name does not show which of the two a region is.
+            return places, "" if len(set(names)) == len(set(telling[0])) else digest(telling[0])
+    for names in telling:
+        _check_no_nuisance(names)
     if atlas is not None:
         complete = count == atlas.n_regions
         # A header that only counts the columns cannot tell which region is absent.
@@ -151,6 +210,18 @@ def _shortened(names: Names) -> list[list[str]]:
     return [["".join(each[start : len(each) - end]) for each in words] for start, end in cuts]
 
 
+def _check_no_nuisance(names: Names) -> None:
+    letters = _letters(names)
+    real = {name for name, other in _REGION_BESIDE.items() if any(re.search(other, each) for each in letters)}
+    pairs = zip(names, letters, strict=True)
+    if found := [name for name, plain in pairs if _NUISANCE.fullmatch(plain) and plain not in real]:
+        raise _Misfit(
+            "A file has confounds or times among its regions. Save the files without them or, if they are "
+            "regions, give an atlas that names them.",
+            f"It has {', '.join(map(repr, found[:6]))}{' and more' * (len(found) > 6)}.",
+        )
+
+
 def _check_no_contradiction(names: Names, atlas: Atlas) -> None:
     """For names that could not be found in the atlas, though they are as many."""
     known, labels = atlas.names or (), label_numbers(names)
@@ -170,13 +241,18 @@ def _check_no_contradiction(names: Names, atlas: Atlas) -> None:
             "Give the atlas that the files were made with, and each region the same name in both.",
             f"Region {i + 1} is '{names[i]}' here and '{code(known[i])}' in the atlas.",
         )
+    _check_sides(names, atlas, np.arange(len(names)))
+
+
+def _check_sides(names: Names, atlas: Atlas, places: Places) -> None:
     if atlas.centres is not None:
+        x = atlas.centres[places, 0]
         sides = np.array([sum({_SIDES.get(word, 0) for word in _words(name)}) for name in names])
-        agree = sides * np.sign(atlas.centres[:, 0]) * (np.abs(atlas.centres[:, 0]) > _MIDLINE)
+        agree = sides * np.sign(x) * (np.abs(x) > _MIDLINE)
         if np.count_nonzero(agree < 0) > max(1.0, float(np.count_nonzero(agree)) / 4):
             i = int(agree.argmin())
             raise _Misfit(
                 "A file's names put regions in the other hemisphere than the atlas does. Give the atlas that "
                 "the files were made with, in MNI space.",
-                f"Region {i + 1} is '{names[i]}', and the atlas has it at x = {atlas.centres[i, 0]:.0f}.",
+                f"Region {i + 1} is '{names[i]}', and the atlas has it at x = {x[i]:.0f}.",
             )

@@ -135,7 +135,7 @@ class Extractor:
     def _array(self, path: Path) -> Array:
         if is_image(path):
             raise fault(path, 'The files are images. Set kind = "nifti".')
-        return read_array(path, self._data.variable)
+        return regions.without_labels(read_array(path, self._data.variable), self._atlas)
 
     def _matrix(self, path: Path) -> _Run:
         stored, namings = matrices.square(self._array(path), path)
@@ -175,8 +175,11 @@ class Extractor:
             )
             raise fault(files[0], cause, f"It is 1 of {len(files)}, and has shape {array.values.shape}.")
         values = np.where(np.isin(array.values, missing_numbers(self._data)), np.nan, array.values)
-        vector, names = values.astype(np.float32).ravel(), array.header if len(values) == 1 else array.index
-        return vector, Facts(names=regions.digest(names or ()), runs=feature_fingerprints(vector))
+        vector = values.astype(np.float32).ravel()
+        namings = regions.together(array.headers if len(values) == 1 else array.indexes)
+        return vector, Facts(
+            names=regions.digest(namings[0] if namings else ()), runs=feature_fingerprints(vector)
+        )
 
     @cached_property
     def _signals(self) -> "RegionSignals":

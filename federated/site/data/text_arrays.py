@@ -231,9 +231,13 @@ def _parted(
     `above` are the rows over them. `cells` is their text, which matters only if they are few.
     """
     top, left, names = 0, 0, len(indexes)
-    while top < _NAMINGS and _is_numbering(values[top:], cells[top] if top < len(cells) else ()):
+    above = _unmerged(above[-_NAMINGS:])
+    while top < _NAMINGS and (
+        _is_numbering(values[top:], cells[top] if top < len(cells) else ())
+        or (not top and _tells_apart(values, above))
+    ):
         top += 1
-    above = above[-_NAMINGS:] + [_as_names(row) for row in values[:top]]
+    above += [_as_names(row) for row in values[:top]]
     values, cells, indexes = values[top:], cells[top:], [index[top:] for index in indexes]
     width = values.shape[1]
     while left < min(_NAMINGS, width - 1) and (
@@ -247,10 +251,32 @@ def _parted(
     headers = [
         tuple(row[-width:]) for row in above if 0 <= len(row) - width <= len(indexes) + (row[:1] == [""])
     ]
-    if headers and width > 2 and len(values) > 3 * _FEW and _is_numbering(values[:, ::-1].T, ()):
+    if width > 2 and len(values) > 3 * _FEW and _is_numbering(values[:, ::-1].T, ()):
         indexes.append(tuple(_as_names(values[:, -1])))  # such as the time, added as a last column
         values, headers = values[:, :-1], [header[:-1] for header in headers]
     return Array(values[:, left:], _telling(headers), _telling(indexes)), top
+
+
+def _unmerged(above: list[list[str]]) -> list[list[str]]:
+    """A heading that was merged over repeated names, as in "LH,,,RH,,", is saved in its first cell only."""
+    last = max(reversed(above), key=len, default=[])
+    if len(set(last)) == len(last):
+        return above
+    for row in above:
+        if sum(1 for _ in groupby(row, bool)) > 2:
+            row += [""] * (len(last) - len(row))
+            for i in range(1, len(row)):
+                row[i] = row[i] or row[i - 1]
+    return above
+
+
+def _tells_apart(values: NDArray[np.float64], above: list[list[str]]) -> bool:
+    """Whether the first row numbers the regions within each heading, as 1, 2, 1, 2 under LH, LH, RH, RH."""
+    first = values[0]
+    rows = [row[-len(first) :] for row in above if len(row) >= len(first)]
+    if not rows or (first % 1 > 0).any() or not (values[1:] % 1 > 0).sum() > values.size / 4:
+        return False
+    return len(set(zip(*rows, strict=True))) < len(first) == len(set(zip(first, *rows, strict=True)))
 
 
 def _telling(namings: list[Names]) -> tuple[Names, ...]:
@@ -279,6 +305,8 @@ def _is_numbering(values: NDArray[np.float64], cells: Sequence[str]) -> bool:
         return False
     if corner and np.isfinite(values[1]).all() and len(np.unique(values[1:, 0])) == len(rest):
         return True
+    if len(first) > _FEW and first.max() <= len(first) < rest[-1].max():
+        return True  # a count in another order
     data = rest[np.isfinite(rest) & (rest != 0)]
     as_labels = bool(cells) and all(map(_WHOLE.fullmatch, cells[corner : corner + len(first)]))
     beside_decimals = np.count_nonzero(data != np.rint(data)) > data.size / 4
