@@ -88,6 +88,8 @@ def _predict(args: Namespace) -> None:
         write_rows(file, [("Id", "Probability")], "\n")
         progress("Predicting", 0, total)
         for ids, rows in joined.blocks():
+            if not done:
+                saved.transform.check_units(rows, saved.columns)
             probabilities = ndtr(saved.posterior.decisions(saved.transform.apply(Rows(rows)))).tolist()
             write_rows(file, zip(map(csv_text, ids), probabilities, strict=True), "\n")
             for _ in ids:

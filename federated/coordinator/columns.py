@@ -61,7 +61,7 @@ def rescale(federation: Federation, modality_of: np.ndarray | None = None) -> bo
     """
     (freedom,), *squares = _ask(federation, squares={})
     deviations = np.sqrt(np.concatenate(squares) / max(freedom, 1))
-    scales = ColumnsRequest.Scales(deviations=pack(deviations))
+    scales = ColumnsRequest.Scales(deviations=pack(deviations), freedom=int(freedom))
     if modality_of is None:
         scales.use = scales.DIVIDE if are_mixed(deviations, freedom) else scales.AS_GIVEN
     elif mix_within_modalities(deviations, freedom, modality_of):

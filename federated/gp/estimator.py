@@ -153,8 +153,10 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
     def _rescaled(self, rows: np.ndarray, modality_of: NDArray[np.intp]) -> np.ndarray:
         deviations = np.sqrt(scaling.squares(rows) / (len(rows) - 1))
         rows = scaling.tamed(rows, np.ones(len(rows), dtype=bool), deviations)
-        if scaling.mix_within_modalities(deviations, len(rows) - 1, modality_of):
-            self.transform_ = Transform((Scaling(rows.mean(axis=0, dtype=np.float64), deviations),))
+        means = rows.mean(axis=0, dtype=np.float64)
+        is_mixed = scaling.mix_within_modalities(deviations, len(rows) - 1, modality_of)
+        steps = (Scaling(means, deviations),) if is_mixed else ()
+        self.transform_ = Transform(steps, spreads=deviations, site_means=means)
         return self.transform_.apply(Rows(rows))
 
     def _modalities(self, n_features: int) -> tuple[list[Any], NDArray[np.intp]]:

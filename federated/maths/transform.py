@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from federated.errors import InputError
-from federated.maths import combat, tangent
+from federated.maths import combat, tangent, units
 from federated.maths.covariates import CODINGS, TWO_WORDS, Coding, clash, codings, digest, label
 from federated.maths.edges import regions_of
 from federated.maths.scaling import reciprocal
@@ -16,6 +16,7 @@ from federated.text import column_key
 
 LEAST_AT_NEW_SITE = 10  # subjects from whom ComBat may estimate a site's location and scale
 _FAR = 25  # standard deviations; age in months, or in the place of motion, is further
+_PER_FEATURE = ("scales", "spreads", "site_means")
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -228,6 +229,9 @@ class Transform:
     coding: Coding | None = None  # if the covariates have names
     # What features in mixed units were divided by in training. Weights outside it have that folded in.
     scales: np.ndarray | None = None
+    # These only show the features' units, and are saved but never sent.
+    spreads: np.ndarray | None = None  # the study's deviations, unless they are the `scales`
+    site_means: np.ndarray | None = None
 
     def per_unit(self, model: np.ndarray) -> np.ndarray:
         """Weights as they were fitted, and then the intercept, for the features that `apply` gives."""
@@ -251,6 +255,22 @@ class Transform:
             )
         return np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.steps else rows.features
 
+    def check_units(self, features: np.ndarray, names: Sequence[str]) -> None:
+        """By whatever was learnt of the features as they are read."""
+        step = next((step for step in self.steps if not isinstance(step, Regression)), None)
+        means = step.mean if self.site_means is None and isinstance(step, Scaling) else self.site_means
+        if (deviations := self.spreads if self.scales is None else self.scales) is not None:
+            found = units.factors(features, deviations, means)
+        elif isinstance(step, Scaling):
+            found = units.factors(features, step.deviation, means, singly=False)
+        else:
+            return
+        if (found != 1).any():
+            raise InputError(
+                "The features seem to be in other units than those that trained the model. "
+                f"{units.listing(found, names)} Convert them to the units of training."
+            )
+
     def unseen_categories(self, rows: Rows) -> dict[str, int]:
         """For each covariate, how many of the rows have a category whose effect was not learnt."""
         if not (self.coding and self.needs_covariates) or rows.categories is None:
@@ -265,7 +285,7 @@ class Transform:
     def for_new_site(self) -> "Transform":
         """Without anything of a single site. ComBat then estimates from the rows that it is given."""
         steps = (Combat(s.mean, s.deviation) if isinstance(s, SiteCombat) else s for s in self.steps)
-        return replace(self, steps=tuple(steps))
+        return replace(self, steps=tuple(steps), site_means=None)
 
     def at_site(self, rows: Rows) -> "Transform":
         """With ComBat's estimates taken from these rows, so that later subjects can come one at a time."""
@@ -286,6 +306,9 @@ class Transform:
         arrays = {f"{NAMES[type(s)]}.{key}": array for s in self.steps for key, array in vars(s).items()}
         return arrays if self.scales is None else arrays | {"scales": self.scales}
 
+    def saved_arrays(self) -> dict[str, np.ndarray]:
+        return self.arrays() | {key: a for key in _PER_FEATURE if (a := getattr(self, key)) is not None}
+
     def names(self) -> dict[str, Any]:
         """All that is not in `arrays`, for writing as JSON."""
         covariates = self.coding.to_json() if self.coding and self.needs_covariates else None
@@ -296,18 +319,18 @@ class Transform:
         cls, arrays: Mapping[str, np.ndarray], width: int, names: Mapping[str, Any] | None = None
     ) -> Self:
         grouped: dict[str, dict[str, np.ndarray]] = {}
-        for entry in arrays.keys() - {"scales"}:
+        for entry in arrays.keys() - set(_PER_FEATURE):
             name, key = entry.split(".")
             grouped.setdefault(name, {})[key] = arrays[entry]
         steps = tuple(checked_step(n, grouped[n], width) for n in sorted(grouped, key=list(STEPS).index))
         features, covariates = (names and names.get(part) for part in ("feature_names", "covariates"))
         if features and len(features) != width:
             raise ValueError("it does not name every feature")
-        scales = arrays.get("scales")
-        if scales is not None and not (scales.shape == (width,) and np.isfinite(scales).all()):
+        scales = {key: arrays[key] for key in _PER_FEATURE if key in arrays}
+        if not all(array.shape == (width,) and np.isfinite(array).all() for array in scales.values()):
             raise ValueError(f"its scales do not fit {width} features")
         coding = Coding.from_json(covariates) if covariates else None
-        return cls(steps, tuple(map(str, features or ())), coding, scales)
+        return cls(steps, tuple(map(str, features or ())), coding, **scales)
 
 
 def _precision(rows: Rows) -> np.dtype:

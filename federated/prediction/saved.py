@@ -125,6 +125,8 @@ def features_for(saved: Saved, cohort: Cohort, site: str) -> np.ndarray:
             "model. Write them in the same order."
         )
     try:
+        if saved.measure == "features":
+            saved.transform.check_units(cohort.features, cohort.feature_names)
         features = saved.transform.apply(cohort.rows)
     except InputError as error:
         raise InputError(f"At site {site!r}: {error}") from None

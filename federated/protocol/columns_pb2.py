@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/columns.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xb7\x04\n\x0e\x43olumnsRequest\x12\x43\n\ncategories\x18\x01 \x01(\x0b\x32-.federated.protocol.ColumnsRequest.CategoriesH\x00\x12\x10\n\x06\x63oding\x18\x02 \x01(\tH\x00\x12=\n\x07squares\x18\x03 \x01(\x0b\x32*.federated.protocol.ColumnsRequest.SquaresH\x00\x12;\n\x06scales\x18\x04 \x01(\x0b\x32).federated.protocol.ColumnsRequest.ScalesH\x00\x1a\x90\x01\n\nCategories\x12\x46\n\x08prefixes\x18\x01 \x03(\x0b\x32\x34.federated.protocol.ColumnsRequest.Categories.Prefix\x12\r\n\x05known\x18\x02 \x01(\r\x1a+\n\x06Prefix\x12\x11\n\tcovariate\x18\x01 \x01(\t\x12\x0e\n\x06\x64igits\x18\x02 \x01(\x04\x1a\t\n\x07Squares\x1a\xab\x01\n\x06Scales\x12-\n\ndeviations\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12:\n\x03use\x18\x02 \x01(\x0e\x32-.federated.protocol.ColumnsRequest.Scales.Use\"6\n\x03Use\x12\x0c\n\x08\x41S_GIVEN\x10\x00\x12\n\n\x06\x44IVIDE\x10\x01\x12\x15\n\x11\x43\x45NTRE_AND_DIVIDE\x10\x02\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/columns.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xc8\x04\n\x0e\x43olumnsRequest\x12\x43\n\ncategories\x18\x01 \x01(\x0b\x32-.federated.protocol.ColumnsRequest.CategoriesH\x00\x12\x10\n\x06\x63oding\x18\x02 \x01(\tH\x00\x12=\n\x07squares\x18\x03 \x01(\x0b\x32*.federated.protocol.ColumnsRequest.SquaresH\x00\x12;\n\x06scales\x18\x04 \x01(\x0b\x32).federated.protocol.ColumnsRequest.ScalesH\x00\x1a\x90\x01\n\nCategories\x12\x46\n\x08prefixes\x18\x01 \x03(\x0b\x32\x34.federated.protocol.ColumnsRequest.Categories.Prefix\x12\r\n\x05known\x18\x02 \x01(\r\x1a+\n\x06Prefix\x12\x11\n\tcovariate\x18\x01 \x01(\t\x12\x0e\n\x06\x64igits\x18\x02 \x01(\x04\x1a\t\n\x07Squares\x1a\xbc\x01\n\x06Scales\x12-\n\ndeviations\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12:\n\x03use\x18\x02 \x01(\x0e\x32-.federated.protocol.ColumnsRequest.Scales.Use\x12\x0f\n\x07\x66reedom\x18\x03 \x01(\x04\"6\n\x03Use\x12\x0c\n\x08\x41S_GIVEN\x10\x00\x12\n\n\x06\x44IVIDE\x10\x01\x12\x15\n\x11\x43\x45NTRE_AND_DIVIDE\x10\x02\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,7 +23,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.columns_
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_COLUMNSREQUEST']._serialized_start=89
-  _globals['_COLUMNSREQUEST']._serialized_end=656
+  _globals['_COLUMNSREQUEST']._serialized_end=673
   _globals['_COLUMNSREQUEST_CATEGORIES']._serialized_start=319
   _globals['_COLUMNSREQUEST_CATEGORIES']._serialized_end=463
   _globals['_COLUMNSREQUEST_CATEGORIES_PREFIX']._serialized_start=420
@@ -31,7 +31,7 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_COLUMNSREQUEST_SQUARES']._serialized_start=465
   _globals['_COLUMNSREQUEST_SQUARES']._serialized_end=474
   _globals['_COLUMNSREQUEST_SCALES']._serialized_start=477
-  _globals['_COLUMNSREQUEST_SCALES']._serialized_end=648
-  _globals['_COLUMNSREQUEST_SCALES_USE']._serialized_start=594
-  _globals['_COLUMNSREQUEST_SCALES_USE']._serialized_end=648
+  _globals['_COLUMNSREQUEST_SCALES']._serialized_end=665
+  _globals['_COLUMNSREQUEST_SCALES_USE']._serialized_start=611
+  _globals['_COLUMNSREQUEST_SCALES_USE']._serialized_end=665
 # @@protoc_insertion_point(module_scope)

@@ -27,7 +27,7 @@ class ColumnsRequest(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
     class Scales(_message.Message):
-        __slots__ = ("deviations", "use")
+        __slots__ = ("deviations", "use", "freedom")
         class Use(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
             __slots__ = ()
             AS_GIVEN: _ClassVar[ColumnsRequest.Scales.Use]
@@ -38,9 +38,11 @@ class ColumnsRequest(_message.Message):
         CENTRE_AND_DIVIDE: ColumnsRequest.Scales.Use
         DEVIATIONS_FIELD_NUMBER: _ClassVar[int]
         USE_FIELD_NUMBER: _ClassVar[int]
+        FREEDOM_FIELD_NUMBER: _ClassVar[int]
         deviations: _array_pb2.Array
         use: ColumnsRequest.Scales.Use
-        def __init__(self, deviations: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., use: _Optional[_Union[ColumnsRequest.Scales.Use, str]] = ...) -> None: ...
+        freedom: int
+        def __init__(self, deviations: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., use: _Optional[_Union[ColumnsRequest.Scales.Use, str]] = ..., freedom: _Optional[int] = ...) -> None: ...
     CATEGORIES_FIELD_NUMBER: _ClassVar[int]
     CODING_FIELD_NUMBER: _ClassVar[int]
     SQUARES_FIELD_NUMBER: _ClassVar[int]

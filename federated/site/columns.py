@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.errors import InputError
-from federated.maths import scaling
+from federated.errors import InputError, SubjectError
+from federated.maths import scaling, units
 from federated.maths.covariates import DIGEST_BYTES, MOST_CATEGORIES, TWO_WORDS, Coding, common
 from federated.maths.preparation import least_left_out
 from federated.maths.transform import Rows, Scaling, Transform
@@ -19,6 +19,11 @@ from federated.site.cohort import Cohort
 from federated.site.policy import UNKNOWN
 
 _Scales = ColumnsRequest.Scales
+_OTHER_UNITS = (
+    "Some features vary far more, or far less, here than at the other sites. This site or another has them "
+    "in other units, or has many missing-value codes: write them alike at every site. If the difference is "
+    "real, set rescale = false under [features]."
+)
 
 
 class Columns:
@@ -29,6 +34,7 @@ class Columns:
         self.rows = replace(cohort.rows, categories=None)  # which count only once they are coded
         self._coding = Coding.plain(cohort.covariate_names) if cohort.covariate_names else None
         self._deviations, self._use = np.zeros(0), _Scales.AS_GIVEN
+        self._means: np.ndarray | None = None
 
     def handle(self, request: ColumnsRequest) -> list[np.ndarray]:
         match request.WhichOneof("kind"):
@@ -49,9 +55,11 @@ class Columns:
     def finish(self, features: np.ndarray, learnt: Transform) -> tuple[np.ndarray, Transform]:
         """What the model is fitted to, once `learnt` has been applied, and all that was done to the rows."""
         learnt = replace(learnt, feature_names=self._cohort.public_names, coding=self._coding)
+        learnt = replace(learnt, site_means=self._means)
         if self._use == _Scales.DIVIDE:
             gain = scaling.reciprocal(self._deviations).astype(features.dtype)
             return features * gain, replace(learnt, scales=self._deviations)
+        learnt = replace(learnt, spreads=self._deviations if self._deviations.size else None)
         if self._use == _Scales.CENTRE_AND_DIVIDE:
             step = Scaling(features[self._trains()].mean(axis=0, dtype=np.float64), self._deviations)
             return step.apply(Rows(features)), replace(learnt, steps=(*learnt.steps, step))
@@ -88,5 +96,11 @@ class Columns:
         features, deviations = self._cohort.features, unpack(request.deviations)
         if deviations.shape != features.shape[1:] or (deviations < 0).any():
             raise InputError("It refuses scales that do not fit its features.")
+        own = features[self._trains()]
+        if ((found := units.factors(own, units.elsewhere(own, deviations, request.freedom))) != 1).any():
+            raise SubjectError(
+                f"{_OTHER_UNITS} {units.listing(found, self._cohort.feature_names)}", cause=_OTHER_UNITS
+            )
         self._deviations, self._use = deviations, request.use
         self.rows = replace(self.rows, features=scaling.tamed(features, self._trains(), deviations))
+        self._means = self.rows.features[self._trains()].mean(axis=0, dtype=np.float64)

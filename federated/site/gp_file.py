@@ -49,7 +49,7 @@ class SavedGp:
 
     def write(self, file: BinaryIO) -> None:
         geometry = self.posterior.geometry
-        arrays = {name: getattr(self.posterior, name) for name in _DRAWS} | self.transform.arrays()
+        arrays = {name: getattr(self.posterior, name) for name in _DRAWS} | self.transform.saved_arrays()
         arrays |= {"rows": geometry.rows, "modality_of": geometry.modality_of}
         arrays |= {} if self.centres is None else {"centres": self.centres}
         texts = {

@@ -85,7 +85,7 @@ class SiteModel:
     def write(self, path: Path) -> None:
         fields = {"format": FORMAT, **vars(self)}
         arrays = {name: array for name in _ARRAYS if (array := fields.pop(name)) is not None}
-        arrays |= fields.pop("transform").arrays()
+        arrays |= fields.pop("transform").saved_arrays()
         fields |= self.transform.names()
         with atomic_write(path) as file:
             np.savez_compressed(file, about=np.array(json.dumps(fields | {"arrays": list(arrays)})), **arrays)
