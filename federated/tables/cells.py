@@ -69,3 +69,11 @@ def csv_text(text: str) -> str:
     """For writing: an apostrophe stops a spreadsheet from running a cell as a formula."""
     is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"[+-]?\d+", text)
     return f"'{text}" if is_formula else text
+
+
+def unmerged(headings: list[str], width: int) -> list[str]:
+    """A heading that was merged over several columns, as in "LH,,,RH,,", is saved in its first cell only."""
+    filled = headings + [""] * (width - len(headings))
+    for i in range(1, len(filled)):
+        filled[i] = filled[i] or filled[i - 1]
+    return filled

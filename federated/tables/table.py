@@ -1,5 +1,6 @@
 """A table with named columns."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -7,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.tables.cells import is_comment
+from federated.tables.cells import is_comment, number, unmerged
 from federated.tables.rows import Row, read_rows
 from federated.text import column_key, did_you_mean
 
@@ -53,7 +54,26 @@ def open_table(path: Path, column: str | None = None) -> Table:
             raise no_such_column(column, [path], head[start].cells)
         start = named
     columns = [cell.strip() for cell in head[start].cells]
-    return Table(path, columns, _body(path, head[start].cells, chain(head[start + 1 :], rows)))
+    above, below = (head[i].cells if 0 <= i < len(head) else [] for i in (start - 1, start + 1))
+    joined, end = _joined(unmerged(above, len(columns)), columns, columns), start + 1
+    if not joined and column and not any(number(cell) is not None for cell in below if cell.strip()):
+        upper = unmerged(columns, len(columns))
+        has_id = any(b.strip() for a, b in zip(columns, below, strict=False) if column_key(a) == key)
+        if not has_id and (joined := _joined(upper, below, upper)):
+            end += 1
+    return Table(path, joined or columns, _body(path, head[start].cells, chain(head[end:], rows)))
+
+
+def _joined(upper: list[str], lower: list[str], header: list[str]) -> list[str] | None:
+    """`header` is one of the two rows. Where it repeats a name, both name the column, if that settles it."""
+    counts = Counter(filter(None, header))
+    if len(upper) != len(lower) or max(counts.values(), default=0) < 2:
+        return None
+    names = [
+        "_".join(filter(None, (a.strip(), b.strip()))) if counts[name] > 1 else name
+        for a, b, name in zip(upper, lower, header, strict=True)
+    ]
+    return names if max(Counter(filter(None, names)).values()) == 1 else None
 
 
 def no_such_column(name: str, paths: list[Path], columns: list[str]) -> InputError:

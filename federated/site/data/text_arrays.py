@@ -14,7 +14,7 @@ from federated.errors import SubjectError
 from federated.site.data.arrays import Array, Names, check_size
 from federated.site.data.faults import fault, kept_at_site
 from federated.site.data.plain_text import PlainText
-from federated.tables.cells import PLAIN_NUMBERS, ambiguous, is_comment, number, numbers
+from federated.tables.cells import PLAIN_NUMBERS, ambiguous, is_comment, number, numbers, unmerged
 from federated.tables.rows import Row, read_rows
 
 MAX_BYTES = 256 << 20
@@ -258,16 +258,11 @@ def _parted(
 
 
 def _unmerged(above: list[list[str]]) -> list[list[str]]:
-    """A heading that was merged over repeated names, as in "LH,,,RH,,", is saved in its first cell only."""
+    """Only above repeated names is a row with gaps taken for headings, and not for a title."""
     last = max(reversed(above), key=len, default=[])
     if len(set(last)) == len(last):
         return above
-    for row in above:
-        if sum(1 for _ in groupby(row, bool)) > 2:
-            row += [""] * (len(last) - len(row))
-            for i in range(1, len(row)):
-                row[i] = row[i] or row[i - 1]
-    return above
+    return [unmerged(row, len(last)) if len(list(groupby(row, bool))) > 2 else row for row in above]
 
 
 def _tells_apart(values: NDArray[np.float64], above: list[list[str]]) -> bool:

@@ -130,3 +130,15 @@ def test_a_last_column_of_times_is_an_index(folder, header):
     frames = [pd.DataFrame(series(i), columns=NAMES).assign(time=0.8 * np.arange(40)) for i in range(2)]
     save(folder, *(frame.to_csv(index=False, header=header) for frame in frames))
     assert_right(folder.load(None))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [",RH,RH,LH,LH\nid,a,b,a,b", "id,RH,RH,LH,LH\n,a,b,a,b", ",RH,,LH,\nid,a,b,a,b", "id,RH,,LH,\n,a,b,a,b"],
+)
+def test_two_rows_name_the_columns_of_a_feature_table(folder, header):
+    folder.table([1, 2])
+    folder.write("table.csv", f"{header}\n1,1.5,2,3,4\n2,5,6,7,8\n")
+    cohort = folder.load(None, kind="features", files="table.csv")
+    assert cohort.feature_names == ("RH_a", "RH_b", "LH_a", "LH_b")
+    assert cohort.features.tolist() == [[1.5, 2, 3, 4], [5, 6, 7, 8]]
