@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 
 from federated.errors import SubjectError
@@ -14,6 +14,7 @@ from federated.site.data.subjects import Ids, Subject
 
 _FORMAT = re.compile(r"(\.\w+)?(\.gz)?$")
 _DATE = re.compile(r"(?<!\d)(\d{4}|\d\d?)([-_.])\d\d?\2(\d{4}|\d\d?)(?!\d)([-_.:t ]\d\d(?!\d))*")
+_SERIAL = 10**6  # stands for an id
 _GROUPS = {"patient", "case", "control"}
 _WORD_AND_PART = re.compile(r"([^\W\d_]+)(?:(?: ?\d| [a-z])\b)?")  # a site may have parts, as Peking_1 is
 
@@ -34,7 +35,8 @@ def unlike_names(owners: Mapping[Path, Subject]) -> Iterator[SubjectError]:
         "match one kind of name. If they do hold the same, list a pattern for each, or set `site` if the "
         "names are the sites'."
     )
-    for path, other in _unlike(_outlines(owners), {path: s for path, s in owners.items() if not s.reason}):
+    used = {path: subject for path, subject in owners.items() if not subject.reason}
+    for path, other in chain(_unlike(_outlines(owners), used), _unlike_endings(used)):
         yield fault(path, cause, f"Another is {other}.")
         return
 
@@ -44,6 +46,19 @@ def _unlike(
 ) -> Iterator[tuple[Path, Path]]:
     for first, *others in _by_site_and_visit(owners):
         yield from ((path, first) for path in others if outlines[path] != outlines[first])
+
+
+def _unlike_endings(owners: Mapping[Path, Subject]) -> Iterator[tuple[Path, Path]]:
+    """What comes before the id may name a site. What follows it in all of a site's files names the scan."""
+
+    def ending(path: Path) -> set[str]:
+        subject = owners[path]
+        after = _text(path, path.name, subject, _SERIAL).partition(str(_SERIAL))[2]
+        return _stems(after) - _stems(" ".join([subject.site, *subject.cells.values()])) - _GROUPS
+
+    sites = [paths for paths in _grouped(owners, lambda path: owners[path].site) if len(paths) > 2]
+    endings = {paths[0]: set.intersection(*map(ending, paths)) for paths in sites if len(sites) > 1}
+    yield from (pair for pair in pairwise(endings) if endings[pair[0]] != endings[pair[1]])
 
 
 def _by_site_and_visit(owners: Mapping[Path, Subject]) -> list[list[Path]]:
@@ -60,7 +75,7 @@ def _grouped(paths: Iterable[Path], key: Callable[[Path], object]) -> list[list[
 def _outlines(owners: Mapping[Path, Subject]) -> dict[Path, tuple[str, ...]]:
     """The words of each path, less those of the subject's site or row, and less dates and the like."""
     names = runs.from_shared_folder(list(owners))
-    texts = {path: _text(path, names[path], owners[path], 10**6 + i) for i, path in enumerate(owners)}
+    texts = {path: _text(path, names[path], owners[path], _SERIAL + i) for i, path in enumerate(owners)}
     at_site: dict[str, list[set[str]]] = {}
     for path, text in texts.items():
         at_site.setdefault(owners[path].site, []).append(_stems(text))

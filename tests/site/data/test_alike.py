@@ -25,6 +25,7 @@ def write(folder, name, first):
         ["x_s{id}_{initials}_a.txt", "x_s{id}_{initials}_b.txt"],
         ["x_s{id}_a.txt", "smooth/x_s{id}_a.txt"],
         ["TD/old/x_s{id}_task-rest.txt", "ASD/new/x_s{id}_task-rest.txt"],
+        ["x_s{id}_rest.txt"] * 2 + ["x_s{id}_nback.txt"] * 2,
         ["a/x_s{id}_a.txt"] * 11 + ["b/x_s{id}_a.txt"],
     ],
 )
