@@ -14,7 +14,6 @@ from federated.site.data.subjects import Ids, Subject
 
 _FORMAT = re.compile(r"(\.\w+)?(\.gz)?$")
 _DATE = re.compile(r"(?<!\d)(\d{4}|\d\d?)([-_.])\d\d?\2(\d{4}|\d\d?)(?!\d)([-_.:t ]\d\d(?!\d))*")
-_SERIAL = 10**6  # stands for an id
 _GROUPS = {"patient", "case", "control"}
 _WORD_AND_PART = re.compile(r"([^\W\d_]+)(?:(?: ?\d| [a-z])\b)?")  # a site may have parts, as Peking_1 is
 
@@ -52,8 +51,9 @@ def _unlike_endings(owners: Mapping[Path, Subject]) -> Iterator[tuple[Path, Path
     """What comes before the id may name a site. What follows it in all of a site's files names the scan."""
 
     def ending(path: Path) -> set[str]:
-        subject = owners[path]
-        after = _text(path, path.name, subject, _SERIAL).partition(str(_SERIAL))[2]
+        subject, name = owners[path], _FORMAT.sub("", path.name.casefold())
+        at, own = min(_ids_in(name, subject), default=(0, ""))
+        after = " ".join(runs.scan_words(name[at + len(own) :], {"ses", *bids.entities(path)}))
         return _stems(after) - _stems(" ".join([subject.site, *subject.cells.values()])) - _GROUPS
 
     sites = [paths for paths in _grouped(owners, lambda path: owners[path].site) if len(paths) > 2]
@@ -75,7 +75,7 @@ def _grouped(paths: Iterable[Path], key: Callable[[Path], object]) -> list[list[
 def _outlines(owners: Mapping[Path, Subject]) -> dict[Path, tuple[str, ...]]:
     """The words of each path, less those of the subject's site or row, and less dates and the like."""
     names = runs.from_shared_folder(list(owners))
-    texts = {path: _text(path, names[path], owners[path], _SERIAL + i) for i, path in enumerate(owners)}
+    texts = {path: _text(path, names[path], owners[path], 10**6 + i) for i, path in enumerate(owners)}
     at_site: dict[str, list[set[str]]] = {}
     for path, text in texts.items():
         at_site.setdefault(owners[path].site, []).append(_stems(text))
@@ -109,14 +109,19 @@ def _outlines(owners: Mapping[Path, Subject]) -> dict[Path, tuple[str, ...]]:
 
 def _text(path: Path, name: str, subject: Subject, serial: int) -> str:
     """Without format, runs and BIDS entities, and with one number for the id and one for a date."""
-    name, ids = _FORMAT.sub("", name.casefold()), Ids([subject.key])
-    found = [(at, text) for at, text in spans(name, ids.longest) if ids.find(text)]
+    name = _FORMAT.sub("", name.casefold())
+    found = _ids_in(name, subject)
     own = max((text for _, text in found), key=len, default="")
     if len(own) > 3 or not own.isdecimal():  # a short number may also stand for something else
         for at in reversed([at for at, text in found if text == own]):
             name = f"{name[:at]}{serial}{name[at + len(own) :]}"
     name = _DATE.sub(lambda date: re.sub(r"\D", "", date[0]), name)
     return " ".join(runs.scan_words(name, {"ses", *bids.entities(path)} - {"sub"}))
+
+
+def _ids_in(name: str, subject: Subject) -> list[tuple[int, str]]:
+    ids = Ids([subject.key])
+    return [(at, text) for at, text in spans(name, ids.longest) if ids.find(text)]
 
 
 def _stems(text: str) -> set[str]:
