@@ -23,7 +23,7 @@ def test_scans_and_faults_come_back_in_order_from_new_processes(tmp_path, monkey
 
     folder = Folder(tmp_path)
     paths = [folder.write(f"{i}.txt", series(i)) for i in range(5)] + [folder.write("bad.txt", "words")]
-    extractor = Extractor(folder.settings(), ATLAS, paths, None)
+    extractor = Extractor(folder.settings(), ATLAS, paths, tmp_path / "cache")
     *found, failure, worker = workers.on_every_core(
         [*(partial(extractor.attempt, [p]) for p in paths), os.getpid]
     )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
-from scipy.special import gammaincinv
 
 from federated.maths.scaling import squares
 
@@ -32,7 +32,7 @@ def factors(
     else:
         spread, freedom = np.sqrt(squares(features) / (count - 1)), count - 1
         varies = (spread > 0) & (2 * np.count_nonzero(features != centre, axis=0) > count)
-    by_chance = np.sqrt(2 * gammaincinv(freedom / 2, _CHANCE / width) / freedom)
+    by_chance = np.sqrt(2 * scipy.special.gammaincinv(freedom / 2, _CHANCE / width) / freedom)
     found = np.where(varies & (spread < by_chance * scale), spread / scale, found)
     if (narrow := found < 1 / _MANY_BY).any() and np.median(np.abs(centre / scale)[narrow]) > _CLEAR:
         found[:] = 1  # the values have not shrunk with their spread, as in repeat scans of one person

@@ -7,8 +7,8 @@ another of their scans. Who is joined with whom stays at the site.
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
-from scipy.special import ndtri, pdtrc, stdtr, stdtrit
 
 Codes = NDArray[np.intp]  # equal for the rows of one person or group
 Scores = NDArray[np.float32]
@@ -110,7 +110,7 @@ def _people(sample: np.ndarray, rng: np.random.Generator, sites: Codes | None = 
 def _normal_scores(sample: np.ndarray, rng: np.random.Generator) -> Scores:
     """Ranks have no units or outliers. Ties are broken at random, so a coarse column counts for less."""
     subjects = len(sample)
-    quantiles = ndtri((np.arange(subjects) + 0.5) / subjects).astype(np.float32)
+    quantiles = scipy.special.ndtri((np.arange(subjects) + 0.5) / subjects).astype(np.float32)
     scores = np.empty(sample.shape[::-1], dtype=np.float32)
     for start in range(0, len(scores), _BLOCK):
         columns = np.ascontiguousarray(sample[:, start : start + _BLOCK].T)
@@ -140,7 +140,7 @@ def _unit(rows: Scores) -> Scores:
 def _join(rows: Scores, columns: int, rng: np.random.Generator) -> Codes:
     subjects, (pairs, spread) = len(rows), _similar_pairs(rows, rng)
     # Between random directions the cotangent follows Student's t, and its spread gives their dimensions.
-    dimensions = min((ndtri(0.75) / spread) ** 2 + 0.5, columns - 1)
+    dimensions = min((scipy.special.ndtri(0.75) / spread) ** 2 + 0.5, columns - 1)
     freedom = 1 / (1 / dimensions + 8 / subjects**2)  # the spread is itself an estimate
     if not _are_common(pairs, subjects):
         return _apart(_significant(pairs, subjects, 1 / (1 / freedom + 1 / _TAIL), _CHANCE), pairs, subjects)
@@ -197,13 +197,18 @@ def _are_common(pairs: _Pairs, subjects: int) -> bool:
 
 def _significant(pairs: _Pairs, subjects: int, freedom: float, level: float) -> _Pairs:
     """One pair must stand far out. Weaker ones count when there are many more of them than luck gives."""
-    by_luck = stdtr(freedom, -pairs.excess * stdtrit(freedom, 0.75)) * subjects * (subjects - 1) / 2
+    by_luck = (
+        scipy.special.stdtr(freedom, -pairs.excess * scipy.special.stdtrit(freedom, 0.75))
+        * subjects
+        * (subjects - 1)
+        / 2
+    )
     codes, links, accepted = np.arange(pairs.rows.max(initial=0) + 1), [], 0
     for i in np.flatnonzero(by_luck < subjects):
         if _link(codes, pairs.rows[i]):
             links.append(i)
             new = len(links) - accepted
-            if new >= 2 * by_luck[i] and pdtrc(new - 1, by_luck[i]) < level:
+            if new >= 2 * by_luck[i] and scipy.special.pdtrc(new - 1, by_luck[i]) < level:
                 accepted = len(links)
     return pairs.take(np.array(links[:accepted], dtype=np.intp))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from federated import MultisiteSVC, run_study
+from federated import MultisiteSVCCV, run_study
 from federated.cli import main
 from federated.results import site_folder
 from federated.settings.files import read_settings
@@ -65,7 +65,13 @@ def test_saved_weights_predict_as_the_estimator_does_and_need_no_labels(federate
     X = np.array([np.load(f"matrices/{row['id']}.npy")[np.tril_indices(12, -1)] for row in subjects])
     y, sites, trains = (np.array([row[name] for row in subjects]) for name in ("diagnosis", "site", "set"))
     y, trains = y == "case", trains == "train"
-    svc = MultisiteSVC(penalty="graphnet", lam=model["lam"], gamma=model["gamma"], atlas="nodes.csv")
+    svc = MultisiteSVCCV(
+        cv=results()["search"]["folds"],
+        penalty="graphnet",
+        lam=model["lam"],
+        gamma=model["gamma"],
+        atlas="nodes.csv",
+    )
     svc.fit(X[trains], y[trains], sites=sites[trains])
     Path("subjects.csv").write_text("id,site\n" + "".join(f"{row['id']},{row['site']}\n" for row in subjects))
 

@@ -1,7 +1,5 @@
 """A small study to compare models on, and a view of what its sites train on."""
 
-from collections import defaultdict
-
 from federated.simulation import simulate
 from federated.simulation.files import write_study
 from federated.site.site import Site
@@ -17,7 +15,7 @@ def small_study(folder):
 
 def watch_training(monkeypatch):
     """The ids that trained in each split, by model and site, as they were given to the fits."""
-    seen, begin = defaultdict(lambda: defaultdict(dict)), Site._begin_model
+    seen, begin = {}, Site._begin_model
 
     def spy(site, name):
         begin(site, name)
@@ -26,7 +24,8 @@ def watch_training(monkeypatch):
         def training_labels(split):
             labels = type(evaluation).training_labels(evaluation, split)
             ids = {subject for subject, label in zip(site._cohort.ids, labels, strict=True) if label}
-            assert seen[name][site.name].setdefault(split, ids) == ids
+            splits = seen.setdefault(name, {}).setdefault(site.name, {})  # atomic, since sites are threads
+            assert splits.setdefault(split, ids) == ids
             return labels
 
         evaluation.training_labels = training_labels
@@ -37,7 +36,11 @@ def watch_training(monkeypatch):
 
 def check_same_folds(seen, folds):
     first, *others = seen.values()
-    assert others and all(other == first for other in others)
+    assert others
+    for other in others:
+        assert other == first, [
+            {site: sorted(splits) for site, splits in each.items()} for each in (first, other)
+        ]
     for splits in first.values():
         left_out = [splits[0] - splits[fold + 1] for fold in range(folds)]
         assert all(left_out) and sorted(subject for part in left_out for subject in part) == sorted(splits[0])

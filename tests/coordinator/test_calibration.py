@@ -147,7 +147,10 @@ def test_a_saved_model_keeps_its_threshold_and_its_probabilities(tmp_path, model
     assert recall_score(y, [row.prediction == "case" for row in rows], average=None).min() > 0.65
     chances = np.array([row.probability for row in rows])
     assert chances.mean() == pytest.approx(0.1, abs=0.04)
-    assert 0.7 < LogisticRegression(C=1e9).fit(logit(chances)[:, None], y).coef_.item() < 1.4
+    within_sites = np.column_stack(
+        [logit(chances), np.eye(3)[sites]]
+    )  # the mean model knows no site's offset
+    assert 0.7 < LogisticRegression(C=1e9).fit(within_sites, y).coef_[0, 0] < 1.4
 
 
 def test_the_lead_over_the_covariates_is_paired():

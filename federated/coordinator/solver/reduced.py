@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy  # which loads its parts only when they are used
 
 from federated.coordinator.solver.lane import Estimate, Lane, Steps, Sums
 from federated.maths import penalties
@@ -37,11 +37,11 @@ class Splitting:
         self._gram, self._units, self._problem = lane.scale.gram, unpack(lane.setup.units), problem
         self._penalty = penalties.in_effect(lane.setup.penalty, problem.gamma)
         self._ridge, edges = problem.gamma * (not self._penalty.spatial), lane.n_edges
-        self._copy, self._edges = sparse.eye_array(edges, edges + 1, format="csr"), edges
+        self._copy, self._edges = scipy.sparse.eye_array(edges, edges + 1, format="csr"), edges
         if self._penalty.spatial:
             self._pairs = Pairs(Neighbourhood.from_centres(unpack(lane.setup.centres)))
             self._starts, ends = self._pairs.members
-            self._copy = sparse.vstack(
+            self._copy = scipy.sparse.vstack(
                 [self._copy, self._copy[ends] - self._copy[self._starts]], format="csr"
             )
         self._adjoint = self._copy.T.tocsr()
@@ -68,13 +68,13 @@ class Splitting:
         self._matrix = self._gram / step + (self._adjoint * self._rho @ self._copy).toarray()
         self._matrix.flat[:: len(self.w) + 1] *= 1 + 1e-15 * len(self.w)  # positive definite as rounded
         self._matrix[-1, -1] = self._matrix[-1, -1] or 1.0  # without an intercept
-        self._factor = linalg.cho_factor(self._matrix)
+        self._factor = scipy.linalg.cho_factor(self._matrix)
 
     def advance(self, force: np.ndarray) -> None:
         copies = self._shrunk()
         target = 2 * copies - self._t.value
         force = force + self._adjoint @ (self._rho * (target - self._copy @ self.w))
-        self.w = self.w + linalg.cho_solve(self._factor, force, check_finite=False)
+        self.w = self.w + scipy.linalg.cho_solve(self._factor, force, check_finite=False)
         copied = self._copy @ self.w
         self._flow = (self._rho * (copied - target))[self._edges :]
         self._t.move(copied - copies)
@@ -83,7 +83,9 @@ class Splitting:
         """The weights nearest to w that have the sparse copy's zeros, and their intercept."""
         kept = np.append(self._shrunk()[: self._edges] != 0, True)
         weights, matrix = self.w * kept, self._matrix[kept]
-        weights[kept] += linalg.cho_solve(linalg.cho_factor(matrix[:, kept]), matrix @ (self.w - weights))
+        weights[kept] += scipy.linalg.cho_solve(
+            scipy.linalg.cho_factor(matrix[:, kept]), matrix @ (self.w - weights)
+        )
         self.divergence, self.conjugate = np.zeros(self._edges), 0.0
         if self._penalty.spatial:
             self._pairs.confine(self._penalty, self._flow, self._problem.gamma)

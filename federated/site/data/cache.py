@@ -22,7 +22,7 @@ class Cache:
 
     def __init__(self, folder: Path, recipe: bytes) -> None:
         self._folder = folder
-        self._recipe = hashlib.sha256(recipe)
+        self._recipe = hashlib.sha256(recipe).digest()
         with suppress(OSError):
             if folder.stat().st_mode & 0o077:  # a folder of the user's own, which others may enter
                 for entry in folder.glob("*.edges"):
@@ -60,8 +60,7 @@ class Cache:
             write_file(self._entry(files), _checksum(content) + content, durable=False)
 
     def _entry(self, files: Sequence[Path]) -> Path:
-        name = self._recipe.copy()
-        name.update(b"\0".join(map(bytes, files)))
+        name = hashlib.sha256(self._recipe + b"\0".join(map(bytes, files)))
         return self._folder / f"{name.hexdigest()[:32]}.edges"
 
 

@@ -1,8 +1,8 @@
 """A site's updates under transpose reduction. `coordinator/solver/reduced.py` describes the method."""
 
 import numpy as np
+import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
-from scipy import sparse
 
 from federated.maths.loss_steps import proximal_loads
 from federated.maths.relaxation import Iterate
@@ -36,8 +36,10 @@ class Design:
         self._dense = np.column_stack([values - rare - origin, constant]) / self.sizes[:, None]
         rows, self._columns = np.nonzero(rare)
         gains = rare[rows, self._columns] / units[self._columns]
-        cells = sparse.csr_array((gains, (rows, np.arange(len(rows)))), shape=(len(values), len(rows)))
-        self.parts = sparse.hstack([sparse.diags_array(self.sizes), cells], format="csr")  # of each decision
+        cells = scipy.sparse.csr_array((gains, (rows, np.arange(len(rows)))), shape=(len(values), len(rows)))
+        self.parts = scipy.sparse.hstack(
+            [scipy.sparse.diags_array(self.sizes), cells], format="csr"
+        )  # of each decision
         self.reach = self.sizes**2 + np.bincount(rows, gains**2, len(values))  # the squared norms of its rows
 
     def times(self, weights: np.ndarray) -> np.ndarray:
