@@ -68,7 +68,7 @@ def lines_beneath(results: Results, part: str) -> Iterator[str]:
         alone = (
             f"; knowing only the site gives {baseline:.2f}"
             if baseline
-            else ", which knowing the site inflates"
+            else ", which knowing the site can inflate"
         )
         yield f"With sites mixed the AUC is about {figures['auc']:.2f}{alone}."
 

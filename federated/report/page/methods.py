@@ -207,6 +207,8 @@ def _intervals(results: Results, cite: Citations) -> Iterator[str]:
         yield "Where scored subjects also trained other fits, the variance was raised for their shared error."
     if results["estimate"]:
         yield "The upper ends of cross-validated intervals allow for the final model's larger training set."
+        if results["estimate"]["method"] == "bias_corrected":
+            yield "Those intervals were also lowered for the optimism that the bootstrap leaves."
 
 
 def _software(run: Results, results: Results) -> Iterator[str]:

@@ -37,9 +37,8 @@ class Design:
         rows, self._columns = np.nonzero(rare)
         gains = rare[rows, self._columns] / units[self._columns]
         cells = scipy.sparse.csr_array((gains, (rows, np.arange(len(rows)))), shape=(len(values), len(rows)))
-        self.parts = scipy.sparse.hstack(
-            [scipy.sparse.diags_array(self.sizes), cells], format="csr"
-        )  # of each decision
+        sizes = scipy.sparse.diags_array(self.sizes)
+        self.parts = scipy.sparse.hstack([sizes, cells], format="csr")  # of each decision
         self.reach = self.sizes**2 + np.bincount(rows, gains**2, len(values))  # the squared norms of its rows
 
     def times(self, weights: np.ndarray) -> np.ndarray:
