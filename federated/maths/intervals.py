@@ -17,6 +17,7 @@ _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
 _OVERLAP, _OVERLAP_OF_FEW = 0.8, 45  # subjects who are scored also train the fits that score the others
 _OPTIMISM = 1.5  # for the same reason, the bootstrap corrects too little
 _LEARNING = 1.25  # the final model averages the noise over more subjects than a fold's fit did
+_MOST_LEARNT = 0.2  # of the interval's width: with many features, fits seem all noise yet gain little
 
 Estimate = dict[str, float]  # its `value`, and the `low` and `high` ends of its interval
 
@@ -110,7 +111,8 @@ class Spread(NamedTuple):
         low, high = float(near.min(initial=score)), float(near.max(initial=score))
         if folds and 0.5 < centre < 1:
             gain = (folds / (folds - 1)) ** (_LEARNING * noise)  # in the distance between the classes
-            high += round(_NORMAL.cdf(gain * _NORMAL.inv_cdf(centre)) - centre, _DIGITS)
+            better = _NORMAL.cdf(gain * _NORMAL.inv_cdf(centre))
+            high += round(min(better - centre, _MOST_LEARNT * (high - low)), _DIGITS)
         return {"value": score, "low": low, "high": min(high, 1.0)}
 
 

@@ -55,6 +55,15 @@ def test_a_model_that_tells_nobody_apart_leaves_none():
     assert set(estimate(np.zeros(30), np.arange(30) < 11)[0].values()) == {0.5}
 
 
+def test_a_large_study_whose_fits_learn_much_noise_gets_a_narrow_interval():
+    rng, is_case, folds = np.random.default_rng(3), np.arange(860) % 2 == 0, np.arange(860) // 2 % 5
+    terms = auc_terms(rng.normal(1.1 * is_case)[None], np.ones(1), is_case, folds)
+    spread = Spread.of(sums(terms, terms, np.arange(860)), classes=2)
+    held_out, crossed = spread.estimate(0.78), spread.estimate(0.78, noise=0.9, folds=5)
+    ratio = (crossed["high"] - crossed["low"]) / (held_out["high"] - held_out["low"])
+    assert 1.3 < ratio < 1.2 * 2**0.5  # scoring each pair of subjects twice at most doubles the variance
+
+
 def test_a_paired_difference_is_covered_and_far_narrower_than_an_unpaired_one():
     rng, is_case, held, ratios = np.random.default_rng(2), np.arange(200) < 80, [], []
     truth = norm.cdf(1.2 / 2**0.5) - norm.cdf(1 / 2**0.5)
