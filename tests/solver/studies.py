@@ -43,5 +43,7 @@ def assert_certified(data, model, tol=None, whitened=False):
     truth = objective(data, model)
     np.testing.assert_allclose(truth.at(model.coef_, model.intercept_), model.objective_, rtol=1e-9)
     optimum = (objective(data, model, whitened) if whitened else truth).optimum()
+    if whitened and optimum > model.objective_ * (1 + 1e-6):
+        optimum = truth.optimum()  # Clarabel stopped short, as the last digits of the basis can make it do
     assert -1e-6 <= (model.objective_ - optimum) / optimum <= model.gap_ + 1e-6
     assert model.gap_ <= (tol or model.tol)
