@@ -106,7 +106,8 @@ class Spread(NamedTuple):
         """
         of_few = _OVERLAP_OF_FEW / self.subjects * (2 if correction else 1)
         inflation = 1 + math.sqrt(noise) * (_OVERLAP + of_few)
-        centre = max(score - _OPTIMISM * noise**2 * max(correction, 0), 0)
+        error = round(math.sqrt(inflation * self.variance(score)), _DIGITS)
+        centre = max(score - min(_OPTIMISM * noise**2 * max(correction, 0), error), 0)
         near = _SCORES[(centre - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
         low, high = float(near.min(initial=score)), float(near.max(initial=score))
         if folds and 0.5 < centre < 1:

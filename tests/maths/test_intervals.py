@@ -64,6 +64,12 @@ def test_a_large_study_whose_fits_learn_much_noise_gets_a_narrow_interval():
     assert 1.3 < ratio < 1.2 * 2**0.5  # scoring each pair of subjects twice at most doubles the variance
 
 
+def test_the_large_correction_of_a_large_grid_does_not_move_an_interval_off_chance():
+    spread = Spread(binomial=0.004, ranked=0.004, subjects=300, correlation=0)
+    found = spread.estimate(0.49, noise=1, folds=5, correction=0.08)
+    assert found["low"] < 0.49 < 0.5 < found["high"]
+
+
 def test_a_paired_difference_is_covered_and_far_narrower_than_an_unpaired_one():
     rng, is_case, held, ratios = np.random.default_rng(2), np.arange(200) < 80, [], []
     truth = norm.cdf(1.2 / 2**0.5) - norm.cdf(1 / 2**0.5)
