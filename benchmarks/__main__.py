@@ -19,8 +19,8 @@ from benchmarks import (
     validity,
 )
 from benchmarks.setting import Setting, warm_up
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.engines.cores import available_cores
-from federated.maths.penalties import PENALTIES
 
 PARTS = {
     part.__name__: part

@@ -10,9 +10,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.abide import FOLDS, SEEDS, Abide, centralised
 from benchmarks.setting import REAL, SEED, Setting, header, row
-from federated import MultisiteSVCCV, recommended
-from federated.maths.model import COUPLINGS
-from federated.maths.penalties import PENALTIES
+from federated import MultisiteSVCCV
+from federated.analyses.linear import recommended
+from federated.analyses.linear.objective.model import COUPLINGS
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.simulation import simulate
 
 RECOMMENDED = recommended.MODEL | recommended.FEATURES

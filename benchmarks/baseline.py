@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.setting import ROOT, Data, Setting, header, row, timed
-from federated.maths.penalties import PENALTIES
+from federated.analyses.linear.objective.penalties import PENALTIES
 
 # Exponents of (λ, γ): each value of either is used once, so the sample spans the grid.
 CELLS = [(-12, -10), (-10, -4), (-8, -8), (-6, -12), (-4, -6)]

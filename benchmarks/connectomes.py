@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import Setting, header, row
 from federated.atlas import Atlas, load_atlas
+from federated.data.connectomes.connectivity import flat_regions, from_series
+from federated.data.loading import load_cohort
+from federated.data.readers.nifti import RegionSignals
 from federated.settings.data import Connectivity, DataSettings
-from federated.site.data import load_cohort
-from federated.site.data.connectomes import flat_regions, from_series
-from federated.site.data.nifti import RegionSignals
 
 RADIUS = 6.0
 

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.baseline import search
 from benchmarks.setting import REAL, Data, Setting, header, row, timed
-from federated.maths.penalties import PENALTIES
+from federated.analyses.linear.objective.penalties import PENALTIES
 
 COMMAND = str(Path(sys.executable).with_name("federated"))
 COARSE = 2.0 ** np.array([-12, -8, -4])

@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.connectomes import compare
 from benchmarks.setting import REAL, Data, Setting, header, row
+from federated.analyses.linear.adaptation import adapt
 from federated.coordinator.federation import Federation
-from federated.coordinator.preparation import prepare
+from federated.data.cohort import Cohort
+from federated.data.connectomes.connectivity import flat_regions, from_series
 from federated.engines.local import LocalEngine
-from federated.maths.adaptation import adapt
-from federated.maths.preparation import Preparation
-from federated.maths.transform import Rows
-from federated.protocol.layout import FINAL
-from federated.site.cohort import Cohort
-from federated.site.data.connectomes import flat_regions, from_series
-from federated.site.policy import Policy
+from federated.features.coordinator.preparation import prepare
+from federated.features.preparation import Preparation
+from federated.features.transform import Rows
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
+from federated.validation.layout import FINAL
 
 SITES = 4
 DRAWS = 40

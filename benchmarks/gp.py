@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import REAL, SEED, Result, Setting, header, row
 from federated import GPClassifier
-from federated.gp.tables import read_training
-from federated.maths.gp.diagnostics import effective_size
-from federated.maths.gp.fitting import Sampling, fit
-from federated.maths.gp.geometry import Geometry
-from federated.maths.gp.model import GpModel
-from federated.site.gp_file import SavedGp
+from federated.analyses.gp.inference.diagnostics import effective_size
+from federated.analyses.gp.inference.fitting import Sampling, fit
+from federated.analyses.gp.inference.geometry import Geometry
+from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.gp.saved import SavedGp
+from federated.analyses.gp.tables import read_training
 
 FIXED = (1.0, 0.01, 2.0, 25.0)
 FEATURES = 410

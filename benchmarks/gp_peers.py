@@ -11,12 +11,12 @@ from scipy.spatial.distance import pdist
 from scipy.special import ndtr
 
 from benchmarks.setting import SEED
-from federated.maths.gp.covariance import JITTER
-from federated.maths.gp.geometry import Pairs
-from federated.maths.gp.model import GpModel
-from federated.maths.gp.optimise import optimise
-from federated.maths.gp.posterior import Posterior
-from federated.maths.gp.prior import Prior
+from federated.analyses.gp.inference.covariance import JITTER
+from federated.analyses.gp.inference.geometry import Pairs
+from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.gp.inference.optimise import optimise
+from federated.analyses.gp.inference.posterior import Posterior
+from federated.analyses.gp.inference.prior import Prior
 
 BLOCK = 100  # GPy's distances take rows × subjects × features of memory, so it gets few rows at a time
 

@@ -16,24 +16,24 @@ from pathlib import Path
 
 import numpy as np
 
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.objective.model import Model
 from federated.consortium import certificates
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
+from federated.data.cohort import Cohort
 from federated.engines.cores import threads_per_site
 from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
-from federated.maths.model import Model
-from federated.maths.threads import blas
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.simulation import simulate
-from federated.site.cohort import Cohort
-from federated.site.identity import Identity
-from federated.site.policy import Policy
+from federated.site.privacy.identity import Identity
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
+from federated.threads import blas
+from federated.validation.plan import Plan
 
 HOST = "127.0.0.1"
 HELLO = Hello(study=bytes(32), atlas=b"", version="")

@@ -9,20 +9,20 @@ import psutil
 
 from benchmarks.loopback import IdleSite, consortium, site_setups
 from benchmarks.setting import Data, Setting, header, row, timed
-from federated.convergence import convergence_problems
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.grids import PAPER_GRID
+from federated.analyses.linear.objective.model import Model
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.grids import PAPER_GRID
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
+from federated.data.cohort import Cohort
 from federated.engines.simulated import simulated_federation
-from federated.maths.model import Model
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Request
-from federated.site.cohort import Cohort
-from federated.site.policy import Approved, Policy
+from federated.site.privacy.policy import Approved, Policy
 from federated.site.setup import SiteSetup
+from federated.study.convergence import convergence_problems
+from federated.validation.plan import Plan
 
 EDGES = 60_031
 ROUND_TRIP = 0.05

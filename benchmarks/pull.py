@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.setting import REAL, Data, Setting, header, row, timed
-from federated.maths.penalties import PENALTIES
+from federated.analyses.linear.objective.penalties import PENALTIES
 
 PULLS = (1, 32, 1024)  # μ over γ
 

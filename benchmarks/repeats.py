@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.abide import Abide
 from benchmarks.setting import REAL, Data, Setting, header, row
 from federated import MultisiteSVCCV
-from federated.site.repeats import find_repeats
+from federated.validation.site.repeats import find_repeats
 
 Scans = tuple[np.ndarray, np.ndarray, np.ndarray]  # features, and each row's person and site
 
@@ -60,7 +60,7 @@ def _aucs(studies: list[Scans]) -> str:
         aucs = []
         for seed, (features, person, sites) in enumerate(studies):
             labels = np.random.default_rng(seed).permutation(person.max() + 1)[person] % 2
-            with patch("federated.site.grouping.find_repeats", finder):
+            with patch("federated.validation.site.grouping.find_repeats", finder):
                 aucs.append(MultisiteSVCCV(lam=0, gamma=1).fit(features, labels, sites=sites).auc_)
         return float(np.mean(aucs))
 

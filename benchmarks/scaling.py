@@ -7,11 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import REAL, Data, Setting, header, row, timed
-from federated.maths import products
-from federated.maths.neighbours import Neighbourhood
-from federated.maths.pairs import Pairs
-from federated.maths.penalties import PENALTIES
-from federated.maths.smoothing import new_flow
+from federated.analyses.linear.kernels import products
+from federated.analyses.linear.kernels.pairs import Pairs
+from federated.analyses.linear.kernels.smoothing import new_flow
+from federated.analyses.linear.objective.neighbours import Neighbourhood
+from federated.analyses.linear.objective.penalties import PENALTIES
 
 
 def sizes(setting: Setting) -> None:

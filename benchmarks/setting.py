@@ -14,10 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from federated import MultisiteSVC, MultisiteSVCCV
 from federated.atlas import load_atlas
+from federated.data.loading import load_cohort, site_names
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.simulation import SimulatedStudy, simulate
-from federated.site.data import load_cohort, site_names
 
 ROOT = Path(__file__).resolve().parents[1]
 REAL = ROOT.parent / "shared" / "data"

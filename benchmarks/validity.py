@@ -13,13 +13,14 @@ from sklearn.metrics import balanced_accuracy_score, roc_curve
 from benchmarks.abide import Abide
 from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, SEED, Data, Setting, header, row
-from federated import MultisiteSVCCV, recommended
-from federated.coordinator.grids import STRENGTHS
-from federated.coordinator.plan import Plan
+from federated import MultisiteSVCCV
+from federated.analyses.linear import recommended
+from federated.analyses.linear.grids import STRENGTHS
+from federated.analyses.linear.objective.model import Model
+from federated.data.cohort import Cohort
 from federated.estimators.training import train_sites
-from federated.maths.model import Model
 from federated.simulation import simulate
-from federated.site.cohort import Cohort
+from federated.validation.plan import Plan
 
 SITES, RUNS_PER_POPULATION = 4, 100
 SMALL_GRIDS: dict[str, dict[str, Any]] = {  # so that thousands of searches take minutes

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from federated.comparison.running import compare_study
+    from federated.analyses.gp.estimator import GPClassifier
+    from federated.analyses.gp.validation import leave_one_out
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
-    from federated.gp.estimator import GPClassifier
-    from federated.gp.validation import leave_one_out
-    from federated.prediction import adapt_study, predict_study
     from federated.report.folder import write_report
-    from federated.study import run_study
+    from federated.study.comparison.running import compare_study
+    from federated.study.prediction import adapt_study, predict_study
+    from federated.study.running import run_study
 
 __version__ = "0.3.0"
 __all__ = [
@@ -30,16 +30,16 @@ __all__ = [
 
 # Imported on first use, so that the command line and every site's process start quickly.
 _HOMES = {
-    "GPClassifier": "gp.estimator",
+    "GPClassifier": "analyses.gp.estimator",
     "InputError": "errors",
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
-    "adapt_study": "prediction",
-    "compare_study": "comparison.running",
-    "leave_one_out": "gp.validation",
-    "predict_study": "prediction",
-    "run_study": "study",
+    "adapt_study": "study.prediction",
+    "compare_study": "study.comparison.running",
+    "leave_one_out": "analyses.gp.validation",
+    "predict_study": "study.prediction",
+    "run_study": "study.running",
     "write_report": "report.folder",
 }
 

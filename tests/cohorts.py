@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.objective.model import Model
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.training import train
+from federated.data.cohort import Cohort
 from federated.engines.local import LocalEngine
-from federated.maths.model import Model
-from federated.site.cohort import Cohort
-from federated.site.policy import Policy
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 
 FEATURES = 15

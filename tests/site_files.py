@@ -8,9 +8,9 @@ import nibabel
 import numpy as np
 
 from federated.atlas import Atlas
+from federated.data.cohort import Cohort
+from federated.data.loading import load_cohort
 from federated.settings.data import DataSettings
-from federated.site.cohort import Cohort
-from federated.site.data import load_cohort
 
 NAMES = ("Precuneus", "Left insula", "Thalamus", "Cuneus", "Putamen", "Vermis")
 REGIONS = len(NAMES)

@@ -6,9 +6,9 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 
 from federated import run_study
+from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import load_atlas
 from federated.errors import InputError
-from federated.site.weights import SiteModel
 from tests.site_files import NAMES, Folder, save_image, series
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from federated import workers
-from federated.site.data.scans import Extractor, Failure
+from federated.data.connectomes.scans import Extractor, Failure
 from tests.site_files import ATLAS, Folder, pearson, series
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from federated.atlas.atlas import Atlas
+from federated.data.tables.cells import code, number
+from federated.data.tables.rows import Row, read_rows
+from federated.data.tables.table import open_table
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
-from federated.tables.cells import code, number
-from federated.tables.rows import Row, read_rows
-from federated.tables.table import open_table
 from federated.text import column_key
 
 _AXES = [re.compile(rf"(mni|coord|centre|center)?\.?{axis}\.?(mni|coord|mm|\(mm\))?") for axis in "xyz"]

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas.atlas import Atlas, Volume
+from federated.data.tables.cells import code, number
+from federated.data.tables.table import open_table
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
-from federated.tables.cells import code, number
-from federated.tables.table import open_table
 
 MAX_VOXELS = 100_000_000
 NO_NETWORK = "none"

@@ -20,8 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     check_out(args)
-    from federated.maths.adaptation import PULL
-    from federated.prediction import adapt_study
+    from federated.analyses.linear.adaptation import PULL
+    from federated.study.prediction import adapt_study
 
     adapted = adapt_study(args.model, args.study, args.out, pull=PULL if args.pull is None else args.pull)
     used = adapted.settings["adapted"]

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from federated.consortium.fingerprints import spoken
-from federated.site.audit import Row, Summary
-from federated.site.policy import title_of
+from federated.site.privacy.audit import Row, Summary
+from federated.site.privacy.policy import title_of
 
 _COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
 

@@ -11,7 +11,7 @@ from federated.text import printable
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from federated.checking import Check
+    from federated.study.checking import Check
 
 HELP = "Show who is in, who is out and why, and every problem with the data, without training."
 
@@ -28,9 +28,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rich.console import Console
 
-    from federated.checking import check_study
     from federated.cli.progress import show_progress
-    from federated.site.data.listing import write_listing
+    from federated.data.subjects.listing import write_listing
+    from federated.study.checking import check_study
 
     with show_progress() as progress:
         check = check_study(args.study, progress)
@@ -76,7 +76,7 @@ def _table(check: "Check") -> "Table":
 
 
 def _left_out(check: "Check") -> Iterator[str]:
-    from federated.site.data.roster import ELSEWHERE
+    from federated.data.subjects.roster import ELSEWHERE
 
     by_site: dict[str, dict[str, list[str]]] = {}
     for subject in check.subjects:

@@ -35,8 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from federated.cli.progress import show_time_left
-    from federated.comparison.running import compare_models
-    from federated.sharing import shareable
+    from federated.results.sharing import shareable
+    from federated.study.comparison.running import compare_models
 
     try:
         with show_time_left() as progress:
@@ -53,9 +53,9 @@ def _print_table(comparison: dict[str, Any]) -> None:
     """Plain text, so that no figure is cut short to fit a narrow terminal."""
     from rich.console import Console
 
-    from federated.comparison.stored import finished
-    from federated.comparison.table import notes, sections
-    from federated.convergence import convergence_problems
+    from federated.report.comparison.table import notes, sections
+    from federated.results.comparison import finished
+    from federated.study.convergence import convergence_problems
 
     for title, headings, lines in sections(comparison):
         table = [["Model", *headings], *([row.name, *cells] for row, cells in lines)]
@@ -74,7 +74,8 @@ def _print_table(comparison: dict[str, Any]) -> None:
 
 
 def _print_files(comparison: dict[str, Any], out: Path) -> None:
-    from federated.comparison import export, stored
+    from federated.report.comparison import export
+    from federated.results import comparison as stored
 
     if reused := sum(entry["reused"] for entry in comparison["models"]):
         print(f"Models that were finished already, and were reused: {reused}.")

@@ -118,9 +118,9 @@ def _authority(args: Namespace) -> "Authority":
 
 def _proposal(args: Namespace) -> "Proposal":
     from federated.consortium.coordinator import propose
-    from federated.planning import study_atlas
     from federated.settings.files import read_settings
     from federated.settings.study import StudySettings
+    from federated.study.planning import study_atlas
 
     study = read_settings(args.study, StudySettings)
     proposal = propose(study, study_atlas(study))

@@ -49,7 +49,7 @@ def point_to_reports(out: Path) -> None:
 def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:
     from federated.cli.progress import show_progress
     from federated.cli.summary import print_summary
-    from federated.study import fit_study
+    from federated.study.running import fit_study
 
     try:
         with show_progress() as progress:

@@ -11,8 +11,8 @@ from federated.cli.text import say, say_all
 from federated.errors import InputError
 
 if TYPE_CHECKING:
-    from federated.gp.estimator import GPClassifier
-    from federated.gp.tables import Training
+    from federated.analyses.gp.estimator import GPClassifier
+    from federated.analyses.gp.tables import Training
 
 HELP = "Train and apply a Gaussian-process classifier on tables of features, on this machine."
 _UNINFORMATIVE = (
@@ -53,8 +53,8 @@ def run(args: Namespace) -> int:
 
 def _fit(args: Namespace) -> None:
     """Train on labelled tables, and save the model."""
+    from federated.analyses.gp.saved import SavedGp
     from federated.cli.progress import show_progress
-    from federated.site.gp_file import SavedGp
 
     gp, training = _prepare(args)
     with open_out(args) as file, show_progress() as progress:
@@ -69,12 +69,12 @@ def _predict(args: Namespace) -> None:
     """Write Id,Probability for every subject of the tables, which may be of any length."""
     from scipy.special import ndtr
 
+    from federated.analyses.gp.estimator import blas_threads
+    from federated.analyses.gp.saved import SavedGp
+    from federated.analyses.gp.tables import Joined, count_subjects
     from federated.cli.progress import show_progress
-    from federated.gp.estimator import blas_threads
-    from federated.gp.tables import Joined, count_subjects
-    from federated.maths.transform import Rows
-    from federated.site.gp_file import SavedGp
-    from federated.tables.cells import csv_text
+    from federated.data.tables.cells import csv_text
+    from federated.features.transform import Rows
 
     saved = SavedGp.load(args.model) if SavedGp.is_in(args.model) or not args.model.exists() else None
     if not (saved and saved.columns):
@@ -99,9 +99,9 @@ def _predict(args: Namespace) -> None:
 
 def _loo(args: Namespace) -> None:
     """Score by leave-one-out cross-validation, and draw the calibration plot."""
+    from federated.analyses.gp.calibration import calibration_plot
+    from federated.analyses.gp.validation import leave_one_out
     from federated.cli.progress import show_progress
-    from federated.gp.calibration import calibration_plot
-    from federated.gp.validation import leave_one_out
 
     if (kind := args.out.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise InputError(f"{args.out} is to be a picture. End its name with .png, .pdf or .svg.")
@@ -123,8 +123,8 @@ def _loo(args: Namespace) -> None:
 
 
 def _prepare(args: Namespace) -> tuple["GPClassifier", "Training"]:
-    from federated.gp.estimator import GPClassifier
-    from federated.gp.tables import read_training
+    from federated.analyses.gp.estimator import GPClassifier
+    from federated.analyses.gp.tables import read_training
 
     gp = GPClassifier.paper() if args.paper else GPClassifier()
     gp.inference = args.inference or gp.inference

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from federated.report.wording import INFERENCES
 
 if TYPE_CHECKING:
-    from federated.gp.estimator import GPClassifier
+    from federated.analyses.gp.estimator import GPClassifier
 
 
 def hyperparameter_lines(values: dict[str, float], on_bounds: dict[str, str]) -> Iterator[str]:

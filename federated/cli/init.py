@@ -67,9 +67,9 @@ def _entity(text: str) -> tuple[str, list[str]]:
 
 
 def run(args: Namespace) -> int:
-    from federated.drafting import Stated, draft
-    from federated.site.data.choice import Wanted
     from federated.storage.kept import write_new
+    from federated.study.drafting.choice import Wanted
+    from federated.study.drafting.writing import Stated, draft
 
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():

@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     check_out(args)
     from federated.cli.progress import show_progress
-    from federated.prediction import predict_study
-    from federated.prediction.saved import load_models
+    from federated.data.tables.cells import csv_text
     from federated.report.wording import class_line
-    from federated.tables.cells import csv_text
+    from federated.study.prediction import predict_study
+    from federated.study.prediction.saved import load_models
 
     with open_out(args) as file, show_progress() as progress:
         rows, excluded = predict_study(args.model, args.study, progress=progress)

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from federated.report.folder import write_report
-    from federated.results import RESTRICTED
+    from federated.results.folder import RESTRICTED
 
     for folder, paths in groupby(write_report(args.stored, args.out), lambda path: path.parent):
         names = [path.name for path in paths]

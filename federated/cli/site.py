@@ -161,8 +161,8 @@ def _audit(args: Namespace) -> None:
     from federated.cli.audit import audit_lines
     from federated.settings.files import read_settings
     from federated.settings.site import SiteSettings
-    from federated.site.audit import summarise
     from federated.site.from_file import audit_file
+    from federated.site.privacy.audit import summarise
 
     say_all(audit_lines(summarise(audit_file(read_settings(args.site, SiteSettings)))))
 

@@ -22,7 +22,7 @@ from federated.report.wording import (
     strength,
     with_interval,
 )
-from federated.sharing import shareable
+from federated.results.sharing import shareable
 from federated.text import printable
 
 

@@ -10,15 +10,15 @@ from federated.consortium.fingerprints import atlas_digest, spoken
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.snapshot import Snapshot
+from federated.data.faults import kept_at_site
 from federated.engines.grpc import Hello
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Request
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.site.data.faults import kept_at_site
 from federated.site.from_file import setup_from_settings, site_atlas
-from federated.site.identity import Identity
-from federated.site.policy import Policy
+from federated.site.privacy.identity import Identity
+from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
 
 _OWN_FAULT = "Its own set-up has a fault, which `federated site preflight` shows to its administrator."

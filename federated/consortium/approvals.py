@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from federated.analyses.linear.site.weights import SiteModel
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.consortium.records import Record
 from federated.consortium.snapshot import Snapshot
 from federated.errors import InputError
 from federated.settings.site import SitePrivacySettings
-from federated.site.weights import SiteModel
 from federated.storage.checkpoints import (
     KEPT_DAYS,
     discard_checkpoints,

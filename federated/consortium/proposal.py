@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from federated.atlas import Atlas
 from federated.consortium.fingerprints import atlas_digest, digest
 from federated.consortium.roster import Roster
-from federated.planning import model_and_plan, plan_comparison
 from federated.settings.study import StudySettings
-from federated.site.policy import Approved, Policy
+from federated.site.privacy.policy import Approved, Policy
+from federated.study.planning import model_and_plan, plan_comparison
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
-from federated.site.policy import NotAllowed
+from federated.site.privacy.policy import NotAllowed
 from federated.site.setup import Files
 from federated.storage.kept import read_small
 

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from federated.consortium.fingerprints import digest
-from federated.site.data.faults import combine
-from federated.site.data.review import review_site
-from federated.site.data.roster import Roster, draw_up
-from federated.site.data.screening import is_held_out
+from federated.data.faults import combine
+from federated.data.review import review_site
+from federated.data.subjects.roster import Roster, draw_up
+from federated.data.subjects.screening import is_held_out
 from federated.site.setup import Files
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from federated.analyses.linear.objective.model import Model
 from federated.consortium.fingerprints import spoken
 from federated.consortium.proposal import Proposal
 from federated.errors import InputError, by_reason
-from federated.maths.model import Model
 from federated.report.wording import counted
-from federated.site.policy import GP, Approved, NotAllowed, Policy
+from federated.site.privacy.policy import GP, Approved, NotAllowed, Policy
 
 _CONSENTS = ("plain_sums", "leave_out")  # the settings without which a site refuses a sum
 _COUPLINGS = {

@@ -1,1 +1,1 @@
-"""Rounds, the cross-site step and model selection. Sees sums, never subjects."""
+"""What every analysis uses to ask the sites: sums, the cohorts and the journal."""

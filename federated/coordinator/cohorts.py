@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from federated.coordinator.columns import code_covariates
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
+from federated.features.coordinator.columns import code_covariates
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, Schema, SchemaRequest, ScreeningRequest
 from federated.protocol.counts import CohortCounts

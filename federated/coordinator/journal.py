@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from federated.analyses.linear.coordinator.fit import Fit
+from federated.analyses.linear.coordinator.schedule import in_working_order
+from federated.analyses.linear.objective.model import Problem
 from federated.coordinator.federation import Federation
-from federated.coordinator.solver.fit import Fit
-from federated.coordinator.solver.schedule import in_working_order
 from federated.errors import SitesRestarted
-from federated.maths.model import Problem
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.recovery_pb2 import ForgetRequest, RecallRequest
 from federated.storage.checkpoints import Checkpoints

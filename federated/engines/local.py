@@ -6,9 +6,9 @@ from typing import Self
 
 from federated.engines.cores import this_machine, threads_per_site
 from federated.engines.turns import Turns
-from federated.maths.threads import blas
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
+from federated.threads import blas
 
 _NUMBERS_WORTH_THREADS = 100_000  # at a site; with fewer, handing over the GIL costs more than it gains
 

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from federated.analyses.linear.objective.model import Model
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.engines.ray import RayEngine
 from federated.errors import InputError, SiteError
-from federated.maths.model import Model
 from federated.protocol.engine import Engine
 from federated.protocol.limits import MAX_SITES
 from federated.site.setup import SiteSetup

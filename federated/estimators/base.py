@@ -15,9 +15,10 @@ from sklearn.utils import Tags, assert_all_finite, check_array, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from federated.analyses.linear.adaptation import PULL, adapt
+from federated.analyses.linear.kernels.decisions import decisions
+from federated.analyses.linear.objective.model import Model
 from federated.atlas import Atlas, load_atlas
-from federated.convergence import warn_if_unconverged
-from federated.coordinator.plan import Plan
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.columns import Column, Columns, Parts, naming_text
@@ -31,14 +32,13 @@ from federated.estimators.inputs import (
 )
 from federated.estimators.sites import NEW_SITE, locate, no_sites
 from federated.estimators.training import Trained, cohort_of, train_sites
-from federated.maths.adaptation import PULL, adapt
-from federated.maths.decisions import decisions
-from federated.maths.model import Model
-from federated.maths.preparation import Preparation
-from federated.maths.transform import Rows
-from federated.results import atlas_fields
+from federated.features.preparation import Preparation
+from federated.features.transform import Rows
+from federated.results.folder import atlas_fields
 from federated.site.setup import ONLY_SITE
-from federated.site.shared_people import shared_codes
+from federated.study.convergence import warn_if_unconverged
+from federated.validation.plan import Plan
+from federated.validation.site.shared_people import shared_codes
 
 AtlasSpec = str | Path | ArrayLike | None
 

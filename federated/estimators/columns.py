@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
+from federated.data.tables.cells import number
 from federated.errors import InputError
-from federated.tables.cells import number
 from federated.text import column_key, did_you_mean
 
 Column = str | int

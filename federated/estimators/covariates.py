@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from federated.data.tables.categories import category
+from federated.data.tables.cells import is_missing
 from federated.errors import InputError
 from federated.estimators.columns import column_names
-from federated.maths.covariates import WORD_CODES, digest
-from federated.maths.transform import Rows
-from federated.tables.categories import category
-from federated.tables.cells import is_missing
+from federated.features.covariates import WORD_CODES, digest
+from federated.features.transform import Rows
 from federated.text import column_key
 
 _UNKNOWN = ("None", "nan", "<NA>", "NaT")  # as text, since pandas' NA can be neither true nor false

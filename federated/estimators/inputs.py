@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
+from federated.analyses.linear.objective.losses import ClassWeight
 from federated.errors import InputError
-from federated.maths.losses import ClassWeight
 
 _UNKNOWN = ("None", "nan", "<NA>")  # as text, since pandas' NA can be neither true nor false
 

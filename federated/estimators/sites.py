@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from federated.data.tables.cells import code
 from federated.errors import InputError
 from federated.estimators.inputs import codes
-from federated.tables.cells import code
 
 NEW_SITE = -1
 

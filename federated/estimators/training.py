@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.analyses.linear.coordinator.new_sites import mean_model
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.weights import released_transform
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
-from federated.coordinator.new_sites import mean_model
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
+from federated.data.cohort import Cohort
 from federated.engines.simulated import simulated_federation, simulated_secret
-from federated.maths.model import Model
-from federated.maths.transform import Rows, Transform
+from federated.features.transform import Rows, Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
-from federated.site.cohort import Cohort
-from federated.site.policy import Policy
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
-from federated.site.weights import released_transform
+from federated.validation.plan import Plan
 
 # The caller holds every row already.
 _OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)

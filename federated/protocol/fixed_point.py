@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from federated.compiled import kernel
 from federated.errors import InputError
-from federated.maths.compiled import kernel
 
 FEWEST_SITES = 3  # of two, each could subtract its own term from the total
 SMALL = 512  # entries

@@ -7,10 +7,10 @@ import unicodedata
 
 import numpy as np
 
+from federated.data.tables.cells import csv_text
 from federated.report.regions import Regions
 from federated.report.support import Support
 from federated.report.wording import Results
-from federated.tables.cells import csv_text
 
 
 def edge_table(support: Support) -> bytes:

@@ -6,17 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated import results
-from federated.comparison import stored as comparisons
-from federated.coordinator.outcome import meaningful
 from federated.errors import InputError
 from federated.report import exports
 from federated.report.support import Support
 from federated.report.wording import Results, is_gp
-from federated.results import RESTRICTED
-from federated.sharing import each_model, is_restricted, models_of, shareable
+from federated.results import comparison as comparisons
+from federated.results import folder as results
+from federated.results.folder import RESTRICTED
+from federated.results.sharing import each_model, is_restricted, models_of, shareable
 from federated.storage import private_folder, write_file
 from federated.storage.failures import WriteError
+from federated.validation.coordinator.figures import meaningful
 
 if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery

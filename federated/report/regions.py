@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas.images import NO_NETWORK
-from federated.maths.edges import regions_of
+from federated.features.edges import regions_of
 from federated.report.wording import Results
 
 MOST_GROUPS = 20  # that a figure can label and tell apart by colour

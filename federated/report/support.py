@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from federated.coordinator.outcome import selects_nearly_all
 from federated.errors import InputError
 from federated.report.regions import Regions, study_regions
 from federated.report.wording import Results, is_gp
+from federated.validation.coordinator.figures import selects_nearly_all
 
 _DENSE, _PICTURED = 0.25, 0.1  # shares of all features
 _FEWEST_EDGES = 10  # in a pair of networks whose count is shared; of fewer, it would point to single edges

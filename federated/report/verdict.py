@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from federated.convergence import convergence_problems
-from federated.maths.intervals import difference
 from federated.report.tables import calls_line
 from federated.report.wording import Results, listed, number, scored_parts, share, with_interval
+from federated.study.convergence import convergence_problems
+from federated.validation.intervals import difference
 
 CHANCE = 0.5  # the within-site AUC of knowing only the site
 SIGNIFICANCE = 0.05

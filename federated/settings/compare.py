@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
-from federated.maths.penalties import PENALTIES
 from federated.settings.section import OneOrMore, Section
 from federated.text import did_you_mean
 

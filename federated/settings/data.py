@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from federated.data.tables.cells import code
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
-from federated.tables.cells import code
 from federated.text import column_key
 
 CACHE_FOLDER = ".federated-cache"

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from federated.maths.preparation import Preparation
+from federated.features.preparation import Preparation
 from federated.settings.data import DataSettings
 from federated.settings.section import Section
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from federated import recommended
+from federated.analyses.linear import recommended
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSettings, chosen_names

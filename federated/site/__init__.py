@@ -1,1 +1,1 @@
-"""All code that touches subject data."""
+"""One site: its set-up, its subjects, and what it lets out."""

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from federated.analyses.linear.site.weights import SiteModel, check_model_id
 from federated.errors import InputError
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.site.setup import SiteSetup
-from federated.site.weights import SiteModel, check_model_id
 from federated.storage import atomic_write
 
 FORMAT = 1
@@ -37,7 +37,7 @@ class FinishedModels:
         return []
 
     def _note(self, folder: Path, model_id: str) -> bytes | None:
-        from federated.site.gp_file import SavedGp  # which every other study's sites can start without
+        from federated.analyses.gp.saved import SavedGp  # which every other study's sites can start without
 
         for path in (folder / kind.file_name(model_id) for kind in (SiteModel, SavedGp)):
             if path.is_file():

@@ -5,19 +5,19 @@ from itertools import compress
 
 import numpy as np
 
+from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest
 from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
-from federated.site.cohort import Cohort
-from federated.site.evaluation import Evaluation
-from federated.site.grouping import Grouping
-from federated.site.pinned import PinnedTotals
+from federated.site.privacy.pinned import PinnedTotals
+from federated.site.privacy.small_counts import coarse_census, coarse_scores, has_both_classes
 from federated.site.setup import SiteSetup
-from federated.site.shared_people import leave_sample
-from federated.site.small_counts import coarse_census, coarse_scores, has_both_classes
+from federated.validation.site.evaluation import Evaluation
+from federated.validation.site.grouping import Grouping
+from federated.validation.site.shared_people import leave_sample
 
 
 class Enrolment:
@@ -32,7 +32,7 @@ class Enrolment:
         source = self._setup.source
         if isinstance(source, Cohort):
             return source
-        from federated.site.data import load_cohort
+        from federated.data.loading import load_cohort
 
         return load_cohort(
             source.data,
@@ -52,7 +52,7 @@ class Enrolment:
         source = self._setup.source
         if isinstance(source, Cohort):
             return np.zeros((0, 3))
-        from federated.site.data import screening_sums
+        from federated.data.loading import screening_sums
 
         sums = screening_sums(source.data, self._setup.name)
         if ((sums[:, 0] > 0) & (sums[:, 0] < self._setup.policy.min_count)).any():
@@ -118,7 +118,7 @@ class Enrolment:
     def note_trained(self, model_id: str) -> None:
         """So that `federated predict` can tell a saved model's training subjects from new ones."""
         if self._setup.folder and not isinstance(self._setup.source, Cohort):
-            from federated.site.data.fingerprints import write_trained
+            from federated.data.fingerprints import write_trained
 
             rows = compress(self.cohort.features, self.evaluation.trains)
             write_trained(self._setup.folder, model_id, rows)

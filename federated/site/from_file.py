@@ -8,7 +8,7 @@ from pathlib import Path
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError
 from federated.settings.site import SiteSettings
-from federated.site.policy import Policy
+from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.storage.kept import read_small, write_new
 from federated.storage.private import private_folder, restrict

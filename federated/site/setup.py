@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from federated.site.identity import Identity
-from federated.site.policy import Policy
+from federated.site.privacy.identity import Identity
+from federated.site.privacy.policy import Policy
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
+    from federated.data.cohort import Cohort
     from federated.settings.data import DataSettings
-    from federated.site.cohort import Cohort
 
 ONLY_SITE = "all"  # the name of the one site, when subjects are not divided into any
 

@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from federated.analyses.linear.site.fits import Fits
+from federated.analyses.linear.site.solver import SiteSolver
+from federated.analyses.linear.site.weights import SiteModel, check_model_id
+from federated.data.cohort import Cohort
 from federated.errors import InputError, SubjectError
-from federated.maths.calibration import Link
-from federated.maths.scaling import mean_squares
+from federated.features.scaling import mean_squares
+from federated.features.site.preparation import Preparer
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.kinds import kind_of
@@ -20,26 +24,22 @@ from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.protocol.scoring_pb2 import AsNewSiteRequest
 from federated.protocol.solver_pb2 import SolverRequest
 from federated.protocol.weights_pb2 import SaveRequest
-from federated.site.adherence import Adherence
-from federated.site.audit import Audit
-from federated.site.calibration import calibrate, own_moments
-from federated.site.cohort import Cohort
 from federated.site.comparison import FinishedModels
 from federated.site.enrolment import Enrolment
-from federated.site.evaluation import Evaluation
-from federated.site.fits import Fits
-from federated.site.limits import check_limits
-from federated.site.policy import OUTPUT_OF, UNKNOWN, Approved, Withheld
-from federated.site.preparation import Preparer
+from federated.site.privacy.adherence import Adherence
+from federated.site.privacy.audit import Audit
+from federated.site.privacy.limits import check_limits
+from federated.site.privacy.policy import OUTPUT_OF, UNKNOWN, Approved, Withheld
+from federated.site.privacy.summands import Summands
 from federated.site.setup import SiteSetup, classes_of
-from federated.site.solver import SiteSolver
-from federated.site.summands import Summands
-from federated.site.weights import SiteModel, check_model_id
 from federated.storage.failures import WriteError
 from federated.storage.private import open_log
+from federated.validation.calibration import Link
+from federated.validation.site.calibration import calibrate, own_moments
+from federated.validation.site.evaluation import Evaluation
 
 if TYPE_CHECKING:
-    from federated.site.gp import SiteGp
+    from federated.analyses.gp.site import SiteGp
 
 
 class Site:
@@ -202,7 +202,7 @@ class Site:
 
     @cached_property
     def _gp(self) -> "SiteGp":
-        from federated.site.gp import SiteGp  # which every other study's sites can start without
+        from federated.analyses.gp.site import SiteGp  # which every other study's sites can start without
 
         return SiteGp(self._setup, self._cohort, self._evaluation, self._preparer)
 

@@ -6,9 +6,9 @@ import pytest
 from nibabel.affines import from_matvec
 from nilearn.plotting import find_parcellation_cut_coords
 
+from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.atlas import load_atlas
 from federated.errors import InputError
-from federated.maths.neighbours import Neighbourhood
 from tests.site_files import save_image
 
 AFFINE = from_matvec(np.diag([-2.0, 2, 2]), [40, -20, -20])

@@ -6,10 +6,10 @@ import pytest
 
 from federated import run_study
 from federated.cli import main
-from federated.planning import study_atlas
+from federated.data.loading import load_cohort
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.site.data import load_cohort
+from federated.study.planning import study_atlas
 from tests.site_files import CENTRES, Folder, pearson, save_image, series
 
 IDS = [10020, 10021, 3, 1, 250, 7]

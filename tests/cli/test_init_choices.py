@@ -13,10 +13,10 @@ from nilearn.signal import clean
 from scipy.io import savemat
 
 from federated.cli import main
-from federated.planning import study_atlas
+from federated.data.loading import load_cohort
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.site.data import load_cohort
+from federated.study.planning import study_atlas
 from tests.docs.pages import ROOT
 from tests.site_files import CENTRES, NAMES, Folder, edges, pearson, save_image, series
 

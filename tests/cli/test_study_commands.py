@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from federated import MultisiteSVCCV, run_study
 from federated.cli import main
-from federated.results import site_folder
+from federated.results.folder import site_folder
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 

@@ -17,12 +17,12 @@ from unittest.mock import patch
 
 import numpy as np
 
+from federated.analyses.linear.site.weights import SiteModel
 from federated.cli import main
 from federated.consortium.agent import run_agent
 from federated.consortium.coordinator import consortium_federation
 from federated.consortium.member import Member
-from federated.planning import read_study
-from federated.site.weights import SiteModel
+from federated.study.planning import read_study
 
 ROOT = Path(__file__).resolve().parents[2]
 READY = ROOT / "sites" / "consortium"
@@ -175,9 +175,10 @@ class Deployment:
 
     def model_in_process(self, data):
         """The same study with simulated sites, which read `data` and draw the real sites' folds."""
-        from federated import deployment, run_study
-        from federated.results import site_folder
-        from federated.sharing import BY_POLICY, without_small_counts
+        from federated import run_study
+        from federated.results.folder import site_folder
+        from federated.results.sharing import BY_POLICY, without_small_counts
+        from federated.study import deployment
 
         text, out = (self / HUB / "study.toml").read_text(encoding="utf-8"), self / "in-process"
         path = self / HUB / "in-process.toml"

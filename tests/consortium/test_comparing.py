@@ -8,23 +8,23 @@ import pytest
 
 from federated import SiteError, compare_study, predict_study
 from federated.cli.audit import audit_lines
-from federated.comparison.stored import finished
 from federated.coordinator.cohorts import open_cohorts
 from federated.protocol.envelope_pb2 import Request
 from federated.report.folder import draw_safely
+from federated.results.comparison import finished
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
-from federated.site.audit import summarise
-from tests.comparison.studies import check_same_folds, watch_training
+from federated.site.privacy.audit import summarise
 from tests.consortium.deployment import APPROVE, HUB, edit
 from tests.report.pages import Page
+from tests.study.comparison.studies import check_same_folds, watch_training
 
 MODELS = ["pooled-elastic_net", "separate-graphnet", "multitask-elastic_net", "gp"]
 
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr("federated.comparison.running.draw_safely", lambda *_: None)
+    monkeypatch.setattr("federated.study.comparison.running.draw_safely", lambda *_: None)
 
 
 def propose(deployment, models=MODELS):

@@ -9,10 +9,10 @@ import signal
 import numpy as np
 import pytest
 
+from federated.analyses.linear.site.weights import SiteModel
 from federated.settings.consortium import ConsortiumSettings, MembershipSettings
 from federated.settings.files import read_settings
 from federated.settings.site import SitePrivacySettings, SiteSettings
-from federated.site.weights import SiteModel
 from tests.consortium.deployment import DIGEST, HUB, NAMES, READY, ROOT, Deployment, edit, wait_for
 
 GUIDE = (ROOT / "docs/consortium.md").read_text(encoding="utf-8")

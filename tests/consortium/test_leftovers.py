@@ -11,8 +11,8 @@ from federated.consortium.approvals import Approvals
 from federated.consortium.coordinator import listener, propose
 from federated.consortium.member import Member
 from federated.errors import SiteError
-from federated.planning import read_study
 from federated.storage.checkpoints import Checkpoints
+from federated.study.planning import read_study
 from tests.consortium.deployment import HUB, edit, wait_for
 from tests.storage.studies import open_to_others
 

@@ -10,9 +10,9 @@ import pytest
 
 from federated.consortium import admission, certificates, coordinator
 from federated.consortium.authority import Authority
-from federated.planning import study_atlas
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
+from federated.study.planning import study_atlas
 from tests.consortium.deployment import HUB, NAMES, edit
 
 PREFLIGHT = "site preflight site.toml"

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
 from federated.errors import SitesRestarted
-from federated.maths.preparation import Preparation
+from federated.features.preparation import Preparation
 from federated.protocol.envelope_pb2 import Request
 from federated.site.site import Site
+from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, setups
 
 PLAN = Plan(lam=(0.01, 0.02, 0.04), gamma=(0.01, 0.02), folds=2)

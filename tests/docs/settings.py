@@ -1,8 +1,8 @@
 """Check the content of a study or site file as far as can be done without the files that it names."""
 
-from federated.planning import model_and_plan
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
+from federated.study.planning import model_and_plan
 from tests.site_files import ATLAS
 
 

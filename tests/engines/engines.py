@@ -6,8 +6,8 @@ from contextlib import contextmanager, nullcontext
 import psutil
 
 from federated.engines.simulated import ENGINES
-from federated.maths.threads import blas
 from federated.site.site import Site
+from federated.threads import blas
 from tests.engines.grpc.network import Members, connected
 
 

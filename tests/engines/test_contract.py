@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.weights import SiteModel
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
 from federated.engines import cores
 from federated.engines.ray import RayEngine
 from federated.errors import SiteError, SitesRestarted
-from federated.maths.model import Model
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Reply, Request
@@ -21,7 +21,7 @@ from federated.protocol.scoring_pb2 import SearchRequest
 from federated.simulation import lattice
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
-from federated.site.weights import SiteModel
+from federated.validation.plan import Plan
 from tests.cohorts import FEATURES, cohort, setups
 from tests.engines.engines import EVERY_ENGINE, process_of
 from tests.engines.grpc.network import Members, connected

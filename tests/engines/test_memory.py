@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from federated.coordinator.plan import Plan
-from federated.coordinator.solver.schedule import lane_bytes
-from federated.site import solver
-from federated.site.solver.rounds import Rounds
+from federated.analyses.linear.coordinator.schedule import lane_bytes
+from federated.analyses.linear.site import solver
+from federated.analyses.linear.site.rounds import Rounds
+from federated.validation.plan import Plan
 from tests.cohorts import FEATURES, MODEL, cohort, run, setups
 
 PLAN = Plan(lam=(0.01, 0.03), gamma=(0.01, 0.05), folds=2)  # eight fits that could run together

@@ -99,7 +99,9 @@ def test_the_search_is_repeatable_and_refits_its_winner():
 
 
 def test_groups_stop_unnoticed_repeats_from_passing_for_a_finding(monkeypatch):
-    monkeypatch.setattr("federated.site.grouping.find_repeats", lambda features: np.arange(len(features)))
+    monkeypatch.setattr(
+        "federated.validation.site.grouping.find_repeats", lambda features: np.arange(len(features))
+    )
     rng = np.random.default_rng(0)
     person = np.repeat(np.arange(60), 3)
     scans, labels = rng.normal(size=(60, 200))[person] + 0.1 * rng.normal(size=(180, 200)), person % 2

@@ -8,7 +8,7 @@ import pytest
 
 from federated.errors import InputError, SiteError
 from federated.protocol.fixed_point import SMALL
-from federated.site.policy import Policy
+from federated.site.privacy.policy import Policy
 from tests.masking import Adders
 
 LARGE = SMALL + 1

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from federated import run_study
 from federated.cli import main
-from federated.comparison.table import notes
+from federated.report.comparison.table import notes
 from federated.report.exports import edge_table
 from federated.report.folder import draw_safely
 from federated.report.support import Support

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import membership
 from federated import MultisiteSVCCV
-from federated.sharing import shareable
+from federated.results.sharing import shareable
 from federated.simulation import simulate
 
 

@@ -173,7 +173,7 @@ def test_a_page_imports_nothing_slow_and_ignores_the_users_matplotlib(folder_of,
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nsavefig.bbox: tight\nfont.size: 30\n")
     script = (
         "import sys, pathlib\n"
-        "from federated import results; from federated.report.folder import draw_safely\n"
+        "from federated.results import folder as results\nfrom federated.report.folder import draw_safely\n"
         "draw_safely(results.read(pathlib.Path(sys.argv[1])), pathlib.Path()); print(*sys.modules)"
     )
     said = subprocess.check_output(

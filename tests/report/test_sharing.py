@@ -15,7 +15,7 @@ from federated import InputError, run_study, write_report
 from federated.cli import main
 from federated.report import figures
 from federated.report.folder import draw_safely
-from federated.sharing import BY_POLICY, shareable
+from federated.results.sharing import BY_POLICY, shareable
 from tests.report.pages import Page
 from tests.report.studies import write_table_study
 

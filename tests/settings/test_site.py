@@ -7,7 +7,7 @@ from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings
-from federated.site.policy import Policy
+from federated.site.privacy.policy import Policy
 
 DATA = '[data]\nsubjects = "t.csv"\nid = "id"\nkind = "features"\n'
 CONSORTIUM = '[consortium]\nfolder = "c"\n'

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from federated.errors import InputError
-from federated.planning import study_atlas
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
+from federated.study.planning import study_atlas
 from tests.site_files import save_image
 
 DATA = '[data]\nsubjects = "t.csv"\nid = "id"\nkind = "features"\n'

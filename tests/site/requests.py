@@ -1,9 +1,9 @@
 """The requests of a small GraphNet study, as keywords for `Request`, with changes."""
 
-from federated.coordinator.plan import Plan
-from federated.maths.model import Model
+from federated.analyses.linear.objective.model import Model
 from federated.protocol.arrays import pack
 from federated.simulation import lattice
+from federated.validation.plan import Plan
 from tests.cohorts import FEATURES
 
 PLAN = Plan(lam=(0.1, 0.01), gamma=(0.1,), folds=3, max_iter=100)

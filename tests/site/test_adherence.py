@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from federated.analyses.gp.coordinator import gp_plan, train_gp
+from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.gp import gp_plan, train_gp
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
 from federated.engines.local import LocalEngine
 from federated.errors import InputError
-from federated.maths.gp.model import GpModel
-from federated.maths.preparation import Preparation
+from federated.features.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.site.adherence import Adherence
-from federated.site.policy import Approved, Policy
+from federated.site.privacy.adherence import Adherence
+from federated.site.privacy.policy import Approved, Policy
+from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, run, setups
 from tests.masking import with_identities
 from tests.site.requests import CENTRES, PLAN, ROSTER, SPATIAL, TASK, setup, start

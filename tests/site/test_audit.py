@@ -8,7 +8,7 @@ import pytest
 
 from federated.errors import InputError, SiteError
 from federated.protocol.envelope_pb2 import Request
-from federated.site.audit import summarise
+from federated.site.privacy.audit import summarise
 from tests.masking import STUDY, Adders
 
 ARRAYS = [[np.ones(2), np.ones(600)]] * 3

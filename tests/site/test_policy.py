@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.linear.objective.model import COUPLINGS
 from federated.errors import InputError
-from federated.maths.gp.model import GpModel
-from federated.maths.model import COUPLINGS
-from federated.maths.preparation import Preparation
+from federated.features.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.site.policy import OUTPUT_OF, OUTPUTS, Approved, Policy, Withheld
+from federated.site.privacy.policy import OUTPUT_OF, OUTPUTS, Approved, Policy, Withheld
 from federated.site.site import Site
 from tests.cohorts import MODEL, cohort, setups
 from tests.masking import ask, with_identities

@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
-from federated.coordinator.plan import Plan
-from federated.coordinator.training import train
 from federated.errors import SubjectError
 from federated.protocol.arrays import dtype_of, unpack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words, large_array
 from federated.protocol.scoring_pb2 import GridRequest
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
-from federated.site.masks import Mask, Masks
-from federated.site.policy import Approved, Policy
+from federated.site.privacy.masks import Mask, Masks
+from federated.site.privacy.policy import Approved, Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
+from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, setups
 from tests.masking import Tapped, with_identities
 
@@ -213,7 +213,7 @@ def test_the_detail_of_an_error_goes_only_to_the_sites_log(error, cause, tmp_pat
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("federated.site.evaluation.Evaluation.grid", fail)
+    monkeypatch.setattr("federated.validation.site.evaluation.Evaluation.grid", fail)
     site = Site(SiteSetup("a", COHORTS[0], log=tmp_path / "site.log"))
     reply = site.answer(Request(grid=GridRequest()).SerializeToString())
     assert Reply.FromString(reply).failure.cause == cause

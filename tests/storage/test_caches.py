@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from numba.core import caching, config
 
-from federated.maths import compiled
+from federated import compiled
 from federated.storage import caches
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
 def _read_only_install(tmp_path, monkeypatch):
     """A file in the place of a folder stops even root from writing there."""
     (tmp_path / "code.py").write_text(
-        "from federated.maths.compiled import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+        "from federated.compiled import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
     )
     for name in ("__pycache__", "home"):
         (tmp_path / name).touch(0o444)

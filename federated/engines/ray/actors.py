@@ -15,7 +15,7 @@ from federated.engines.ray.link import Link, Place
 from federated.engines.restarts import Restarts
 from federated.engines.turns import Turns
 from federated.errors import SiteError, SitesRestarted
-from federated.maths.threads import blas
+from federated.threads import blas
 
 SAME_POINT = 4  # losses of one site at the same round that end a study
 

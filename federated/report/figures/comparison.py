@@ -2,14 +2,14 @@
 
 from matplotlib.figure import Figure
 
-from federated.comparison.stored import Comparison, finished
-from federated.comparison.table import rows
+from federated.report.comparison.table import rows
 from federated.report.figures.matrix import draw_matrix, draw_networks
 from federated.report.figures.roc import NO_ROC, points, roc_panels
 from federated.report.figures.scores import Interval, plot_intervals
 from federated.report.figures.style import BLUE, DARK, ORANGE, RED, WIDTH, note_tangent, panel, styled
 from federated.report.support import Missing, by_network, edges_of
 from federated.report.wording import PARTS, Results, is_gp, is_tangent, n_selected, percent, scored_parts
+from federated.results.comparison import Comparison, finished
 
 _DASHES = {
     "multitask": "-",

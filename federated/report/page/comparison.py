@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 
-from federated.comparison.stored import Comparison, model_file
-from federated.comparison.table import COVARIATES, KEY, notes, rows, sections
-from federated.convergence import convergence_problems
 from federated.report import figures, verdict
+from federated.report.comparison.table import COVARIATES, KEY, notes, rows, sections
 from federated.report.figures.comparison import labelled, whole_results
 from federated.report.page.cohort import cohort_section
 from federated.report.page.edges import edge_section
@@ -19,7 +17,9 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.scores import WITHIN_SITE, cards, score_section
 from federated.report.wording import Results, cohort_line, counted, is_gp, model_name, strengths
-from federated.sharing import is_restricted
+from federated.results.comparison import Comparison, model_file
+from federated.results.sharing import is_restricted
+from federated.study.convergence import convergence_problems
 
 _ANSWERS = {
     verdict.YES: "Yes",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from federated.coordinator.solver.fit import MOST_RANKED
+from federated.analyses.linear.coordinator.fit import MOST_RANKED
 from federated.report import figures, verdict
 from federated.report.figures.style import TANGENT
 from federated.report.page.gallery import Gallery
@@ -10,7 +10,7 @@ from federated.report.page.markup import Content, aside, table, tag
 from federated.report.regions import study_regions
 from federated.report.support import Support, why_no_atlas
 from federated.report.wording import Results, is_gp, is_tangent, n_selected, percent
-from federated.sharing import is_restricted
+from federated.results.sharing import is_restricted
 
 MOST_ROWS = MOST_RANKED
 

@@ -10,7 +10,7 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.scores import score_section, verdict_section
 from federated.report.wording import Results, cohort_line, model_name
-from federated.sharing import is_restricted
+from federated.results.sharing import is_restricted
 
 FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from federated.coordinator.scores import RESAMPLES
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, tag
 from federated.report.regions import study_regions
@@ -19,6 +18,7 @@ from federated.report.wording import (
     strengths,
     total,
 )
+from federated.validation.coordinator.scores import RESAMPLES
 
 _SOURCES = {
     "svm": "Watanabe T, Kessler D, Scott C, Sripada C. Multisite disease classification with functional "

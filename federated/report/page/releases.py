@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
 from federated.report.page.markup import Content, aside, table, tag
 from federated.report.wording import PARTS, Results
-from federated.site.policy import OUTPUT_OF, title_of
+from federated.site.privacy.policy import OUTPUT_OF, title_of
 
 # A kind of request, with " withheld" or " failure" if that was the answer; and the messages and their bytes.
 Sent = list[tuple[str, list[int]]]

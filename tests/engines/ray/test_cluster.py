@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 from federated import compare_study, run_study
+from federated.analyses.linear.site.weights import SiteModel
+from federated.data.loading import load_cohort
 from federated.engines.simulated import simulated_secret
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.simulation import simulate
 from federated.simulation.files import write_study
-from federated.site.data import load_cohort
 from federated.site.from_file import setup_from_settings
-from federated.site.weights import SiteModel
 from tests.engines.ray.clusters import running_cluster
 
 MODEL = """

@@ -1,0 +1,1 @@
+"""Linear classifiers with structured sparsity. docs/method.md has the mathematics."""

@@ -1,0 +1,69 @@
+"""Move a model (w₀, b₀) towards one site's few labelled subjects. It minimises
+
+    Σ share·loss + (pull/2) · (reach · ‖w − w₀‖² / spread + (change of the mean decision)² / size)
+
+over the weights that w₀ selects, and the intercept. The subjects give the units, so that one `pull` suits any
+features and any strength of penalty: *spread* and *size* are the variance and the mean square of their
+decisions under (w₀, b₀), and *reach* is their selected features' total variance.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.analyses.linear.kernels.loss_steps import dual_step
+from federated.analyses.linear.objective.losses import LOSSES, ClassWeight, class_weights
+from federated.errors import InputError
+from federated.features.scaling import reciprocal
+
+PULL = 10.0  # cautious: a weaker one corrects an offset sooner, but harms a model that suits the site
+_GAP = 1e-7  # for each subject
+_MOST_STEPS = 1000
+
+
+def adapt(
+    features: np.ndarray,
+    labels: np.ndarray,
+    weights: NDArray[np.float64],
+    intercept: float,
+    *,
+    loss: str = "hinge",
+    class_weight: ClassWeight = None,
+    pull: float = PULL,
+    scales: np.ndarray | None = None,
+) -> tuple[NDArray[np.float64], float]:
+    """The new weights and intercept. `labels` are +1 and -1. `scales` are those of `Transform`."""
+    if not 0 < pull < np.inf:
+        raise InputError(f"The pull must be a positive number; got {pull}.")
+    if len(np.unique(labels)) < 2:
+        raise InputError(
+            "Adapting needs both cases and controls. Until then, predict with the model as it is."
+        )
+    support, signs = np.flatnonzero(weights), labels.astype(np.float64)
+    rows = features[:, support].astype(np.float64)
+    before, centre = rows @ weights[support] + intercept, rows.mean(axis=0)
+    if not before.any():
+        return weights.copy(), intercept
+    gain = 1.0 if scales is None else reciprocal(scales[support])
+    rows = (rows - centre) * gain
+    reach = np.vdot(rows, rows) / len(rows)
+    give = before.var() / reach / pull if reach else 0.0
+    offset_give = np.mean(before**2) / pull
+    shares = class_weights(signs, class_weight)
+    multipliers = _multipliers(give * rows @ rows.T + offset_give, before, signs, shares, loss)
+    adapted, change = weights.copy(), give * multipliers @ rows * gain
+    adapted[support] += change
+    return adapted, float(intercept + offset_give * multipliers.sum() - centre @ change)
+
+
+def _multipliers(
+    gram: np.ndarray, before: np.ndarray, signs: np.ndarray, shares: np.ndarray, name: str
+) -> NDArray[np.float64]:
+    """The dual optimum, at which the decisions are `before` + gram @ multipliers."""
+    loss, multipliers, decisions = LOSSES[name], np.zeros(len(signs)), before
+    for _ in range(_MOST_STEPS):
+        multipliers += dual_step(loss.form, gram, decisions, multipliers, signs, shares)
+        decisions = before + gram @ multipliers
+        loads, margins = (signs * multipliers / shares).clip(0, loss.cap), signs * decisions
+        if shares @ (loss.value(margins) + loads * margins - loss.dual(loads)) <= _GAP * len(signs):
+            return multipliers
+    raise InputError("The adaptation did not converge. Use a stronger pull.")

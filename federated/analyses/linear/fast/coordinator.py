@@ -1,0 +1,157 @@
+"""The coordinator's side of the default solver: the cross-site step, and when to adapt and to stop.
+
+Every few rounds comes a *review*. The sites assess the current weights and report on all edges; the
+coordinator then renews the working set, and either asks for a certificate or renews the step sizes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from federated.analyses.linear.coordinator.lane import Estimate, Lane, Steps, Sums
+from federated.analyses.linear.fast.step_sizes import StepRule, step_rule
+from federated.analyses.linear.messages import (
+    ALL_EDGES,
+    COMMON_INTERCEPT_STEP,
+    Evidence,
+    Progress,
+    coupling_of,
+    decode_edges,
+    decode_steps,
+    encode_edges,
+    encode_steps,
+)
+from federated.analyses.linear.objective import penalties
+from federated.analyses.linear.objective.couplings import Coupling
+from federated.analyses.linear.objective.duality import trial_scales
+from federated.analyses.linear.objective.model import Problem
+from federated.protocol.solver_pb2 import Step
+
+_NEAR = 0.8  # an edge this near to being selected is in the working set
+_PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
+
+
+class TunedLane(Lane):
+    _last: Problem | None = None
+    _coupling: Coupling
+    _rule: StepRule
+    _edges: np.ndarray | slice  # the working set
+    _steps: np.ndarray  # τ, as the sites have it
+    _sizes: np.ndarray  # of the weights, at the last review
+
+    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+        step = self._begin(problem)
+        smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
+        review, bound, best = 3 if step.start.growth else 1, 0.0, np.inf
+        trace = []
+        for rounds in range(1, self.setup.max_iter + 1):
+            reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
+            # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
+            step.iterate.repeats = int(not smooth and rounds > 5)
+            *totals, scalars = yield step
+            step, assessed = Step(), self._edges
+            progress, scalars = Progress(*scalars[: len(Progress._fields)]), scalars[len(Progress._fields) :]
+            if self._is_tied:
+                totals, progress = self._tie(totals, progress, ALL_EDGES if reviewing else self._edges)
+            if not reviewing:
+                self._cross_site_step(step, totals, progress)
+                continue
+
+            self._choose_edges(step, totals)
+            self._sizes[:] = 0
+            self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
+            estimate = Estimate.read(scalars)
+            if self._is_tied:  # the sites' slopes of the penalty lack that of the tie
+                slope = self.imbalance * progress.intercept / self.setup.n_sites
+                estimate = replace(
+                    estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
+                )
+            trace.append((rounds, estimate.objective))
+            if not np.isfinite(estimate.objective):
+                raise FloatingPointError(
+                    f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "
+                    "Rescale the features, or use a tol below 1e-4, which iterates in float64."
+                )
+            if rounds > 1 and estimate.is_promising(self.setup.tol):
+                problems = [problem, *multiples]
+                fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)
+                if fit.converged:
+                    others = [replace(other, rounds=0) for other in others if other.converged]
+                    return [replace(fit, trace=trace), *others]
+                step, bound = Step(), fit.bound
+            # The sites' steps are inexact, so over-relaxation is not certain to be stable.
+            if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
+                self._relaxation = 1.0
+            self._rule.note(problem, self._sizes, estimate)
+            best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
+            self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
+            review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
+        (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
+        return [replace(fit, trace=trace)]
+
+    def evidence(self, sums: Evidence, per_edge: Sums) -> tuple[Evidence, Sums]:
+        if self._is_tied:  # the sites' residuals are of their centred features
+            assert self.scale.mean is not None
+            per_edge = [per_edge[0], per_edge[1] + sums.imbalance * self.scale.mean]
+        return sums, per_edge
+
+    @property
+    def _is_tied(self) -> bool:
+        """Whether the sites centre their features although there is no intercept to take up the mean."""
+        return self.scale.mean is not None and not self.setup.fit_intercept
+
+    def _tie(self, totals: Sums, progress: Progress, edges: np.ndarray | slice) -> tuple[Sums, Progress]:
+        """Hold the sites' stand-in for an intercept to the mean subject's decision, by its multiplier."""
+        from scipy.optimize import brentq  # slow to import, and most fits never come here
+
+        assert self.scale.mean is not None
+        mean, steps, n_sites = self.scale.mean[edges], self._steps[edges], self.setup.n_sites
+        step = COMMON_INTERCEPT_STEP * float(self._steps.sum()) * self.scale.mean_square
+
+        def decisions(multiplier: float) -> float:
+            return n_sites * float(self._coupling.step([totals[0] + multiplier * mean], steps)[0][0] @ mean)
+
+        reach = 2 * abs(progress.intercept - decisions(0.0)) / step + 1e-12
+        self.imbalance = brentq(
+            lambda value: step * value + decisions(value) - progress.intercept,
+            -reach,
+            reach,
+            xtol=1e-30,
+            disp=False,
+        )
+        return [totals[0] + self.imbalance * mean], Progress(decisions(self.imbalance))
+
+    def _begin(self, problem: Problem) -> Step:
+        """From nothing, or from the last problem, of which this one is a multiple."""
+        last, self._last = self._last, problem
+        self._coupling = coupling_of(self.setup, problem)
+        if last:
+            growth = problem.strength / last.strength
+            self._pull *= growth
+            steps = self._rule.adapt(problem, self._steps, self._sizes, self._pull)
+        else:
+            penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
+            self._rule = step_rule(penalty, self._coupling, self.subjects, self.scale)
+            self._edges = ALL_EDGES
+            self._sizes = np.zeros(self.n_edges, self.real)
+            growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
+        step, self._relaxation = Step(start=self.start(problem, growth)), self._rule.relaxation
+        self._send_steps(step, steps)
+        return step
+
+    def _cross_site_step(self, step: Step, totals: Sums, progress: Progress) -> np.ndarray:
+        return self.answer(step, self._coupling, totals, self._steps[self._edges], progress)
+
+    def _choose_edges(self, step: Step, totals: Sums) -> None:
+        near = self._coupling.size(totals) >= _NEAR * self._coupling.lam
+        if np.count_nonzero(near) > 0.8 * len(near):
+            near[:] = True  # leaving out so few would cost more time than it saves
+        encode_edges(near, step.working_set)
+        self._edges = decode_edges(step.working_set, self.n_edges)
+
+    def _send_steps(self, step: Step, steps: np.ndarray) -> None:
+        edges = ALL_EDGES if self.setup.uneven else self._edges
+        encode_steps(steps, edges, step.metric)
+        step.metric.relaxation = self._relaxation
+        self._steps = decode_steps(step.metric, edges, self.n_edges, self.real)

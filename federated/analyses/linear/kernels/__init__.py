@@ -1,0 +1,1 @@
+"""The compiled inner loops, each tested against its plain formula."""

@@ -1,0 +1,114 @@
+"""What the coordinator and the sites each work out from a `Setup`, and must agree on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from federated.analyses.linear.objective.couplings import CROSS_SITE, Coupling
+from federated.analyses.linear.objective.losses import ClassWeight
+from federated.analyses.linear.objective.model import Problem
+from federated.analyses.linear.objective.penalties import PENALTIES
+from federated.protocol.array_pb2 import Array
+from federated.protocol.arrays import pack, unpack
+from federated.protocol.solver_pb2 import Metric, Setup, Task
+
+COMMON_INTERCEPT_STEP = 0.05  # times the sum of the edges' steps and the features' mean square
+_SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
+_MOST_REDUCED = 2000
+
+
+def precision(setup: Setup) -> type[np.floating]:
+    """Of the iterates. Certificates are always in float64."""
+    if setup.solver == "paper" or setup.uneven or setup.tol < _SINGLE_PRECISION_TOL:
+        return np.float64
+    return np.float32
+
+
+def needs_mean(setup: Setup) -> bool:
+    """A common intercept absorbs the mean subject of all sites, which spares the solver that direction."""
+    return setup.solver != "paper" and setup.fit_intercept and CROSS_SITE[setup.coupling].one_model
+
+
+def refits_weights(setup: Setup) -> bool:
+    """Whether each site corrects its weights before they are judged, which it can if they are its own."""
+    return setup.uneven and not CROSS_SITE[setup.coupling].one_model
+
+
+def can_reduce(setup: Setup, n_edges: int) -> bool:
+    """Whether transpose reduction may be used. Its sums are plain ones, and one has n_edges² entries."""
+    return setup.uneven and setup.coupling == "pooled" and n_edges <= _MOST_REDUCED
+
+
+def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
+    """The default solver takes the elastic net's ridge in the cross-site step."""
+    ridge = 0.0 if PENALTIES[setup.penalty].spatial else problem.gamma
+    strengths = map(float, (problem.lam, ridge, problem.mu))  # NumPy's floats would widen float32 arrays
+    return CROSS_SITE[setup.coupling].of(setup.n_sites, *strengths)
+
+
+def as_task(problem: Problem) -> Task:
+    return Task(key=problem.key, lam=problem.lam, gamma=problem.gamma, split=problem.split, mu=problem.mu)
+
+
+def class_weight(setup: Setup) -> ClassWeight:
+    return "balanced" if setup.balanced else tuple(setup.class_weights) or None
+
+
+class Survey(NamedTuple):
+    subjects: float  # who train in any split
+    squares: float  # of their features
+    scatter: float  # the same about the site's mean
+    uneven: float  # 1 if some column or row is far larger than the others
+
+
+class Progress(NamedTuple):
+    intercept: float = 0.0  # the pooled intercept's t
+    change: float = 0.0  # ‖w − previous w‖², for the paper's stopping rule
+    previous: float = 0.0  # ‖previous w‖²
+
+
+class Assessment(NamedTuple):
+    case_mass: float  # Σ α over cases
+    control_mass: float
+    worth: float  # what the loss adds to the dual objective: Σ α for the hinge
+    conjugate: float  # what the smooth penalty takes off it
+    pull: float  # and what the pull towards the sites' mean does
+    tension: float  # mean square of s, the force that holds this site's weights to the cross-site step's
+
+
+class Evidence(NamedTuple):
+    loss: float
+    penalty: float  # γ R(w), and the pull
+    mass: float  # Σ α
+    worth: float
+    imbalance: float  # Σ yα, which an intercept needs to be zero
+    conjugate: float  # ‖z‖²/2γ, for GraphNet
+
+
+ALL_EDGES = slice(None)
+_LEVELS_PER_DOUBLING = 4
+_MULTIPLES = np.exp2(np.arange(256) / _LEVELS_PER_DOUBLING)
+
+
+def encode_edges(chosen: np.ndarray, into: Array) -> None:
+    pack(np.packbits(chosen), into)
+
+
+def decode_edges(message: Array, n_edges: int) -> np.ndarray | slice:
+    chosen = np.unpackbits(unpack(message), count=n_edges).view(bool)
+    return ALL_EDGES if chosen.all() else np.flatnonzero(chosen)
+
+
+def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: Metric) -> None:
+    """Rounds the steps, and gives every edge outside the working set the least."""
+    into.floor = float(steps.min())
+    levels = np.rint(_LEVELS_PER_DOUBLING * np.log2(steps[edges] / into.floor))
+    pack(np.minimum(levels, 255).astype(np.uint8), into.levels)
+
+
+def decode_steps(
+    message: Metric, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]
+) -> np.ndarray:
+    steps = np.full(n_edges, message.floor, real)
+    steps[edges] = (message.floor * _MULTIPLES).astype(real).take(unpack(message.levels))
+    return steps

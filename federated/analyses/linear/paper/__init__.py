@@ -1,0 +1,1 @@
+"""Algorithm 1 as it is printed."""

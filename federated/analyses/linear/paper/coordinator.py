@@ -1,0 +1,28 @@
+"""The coordinator's lines of Algorithm 1, and the paper's stopping rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from federated.analyses.linear.coordinator.lane import Lane, Steps
+from federated.analyses.linear.messages import ALL_EDGES, Progress
+from federated.analyses.linear.objective.couplings import CROSS_SITE
+from federated.analyses.linear.objective.model import Problem
+from federated.protocol.solver_pb2 import Step
+
+STOP = 5e-3  # ‖w − previous w‖ / ‖previous w‖
+
+
+class PaperLane(Lane):
+    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+        step, rounds, stopped = Step(start=self.start(problem)), 0, False
+        coupling = CROSS_SITE[self.setup.coupling].of(self.setup.n_sites, problem.lam)
+        while not stopped and rounds < self.setup.max_iter:
+            step.iterate.all_edges = True
+            *totals, scalars = yield step
+            progress, step = Progress(*scalars), Step()
+            self.answer(step, coupling, totals, 1.0, progress)  # line 10
+            rounds += 1
+            # Everything starts at zero, and w stays there for the first round.
+            stopped = rounds > 1 and progress.change <= STOP**2 * progress.previous
+        (fit,) = yield from self.finish(step, [problem], ALL_EDGES, rounds)
+        return [replace(fit, converged=stopped)]

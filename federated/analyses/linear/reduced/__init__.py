@@ -1,0 +1,1 @@
+"""The solver for a pooled model on columns of very different scales."""

@@ -1,0 +1,151 @@
+"""A site's share of the duality gap: a quick estimate, and the evidence for a certificate in float64."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from federated.analyses.linear.fast.site import TunedUpdates
+from federated.analyses.linear.kernels.smoothing import new_flow
+from federated.analyses.linear.messages import Assessment, Evidence, refits_weights
+from federated.analyses.linear.objective.losses import balancing_shares
+from federated.analyses.linear.paper.site import PaperUpdates
+from federated.analyses.linear.reduced.site import ReducedUpdates
+from federated.analyses.linear.site.context import Context, Part
+from federated.protocol.solver_pb2 import Certify
+
+_SWEEPS_FROM_NOTHING = 200
+Updates = TunedUpdates | ReducedUpdates | PaperUpdates
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: np.ndarray
+    intercept: float
+    decision: np.ndarray  # of every subject at the site, training or not
+
+
+class Candidate:
+    """Weights set aside, to be judged while the iteration goes on."""
+
+    def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
+        self._context, self._part, self._updates, self._edges = context, part, updates, edges
+        self.weights, self._intercept = updates.weights, updates.intercept
+        self._refitted = refits_weights(context.setup)
+        if self._refitted and isinstance(updates, TunedUpdates):
+            self.weights = updates.refitted()
+        self._centre = updates.centre
+        self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
+        self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
+        self._polish = not isinstance(updates, PaperUpdates)  # the paper's answer is left as it is
+
+    def assess(self, products: np.ndarray) -> np.ndarray:
+        """Given Xw for the training subjects."""
+        context, part, flow = self._context, self._part, self._updates.flow
+        scales, penalty = context.scales if self._polish else np.ones(1), self._penalty(self.weights)
+        ridge = 0.0 if part.penalty.spatial else penalty  # the elastic net's is a part of the slope
+        pull = self._pull(self.weights, 1.0)  # and so is this
+        decisions = np.outer(scales, products)
+        decisions += self._intercepts(decisions, scales)[:, None]
+        objectives = part.cost(decisions)
+        # Where sites choose their scales apart, a norm across sites can grow faster than its slope says.
+        apart = context.setup.n_sites > 1 and not part.coupling.averaged
+        growth = (1 + scales**2) / 2 if apart else scales
+        objectives += growth * (self._support - 2 * (ridge + pull))
+        objectives += scales**part.penalty.degree * penalty + scales**2 * pull
+        self._best = int(objectives.argmin())
+        if not part.coupling.averaged:
+            # Zero looks good long before the dual point is feasible, and would call for certificates in vain.
+            objectives = objectives[scales > 0].min(keepdims=True)
+        conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
+        loads = part.loads(self._updates.multipliers)
+        sums = Assessment(*self._masses(loads), float(part.worth(loads)), conjugate, pull, self._tension)
+        return np.concatenate([sums, objectives])
+
+    def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
+        """The final weights and feasible multipliers, whose products with X `certify` needs."""
+        context, part = self._context, self._part
+        self._scale = context.scales[request.scale if part.coupling.averaged else self._best]
+        self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
+        self._loads = part.loads(self._updates.multipliers)
+        if part.own_intercept or part.common_intercept:
+            shares = (request.case_share, request.control_share)
+            if part.own_intercept:
+                shares = balancing_shares(*self._masses(self._loads))
+            self._loads = self._loads * np.where(part.labels > 0, *shares)
+        return self._final, part.labels * part.shares * self._loads
+
+    def certify(self, request: Certify, products: np.ndarray, pull: np.ndarray) -> list[np.ndarray]:
+        """Given Xw for all subjects, and Xᵀa."""
+        context, part = self._context, self._part
+        intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
+        self.solution = Solution(self._final, intercept, products + intercept)
+        loads, conjugate = self._loads, 0.0
+        imbalance = (part.labels * part.shares) @ loads
+        if part.mean is not None:
+            pull -= imbalance * part.mean.astype(
+                np.float64
+            )  # under an intercept, these cancel over the sites
+        if part.penalty.spatial:
+            # Giving up a little of the bound leaves room in every pair for the residual to be spread.
+            kept = 1.0 if part.penalty.smooth else 1 - request.slack
+            z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
+            context.pairs.confine(part.penalty, z, part.gamma)
+            loads, pull = kept * loads, kept * pull - context.pairs.divergence(z)
+            imbalance *= kept
+            conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
+        evidence = Evidence(
+            loss=float(part.cost(self.solution.decision[part.rows])),
+            penalty=self._penalty(self._final)
+            + (0.0 if self._refitted else self._pull(self._final, self._scale)),
+            mass=part.shares @ loads,
+            worth=float(part.worth(loads)),
+            imbalance=imbalance,
+            conjugate=conjugate,
+        )
+        multiples = np.array(request.multiples)
+        too_large = loads.max() * multiples > part.loss.cap
+        shortfalls = (
+            evidence.worth - part.worth(np.minimum(np.outer(multiples, loads), part.loss.cap)) / multiples
+        )
+        return [
+            *part.coupling.summands(self._final[self._edges]),
+            *part.coupling.summands(pull),
+            np.concatenate([evidence, too_large, np.maximum(shortfalls, 0) * ~too_large]),
+        ]
+
+    def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
+        """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
+        context, part, updates = self._context, self._part, self._updates
+        flow = new_flow(context.pairs, part.penalty, context.real)
+        selected = self.weights != 0
+        # Over few edges the residual is spread in a sweep or two; over many it has far to go.
+        density = np.count_nonzero(selected) / len(selected)
+        sweeps = _SWEEPS_FROM_NOTHING
+        if updates.flow:
+            flow.z[:], sweeps = updates.flow.z, round(2 + 4 * density)
+        x = pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient
+        if updates.flow and part.penalty.smooth:
+            x *= selected  # the others are inside the bound already, and every change of z costs
+        flow.set_steps(np.ones_like(x))
+        flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, 1 + density / 2)
+        return flow.z
+
+    def _masses(self, loads: np.ndarray) -> tuple[float, float]:
+        alpha, is_case = self._part.shares * loads, self._part.labels > 0
+        return alpha @ is_case, alpha @ ~is_case
+
+    def _intercepts(self, decisions: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        return self._part.best_intercepts(decisions) if self._part.own_intercept else scales * self._intercept
+
+    def _pull(self, weights: np.ndarray, scale: float) -> float:
+        """Rounding moves the centre off the sites' exact mean, which can only add to the sum of these."""
+        if self._centre is None:
+            return 0.0
+        away = weights - scale * self._centre.astype(weights.dtype, copy=False)
+        return self._part.coupling.mu * float(away @ away) / 2
+
+    def _penalty(self, weights: np.ndarray) -> float:
+        part = self._part
+        if part.penalty.spatial:
+            return part.gamma * self._context.pairs.value(part.penalty, weights)
+        return part.gamma * float(weights @ weights) / 2

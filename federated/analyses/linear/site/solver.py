@@ -1,0 +1,94 @@
+"""A site's side of the solvers. All that it returns is added up over the sites."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.analyses.linear.coordinator.fit import Fit
+from federated.analyses.linear.coordinator.schedule import lane_bytes, run_problems
+from federated.analyses.linear.messages import Survey, can_reduce, needs_mean
+from federated.analyses.linear.objective.model import Problem
+from federated.analyses.linear.reduced.site import Design
+from federated.analyses.linear.site.certificate import Solution
+from federated.analyses.linear.site.context import Context, check_size
+from federated.analyses.linear.site.features import Features
+from federated.analyses.linear.site.rounds import Rounds
+from federated.analyses.linear.site.spreads import column_sums, survey
+from federated.hardware import available_memory
+from federated.protocol.solver_pb2 import Setup, SolverRequest
+
+
+class SiteSolver:
+    def __init__(
+        self,
+        features: np.ndarray,
+        *,
+        training_labels: Callable[[int], NDArray[np.int8]],
+        deliver: Callable[[int, Solution], None],
+        threads: int = 1,
+        sharing: int = 1,
+    ) -> None:
+        """`training_labels(split)` is ±1 for each subject who trains in that split, and 0 for the others.
+
+        `sharing` is the number of sites that share this machine's memory.
+        """
+        self._sharing = sharing
+        self._features = Features(features, threads)
+        self._training_labels, self._deliver = training_labels, deliver
+        self._rounds: Rounds
+        self._alone: Iterator[Fit] = iter(())
+        self._finished: dict[int, Fit] = {}
+
+    def handle(self, request: SolverRequest) -> list[np.ndarray]:
+        match request.WhichOneof("kind"):
+            case "round":
+                return self._rounds.run(request.round.steps)
+            case "collect":
+                return self._collect(request.collect.keys)
+            case "setup" if request.setup.coupling == "separate":
+                self._go_alone(request.setup)
+                return []
+        context = Context(self._features, request.setup)
+        trains = np.array([self._training_labels(split) != 0 for split in request.setup.splits])
+        design = None
+        if request.setup.HasField("units"):
+            check_size(can_reduce(request.setup, self._features.edges))
+            design = Design(context, np.asarray(trains.any(axis=0)))
+        self._rounds = Rounds(context, self._training_labels, self._deliver, design)
+        return [design.gram()] if design else self._summary(request.setup, trains)
+
+    def _summary(self, setup: Setup, trains: np.ndarray) -> list[np.ndarray]:
+        """Features are added up over all splits at once, as their differences could isolate a subject."""
+        features, ever = self._features, np.asarray(trains.any(axis=0))
+        if setup.uneven:
+            values, pooled = features.matrix(np.float64)[ever], setup.coupling == "pooled"
+            centred = setup.fit_intercept or (pooled and not can_reduce(setup, features.edges))
+            return column_sums(values, centred=centred, pooled=pooled)
+        total = np.empty((1, features.edges if needs_mean(setup) else 0))
+        if total.size:
+            features.combine(ever[None], out=total)
+        scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever))
+        needed = np.arange(2, setup.lanes + 1) * lane_bytes(features.edges, setup.HasField("centres"))
+        memory = available_memory() if needed.size else 0  # asking takes as long as a small fit's round
+        short = (needed > memory / 2 / self._sharing).astype(np.int32)
+        return [trains.sum(axis=1), np.array(scalars), total[0], short]
+
+    def _go_alone(self, setup: Setup) -> None:
+        """Separate models share nothing, so the site coordinates a study of which it is the only member."""
+        problems = [Problem(task.key, task.lam, task.gamma, task.split) for task in setup.alone]
+        own = Setup()
+        own.CopyFrom(setup)
+        own.coupling, own.n_sites = "multitask", 1
+        self._finished.clear()
+        self._alone = run_problems(self.handle, own, problems, self._features.edges)
+
+    def _collect(self, keys: Sequence[int]) -> list[np.ndarray]:
+        while not self._finished.keys() >= set(keys):
+            fit = next(self._alone)
+            self._finished[fit.problem.key] = fit
+        fits = [self._finished.pop(key) for key in keys]
+        return [
+            np.array([(fit.objective, fit.bound, fit.rounds, not fit.converged) for fit in fits]),
+            np.array([fit.support for fit in fits], dtype=np.int32),
+        ]

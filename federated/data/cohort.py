@@ -1,0 +1,45 @@
+"""One site's subjects, ready for training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.features.transform import Rows
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Row i of every field is the same subject."""
+
+    ids: tuple[str, ...]
+    features: NDArray[np.floating]  # subjects × edges, finite, C order
+    labels: NDArray[np.int8]  # +1 case, -1 control, 0 unknown (only when loaded for prediction)
+    groups: NDArray[np.intp] | None = None  # equal codes stay together in every fold and resample
+    held_out: NDArray[np.bool_] | None = None  # the test set, where the subject table marks one
+    covariates: NDArray[np.float64] | None = None  # subjects × columns; NaN where a value is missing
+    # How far tangent features move each subject's correlations towards the identity. None if that is unknown.
+    shrinkage: NDArray[np.float64] | None = None
+
+    # Facts about the whole cohort, which name no subject.
+    excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
+    with_flat_regions: int = 0  # subjects kept although a region has no signal; its edges are 0
+    # A digest of the names that the files give their regions or features, in order. Sites whose digests
+    # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
+    names_digest: str = ""
+    connectivity: str = "correlation"
+    covariates_in_words: tuple[int, ...] = ()  # the columns that hold text or categories
+    covariate_names: tuple[str, ...] = ()
+    categories: NDArray[np.int64] | None = None  # as `covariates`: each category's digest, or else 0
+    feature_names: tuple[str, ...] = ()  # if the features are the columns of tables
+    names_hold_ids: bool = False  # so that they must stay at the site
+
+    @property
+    def public_names(self) -> tuple[str, ...]:
+        return () if self.names_hold_ids else self.feature_names
+
+    @property
+    def rows(self) -> Rows:
+        """All that learnt features may depend on."""
+        return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})

@@ -1,0 +1,1 @@
+"""The subject table: who takes part, and what is known of them."""

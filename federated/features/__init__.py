@@ -1,0 +1,1 @@
+"""Features that are learnt from the training subjects."""

@@ -1,0 +1,1 @@
+"""A site's half. It is never given a label."""

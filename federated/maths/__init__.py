@@ -1,1 +1,0 @@
-"""Pure mathematics: no subject files, no messages."""

@@ -1,0 +1,103 @@
+"""The table as CSV and as LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from federated.analyses.linear.grids import STRENGTHS
+from federated.data.tables.cells import csv_text
+from federated.report.comparison.table import KEY, Estimate, Scores, Section, notes, rows, sections
+from federated.results.comparison import Comparison, finished
+from federated.results.folder import RESTRICTED
+from federated.results.sharing import shareable
+from federated.storage import write_file
+
+CSV_FILE, LATEX_FILE = "comparison.csv", "comparison.tex"
+_LATEX = {
+    **{char: f"\\{char}" for char in "#$%&_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},  # which a line break before them would take as its own
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+}
+
+
+def write(comparison: Comparison, out: Path) -> None:
+    """Beside the shareable results, and again beside the restricted ones, with nothing rounded."""
+    for content, folder in ((shareable(comparison), out), (comparison, out / RESTRICTED)):
+        # Excel needs the byte-order mark to read the labels as UTF-8.
+        for name, text, encoding in (
+            (CSV_FILE, as_csv(content), "utf-8-sig"),
+            (LATEX_FILE, as_latex(content), "utf-8"),
+        ):
+            write_file(
+                folder / name, text.encode(encoding, errors="backslashreplace"), shareable=folder == out
+            )
+
+
+def as_csv(comparison: Comparison) -> str:
+    ran, records = finished(comparison), []
+    for row in rows(comparison):
+        model = ran[row.name]["model"] if row.name in ran else {}
+        records.append(
+            {
+                "model": row.name,
+                "label": row.label,
+                **dict(_columns("cv", row.cross_validation)),
+                "cv_stability": row.stability,
+                "cv_permutation_p": row.permutation_p,
+                **dict(_columns("test", row.held_out)),
+                "test_binomial_p": row.held_out and row.held_out.binomial_p,
+                "sparsity": row.sparsity,
+                **{name: model.get(name) for name in STRENGTHS},
+                "not_run_because": row.reason and csv_text(row.reason),
+            }
+        )
+    text = io.StringIO()
+    csv.writer(text).writerows([records[0], *(record.values() for record in records)])
+    return text.getvalue()
+
+
+def _columns(part: str, scores: Scores | None) -> Iterator[tuple[str, float | None]]:
+    scores = scores or Scores(Estimate(None), Estimate(None))
+    for name, estimate in (("accuracy", scores.accuracy), ("within_site_auc", scores.auc)):
+        yield from zip((f"{part}_{name}{end}" for end in ("", "_low", "_high")), estimate, strict=True)
+    yield f"{part}_mixed_auc", scores.mixed_auc
+    yield f"{part}_balanced_score", scores.balanced_score
+
+
+def as_latex(comparison: Comparison) -> str:
+    """To be included with \\input. It needs no package."""
+    lines = [r"\begin{table}", r"\centering\small", r"\caption{Models compared on the same folds.}\medskip"]
+    for section in sections(comparison):
+        lines += _tabular(section)
+    beneath = [KEY, *notes(comparison, lambda row: row.label)]
+    lines += [r"\footnotesize\raggedright", *(rf"{_escaped(note)}\par" for note in beneath)]
+    return "\n".join([*lines, r"\end{table}", ""])
+
+
+def _tabular(section: Section) -> Iterator[str]:
+    width = len(section.headings)
+    yield rf"\begin{{tabular}}{{{'l' * (1 + width)}}}"
+    yield rf" & \multicolumn{{{width}}}{{c}}{{{_escaped(section.title)}}} \\"
+    yield rf"Model & {' & '.join(map(_escaped, section.headings))} \\ \hline"
+    for row, cells in section.lines:
+        figures = " & ".join(map(_figure, cells)) or rf"\multicolumn{{{width}}}{{l}}{{not run}}"
+        yield rf"{_escaped(row.label)} & {figures} \\"
+    yield r"\hline\end{tabular}\par\medskip"
+
+
+def _figure(cell: str) -> str:
+    """A hyphen is a minus before a number, and otherwise a dash."""
+    return re.sub(r"^--(?=.)", "$-$", _escaped(cell).replace("-", "--"))
+
+
+def _escaped(text: str) -> str:
+    plain = "".join(_LATEX.get(char, char) if char.isprintable() else " " for char in text)
+    return re.sub(r"ℓ([12])", r"$\\ell_\1$", plain)

@@ -1,0 +1,116 @@
+"""The arrays that a site adds to a sum, as they leave it."""
+
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from federated.errors import InputError
+from federated.protocol import fixed_point
+from federated.protocol.arrays import describe
+from federated.protocol.envelope_pb2 import Reply, Request
+from federated.protocol.fixed_point import Form, Words
+from federated.protocol.masking_pb2 import Exact, MaskingReply, MaskingRequest
+from federated.protocol.wire import field, write_summands, write_words
+from federated.site.privacy.agreement import Agreement
+from federated.site.privacy.identity import Identity
+from federated.site.privacy.masks import Mask, Masks
+
+_OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
+
+
+class _Large(NamedTuple):
+    values: np.ndarray
+    form: Form
+    magnitude: float
+
+
+class Summands:
+    def __init__(self, name: str, identity: Identity | None) -> None:
+        self._name, self._identity = name, identity
+        self._agreement: Agreement | None = None
+        self._masks: Masks | None = None
+        self._large: list[_Large] = []  # until the exponents come
+        self._guess: Sequence[int] = ()
+        self._masked = self._sits_out = False
+
+    def hear(self, request: Request, message: bytes) -> None:
+        """Comes before the answer to every request."""
+        self._masked, self._sits_out = request.masked, request.sits_out == self._name != ""
+        self._guess = tuple(request.guess.of_array)
+        if not request.masking.HasField("exponents"):
+            self._large = []
+        if self._masks:
+            self._masks.hear(message)
+
+    def handle(self, request: MaskingRequest) -> Reply | bytes:
+        agreement, self._agreement = self._agreement, None  # a step that is refused ends the attempt
+        match request.WhichOneof("kind"):
+            case "new_key":
+                self._masks, self._agreement = None, Agreement(self._name, self._identity)
+                return Reply(masking=MaskingReply(key=self._agreement.key))
+            case "keys" if agreement and not agreement.is_signed:
+                signature, self._agreement = agreement.sign(request.keys.sites), agreement
+                return Reply(masking=MaskingReply(signature=signature))
+            case "signatures" if agreement and agreement.is_signed:
+                self._masks = agreement.conclude(request.signatures.sites)
+                return Reply(masking=MaskingReply(agreed=True))
+            case "exponents" if self._masks and self._large:
+                return self._words(self._masks, request.exponents.of_array)
+        raise InputError(_OUT_OF_ORDER)
+
+    def reply(self, arrays: Iterable[np.ndarray]) -> bytes:
+        """A serialised `Reply`."""
+        arrays = [np.zeros_like(values) if self._sits_out else values for values in arrays]
+        if self._masked and self._masks:
+            return self._exact(self._masks, arrays)
+        if self._masked or self._identity:
+            raise InputError("It sends no sum before masks have been agreed. Run the study again.")
+        return write_summands(arrays)
+
+    def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> bytes:
+        reply, numbers, large = Reply(), list[float](), []
+        forms = [Form(values.dtype, values.shape) for values in arrays]
+        for values, form in zip(arrays, forms, strict=True):
+            if not form.is_summable:
+                raise TypeError(f"Cannot mask {form.dtype}.")
+            describe(values, reply.masking.exact.forms.arrays.add())
+            if form.is_large:
+                numbers.append(fixed_point.largest_magnitude(values))
+                large.append(_Large(values, form, numbers[-1]))
+            else:
+                numbers += values.ravel().tolist()
+        number, mask = fixed_point.to_slots(numbers), masks.next()
+        reply.masking.exact.number = mask.hide_number(number, fixed_point.slots_length(forms))
+        self._large = large
+        if not large or len(large) != len(self._guess):
+            return reply.SerializeToString()
+        if _all(fixed_point.suits, large, self._guess):
+            words: bytes | memoryview = _hidden_words(large, self._guess, mask)
+        else:  # sending nothing, or zeros, would single the site out or give the sum of the others
+            words = secrets.token_bytes(Words([array.form for array in large]).length)
+        # Protobuf reads joined messages as one.
+        exact = field(MaskingReply.EXACT_FIELD_NUMBER, field(Exact.WORDS_FIELD_NUMBER, [words]))
+        return b"".join([reply.SerializeToString(), *field(Reply.MASKING_FIELD_NUMBER, exact)])
+
+    def _words(self, masks: Masks, exponents: Sequence[int]) -> bytes:
+        large, self._large = self._large, []  # many roundings of one sum would tell more than the sum
+        if len(exponents) != len(large) or not _all(fixed_point.fits, large, exponents):
+            raise InputError("It refuses a scale at which its numbers would overflow. Run the study again.")
+        return write_words(_hidden_words(large, exponents, masks.next()))
+
+
+def _all(test: Callable[[float, int, Form], bool], large: list[_Large], exponents: Sequence[int]) -> bool:
+    return all(test(a.magnitude, exponent, a.form) for a, exponent in zip(large, exponents, strict=True))
+
+
+def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> memoryview:
+    words = Words([array.form for array in large])
+    buffer = np.empty(words.length, np.uint8).data
+    runs = words.runs(buffer)
+    runs[0][0] = 0
+    for array, exponent, part in zip(large, exponents, words.arrays(runs), strict=True):
+        fixed_point.to_words(array.values, exponent, part)
+    mask.hide_words(runs)
+    return buffer

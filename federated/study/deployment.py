@@ -1,0 +1,138 @@
+"""Where a study's sites run: simulated on this machine, on a Ray cluster, or in a consortium."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from federated import __version__
+from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.linear.objective.model import Model
+from federated.atlas import Atlas
+from federated.coordinator.cohorts import Cohorts, open_cohorts
+from federated.coordinator.federation import Federation
+from federated.data.simulated import check_no_scan_is_shared, split_into_sites
+from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
+from federated.errors import InputError
+from federated.progress import Progress
+from federated.results import folder as results
+from federated.settings.study import StudySettings
+from federated.site.privacy.policy import Policy
+from federated.site.setup import Files, SiteSetup
+from federated.storage import private_folder
+from federated.storage.locks import exclusive
+from federated.validation.site.shared_people import match_samples
+
+_STARTING = "Starting the sites"
+
+
+@dataclass
+class Deployment:
+    """Sites that have started. `groups` and `folders` are known only to the owner of all of them."""
+
+    federation: Federation
+    atlas: Atlas | None
+    description: dict[str, Any]  # for results.json
+    groups: Sequence[tuple[str, str]] = ()  # each subject's group and site
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    scores: bool = False  # whether anybody is to be scored
+    _opened: float | None = None  # when the data had first been read
+
+    def check_model(self, model: Model | GpModel) -> None:
+        if isinstance(model, Model):
+            check_groups(model, self.groups)
+
+    def open(self, progress: Progress) -> Cohorts:
+        progress("Reading the sites' data", 0, 1)
+        cohorts = open_cohorts(self.federation)
+        match_samples(self.folders.values(), self.description["seed"], wanted=self.scores)
+        check_no_scan_is_shared(self.folders)
+        progress("Reading the sites' data", 1, 1)
+        self._opened = self._opened or time.perf_counter()
+        return cohorts
+
+    def usage(self) -> dict[str, Any]:
+        """What has been sent so far."""
+        return {"traffic": asdict(self.federation.traffic), "sent": deepcopy(self.federation.sent)}
+
+    def record(self, started: float, outcome: dict[str, Any]) -> dict[str, Any]:
+        """`outcome` as it is stored, with how it was run. `started` is a `time.perf_counter`."""
+        opened = max(self._opened or started, started)
+        seconds = {"starting": opened - started, "training": time.perf_counter() - opened}
+        return {
+            "version": __version__,
+            **self.description,
+            **self.usage(),
+            "seconds": {part: round(value, 2) for part, value in seconds.items()},
+            **outcome,
+            "atlas": results.atlas_fields(self.atlas),
+        }
+
+
+@contextmanager
+def deploy(
+    study: StudySettings, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
+) -> Iterator[Deployment]:
+    """`engine` overrides that of a simulation."""
+    if study.data:
+        progress(_STARTING, 0, 1)
+        with _simulate(study, atlas, out, engine or study.engine) as deployment:
+            progress(_STARTING, 1, 1)
+            yield deployment
+        return
+    if engine:
+        raise InputError("The engine can be chosen only for simulated sites, and this study's are real.")
+    description: dict[str, Any] = {"engine": "ray", "seed": None, "unused_sites": {}}
+    if study.consortium:
+        from federated.consortium.coordinator import consortium_federation as connect
+        from federated.consortium.coordinator import propose
+        from federated.consortium.fingerprints import spoken
+
+        description |= {"engine": "grpc", "study_hash": spoken(propose(study, atlas).hash())}
+    else:
+        from federated.engines.ray.cluster import cluster_federation as connect
+    with _occupy(out), connect(study, atlas) as federation:
+        yield Deployment(federation, atlas, description | {"privacy": {"masked": federation.masked}})
+
+
+@contextmanager
+def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str) -> Iterator[Deployment]:
+    data, privacy = study.local_data(), study.privacy
+    names, unused, groups = split_into_sites(data, labelled=True)
+    folders = {name: results.site_folder(out, name) for name in names}
+    policy = Policy(privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, simulated=True)
+    setups = [
+        SiteSetup(
+            name=name,
+            source=Files(data, atlas),
+            folder=folder,
+            log=folder / "site.log",
+            policy=policy,
+            secret=simulated_secret(study.seed, name),
+        )
+        for name, folder in folders.items()
+    ]
+    description = {
+        "engine": engine,
+        "seed": study.seed,
+        "unused_sites": unused,
+        "privacy": privacy.model_dump(),
+    }
+    with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
+        yield Deployment(
+            federation, atlas, description, groups, folders, bool(study.validation.folds or data.held_out)
+        )
+
+
+@contextmanager
+def _occupy(out: Path) -> Iterator[None]:
+    """Two studies in one folder would overwrite each other's checkpoints and results."""
+    results.prepare(out)
+    with exclusive(out):
+        for folder in (out / "sites", out / "checkpoints"):
+            if folder.is_dir():
+                private_folder(folder, deep=True)
+        yield

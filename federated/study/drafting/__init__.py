@@ -1,0 +1,1 @@
+"""Drafting a study file from a subject table and a folder."""

@@ -1,0 +1,228 @@
+"""Draft a commented study or site file from the user's table and folder."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from pathlib import Path
+
+from federated.analyses.linear import recommended
+from federated.atlas import BUILT_IN, load_atlas
+from federated.data.files import bids
+from federated.data.subjects.table import id_key
+from federated.data.tables.cells import code, is_missing
+from federated.errors import InputError
+from federated.settings.whole_file import FORMAT
+from federated.study.drafting import choice, guess
+from federated.study.drafting.roles import Columns, names_the_diagnosis
+
+_CONFOUNDS = ["trans_?", "rot_?", "csf", "white_matter", "cosine*"]
+_KINDS = "correlation, fisher_z, matrix, timeseries, nifti or features"
+_PASSED_OVER_SHOWN = 3
+_OWN_SETTINGS = [
+    "",
+    "# [consortium]  # for a consortium; docs/consortium.md also has [privacy]",
+    '# coordinator = "coordinator.example.org:7443"',
+]
+_ROWS_FOR_TANGENT = 20  # so that each of five folds hides its subjects, with some to spare
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user said, and so is not guessed."""
+
+    id: str | None = None
+    site: str | None = None
+    label: str | None = None
+    case: Sequence[str] = ()
+    control: Sequence[str] = ()
+    kind: str | None = None
+    wanted: choice.Wanted = field(default_factory=choice.Wanted)
+    one_site: bool = False  # a real site's own file
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    to_do: list[str]
+
+
+def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
+    """Paths are written relative to `home`, the folder that the file will be in."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the one that holds the subjects' files.")
+    columns, files = Columns(table), guess.list_files(folder)
+    ids, site = columns.ids(stated.id), columns.site(stated.site)
+    if site and stated.one_site and len(set(map(code, columns.values[site]))) < 2:
+        site = None
+    label = columns.label(stated.label, stated.case, stated.control)
+    found = guess.guess_files(
+        columns, [name for name in ids if name != label] or ids, site, label, folder, files, stated.wanted
+    )
+    group, kind = columns.group(found.id, [site, label]), stated.kind or found.contents.kind
+    atlas = _atlas(stated.wanted.atlas, found, files)
+    written = _relative(atlas, home) if isinstance(atlas, Path) else atlas
+    lines = [
+        "# Drafted by `federated init`; `federated check` tests it. Paths start at this file's folder.",
+        _setting("format", FORMAT),
+        *[_setting("name", "north", "in a cluster or consortium", on=False)] * stated.one_site,
+        _setting(
+            "atlas",
+            written or "nodes.csv",
+            f"centres, a label image, or {', '.join(BUILT_IN)}",
+            on=bool(atlas),
+        ),
+        "",
+        "[data]",
+        _setting("subjects", _relative(table, home)),
+        _setting("id", found.id),
+        *[_setting("site", site or "site", columns.counts(site), on=bool(site))]
+        * bool(site or not stated.one_site),
+        _setting("label", label or "diagnosis", columns.counts(label), on=bool(label)),
+        _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
+        _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
+        *_file_settings(found, kind, stated.wanted, home),
+        "",
+        _covariates(columns, stated.one_site),
+        _setting("group", group or "family", "keeps relatives, or repeat scans, in one fold", on=bool(group)),
+        '# held_out = { set = "test" }  # a test set that training never sees',
+        "# keep = { age = { min = 7, max = 21 } }  # `drop` is the opposite",
+        '# require = ["age"]',
+        "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
+        *(_OWN_SETTINGS if stated.one_site else _model_settings(kind, _site_sizes(columns, site, found))),
+    ]
+    to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
+    return Draft("\n".join(lines) + "\n", to_do)
+
+
+def _table_to_do(stated: Stated, columns: Columns, site: str | None, label: str | None) -> Iterator[str]:
+    if stated.one_site:
+        yield "To join a cluster or consortium, fill in name and the study's atlas."
+    if stated.one_site and site:
+        yield (
+            f"'{site}' has {columns.counts(site)}. Set name to this site's, and only its rows are used. "
+            "If every row is this site's, remove `site`."
+        )
+    if not (label and stated.case and stated.control):
+        known = f" '{label}' has {columns.counts(label)}." if label else ""
+        yield (
+            f"Fill in {'' if label else 'label, '}case and control, which training needs and are never "
+            f"guessed.{known}"
+        )
+    elif not stated.label and not names_the_diagnosis(label):
+        yield f"Confirm that the diagnosis is '{label}', which has {columns.counts(label)}."
+
+
+def _files_to_do(stated: Stated, found: choice.Files, atlas: Path | str | None) -> Iterator[str]:
+    file_set = found.file_set
+    if not file_set.patterns:
+        yield "No file's name holds an id. Set files and kind, or name the table's own feature columns."
+    elif not file_set.files:
+        yield "Confirm that every column of the tables under files is meant as a feature."
+    if found.passed_over:
+        # The chosen options also fit a pipeline's other forms of the same scans.
+        chosen = choice.options(file_set) if file_set.patterns else "the subject table's columns"
+        others = [text for text in dict.fromkeys(map(choice.options, found.passed_over)) if text != chosen]
+        others[_PASSED_OVER_SHOWN:] = ["…"] * (len(others) > _PASSED_OVER_SHOWN)
+        if others:
+            yield f"Confirm that the data are {chosen}, and not {' or '.join(others)}."
+    if atlas == "grid" and not stated.wanted.atlas:
+        yield "The regions are the paper's grid. For others, set atlas to a label image or their centres."
+    if any(map(choice.is_raw_bids, file_set.files[:1])):
+        yield "The scans are named as raw ones are. Confirm that they are preprocessed and in MNI space."
+    if found.contents.kind or not stated.kind:
+        yield from filter(None, [found.contents.question(load_atlas(atlas) if atlas else None)])
+
+
+def _codes(values: Sequence[str]) -> list[int | str]:
+    return [int(code(value)) if re.fullmatch(r"-?\d{1,9}", code(value)) else value for value in values]
+
+
+def _atlas(stated: str | None, found: choice.Files, files: list[Path]) -> Path | str | None:
+    if stated and choice.stated_atlas(stated):
+        return stated.lower() if stated.lower() in BUILT_IN else Path(stated)
+    if found.contents.kind == "nifti" and not found.contents.dense:
+        return "grid"
+    return None if found.contents.kind == "features" else guess.guess_atlas(found, files, stated)
+
+
+def _file_settings(found: choice.Files, kind: str | None, wanted: choice.Wanted, home: Path) -> Iterator[str]:
+    file_set = found.file_set
+    if patterns := [_relative(pattern, home) for pattern in file_set.patterns]:
+        note = f"{len(file_set.files):,} files" if file_set.files else "joined on the id"
+        yield _setting("files", patterns[0] if len(patterns) == 1 else patterns, note)
+    else:
+        yield _setting("files", "scans/{id}_*.tsv", on=False)
+        yield _setting("columns", ["feature_*"], "the features, if they are in the subject table")
+    yield _setting("kind", kind or "?", _KINDS)
+    for name, values in {**wanted.entities, **file_set.entities}.items():
+        yield _setting(f"entities.{name}", values[0] if len(values) == 1 else values)
+    if kind == "timeseries":
+        yield _setting("regions_in", "columns", "or rows, if `check` asks", on=False)
+    if kind == "matrix":
+        yield _setting("log", True, "for counts", on=False)
+    if kind == "nifti" and file_set.files:
+        fmriprep = any(map(bids.is_confounds, file_set.files[0].parent.iterdir()))
+        yield _setting("confounds", _CONFOUNDS, "columns of fMRIPrep's confounds file", on=fmriprep)
+        yield _setting("max_fd", 0.5, "volumes with more motion, in mm, are left out", on=fmriprep)
+        yield "# high_pass = 0.01  # Hz"
+        yield "# low_pass = 0.1"
+    if kind and kind not in ("features", "matrix"):
+        yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
+
+
+def _covariates(columns: Columns, one_site: bool) -> str:
+    names = columns.covariates()
+    note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
+    return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
+
+
+def _site_sizes(columns: Columns, site: str | None, found: choice.Files) -> Counter[str]:
+    """Of the people who have files."""
+    keys = map(id_key, columns.cells[found.id])
+    rows = set(zip(keys, map(code, columns.cells[site]) if site else repeat("all"), strict=False))
+    return Counter(name for key, name in rows if key in found.file_set.people and not is_missing(name))
+
+
+def _model_settings(kind: str | None, site_sizes: Counter[str]) -> list[str]:
+    """The choice that docs/choosing.md gives for data in one place."""
+    tangent = kind not in ("features", "matrix") and min(site_sizes.values(), default=0) >= _ROWS_FOR_TANGENT
+    model, features = recommended.MODEL, recommended.FEATURES
+    note = "" if tangent else f"for correlations, with {_ROWS_FOR_TANGENT} or more subjects at each site"
+    return [
+        "",
+        "[features]",
+        _setting("tangent", features["tangent"], note, on=tangent),
+        _setting(
+            "shrinkage", features["shrinkage"], "of each matrix, before tangent features are made", on=tangent
+        ),
+        "",
+        "[model]",
+        _setting("penalty", model["penalty"], "or graphnet, fused_lasso or total_variation, with an atlas"),
+        _setting(
+            "coupling",
+            model["coupling"],
+            'or separate, pooled; in a consortium "multitask", which reveals less',
+        ),
+        _setting("loss", model["loss"], 'the paper has "hinge"; "logistic" gives probabilities'),
+        _setting("class_weight", model["class_weight"], "gives a site's two classes the same weight"),
+        "# lam = [0.03125, 0.0078125]  # a number or a list; left out, a grid",
+        "# gamma = 0.001",
+    ]
+
+
+def _relative(path: Path, home: Path) -> str:
+    """Absolute when the two have only a top folder in common, and so would not be moved together."""
+    target, start = path.resolve(), home.resolve()
+    together = target.parts[:3] == start.parts[:3]
+    return Path(os.path.relpath(target, start) if together else target).as_posix()
+
+
+def _setting(key: str, value: object, comment: str = "", *, on: bool = True) -> str:
+    # JSON's strings, numbers and lists are TOML's too, except that TOML also forbids DEL.
+    text = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    comment = "".join(char if char.isprintable() else " " for char in comment)
+    return f"{'' if on else '# '}{key} = {text}{f'  # {comment}' if comment else ''}"

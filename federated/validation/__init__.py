@@ -1,0 +1,1 @@
+"""Folds, model selection, scores, intervals, thresholds and calibration."""

@@ -1,0 +1,1 @@
+"""The coordinator's half. It sees sums, never subjects."""

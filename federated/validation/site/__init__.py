@@ -1,0 +1,1 @@
+"""A site's half, which holds the predictions for single subjects."""
