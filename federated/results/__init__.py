@@ -1,0 +1,1 @@
+"""The results files, and what of them may be shared."""

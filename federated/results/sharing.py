@@ -1,0 +1,208 @@
+"""The one step from a study's restricted results to those that may be shared.
+
+docs/privacy.md says what it leaves out, and benchmarks/membership.py measures what remains.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from federated.protocol.counts import CohortCounts
+from federated.report.support import Support
+from federated.report.wording import PARTS, Results, is_gp, min_count
+
+BY_POLICY = "the site's policy"
+_COUNTS = tuple(name for name in CohortCounts._fields if name != "one_class_sites")
+# These would give a rounded count back. The curve with sites mixed has a flat end for a site with one class.
+_EXACT = ("correct", "subjects_in_auc", "binomial_p", "roc")
+_SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_site_roc")
+_STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
+
+
+def is_restricted(results: Results) -> bool:
+    """Format 1 did not say, and held everything. So do an estimator's results."""
+    return bool(results.get("restricted", True))
+
+
+def models_of(results: Results) -> list[Results]:
+    """A fit's own results, or those of each model that a comparison ran."""
+    return (
+        [entry["results"] for entry in results["models"] if entry["results"]]
+        if "models" in results
+        else [results]
+    )
+
+
+def each_model(results: Results, change: Callable[[Results], Results]) -> Results:
+    if "models" not in results:
+        return change(results)
+    return results | {
+        "models": [e | {"results": e["results"] and change(e["results"])} for e in results["models"]]
+    }
+
+
+def shareable(results: Results) -> Results:
+    """Of a fit or of a comparison. It holds nothing about one feature, and no small count of a class."""
+    if not is_restricted(results):
+        return results
+    if "models" in results:
+        shared = each_model(results, shareable)
+    else:
+        shared = _without_features(without_small_counts(results))
+        shared.pop("settings_digest", None)  # of the counts too, which could be tried one by one
+        if "cohort" in shared["rounded"]:
+            shared |= _without_shares_of_cases(shared)
+    if any(model["rounded"] for model in models_of(shared)):
+        shared.pop("sent", None)  # which shows the sites that withheld of their own accord, and why
+    if not results["privacy"].get("site_figures", True):
+        shared["unused_sites"] = dict.fromkeys(results["unused_sites"])
+    return shared | {"restricted": False}
+
+
+def _without_features(results: Results) -> Results:
+    """Even which features are selected shows who trained, to someone with other scans to compare."""
+    if is_gp(results):
+        return dict(results)
+    support, refitted = Support.of(results), results.get("selection_frequency")
+    model = results["model"] | dict.fromkeys(("selected", "fold_counts", "largest", "signs"))
+    return results | {
+        "model": model | {"n_selected": len(support), "by_network": support.by_network()},
+        "selection_frequency": refitted and refitted | {"counts": None},
+    }
+
+
+def _without_shares_of_cases(results: Results) -> Results:
+    """The fields that would show how a withheld site's subjects are divided, such as all in one class."""
+    cohort, model, search = results["cohort"], results["model"], results["search"]
+    if last := model.get("objective"):  # which is a sum of the sites' shares, if little is selected
+        trace = [[at, value and float(f"{value / last:.7g}")] for at, value in model.get("trace", ())]
+        model = model | {"objective": None, "trace": trace}
+    if model.get("fit_intercept") and model["coupling"] in ("multitask", "separate"):
+        # A site with one class has no weights, so sparsity is taken over the others.
+        share = 1 - cohort["one_class_sites"] / cohort["sites"] or 1
+
+        def rescaled(fit: Results) -> Results:
+            return fit | {"sparsity": min(1.0, float(f"{fit['sparsity'] / share:.3g}"))}
+
+        model, search = rescaled(model), search and search | {"cells": list(map(rescaled, search["cells"]))}
+    return {"cohort": cohort | {"one_class_sites": None}, "model": model, "search": search}
+
+
+def without_small_counts(results: Results) -> Results:
+    """No withheld site's figures follow from these, nor from their difference with another study's.
+
+    More sites are withheld, until all of them together are safe to tell; and totals that include any of
+    them are rounded, with every score from which a total could be worked out again.
+    """
+    if "rounded" in results:
+        return results
+    least, sites = min_count(results), results["sites"]
+    withheld = {"cohort": _to_withhold(results, "cohort", least, ())}
+    for part in filter(results.get, PARTS):
+        withheld[part] = _to_withhold(results, part, least, withheld["cohort"])
+    # One reason for all, or it would single out the site with the small class.
+    reason = {"withheld": f"to protect a count below {least}, there or at another site"}
+    found = results | {
+        "rounded": [part for part, names in withheld.items() if names],
+        "sites": [
+            site
+            | {
+                part: reason
+                for part, names in withheld.items()
+                if site["name"] in names and site[part].get("withheld") != BY_POLICY
+            }
+            for site in sites
+        ],
+    }
+    for part in found["rounded"]:
+        found |= _Rounding(results[part], least).of(found, part)
+    return found
+
+
+def _to_withhold(results: Results, part: str, least: int, already: Collection[str]) -> set[str]:
+    """The names of the sites whose figures are left out. Empty if the total holds none of theirs."""
+
+    def is_safe(subjects: int, cases: int) -> bool:
+        return min(cases, subjects - cases) >= least
+
+    total, names = results[part], {site["name"] for site in results["sites"]}
+    shown = {
+        site["name"]: own
+        for site in results["sites"]
+        if "withheld" not in (own := site[part])
+        and site["name"] not in already
+        and is_safe(own["subjects"], own["cases"])
+    }
+    while shown:
+        rest = [total[key] - sum(own[key] for own in shown.values()) for key in ("subjects", "cases")]
+        if not rest[0]:  # any other site had too few subjects to score, and added nothing
+            return set()
+        if total.get("sites_scored", len(names)) - len(shown) > 1 and is_safe(*rest):
+            break
+        del shown[min(shown, key=lambda name: shown[name]["subjects"])]
+    return names - set(shown) if total["subjects"] else set()
+
+
+class _Rounding:
+    """A share of n subjects, in steps of at least 1/n, can take any value whatever n is."""
+
+    def __init__(self, totals: Results, least: int) -> None:
+        self._least = least
+        subjects, cases = self._count(totals["subjects"]), self._count(totals["cases"])
+        # From the rounded counts, so that the steps tell no more than they do.
+        self._subjects = max(subjects - least, 1)
+        self._smaller_class = min(cases - least, subjects - cases - 2 * least)
+
+    def of(self, results: Results, part: str) -> Results:
+        """The fields that are figures of the subjects of `part`."""
+        if part == "cohort":
+            counts = {key: self._count(n) for key, n in results[part].items() if key in _COUNTS}
+            return {part: results[part] | counts}
+        changes = {part: self._figures(results[part])}
+        key = "estimate" if part == "cross_validation" else part
+        if (confounds := results.get("confounds")) and key in confounds:
+            changes["confounds"] = confounds | {key: self._figures(confounds[key])}
+        if part == "cross_validation":
+            changes["estimate"] = self._figures(results["estimate"])
+            if "cells" in (search := results["search"]):
+                changes["search"] = search | {"cells": list(map(self._cell, search["cells"]))}
+            if test := results.get("permutation_test"):
+                observed = self._figures(test["within_site_auc"])
+                changes["permutation_test"] = test | {"within_site_auc": observed}
+        return changes
+
+    def _count(self, count: int) -> int:
+        return (count + self._least) // (2 * self._least) * 2 * self._least
+
+    def _cell(self, cell: Results) -> Results:
+        """Among many AUCs their common denominator would show, as it does not in one."""
+        return cell | {
+            key: _in_steps(cell[key], 1 / self._subjects) for key in ("within_site_auc", "accuracy")
+        }
+
+    def _figures(self, value: Any, *keys: str) -> Any:
+        """`keys` lead to the value, the nearest first."""
+        if isinstance(value, dict):
+            return {key: self._figures(item, key, *keys) for key, item in value.items()}
+        key = keys[0] if keys else ""
+        if value is None or key in _EXACT:
+            return None
+        if key in _SHARES_OF_A_CLASS:
+            is_enough = self._smaller_class * _STEPS[-1] >= 1
+            return _in_steps(value, 1 / self._smaller_class) if is_enough else None
+        if isinstance(value, list):
+            return [self._figures(item, *keys) for item in value]
+        if not isinstance(value, float):
+            return self._count(value) if key in _COUNTS else value
+        # A baseline is a count of the classes, so it is as coarse as they are.
+        subjects = self._least if "baseline" in keys else 1 if "accuracy" in keys else 0
+        return _in_steps(value, subjects / self._subjects)
+
+
+def _in_steps(value: Any, finest: float) -> Any:
+    if isinstance(value, list):
+        return [_in_steps(item, finest) for item in value]
+    if value is None:
+        return None
+    step = next((step for step in _STEPS if step >= finest), _STEPS[-1])
+    rounded = round(value / step) * step
+    return round(min(max(rounded, step), 1 - step) if 0 < value < 1 else rounded, 3)  # only perfect is 1
