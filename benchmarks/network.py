@@ -10,7 +10,7 @@ import psutil
 from benchmarks.loopback import IdleSite, consortium, site_setups
 from benchmarks.setting import Data, Setting, header, row, timed
 from federated.analyses.linear.coordinator.training import train
-from federated.analyses.linear.grids import PAPER_GRID
+from federated.analyses.linear.objective.couplings import PAPER_GRID
 from federated.analyses.linear.objective.model import Model
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation

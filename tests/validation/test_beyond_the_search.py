@@ -8,7 +8,7 @@ from scipy.stats import kstest
 from sklearn.metrics import roc_auc_score
 
 from federated import MultisiteSVC, MultisiteSVCCV
-from federated.analyses.linear.grids import PAPER_GRID
+from federated.analyses.linear.objective.couplings import PAPER_GRID
 from federated.engines.local import LocalEngine
 from federated.errors import InputError
 from federated.simulation import simulate

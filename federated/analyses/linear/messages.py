@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from federated.analyses.linear.objective.couplings import CROSS_SITE, Coupling
+from federated.analyses.linear.objective.couplings import COUPLINGS, Coupling
 from federated.analyses.linear.objective.losses import ClassWeight
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.penalties import PENALTIES
@@ -26,24 +26,24 @@ def precision(setup: Setup) -> type[np.floating]:
 
 def needs_mean(setup: Setup) -> bool:
     """A common intercept absorbs the mean subject of all sites, which spares the solver that direction."""
-    return setup.solver != "paper" and setup.fit_intercept and CROSS_SITE[setup.coupling].one_model
+    return setup.solver != "paper" and setup.fit_intercept and COUPLINGS[setup.coupling].one_model
 
 
 def refits_weights(setup: Setup) -> bool:
     """Whether each site corrects its weights before they are judged, which it can if they are its own."""
-    return setup.uneven and not CROSS_SITE[setup.coupling].one_model
+    return setup.uneven and not COUPLINGS[setup.coupling].one_model
 
 
 def can_reduce(setup: Setup, n_edges: int) -> bool:
     """Whether transpose reduction may be used. Its sums are plain ones, and one has n_edges² entries."""
-    return setup.uneven and setup.coupling == "pooled" and n_edges <= _MOST_REDUCED
+    return setup.uneven and COUPLINGS[setup.coupling].one_model and n_edges <= _MOST_REDUCED
 
 
 def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
     """The default solver takes the elastic net's ridge in the cross-site step."""
     ridge = 0.0 if PENALTIES[setup.penalty].spatial else problem.gamma
     strengths = map(float, (problem.lam, ridge, problem.mu))  # NumPy's floats would widen float32 arrays
-    return CROSS_SITE[setup.coupling].of(setup.n_sites, *strengths)
+    return COUPLINGS[setup.coupling].of(setup.n_sites, *strengths)
 
 
 def as_task(problem: Problem) -> Task:

@@ -34,7 +34,7 @@ def random_problem(seed):
         "gamma": 2 ** rng.uniform(-13, -3),
         "mu": 2 ** rng.uniform(-13, 7),
         "loss": list(LOSSES)[seed % 4],
-        "coupling": COUPLINGS[seed // 4 % 4],
+        "coupling": list(COUPLINGS)[seed // 4 % 4],
         "penalty": rng.choice(PENALTIES),
         "class_weight": "balanced" if seed // 16 % 2 == 0 else None,
         "fit_intercept": bool(seed % 5),

@@ -75,7 +75,7 @@ def test_awkward_features_take_few_rounds(name, coupling, fit_intercept):
 )
 def test_so_do_all_penalties_and_losses_in_float32_and_masked(case, penalty, loss, monkeypatch):
     monkeypatch.setattr(fixed_point, "SMALL", 40)  # so that the 45 edges are rounded to words
-    settings = {"coupling": COUPLINGS[(case + case // 4) % 4], "fit_intercept": case % 5 > 1}
+    settings = {"coupling": list(COUPLINGS)[(case + case // 4) % 4], "fit_intercept": case % 5 > 1}
     assert_quickly_certified(
         AWKWARD[(case + 3) % 11], np.float32, True, penalty=penalty, loss=loss, **settings
     )

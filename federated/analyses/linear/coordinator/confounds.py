@@ -22,7 +22,7 @@ def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, 
     simple = Model(
         n_covariates, "elastic_net", model.coupling, loss="logistic", class_weight=model.class_weight
     )
-    mu = 1.0 if model.coupling == "shared" else 0.0
+    mu = 1.0 if "mu" in model.hyperparameters else 0.0
     return simple, Plan((0.0,), (2.0**-5,), (mu,), plan.folds, plan.criterion, preparation=BASELINE)
 
 

@@ -9,7 +9,7 @@ from federated.analyses.linear.coordinator.fit import Fit, Total
 from federated.analyses.linear.coordinator.lane import Lane, Sums
 from federated.analyses.linear.coordinator.scale import set_up
 from federated.analyses.linear.fast.coordinator import TunedLane
-from federated.analyses.linear.objective.couplings import CROSS_SITE
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.analyses.linear.paper.coordinator import PaperLane
 from federated.analyses.linear.reduced.coordinator import ReducedLane
@@ -76,7 +76,7 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
 
 
 def _answer_length(setup: Setup, step: Step) -> int:
-    return 1 + CROSS_SITE[setup.coupling].n_summands * (
+    return 1 + COUPLINGS[setup.coupling].n_summands * (
         step.HasField("iterate") + 2 * step.HasField("certify")
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from federated.analyses.linear.coordinator.fit import Fit, Total
 from federated.analyses.linear.coordinator.schedule import affordable_lanes, in_working_order, run_problems
 from federated.analyses.linear.messages import as_task
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
@@ -53,7 +54,7 @@ def solve(
     def total(request: SolverRequest) -> list[np.ndarray]:
         return federation.total(Request(solver=request))
 
-    if model.coupling == "separate":
+    if COUPLINGS[model.coupling].alone:
         return _collect(total, setup, problems)
     return run_problems(total, setup, problems, model.n_features)
 

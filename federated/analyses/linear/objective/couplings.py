@@ -1,24 +1,27 @@
-"""How the sites' weights are tied together: what each site adds to a sum, and what comes back.
+"""How the sites' weights are tied together. Each class has all that the package knows about one coupling.
 
-The cross-site step takes each site's *force* f = t/τ, where t is Algorithm 1's w + u2 and τ = 1/ρ. Unlike t,
-a force has about the same size on every edge that matters, so it loses nothing as a fixed-point number.
-
-A separate model needs no entry: it is a multitask model of one site, at every site.
+An instance takes the cross-site step (Algorithm 1, line 10). Its input is each site's *dual target* ρt, with
+t = w + u2. Unlike t, that has about the same size on every edge that matters, so it loses nothing as a
+fixed-point number.
 """
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from federated.analyses.linear.objective import pull
 from federated.analyses.linear.objective.duality import lower_bound
+from federated.analyses.linear.objective.penalties import Penalty
 
 Totals = list[np.ndarray]  # of the sites' `summands`
+PAPER_GRID = tuple(2.0**power for power in range(-13, -2))
+_USUAL_SPREAD = 0.2  # of a correlation between subjects
 
 
 @dataclass(frozen=True)
-class Multitask:
+class Coupling:
     """An edge's weights w across the sites cost lam·‖w‖ + ridge·‖w‖²/2 + mu·‖w − w̄‖²/2."""
 
     n_sites: int
@@ -26,13 +29,37 @@ class Multitask:
     ridge: float = 0.0
     mu: float = 0.0
 
+    name: ClassVar[str]
+    label: ClassVar[str]  # in the paper's Table 1
+    approval: ClassVar[str]  # what a site reads before it approves a study
+    methods: ClassVar[str]  # for the report's methods paragraph
+    hyperparameters: ClassVar[tuple[str, ...]] = ("lam", "gamma")
+    in_paper: ClassVar = True
+    has_mean: ClassVar = False  # the sites' mean weights are a model, which can predict at a new site
+    plain_sums: ClassVar = False  # the solver adds up the sites' vectors, and not only their squares
     one_model: ClassVar = False  # all sites hold copies of the same weights and intercept
+    alone: ClassVar = False  # each site solves by itself
     averaged: ClassVar = False  # the objective is a mean over all subjects and sites, not a sum over sites
     n_summands: ClassVar = 1  # and as many rows in the answer
 
+    @staticmethod
+    def grid(penalty: Penalty, recommended_loss: bool) -> dict[str, tuple[float, ...]]:
+        """The values that are tried when none are given."""
+        return {"lam": PAPER_GRID, "gamma": PAPER_GRID, "mu": (0.0,)}
+
+    @staticmethod
+    def grid_unit(spread: float, n_features: int, subjects: float) -> float:
+        """The paper's grid is wide enough for any correlations, so they get it as printed."""
+        power = round(math.log2(spread / _USUAL_SPREAD))
+        return 2.0**power if abs(power) > 1 else 1.0
+
+    @staticmethod
+    def lam_unit(unit: float, n_features: int) -> float:
+        return unit
+
     @classmethod
-    def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Multitask":
-        """From the strengths as the objective states them."""
+    def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> Self:
+        """From the hyperparameters as the objective states them."""
         return cls(n_sites, lam, ridge, mu)
 
     @property
@@ -48,14 +75,14 @@ class Multitask:
         return np.sqrt(totals[0])
 
     def step(self, totals: Totals, steps: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """The answer to the sites' forces, and the sizes of the weights that it gives (vsoft, line 10)."""
-        force = self.size(totals)
-        sizes = steps * np.maximum(force - self.lam, 0) / (self.copies + self.ridge * steps)
-        return (sizes / np.maximum(force, 1e-30))[None], sizes
+        """The answer to the sites' dual targets, and the sizes of the weights that it gives (vsoft)."""
+        norms = self.size(totals)
+        sizes = steps * np.maximum(norms - self.lam, 0) / (self.copies + self.ridge * steps)
+        return (sizes / np.maximum(norms, 1e-30))[None], sizes
 
-    def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    def weights(self, target: np.ndarray, answer: np.ndarray) -> np.ndarray:
         """A site's v2."""
-        return force * answer[0]
+        return target * answer[0]
 
     def centre(self, answer: np.ndarray) -> np.ndarray | None:
         """What the weights are pulled towards."""
@@ -66,8 +93,26 @@ class Multitask:
         return lower_bound(mass, conjugate, self.size(residuals), self.lam, self.ridge)
 
 
-class Pooled(Multitask):
-    one_model = averaged = True
+class Multitask(Coupling):
+    name, label = "multitask", "ℓ1/ℓ2"
+    approval = "Each site gets weights of its own, and all select the same features."
+    methods = "Each site had its own weights, and an ℓ1/ℓ2 penalty made all select the same features."
+
+
+class Separate(Coupling):
+    """A multitask model of one site, at every site."""
+
+    name, label = "separate", "ℓ1/ℓ1"
+    approval = "Each site trains by itself, and only the scores are combined."
+    methods = "Each site trained its own weights, under an ℓ1 penalty."
+    alone = True
+
+
+class Pooled(Coupling):
+    name, label = "pooled", "ℓ1"
+    approval = "All sites train one set of weights."
+    methods = "All sites trained one set of weights, under an ℓ1 penalty."
+    has_mean = plain_sums = one_model = averaged = True
 
     def summands(self, values: np.ndarray) -> list[np.ndarray]:
         return [values]
@@ -79,18 +124,50 @@ class Pooled(Multitask):
         _, sizes = super().step(totals, steps)
         return np.copysign(sizes, totals[0])[None], sizes
 
-    def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    def weights(self, target: np.ndarray, answer: np.ndarray) -> np.ndarray:
         return answer[0].copy()
 
 
-class Shared(Multitask):
-    """The answer has two rows: w̄ per unit of the mean force, and w̄."""
+class Shared(Coupling):
+    """The answer has two rows: w̄ per unit of the mean target, and w̄."""
 
-    averaged = True
+    name = label = "shared"
+    approval = "Each site gets weights of its own, which are pulled towards the sites' mean."
+    methods = (
+        "Each site had its own weights, under an ℓ1/ℓ2 penalty. A pull towards the sites' mean "
+        "weights was added, which that paper does not have."
+    )
+    hyperparameters = ("lam", "gamma", "mu")
+    in_paper = False
+    has_mean = plain_sums = averaged = True
     n_summands = 2
 
+    @staticmethod
+    def grid(penalty: Penalty, recommended_loss: bool) -> dict[str, tuple[float, ...]]:
+        # With a third hyperparameter the steps must be wide. They run from a sparse model to a dense one, and
+        # from loosely tied sites to nearly one model. A larger gamma would keep the AUC, but shrink the
+        # decisions until each site called everybody its larger class.
+        gamma = (-6, -4, -2) if not penalty.spatial else (-8, -5, -2) if penalty.smooth else (-16, -13, -10)
+        powers = {"lam": (-9, -5, -2), "gamma": gamma, "mu": (-1, 2, 5)}
+        if recommended_loss:
+            # This intercept stays midway between the classes however far the decisions shrink, so the grid
+            # can go on to the stronger penalties that rank best when the signal is weak.
+            gamma = (-5, -1, 2) if penalty.smooth else (-14, -11, -8)
+            powers = {"lam": (-6, -1, 2), "gamma": gamma, "mu": (2, 6, 9)}
+        return {name: tuple(2.0**power for power in values) for name, values in powers.items()}
+
+    @staticmethod
+    def grid_unit(spread: float, n_features: int, subjects: float) -> float:
+        """The square of this is about the ridge at which margins begin to give way."""
+        return 2.0 ** round(math.log2(spread * math.sqrt(n_features / subjects)))
+
+    @staticmethod
+    def lam_unit(unit: float, n_features: int) -> float:
+        """lam acts on each feature alone, so it follows the noise in one feature's mean."""
+        return unit / 2.0 ** round(math.log2(n_features) / 2)
+
     @classmethod
-    def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> "Shared":
+    def of(cls, n_sites: int, lam: float, ridge: float = 0.0, mu: float = 0.0) -> Self:
         return cls(n_sites, lam / n_sites**0.5, ridge / n_sites, mu / n_sites)
 
     def summands(self, values: np.ndarray) -> list[np.ndarray]:
@@ -102,8 +179,8 @@ class Shared(Multitask):
         gains, sizes = pull.shrink(*pull.split(squares, sums, self.n_sites), self.lam, stiffness, self.mu)
         return np.array([gains, gains * sums / self.n_sites], sums.dtype), sizes.astype(sums.dtype)
 
-    def weights(self, force: np.ndarray, answer: np.ndarray) -> np.ndarray:
-        return pull.own_weights(force, answer[0], answer[1], self.mu)
+    def weights(self, target: np.ndarray, answer: np.ndarray) -> np.ndarray:
+        return pull.own_weights(target, answer[0], answer[1], self.mu)
 
     def centre(self, answer: np.ndarray) -> np.ndarray | None:
         return answer[1] if self.mu else None
@@ -118,5 +195,7 @@ class Shared(Multitask):
         )
 
 
-Coupling = Multitask
-CROSS_SITE: dict[str, type[Coupling]] = {"multitask": Multitask, "pooled": Pooled, "shared": Shared}
+COUPLINGS = {coupling.name: coupling for coupling in (Multitask, Separate, Pooled, Shared)}
+IN_TABLE_ORDER = (Pooled, Separate, Multitask, Shared)  # that of the paper's Table 1
+# For a message that tells how to get a model for new sites.
+WITH_A_MEAN = " or ".join(f'"{name}"' for name, coupling in reversed(COUPLINGS.items()) if coupling.has_mean)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.losses import LOSSES, ClassWeight
 from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
 
-COUPLINGS = ("multitask", "separate", "pooled", "shared")
 SOLVERS = ("auto", "paper")
 
 
@@ -63,14 +63,18 @@ class Model:
     @property
     def has_mean(self) -> bool:
         """Whether the sites' mean weights are a model, and so can predict at a site that did not train."""
-        return self.coupling in ("pooled", "shared")
+        return COUPLINGS[self.coupling].has_mean
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        return COUPLINGS[self.coupling].hyperparameters
 
     def check_strengths(self, lam: float, gamma: float, mu: float = 0.0) -> None:
         if not (0 <= lam < np.inf and 0 <= gamma < np.inf):
             raise InputError(f"lam and gamma must be finite and not negative; got lam={lam}, gamma={gamma}.")
         if not 0 <= mu < np.inf:
             raise InputError(f"mu must be finite and not negative; got mu={mu}.")
-        if mu and self.coupling != "shared":
+        if mu and "mu" not in self.hyperparameters:
             raise InputError(f'mu={mu} has no meaning for a {self.coupling} model. Use coupling "shared".')
         if lam == 0 and (self.is_spatial or gamma == 0):
             raise InputError(
@@ -80,7 +84,7 @@ class Model:
 
     def _check_paper(self) -> None:
         for name, is_new in (
-            ("coupling", self.coupling == "shared"),
+            ("coupling", not COUPLINGS[self.coupling].in_paper),
             ("loss", self.loss != "hinge"),
             ("class_weight", self.class_weight is not None),
         ):

@@ -1,10 +1,13 @@
-"""The penalties R(w), by the few properties that the solvers ask about."""
+"""The penalties R(w), each with all that the rest of the package needs to know about it."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Penalty:
+    name: str
+    title: str  # in a sentence
+    label: str  # in the paper's Table 1
     spatial: bool  # on the differences Cw between neighbouring edges, not on w
     smooth: bool  # half a sum of squares; otherwise a sum of norms
     grouped: bool = False  # each norm is over one edge's forward differences
@@ -15,13 +18,16 @@ class Penalty:
         return 2 if self.smooth else 1
 
 
-RIDGE = Penalty(spatial=False, smooth=True)
+RIDGE = Penalty("elastic_net", "elastic net", "EN", spatial=False, smooth=True)
 
 PENALTIES = {
-    "elastic_net": RIDGE,
-    "graphnet": Penalty(spatial=True, smooth=True),
-    "fused_lasso": Penalty(spatial=True, smooth=False),
-    "total_variation": Penalty(spatial=True, smooth=False, grouped=True),
+    penalty.name: penalty
+    for penalty in (
+        RIDGE,
+        Penalty("graphnet", "GraphNet", "GN", spatial=True, smooth=True),
+        Penalty("fused_lasso", "fused lasso", "FL", spatial=True, smooth=False),
+        Penalty("total_variation", "total variation", "TV", spatial=True, smooth=False, grouped=True),
+    )
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from federated.analyses.linear.coordinator.lane import Lane, Steps
 from federated.analyses.linear.messages import ALL_EDGES, Progress
-from federated.analyses.linear.objective.couplings import CROSS_SITE
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Problem
 from federated.protocol.solver_pb2 import Step
 
@@ -15,7 +15,7 @@ STOP = 5e-3  # ‖w − previous w‖ / ‖previous w‖
 class PaperLane(Lane):
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step, rounds, stopped = Step(start=self.start(problem)), 0, False
-        coupling = CROSS_SITE[self.setup.coupling].of(self.setup.n_sites, problem.lam)
+        coupling = COUPLINGS[self.setup.coupling].of(self.setup.n_sites, problem.lam)
         while not stopped and rounds < self.setup.max_iter:
             step.iterate.all_edges = True
             *totals, scalars = yield step

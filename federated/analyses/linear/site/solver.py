@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from federated.analyses.linear.coordinator.fit import Fit
 from federated.analyses.linear.coordinator.schedule import lane_bytes, run_problems
 from federated.analyses.linear.messages import Survey, can_reduce, needs_mean
+from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.reduced.site import Design
 from federated.analyses.linear.site.certificate import Solution
@@ -46,7 +47,7 @@ class SiteSolver:
                 return self._rounds.run(request.round.steps)
             case "collect":
                 return self._collect(request.collect.keys)
-            case "setup" if request.setup.coupling == "separate":
+            case "setup" if COUPLINGS[request.setup.coupling].alone:
                 self._go_alone(request.setup)
                 return []
         context = Context(self._features, request.setup)
@@ -62,7 +63,7 @@ class SiteSolver:
         """Features are added up over all splits at once, as their differences could isolate a subject."""
         features, ever = self._features, np.asarray(trains.any(axis=0))
         if setup.uneven:
-            values, pooled = features.matrix(np.float64)[ever], setup.coupling == "pooled"
+            values, pooled = features.matrix(np.float64)[ever], COUPLINGS[setup.coupling].one_model
             centred = setup.fit_intercept or (pooled and not can_reduce(setup, features.edges))
             return column_sums(values, centred=centred, pooled=pooled)
         total = np.empty((1, features.edges if needs_mean(setup) else 0))
@@ -79,7 +80,7 @@ class SiteSolver:
         problems = [Problem(task.key, task.lam, task.gamma, task.split) for task in setup.alone]
         own = Setup()
         own.CopyFrom(setup)
-        own.coupling, own.n_sites = "multitask", 1
+        own.coupling, own.n_sites = Multitask.name, 1
         self._finished.clear()
         self._alone = run_problems(self.handle, own, problems, self._features.edges)
 
