@@ -38,7 +38,7 @@ def adapt(
         raise InputError(
             "Adapting needs both cases and controls. Until then, predict with the model as it is."
         )
-    support, signs = np.flatnonzero(weights), labels.astype(np.float64)
+    support, targets = np.flatnonzero(weights), labels.astype(np.float64)
     rows = features[:, support].astype(np.float64)
     before, centre = rows @ weights[support] + intercept, rows.mean(axis=0)
     if not before.any():
@@ -48,22 +48,23 @@ def adapt(
     reach = np.vdot(rows, rows) / len(rows)
     give = before.var() / reach / pull if reach else 0.0
     offset_give = np.mean(before**2) / pull
-    shares = class_weights(signs, class_weight)
-    multipliers = _multipliers(give * rows @ rows.T + offset_give, before, signs, shares, loss)
+    shares = class_weights(targets, class_weight)
+    multipliers = _multipliers(give * rows @ rows.T + offset_give, before, targets, shares, loss)
     adapted, change = weights.copy(), give * multipliers @ rows * gain
     adapted[support] += change
     return adapted, float(intercept + offset_give * multipliers.sum() - centre @ change)
 
 
 def _multipliers(
-    gram: np.ndarray, before: np.ndarray, signs: np.ndarray, shares: np.ndarray, name: str
+    gram: np.ndarray, before: np.ndarray, targets: np.ndarray, shares: np.ndarray, name: str
 ) -> NDArray[np.float64]:
     """The dual optimum, at which the decisions are `before` + gram @ multipliers."""
-    loss, multipliers, decisions = LOSSES[name], np.zeros(len(signs)), before
+    loss, multipliers, decisions = LOSSES[name], np.zeros(len(targets)), before
     for _ in range(_MOST_STEPS):
-        multipliers += dual_step(loss.form, gram, decisions, multipliers, signs, shares)
+        multipliers += dual_step(loss.form, gram, decisions, multipliers, targets, shares)
         decisions = before + gram @ multipliers
-        loads, margins = (signs * multipliers / shares).clip(0, loss.cap), signs * decisions
-        if shares @ (loss.value(margins) + loads * margins - loss.dual(loads)) <= _GAP * len(signs):
+        duals = loss.feasible(targets, multipliers / shares)
+        gaps = loss.value(targets, decisions) + duals * decisions - loss.dual(targets, duals)
+        if shares @ gaps <= _GAP * len(targets):
             return multipliers
     raise InputError("The adaptation did not converge. Use a stronger pull.")

@@ -12,16 +12,18 @@ pytestmark = pytest.mark.parametrize("name", LOSSES)
 
 def test_the_value_is_the_definition_s(name):
     margins = np.r_[np.linspace(-3, 3, 49), -800, 800]
-    np.testing.assert_allclose(LOSSES[name].value(margins), reference.LOSSES[name](margins).value, atol=1e-14)
+    for target in (1, -1):
+        values = LOSSES[name].value(target, target * margins)
+        np.testing.assert_allclose(values, reference.LOSSES[name](margins).value, atol=1e-14)
 
 
-def test_the_dual_is_the_least_of_the_loaded_loss(name):
+def test_the_dual_is_the_least_of_the_tilted_loss(name):
     loss = LOSSES[name]
-    for load in np.linspace(0, min(loss.cap, 5), 11):
+    for dual in np.linspace(0, min(loss.cap, 5), 11):
         least = optimize.minimize_scalar(
-            lambda m, load=load: loss.value(m) + load * m, bounds=(-30, 30), options={"xatol": 1e-10}
+            lambda m, dual=dual: loss.value(-1, m) - dual * m, bounds=(-30, 30), options={"xatol": 1e-10}
         )
-        assert loss.dual(load) == pytest.approx(least.fun, abs=1e-6)
+        assert loss.dual(-1, -dual) == pytest.approx(least.fun, abs=1e-6)
 
 
 @pytest.mark.parametrize("size", [0.01, 1, 30])
@@ -46,7 +48,7 @@ def test_no_offset_beats_the_best_intercept(name, cases, weighted):
     labels = np.where(np.arange(10) < cases, 1.0, -1.0)
     shares = rng.uniform(0.1, 2, 10) if weighted else np.full(10, 0.1)
     rows = np.array([rng.normal(size=10), 40 * rng.normal(size=10), np.zeros(10), 3 * labels])
-    for row, best in zip(rows, loss.best_intercepts(rows, labels, shares), strict=True):
+    for row, best in zip(rows, loss.best_intercepts(labels, rows, shares), strict=True):
         offsets = best + np.r_[0, np.linspace(-100, 100, 1001), -1e-4, 1e-4]
-        costs = loss.value(labels * (row + offsets[:, None])) @ shares
+        costs = loss.value(labels, row + offsets[:, None]) @ shares
         assert costs[0] <= costs.min() + 1e-12

@@ -84,7 +84,7 @@ class TunedUpdates:
         offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
         decisions = part.centre(products - self._shift) + self._lift * self._levels + offset
         solve = exact_dual_step if self._context.setup.uneven else dual_step
-        self._change = solve(part.loss.form, self._gram, decisions, multipliers, part.labels, part.shares)
+        self._change = solve(part.loss.form, self._gram, decisions, multipliers, part.targets, part.shares)
         return part.centre(multipliers + self._change)
 
     def advance(self, pull: np.ndarray) -> None:
@@ -137,7 +137,7 @@ class TunedUpdates:
         x = self.weights + steps * (self._residual - self.subgradient)
         decisions = part.centre(features.times(x[None])[0, part.rows])
         decisions += self._offset + intercept_step * self.multipliers.sum()
-        change = exact_dual_step(part.loss.form, gram, decisions, self.multipliers, part.labels, part.shares)
+        change = exact_dual_step(part.loss.form, gram, decisions, self.multipliers, part.targets, part.shares)
         coefficients, pull = np.zeros((1, features.subjects)), np.empty((1, features.edges))
         coefficients[0, part.rows] = part.centre(change)
         features.combine(coefficients, out=pull)

@@ -1,7 +1,8 @@
 """The loss's dual step by an interior-point method, which no conditioning of the Gram matrix slows down.
 
 It solves the problem of `loss_steps.dual_step` with Mehrotra's predictor and corrector. Row 0 of `slacks`
-holds the loads, and row 1 their distances from the cap, if there is one. `duals` has the same layout.
+holds the duals' sizes, and row 1 their distances from the cap, if there is one. `duals`, the barrier's
+own, has the same layout.
 """
 
 import numpy as np
@@ -19,21 +20,21 @@ def exact_dual_step(
     gram: np.ndarray,
     decisions: np.ndarray,
     multipliers: np.ndarray,
-    labels: np.ndarray,
+    targets: np.ndarray,
     shares: np.ndarray,
 ) -> np.ndarray:
     """The change of the multipliers. `gram` must be positive definite in float64."""
-    change, cap = np.zeros(len(labels)), form[1]
+    change, cap = np.zeros(len(targets)), form[1]
     if not (counts := shares > 0).any():
         return change
     if not counts.all():
         gram = gram[np.ix_(counts, counts)]
-    units = (labels * shares)[counts]
+    units = (targets * shares)[counts]
     given = multipliers[counts] / units
-    loads = np.clip(given, 0, cap)
-    loads = 0.9 * loads + 0.1 * (min(loads.mean(), 0.5) or 0.5)
-    slacks = np.array([loads, cap - loads] if cap < np.inf else [loads])
-    change[counts] = _follow_path(form, gram, decisions[counts], units, units * (loads - given), slacks)
+    sizes = np.clip(given, 0, cap)
+    sizes = 0.9 * sizes + 0.1 * (min(sizes.mean(), 0.5) or 0.5)
+    slacks = np.array([sizes, cap - sizes] if cap < np.inf else [sizes])
+    change[counts] = _follow_path(form, gram, decisions[counts], units, units * (sizes - given), slacks)
     return change
 
 
@@ -46,7 +47,7 @@ def _follow_path(
     change: np.ndarray,
     slacks: np.ndarray,
 ) -> np.ndarray:
-    """`units` are the multipliers at a load of 1, and `change` leads to the first loads."""
+    """`units` are the multipliers at a dual of size 1, and `change` leads to the first sizes."""
     width, _, is_logistic = form
     duals, slopes, residual = np.ones_like(slacks), np.empty_like(change), 1.0
     for iteration in range(_MOST_STEPS):

@@ -1,4 +1,4 @@
-"""The compiled steps on a loss. All that they need of it is `_load`. See `losses` for the terms."""
+"""The compiled steps on a loss. All that they need of it is `_dual`. See `losses` for the terms."""
 
 import numpy as np
 
@@ -11,40 +11,49 @@ Form = tuple[float, float, bool]  # a loss as kernels take it: its width, its ca
 
 
 @kernel
-def _load(form: Form, margin: float, load: float, give: float) -> float:
-    """The load u = −loss′(m), where m = margin + give·(u − load)."""
-    width, cap, is_logistic = form
+def _dual(form: Form, target: float, decision: float, dual: float, step: float) -> float:
+    """The dual u = −loss′(d), where d = decision + step·(u − dual)."""
+    width, _, is_logistic = form
     if is_logistic:
-        return _logistic_load(margin, load, give)
-    return min(max(load + (1 - margin - width * load) / (give + width), 0.0), cap)
+        return target * _logistic_dual(target * decision, target * dual, step)
+    low, high = _limits(form, target)
+    return min(max(dual + (target - decision - width * dual) / (step + width), low), high)
 
 
 @kernel
-def _logistic_load(margin: float, load: float, give: float) -> float:
-    """By symmetry m may be taken as positive. There the equation is concave, so Newton's method is safe."""
-    unloaded = margin - give * load
-    mirrored = unloaded + give / 2 < 0
+def _limits(form: Form, target: float) -> tuple[float, float]:
+    """Of a feasible dual."""
+    return (0.0, form[1]) if target > 0 else (-form[1], 0.0)
+
+
+@kernel
+def _logistic_dual(margin: float, dual: float, step: float) -> float:
+    """For a case. By symmetry the margin may be taken as positive, where Newton's method is safe."""
+    free = margin - step * dual
+    mirrored = free + step / 2 < 0
     if mirrored:
-        margin, unloaded = -margin, -unloaded - give
+        margin, free = -margin, -free - step
     margin = max(margin, 0.0)
     for _ in range(_MOST_STEPS):
-        load = 1 / (1 + np.exp(min(margin, 700.0)))
-        change = (unloaded + give * load - margin) / (1 + give * load * (1 - load))
+        dual = 1 / (1 + np.exp(min(margin, 700.0)))
+        change = (free + step * dual - margin) / (1 + step * dual * (1 - dual))
         margin = max(margin + change, 0.0)
         if abs(change) < 1e-6:
-            load -= change * load * (1 - load)
+            dual -= change * dual * (1 - dual)
             break
-    return 1 - load if mirrored else load
+    return 1 - dual if mirrored else dual
 
 
 @kernel
-def proximal_loads(form: Form, margins: np.ndarray, gives: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """For subjects who do not affect one another. Each load stays `least` inside its range, if it can."""
-    loads, cap = np.empty_like(margins), form[1]
-    for i in range(len(loads)):
-        room = min(least[i], cap / 2)
-        loads[i] = min(max(_load(form, margins[i], 0.0, gives[i]), room), cap - room) if gives[i] else 0.0
-    return loads
+def proximal_duals(
+    form: Form, targets: np.ndarray, decisions: np.ndarray, steps: np.ndarray, least: np.ndarray
+) -> np.ndarray:
+    """For subjects who do not affect one another. Each dual stays `least` inside its limits, if it can."""
+    duals = np.zeros_like(decisions)
+    for i in np.flatnonzero(steps):
+        (low, high), room = _limits(form, targets[i]), min(least[i], form[1] / 2)
+        duals[i] = min(max(_dual(form, targets[i], decisions[i], 0.0, steps[i]), low + room), high - room)
+    return duals
 
 
 @kernel
@@ -53,14 +62,14 @@ def dual_step(
     gram: np.ndarray,
     decisions: np.ndarray,
     multipliers: np.ndarray,
-    labels: np.ndarray,
+    targets: np.ndarray,
     shares: np.ndarray,
 ) -> np.ndarray:
-    """The change d of the multipliers that maximises Σ share·dual(load) − decisions·d − ½dᵀGd.
+    """The change d of the multipliers that maximises Σ share·dual(u) − decisions·d − ½dᵀGd.
 
     Coordinate ascent in shuffled order, which a few dominant directions in G do not slow down.
     """
-    n = len(labels)
+    n = len(targets)
     change, decisions, order = np.zeros(n), decisions.copy(), np.arange(n)
     state, gained = 1, 0.0
     for _ in range(_MOST_SWEEPS):
@@ -72,9 +81,8 @@ def dual_step(
             i = order[k]
             if not shares[i]:
                 continue
-            unit = labels[i] * shares[i]
-            now = (multipliers[i] + change[i]) / unit
-            move = unit * (_load(form, labels[i] * decisions[i], now, gram[i, i] * shares[i]) - now)
+            now = (multipliers[i] + change[i]) / shares[i]
+            move = shares[i] * (_dual(form, targets[i], decisions[i], now, gram[i, i] * shares[i]) - now)
             if move != 0:
                 change[i] += move
                 gain += move * move * gram[i, i]
@@ -87,8 +95,8 @@ def dual_step(
 
 
 @kernel
-def best_intercepts(form: Form, decisions: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """For a smooth loss and each row: the offset at which the two classes' multipliers balance.
+def best_intercepts(form: Form, decisions: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For a smooth loss and each row: the offset at which the multipliers balance.
 
     By the Illinois method, between offsets that put every subject well on one side.
     """
@@ -96,14 +104,14 @@ def best_intercepts(form: Form, decisions: np.ndarray, labels: np.ndarray, share
     for index, row in enumerate(decisions):
         old, new = -row.max() - reach, -row.min() + reach
         at_old, at_new = (
-            _imbalance(form, row, old, labels, shares),
-            _imbalance(form, row, new, labels, shares),
+            _imbalance(form, row, old, targets, shares),
+            _imbalance(form, row, new, targets, shares),
         )
         for _ in range(_MOST_STEPS):
             if at_new == 0 or abs(new - old) < 1e-9:
                 break
             offset = new - at_new * (new - old) / (at_new - at_old)
-            imbalance = _imbalance(form, row, offset, labels, shares)
+            imbalance = _imbalance(form, row, offset, targets, shares)
             old, at_old = (new, at_new) if (imbalance > 0) != (at_new > 0) else (old, at_old / 2)
             new, at_new = offset, imbalance
         offsets[index] = new
@@ -112,9 +120,28 @@ def best_intercepts(form: Form, decisions: np.ndarray, labels: np.ndarray, share
 
 @kernel
 def _imbalance(
-    form: Form, decisions: np.ndarray, offset: float, labels: np.ndarray, shares: np.ndarray
+    form: Form, decisions: np.ndarray, offset: float, targets: np.ndarray, shares: np.ndarray
 ) -> float:
     total = 0.0
-    for i in range(len(labels)):
-        total += labels[i] * shares[i] * _load(form, labels[i] * (decisions[i] + offset), 0.0, 0.0)
+    for i in range(len(targets)):
+        total += shares[i] * _dual(form, targets[i], decisions[i] + offset, 0.0, 0.0)
     return total
+
+
+@kernel
+def level_between(kinks: np.ndarray, orders: np.ndarray, shares: np.ndarray, cases: float) -> np.ndarray:
+    """For the plain hinge and each row: the middle of the offsets with the least loss.
+
+    The slope starts at minus the cases' shares, and rises by each subject's share at their kink.
+    """
+    middles = np.empty(len(kinks))
+    for row, order in enumerate(orders):
+        risen, low, high = 0.0, 0.0, 0.0
+        for i in order:
+            if risen < cases * (1 - 1e-10):
+                low = kinks[row, i]
+            high, risen = kinks[row, i], risen + shares[i]
+            if risen > cases * (1 + 1e-10):
+                break
+        middles[row] = (low + high) / 2
+    return middles

@@ -8,7 +8,7 @@ penalty's conjugate is finite, with residual r = Xᵀa − Cᵀz, no weights can
 The last term is the elastic net's. Under other penalties every ‖r_j‖ must be at most λ instead. Shrinking
 (a, z) by a common factor keeps them feasible, so any point gives a bound.
 
-Under another loss, Σα becomes Σ share·dual(load), which is concave and zero at zero: shrinking by a factor
+Under another loss, Σα becomes Σ share·dual(u), which is concave and zero at zero: shrinking by a factor
 leaves at least that factor of it. `pull` has the last term for the shared coupling.
 """
 

@@ -1,38 +1,53 @@
-"""The losses, as functions of a subject's margin m = y·decision.
+"""The losses, as functions of a subject's target and decision. A class's target is +1 or −1.
 
-Each subject has a *share* of the objective, which multiplies their loss, and a *multiplier* a = yα, their
-dual variable. The *load* α/share is −loss′(m) at the optimum.
+Each subject has a *share* of the objective, which multiplies their loss, and a *dual* u, which at the optimum
+is minus the loss's slope in the decision. Their *multiplier* is a = share·u: in an SVM's terms, yα.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
-from federated.analyses.linear.kernels import hinge, loss_steps
+from federated.analyses.linear.kernels import loss_steps
 from federated.analyses.linear.kernels.loss_steps import Form
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    width: float = 0.0  # of the quadratic part of a hinge
-    cap: float = 1.0  # the greatest load
+    width: float = 0.0  # of its quadratic part
+    cap: float = 1.0  # its steepest slope
+
+    gives_probabilities: ClassVar = False  # its decisions are log odds
 
     @abstractmethod
-    def value(self, margins: np.ndarray) -> np.ndarray: ...
+    def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def dual(self, loads: np.ndarray) -> np.ndarray:
-        """The least of loss(m) + load·m over all margins, for loads from 0 to `cap`."""
+    def dual(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        """The least of loss + dual·decision over all decisions, for feasible duals."""
+
+    @property
+    def in_paper(self) -> bool:
+        return False
 
     @cached_property
     def form(self) -> Form:
-        return self.width, self.cap, isinstance(self, Logistic)
+        return self.width, self.cap, self.gives_probabilities
 
-    def best_intercepts(self, decisions: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The offset with the least loss, for each row of decisions. There must be two classes."""
-        return loss_steps.best_intercepts(self.form, decisions, labels, shares)
+    def feasible(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        """The nearest duals that are slopes of the loss."""
+        return targets * np.minimum(np.maximum(targets * duals, 0), self.cap)
+
+    def needs_no_weights(self, targets: np.ndarray) -> bool:
+        """Whether an intercept fits these targets at no cost, whatever the weights: a single class."""
+        return bool((targets == targets[0]).all())
+
+    def best_intercepts(self, targets: np.ndarray, decisions: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The offset with the least loss, for each row of decisions, unless the loss `needs_no_weights`."""
+        return loss_steps.best_intercepts(self.form, decisions, targets, shares)
 
     def safe_margin(self, subjects: int) -> float:
         """The least margin that a site with one class gives its subjects."""
@@ -40,31 +55,38 @@ class Loss(ABC):
 
 
 class Hinge(Loss):
-    """With d = max(0, 1 − m): d²/(2·width) until its slope reaches `cap`, and straight from there."""
+    """With d = max(0, 1 − target·decision): d²/(2·width) until its slope reaches `cap`, and then straight."""
 
-    def value(self, margins: np.ndarray) -> np.ndarray:
-        shortfall = np.maximum(1 - margins, 0)
+    @property
+    def in_paper(self) -> bool:
+        return not self.width
+
+    def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        shortfall = np.maximum(1 - targets * decisions, 0)
         if not self.width:
             return shortfall
-        loads = np.minimum(shortfall / self.width, self.cap)
-        return loads * (shortfall - self.width * loads / 2)
+        slopes = np.minimum(shortfall / self.width, self.cap)
+        return slopes * (shortfall - self.width * slopes / 2)
 
-    def dual(self, loads: np.ndarray) -> np.ndarray:
-        return loads * (1 - self.width * loads / 2) if self.width else loads
+    def dual(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        return duals * (targets - self.width * duals / 2)
 
-    def best_intercepts(self, decisions: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def best_intercepts(self, targets: np.ndarray, decisions: np.ndarray, shares: np.ndarray) -> np.ndarray:
         if self.width:
-            return super().best_intercepts(decisions, labels, shares)
-        return hinge.best_intercepts(decisions, labels, shares)
+            return super().best_intercepts(targets, decisions, shares)
+        kinks = targets - decisions
+        return loss_steps.level_between(kinks, np.argsort(kinks), shares, float(shares @ (targets > 0)))
 
 
 class Logistic(Loss):
-    def value(self, margins: np.ndarray) -> np.ndarray:
-        return np.maximum(-margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+    gives_probabilities = True
 
-    def dual(self, loads: np.ndarray) -> np.ndarray:
-        tiny = np.finfo(np.float64).tiny
-        return -loads * np.log(np.maximum(loads, tiny)) - (1 - loads) * np.log(np.maximum(1 - loads, tiny))
+    def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return np.maximum(-targets * decisions, 0) + np.log1p(np.exp(-np.abs(decisions)))
+
+    def dual(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        wrong, tiny = np.abs(duals), np.finfo(np.float64).tiny  # the probability of the other class
+        return -wrong * np.log(np.maximum(wrong, tiny)) - (1 - wrong) * np.log(np.maximum(1 - wrong, tiny))
 
     def safe_margin(self, subjects: int) -> float:
         """The log odds after adding half a subject to each class."""
@@ -82,16 +104,16 @@ LOSSES: dict[str, Loss] = {
 ClassWeight = str | tuple[float, ...] | None  # "balanced", or the weights of a control and of a case
 
 
-def class_weights(labels: np.ndarray, rule: ClassWeight) -> np.ndarray:
+def class_weights(targets: np.ndarray, rule: ClassWeight) -> np.ndarray:
     """For each subject. Balanced weights have a mean of 1, and give the classes present the same total."""
     if rule != "balanced":
-        return np.array(rule or (1, 1), dtype=np.float64)[(labels > 0).astype(np.intp)]
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return len(labels) / (len(counts) * counts[classes])
+        return np.array(rule or (1, 1), dtype=np.float64)[(targets > 0).astype(np.intp)]
+    _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
+    return len(targets) / (len(counts) * counts[classes])
 
 
 def balancing_shares(case_mass: float, control_mass: float, total: float = 0.0) -> tuple[float, float]:
-    """Factors for each class's multipliers that make them sum to `total`. An intercept demands zero."""
+    """Factors for the positive and negative multipliers that make them sum to `total`: 0 for an intercept."""
     cases = min(case_mass, control_mass + total)
     return (
         (cases / case_mass, min((cases - total) / control_mass, 1.0))

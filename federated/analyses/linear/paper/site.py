@@ -12,7 +12,6 @@ whole connectome, that no penalty touches.
 import numpy as np
 from scipy import linalg
 
-from federated.analyses.linear.kernels import hinge
 from federated.analyses.linear.messages import Progress
 from federated.analyses.linear.site.context import Context, Part
 
@@ -38,7 +37,7 @@ class PaperUpdates:
 
     @property
     def multipliers(self) -> np.ndarray:
-        return -self._part.labels * self._u1
+        return -self._part.targets * self._u1
 
     def propose(self, x: np.ndarray) -> None:
         """Line 4, less the subjects' part."""
@@ -52,11 +51,14 @@ class PaperUpdates:
         part = self._part
         # Line 4 by the inversion lemma: w is the proposal plus a combination of the subjects.
         offset = self.intercept - self._intercept_u
-        coefficients = linalg.cho_solve(self._factor, part.labels * (self._v1 - self._u1) - products - offset)
+        coefficients = linalg.cho_solve(
+            self._factor, part.targets * (self._v1 - self._u1) - products - offset
+        )
         coefficients *= not part.idle
         self._intercept_w = offset + self._constant * coefficients.sum()
-        margins = part.labels * (products + offset + self._gram @ coefficients)
-        self._v1 = hinge.prox(margins + self._u1, part.shares)  # line 6
+        margins = part.targets * (products + offset + self._gram @ coefficients)
+        shifted = margins + self._u1
+        self._v1 = shifted + np.clip(1 - shifted, 0, part.shares)  # line 6, the hinge's proximal operator
         self._u1 += margins - self._v1  # line 13
         return coefficients / self._diagonal
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
 
-from federated.analyses.linear.kernels.loss_steps import proximal_loads
+from federated.analyses.linear.kernels.loss_steps import proximal_duals
 from federated.analyses.linear.kernels.relaxation import Iterate
 from federated.analyses.linear.site.context import Context, Part, check_size
 from federated.protocol.arrays import unpack
@@ -85,7 +85,7 @@ class ReducedUpdates:
             v = self._t.value + self._step * duals
             self._step, self._t = request.step, Iterate(v - request.step * duals, request.relaxation)
             # Keeping the multipliers this far inside their box costs the bound at most `slack` a subject.
-            distances = np.abs(1 - self.part.labels * (self._gather @ v)) + 0.05
+            distances = np.abs(self.part.targets - self._gather @ v) + 0.05
             self._least = (
                 request.slack
                 / (distances + self._sizes - 1)
@@ -109,6 +109,7 @@ class ReducedUpdates:
 
     def _duals(self) -> np.ndarray:
         part = self.part
-        margins, gives = part.labels * (self._gather @ self._t.value), self._step * self._reach * part.shares
-        loads = proximal_loads(part.loss.form, margins - self._clearances, gives, self._least)
-        return self._spread @ (part.labels * part.shares * loads)
+        decisions = self._gather @ self._t.value - part.targets * self._clearances
+        steps = self._step * self._reach * part.shares
+        duals = proximal_duals(part.loss.form, part.targets, decisions, steps, self._least)
+        return self._spread @ (part.shares * duals)

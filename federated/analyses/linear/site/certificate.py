@@ -57,8 +57,8 @@ class Candidate:
             # Zero looks good long before the dual point is feasible, and would call for certificates in vain.
             objectives = objectives[scales > 0].min(keepdims=True)
         conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
-        loads = part.loads(self._updates.multipliers)
-        sums = Assessment(*self._masses(loads), float(part.worth(loads)), conjugate, pull, self._tension)
+        duals = part.duals(self._updates.multipliers)
+        sums = Assessment(*self._masses(duals), float(part.worth(duals)), conjugate, pull, self._tension)
         return np.concatenate([sums, objectives])
 
     def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
@@ -66,21 +66,21 @@ class Candidate:
         context, part = self._context, self._part
         self._scale = context.scales[request.scale if part.coupling.averaged else self._best]
         self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
-        self._loads = part.loads(self._updates.multipliers)
+        self._duals = part.duals(self._updates.multipliers)
         if part.own_intercept or part.common_intercept:
             shares = (request.case_share, request.control_share)
             if part.own_intercept:
-                shares = balancing_shares(*self._masses(self._loads))
-            self._loads = self._loads * np.where(part.labels > 0, *shares)
-        return self._final, part.labels * part.shares * self._loads
+                shares = balancing_shares(*self._masses(self._duals))
+            self._duals = self._duals * np.where(self._duals > 0, *shares)
+        return self._final, part.shares * self._duals
 
     def certify(self, request: Certify, products: np.ndarray, pull: np.ndarray) -> list[np.ndarray]:
         """Given Xw for all subjects, and Xᵀa."""
         context, part = self._context, self._part
         intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
         self.solution = Solution(self._final, intercept, products + intercept)
-        loads, conjugate = self._loads, 0.0
-        imbalance = (part.labels * part.shares) @ loads
+        duals, conjugate = self._duals, 0.0
+        imbalance = part.shares @ duals
         if part.mean is not None:
             pull -= imbalance * part.mean.astype(
                 np.float64
@@ -90,23 +90,22 @@ class Candidate:
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
             z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
             context.pairs.confine(part.penalty, z, part.gamma)
-            loads, pull = kept * loads, kept * pull - context.pairs.divergence(z)
+            duals, pull = kept * duals, kept * pull - context.pairs.divergence(z)
             imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
         evidence = Evidence(
             loss=float(part.cost(self.solution.decision[part.rows])),
             penalty=self._penalty(self._final)
             + (0.0 if self._refitted else self._pull(self._final, self._scale)),
-            mass=part.shares @ loads,
-            worth=float(part.worth(loads)),
+            mass=part.shares @ np.abs(duals),
+            worth=float(part.worth(duals)),
             imbalance=imbalance,
             conjugate=conjugate,
         )
         multiples = np.array(request.multiples)
-        too_large = loads.max() * multiples > part.loss.cap
-        shortfalls = (
-            evidence.worth - part.worth(np.minimum(np.outer(multiples, loads), part.loss.cap)) / multiples
-        )
+        too_large = np.abs(duals).max() * multiples > part.loss.cap
+        grown = part.loss.feasible(part.targets, np.outer(multiples, duals))
+        shortfalls = evidence.worth - part.worth(grown) / multiples
         return [
             *part.coupling.summands(self._final[self._edges]),
             *part.coupling.summands(pull),
@@ -130,9 +129,9 @@ class Candidate:
         flow.smooth(x, np.inf if part.penalty.smooth else bound, sweeps, 1 + density / 2)
         return flow.z
 
-    def _masses(self, loads: np.ndarray) -> tuple[float, float]:
-        alpha, is_case = self._part.shares * loads, self._part.labels > 0
-        return alpha @ is_case, alpha @ ~is_case
+    def _masses(self, duals: np.ndarray) -> tuple[float, float]:
+        multipliers = self._part.shares * duals
+        return multipliers @ (duals > 0), -multipliers @ (duals < 0)
 
     def _intercepts(self, decisions: np.ndarray, scales: np.ndarray) -> np.ndarray:
         return self._part.best_intercepts(decisions) if self._part.own_intercept else scales * self._intercept

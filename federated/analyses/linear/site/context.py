@@ -59,20 +59,19 @@ class Context:
     def part(self, start: Start, training_labels: NDArray[np.int8]) -> "Part":
         check_size(not start.HasField("mean") or list(start.mean.shape) == [self.features.edges])
         rows = np.flatnonzero(training_labels)
-        labels = training_labels[rows].astype(np.float64)
+        targets, loss = training_labels[rows].astype(np.float64), LOSSES[self.setup.loss]
         coupling = coupling_of(self.setup, start.task)
         pooled = coupling.one_model
         own_intercept = self.setup.fit_intercept and not pooled
-        # An intercept of its own fits a single class at no cost, whatever the weights.
-        idle = own_intercept and abs(labels.sum()) == len(labels)
-        shares = class_weights(labels, class_weight(self.setup))
+        idle = own_intercept and loss.needs_no_weights(targets)
+        shares = class_weights(targets, class_weight(self.setup))
         shares *= 0.0 if idle else 1 / (start.subjects if coupling.averaged else len(rows))
         return Part(
             rows=rows,
-            labels=labels,
+            targets=targets,
             shares=shares,
             idle=idle,
-            loss=LOSSES[self.setup.loss],
+            loss=loss,
             penalty=penalties.in_effect(self.setup.penalty, start.task.gamma),
             coupling=coupling,
             gamma=start.task.gamma / (coupling.n_sites if coupling.averaged else 1),
@@ -88,7 +87,7 @@ class Part:
     """This site's part of one problem: Σ share · loss + gamma · R(w)."""
 
     rows: NDArray[np.intp]  # the training subjects
-    labels: NDArray[np.float64]  # theirs, ±1
+    targets: NDArray[np.float64]  # theirs
     shares: NDArray[np.float64]
     idle: bool  # its loss is zero, and so are the shares
     loss: Loss
@@ -106,20 +105,18 @@ class Part:
 
     def cost(self, decisions: np.ndarray) -> np.ndarray:
         """The loss, for each row."""
-        return self.loss.value(self.labels * decisions) @ self.shares
+        return self.loss.value(self.targets, decisions) @ self.shares
 
-    def loads(self, multipliers: np.ndarray) -> np.ndarray:
+    def duals(self, multipliers: np.ndarray) -> np.ndarray:
         """Made feasible, which they may not be just after a warm start."""
-        if self.idle:
-            return self.shares
-        return np.minimum(np.maximum(self.labels * multipliers / self.shares, 0), self.loss.cap)
+        return self.shares if self.idle else self.loss.feasible(self.targets, multipliers / self.shares)
 
-    def worth(self, loads: np.ndarray) -> np.ndarray:
+    def worth(self, duals: np.ndarray) -> np.ndarray:
         """What the loss adds to the dual objective, for each row."""
-        return self.loss.dual(loads) @ self.shares
+        return self.loss.dual(self.targets, duals) @ self.shares
 
     def best_intercepts(self, decisions: np.ndarray) -> np.ndarray:
         if self.idle:
             margin = self.loss.safe_margin(len(self.rows))
-            return self.labels[0] * (margin - (self.labels * decisions).min(axis=1))
-        return self.loss.best_intercepts(decisions, self.labels, self.shares)
+            return self.targets[0] * (margin - (self.targets * decisions).min(axis=1))
+        return self.loss.best_intercepts(self.targets, decisions, self.shares)
