@@ -148,7 +148,7 @@ def predictions(X: np.ndarray, y: np.ndarray, subjects: int, draws: int) -> None
     with tempfile.TemporaryDirectory() as folder:
         columns = tuple(f"x{j}" for j in range(X.shape[1]))
         with Path(folder, "gp.npz").open("wb") as file:
-            SavedGp(gp.posterior_, {}, columns).write(file)
+            SavedGp(gp.posterior_, columns, settings={}).write_to(file)
         for file_name, values in (("X", X), ("y", y), ("new", new)):
             np.save(Path(folder, file_name), values)
         for table, part in (("a.csv", slice(378)), ("b.csv", slice(378, None))):

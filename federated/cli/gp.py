@@ -60,7 +60,9 @@ def _fit(args: Namespace) -> None:
     with open_out(args) as file, show_progress() as progress:
         gp.fit_quietly(training.rows, training.is_case, progress)
         settings = {"inference": gp.inference}
-        SavedGp(gp.posterior_, settings, tuple(training.columns), transform=gp.transform_).write(file)
+        SavedGp(gp.posterior_, tuple(training.columns), settings=settings, transform=gp.transform_).write_to(
+            file
+        )
     say_all(fit_lines(gp))
     say(f"Wrote {args.out}. It holds the training subjects' features, so keep it as you keep those.")
 
@@ -72,11 +74,12 @@ def _predict(args: Namespace) -> None:
     from federated.analyses.gp.estimator import blas_threads
     from federated.analyses.gp.saved import SavedGp
     from federated.analyses.gp.tables import Joined, count_subjects
+    from federated.analyses.saved import classifier_in
     from federated.cli.progress import show_progress
     from federated.data.tables.cells import csv_text
     from federated.features.transform import Rows
 
-    saved = SavedGp.load(args.model) if SavedGp.is_in(args.model) or not args.model.exists() else None
+    saved = SavedGp.load(args.model) if classifier_in(args.model) == "gp" or not args.model.exists() else None
     if not (saved and saved.columns):
         raise InputError(
             f"{args.model} is not a model from `federated gp fit`, or is damaged. Give the model before the "

@@ -22,8 +22,7 @@ def run(args: Namespace) -> int:
     from federated.cli.progress import show_progress
     from federated.data.tables.cells import csv_text
     from federated.report.wording import class_line
-    from federated.study.prediction import predict_study
-    from federated.study.prediction.saved import load_models
+    from federated.study.prediction import load_models, predict_study
 
     with open_out(args) as file, show_progress() as progress:
         rows, excluded = predict_study(args.model, args.study, progress=progress)

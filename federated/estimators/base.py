@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,22 +16,26 @@ from sklearn.utils import Tags, assert_all_finite, check_array, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from federated.analyses.linear.adaptation import PULL, adapt
+from federated.analyses.linear.adaptation import PULL
 from federated.analyses.linear.kernels.decisions import decisions
+from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling
 from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
 from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.columns import Column, Columns, Parts, naming_text
 from federated.estimators.covariates import rows_of
 from federated.estimators.inputs import (
+    NEW_SITE,
     codes,
+    locate,
+    no_sites,
     signs_or_unknown,
     strengths,
     two_classes,
     weight_of_classes,
 )
-from federated.estimators.sites import NEW_SITE, locate, no_sites
 from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.features.preparation import Preparation
 from federated.features.transform import Rows
@@ -40,13 +45,12 @@ from federated.study.convergence import warn_if_unconverged
 from federated.validation.plan import Plan
 from federated.validation.site.shared_people import shared_codes
 
-AtlasSpec = str | Path | ArrayLike | None
-
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
 _FLOATS = [np.float64, np.float32]
 _ROUTED = {"sites": True, "covariates": True}
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     # With metadata routing on, these arrive without having to be asked for.
     __metadata_request__fit: ClassVar = _ROUTED
@@ -55,23 +59,28 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__decision_function: ClassVar = _ROUTED
     __metadata_request__score: ClassVar = _ROUTED
 
-    penalty: str
-    coupling: str
-    lam: Any
-    gamma: Any
-    mu: Any
-    loss: str
-    class_weight: str | dict[Any, float] | None
-    rescale: bool
-    site_column: Column | None
-    covariate_columns: Sequence[Column] | None
-    atlas: AtlasSpec
-    fit_intercept: bool
-    tol: float
-    max_iter: int | None
-    solver: str
-    engine: str
-    masked: bool
+    lam: Any = None
+    gamma: Any = None
+    mu: Any = None
+    penalty: str = "elastic_net"
+    coupling: str = "multitask"
+    loss: str = "hinge"
+    class_weight: str | dict[Any, float] | None = None
+    tangent: bool = False
+    shrinkage: float = 0.0
+    remove_covariates: bool = False
+    combat: bool = False
+    standardize: bool = False
+    rescale: bool = False
+    site_column: Column | None = None
+    covariate_columns: Sequence[Column] | None = None
+    atlas: str | Path | ArrayLike | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-3
+    max_iter: int | None = None
+    solver: str = "auto"
+    engine: str = "local"
+    masked: bool = False
 
     def decision_function(
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
@@ -140,31 +149,25 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if not hasattr(self, "mean_coef_"):
-            raise InputError('There is no mean model to adapt. Use coupling="shared" or "pooled".')
+            raise InputError(f"There is no mean model to adapt. Use coupling={WITH_A_MEAN}.")
         names, places = codes([*self.sites_.tolist(), site], "sites", len(self.sites_) + 1)
         if len(names) == len(self.sites_):
             raise InputError(f"Site {site!r} has its own weights already. Give the new site another name.")
         features, _, covariates, _ = self._parts(X, None, covariates)
         assert_all_finite(features, input_name="X")
         signs = signs_or_unknown(y, self.classes_, len(features))
-        given = self._rows(features, covariates)
-        shared = self._transforms[0].for_new_site()
-        weights, intercept = adapt(
-            shared.apply(given)[signs != 0],
-            signs[signs != 0],
-            self.mean_coef_,
-            self.mean_intercept_,
-            loss=self.loss,
-            class_weight=self._weighs_as,
-            pull=pull,
-            scales=shared.scales,
+        given, (labelled,) = self._rows(features, covariates), np.nonzero(signs)
+        transform = self._transforms[0].for_new_site()
+        mean = SiteModel(
+            "", self.mean_coef_, self.mean_intercept_, settings=self._settings, transform=transform
         )
+        own = mean.adapted(str(site), given, given.take(labelled), signs[labelled], pull)
         adapted, place = copy(self), int(places[-1])
         adapted.sites_ = names
-        adapted.coef_ = np.insert(self.coef_, place, weights, axis=0)
-        adapted.intercept_ = np.insert(self.intercept_, place, intercept)
+        adapted.coef_ = np.insert(self.coef_, place, own.weights, axis=0)
+        adapted.intercept_ = np.insert(self.intercept_, place, own.intercept)
         adapted._links = np.insert(self._links, place, self._links[-1], axis=0)
-        adapted._transforms = [*self._transforms[:place], shared.at_site(given), *self._transforms[place:]]
+        adapted._transforms = [*self._transforms[:place], own.transform, *self._transforms[place:]]
         return adapted
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -196,7 +199,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
 
     def _depends_on_site(self) -> bool:
         """Always, at several sites, but for a pooled model that treats every site's features alike."""
-        if self.coupling != "pooled":
+        if not COUPLINGS[self.coupling].one_model:
             return len(self.sites_) > 1
         first, *others = (
             transform.arrays() | {"weights": weights, "intercept": intercept}
@@ -290,11 +293,11 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         if trained.mean is not None:
             self.mean_coef_, self.mean_intercept_ = trained.mean[:-1], float(trained.mean[-1])
         final, self._links = trained.results["model"], trained.links
-        self._weighs_as = "balanced" if final["thresholds"] else final["class_weight"]
+        self._settings = {name: final[name] for name in ("loss", "class_weight", "thresholds")}
         self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
     def _strengths(self) -> dict[str, tuple[float, ...] | None]:
-        names = ("lam", "gamma", "mu") if self.coupling == "shared" else ("lam", "gamma")
+        names = COUPLINGS.get(str(self.coupling), Coupling).hyperparameters  # `Model` refuses an unknown one
         return {n: None if (given := getattr(self, n)) is None else strengths(given, n) for n in names}
 
     def _preparation(self) -> Preparation:

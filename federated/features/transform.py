@@ -248,11 +248,7 @@ class Transform:
 
     def apply(self, rows: Rows) -> np.ndarray:
         """The rows must be finite, and all of one site."""
-        if self.estimates_site and len(rows.features) < LEAST_AT_NEW_SITE:
-            raise InputError(
-                f"ComBat needs at least {LEAST_AT_NEW_SITE} subjects to harmonise a new site, and it has "
-                f"{len(rows.features)}. Give more of its scans at once; they need no diagnosis."
-            )
+        self._check_enough(rows)
         return np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.steps else rows.features
 
     def check_units(self, features: np.ndarray, names: Sequence[str]) -> None:
@@ -289,11 +285,19 @@ class Transform:
 
     def at_site(self, rows: Rows) -> "Transform":
         """With ComBat's estimates taken from these rows, so that later subjects can come one at a time."""
+        self._check_enough(rows)
         steps = list(self.steps)
         for i, step in enumerate(steps):
             if isinstance(step, Combat):
                 steps[i] = step.at_site(replace(self, steps=self.steps[:i])._features(rows))
         return replace(self, steps=tuple(steps))
+
+    def _check_enough(self, rows: Rows) -> None:
+        if self.estimates_site and len(rows.features) < LEAST_AT_NEW_SITE:
+            raise InputError(
+                f"ComBat needs at least {LEAST_AT_NEW_SITE} subjects to harmonise a new site, and it has "
+                f"{len(rows.features)}. Give more of its scans at once; they need no diagnosis."
+            )
 
     def _features(self, rows: Rows) -> np.ndarray:
         if self.coding and self.needs_covariates:

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from federated.threads import blas
 _SUBJECTS_WORTH_THREADS = 1_500  # with fewer, NumPy's and SciPy's threads only get in each other's way
 
 
+@dataclass(eq=False, repr=False)
 class GPClassifier(ClassifierMixin, BaseEstimator):
     """A probit Gaussian process with a constant, a linear and a Matérn 5/2 covariance.
 
@@ -39,34 +41,19 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
     are standardised, unless a length is given or `optimize` is off.
     """
 
-    def __init__(
-        self,
-        inference: str = "ep",
-        constant: float = 1,
-        linear: float = 1,
-        matern: float = 1,
-        length_scale: Lengths = None,
-        optimize: bool = True,
-        *,
-        length_prior: Lengths = None,
-        modalities: ArrayLike | None = None,
-        rescale: bool = True,
-        chains: int = 4,
-        draws: int = 1000,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.inference = inference
-        self.constant = constant
-        self.linear = linear
-        self.matern = matern
-        self.length_scale = length_scale
-        self.optimize = optimize
-        self.length_prior = length_prior
-        self.modalities = modalities
-        self.rescale = rescale
-        self.chains = chains
-        self.draws = draws
-        self.random_state = random_state
+    inference: str = "ep"
+    constant: float = 1
+    linear: float = 1
+    matern: float = 1
+    length_scale: Lengths = None
+    optimize: bool = True
+    _: KW_ONLY
+    length_prior: Lengths = None
+    modalities: ArrayLike | None = None
+    rescale: bool = True
+    chains: int = 4
+    draws: int = 1000
+    random_state: int | np.random.RandomState | None = 0
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:

@@ -11,14 +11,13 @@ from federated.analyses.gp.inference.geometry import Geometry
 from federated.analyses.gp.inference.model import GpModel, check_subjects
 from federated.analyses.gp.inference.posterior import Posterior
 from federated.analyses.gp.saved import SavedGp
-from federated.analyses.linear.site.weights import check_model_id
+from federated.analyses.saved import check_model_id
 from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.features.site.preparation import Preparer
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.scoring_pb2 import Predictions
 from federated.site.setup import Files, SiteSetup, classes_of
-from federated.storage import atomic_write
 from federated.validation.layout import FINAL
 from federated.validation.site.evaluation import Evaluation
 
@@ -99,10 +98,9 @@ class SiteGp:
         setup = self._setup
         files = setup.source if isinstance(setup.source, Files) else None
         if setup.folder:
-            setup.folder.mkdir(parents=True, exist_ok=True)
-            saved = SavedGp(
+            SavedGp(
                 posterior,
-                {
+                settings={
                     "inference": inference,
                     "classes": files and classes_of(files.data),
                     "threshold": self._thresholds[FINAL],
@@ -112,9 +110,7 @@ class SiteGp:
                 names_digest=self._cohort.names_digest,
                 centres=files.atlas.centres if files and files.atlas else None,
                 transform=self._preparer.transform,
-            )
-            with atomic_write(setup.folder / SavedGp.file_name(model_id)) as file:
-                saved.write(file)
+            ).write(setup.folder / SavedGp.file_name(model_id))
 
 
 def _checked(message: GpRequest.Hyperparameters, split: _Split) -> Vector:

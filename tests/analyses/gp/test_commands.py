@@ -128,7 +128,7 @@ def test_mistakes_are_explained_and_change_nothing(line, complaint, capsys):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"about": np.array(json.dumps({"format": 99}))}, "newer release"),
+        ({"about": np.array(json.dumps({"format": 99, "classifier": "gp"}))}, "newer release"),
         ({"weights": np.array([[print]])}, "damaged"),
         ({"weights": np.zeros((1, 29))}, "do not fit"),
         ({"hyperparameters": np.ones((1, 3))}, "do not fit"),

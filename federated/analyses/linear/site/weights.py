@@ -1,31 +1,25 @@
-"""A site's saved model: a NumPy archive of plain arrays and one JSON text, never a pickle."""
+"""A site's saved linear model."""
 
 import json
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
 
-from federated.errors import InputError
-from federated.features.transform import Transform
+from federated.analyses.linear.adaptation import adapt
+from federated.analyses.linear.kernels.decisions import decisions
+from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
+from federated.analyses.saved import Arrays, SavedModel
+from federated.analyses.saved import check_model_id as check_model_id
+from federated.features.transform import Rows, Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release
-from federated.storage import atomic_write
-from federated.storage.archive import open_archive
 from federated.validation.calibration import Link
 
-FORMAT = 3
-_ARRAYS = ("weights", "centres", "mean")
-_MAX_BYTES = 1 << 30  # unpacked; 1,000 regions need 4 MB
-
-
-def check_model_id(model_id: str) -> None:
-    """It becomes part of a file's name."""
-    if not re.fullmatch(r"[a-z0-9-]{1,64}", model_id):
-        raise InputError("It refuses a model id that is not lower-case letters, digits and hyphens.")
+NO_MEAN_MODEL = f"For a site that did not train, train a linear model with coupling = {WITH_A_MEAN}."
 
 
 def released_transform(release: Release) -> Transform:
@@ -35,32 +29,45 @@ def released_transform(release: Release) -> Transform:
 
 
 @dataclass(frozen=True)
-class SiteModel:
+class SiteModel(SavedModel):
     """A subject is called a case when `features @ weights + intercept` is above 0, after `transform`."""
 
-    site: str  # empty in the mean model, which is of no site
     model_id: str
     weights: NDArray[np.float64]
     intercept: float
-    settings: dict[str, Any]  # penalty, coupling, lam, gamma and so on
-    # What the features were, so that other features can be refused.
-    measure: str | None
-    names_digest: str
-    centres: NDArray[np.float64] | None
-    transform: Transform = field(default_factory=Transform)
     mean: NDArray[np.float64] | None = None  # the sites' mean weights, and then their mean intercept
     link: Link = field(default_factory=Link)  # gives the probabilities of a logistic model
     mean_link: Link = field(default_factory=Link)
 
-    @staticmethod
-    def file_name(model_id: str) -> str:
-        return f"weights-{model_id}.npz"
+    prefix, format = "weights", 3
+    max_bytes = 1 << 30  # 1,000 regions need 4 MB
 
-    def mean_model(self) -> "SiteModel | None":
-        """For sites that did not train, if the coupling gives one. It holds nothing of this site alone."""
+    @property
+    def n_features(self) -> int:
+        return len(self.weights)
+
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        intercepts, rows = np.array([self.intercept]), np.zeros(len(features), np.intp)
+        values = decisions(features, self.weights[None], intercepts, rows)
+        has_probabilities = self.settings.get("loss") == "logistic"
+        return values, scipy.special.expit(self.link.log_odds(values)) if has_probabilities else None
+
+    def why_not_at(self, site: str | None, trained: str) -> str:
+        if site is None:
+            return (
+                f"The model has different weights for sites {trained}. Name the subjects' site column as "
+                f"`site` under [data], or give one site's weights file as the model. {NO_MEAN_MODEL}"
+            )
+        return (
+            f"The model has no weights for site {site!r}, only for {trained}. Leave it out with `drop` under "
+            f"[data]. {NO_MEAN_MODEL}"
+        )
+
+    def mean_model(self) -> Self | None:
+        coupling = COUPLINGS.get(str(self.settings.get("coupling")))
         if self.mean is not None:
             weights, intercept = self.mean[:-1], float(self.mean[-1])
-        elif self.settings.get("coupling") == "pooled" or not self.site:
+        elif not self.site or (coupling and coupling.one_model):
             weights, intercept = self.weights, self.intercept
         else:
             return None
@@ -75,48 +82,54 @@ class SiteModel:
             link=self.mean_link,
         )
 
+    @property
+    def differs_from_mean(self) -> bool:
+        return self.mean is not None
+
+    def adapted(self, site: str, everyone: Rows, labelled: Rows, labels: np.ndarray, pull: float) -> Self:
+        """A mean model, moved towards a new site's `labelled` rows. ComBat learns from `everyone` there."""
+        transform, settings = self.transform.at_site(everyone), self.settings
+        weights, intercept = adapt(
+            transform.apply(labelled),
+            labels,
+            self.weights,
+            self.intercept,
+            loss=settings.get("loss", "hinge"),
+            class_weight="balanced" if settings.get("thresholds") else settings.get("class_weight"),
+            pull=pull,
+            scales=transform.scales,
+        )
+        about = {"pull": pull, "cases": int((labels > 0).sum()), "controls": int((labels < 0).sum())}
+        return replace(
+            self,
+            site=site,
+            weights=weights,
+            intercept=intercept,
+            settings=settings | {"adapted": about},
+            transform=transform,
+            mean=np.append(self.weights, self.intercept),
+        )
+
     def save(self, folder: Path) -> None:
         """With the mean model beside it, to be handed on."""
-        folder.mkdir(parents=True, exist_ok=True)
         self.write(folder / self.file_name(self.model_id))
         if mean := self.mean_model():
             mean.write(folder / f"mean-{self.model_id}.npz")
 
-    def write(self, path: Path) -> None:
-        fields = {"format": FORMAT, **vars(self)}
-        arrays = {name: array for name in _ARRAYS if (array := fields.pop(name)) is not None}
-        arrays |= fields.pop("transform").saved_arrays()
-        fields |= self.transform.names()
-        with atomic_write(path) as file:
-            np.savez_compressed(file, about=np.array(json.dumps(fields | {"arrays": list(arrays)})), **arrays)
+    def _stored(self) -> tuple[dict[str, Any], Arrays]:
+        about = {name: getattr(self, name) for name in ("model_id", "intercept", "link", "mean_link")}
+        return about, {"weights": self.weights} | ({} if self.mean is None else {"mean": self.mean})
 
-    @classmethod
-    def load(cls, path: Path) -> "SiteModel":
-        with open_archive(path, FORMAT, _MAX_BYTES, "`federated fit`") as (about, stored):
-            # A damaged name in the archive's index could otherwise hide a part without a word.
-            if about["format"] > 1 and sorted(about["arrays"]) != sorted(stored):
-                raise ValueError("some of its arrays are missing")
-            arrays = {name: array.astype(np.float64) for name, array in stored.items()}
-            weights, intercept = arrays.pop("weights"), float(about["intercept"])
-            centres, mean = arrays.pop("centres", None), arrays.pop("mean", None)
-            if weights.ndim != 1 or not np.isfinite(np.append(weights, intercept)).all():
-                raise ValueError("its weights are not a row of finite numbers")
-            if mean is not None and not (mean.shape == (weights.size + 1,) and np.isfinite(mean).all()):
-                raise ValueError("its mean model does not match its weights")
-            links = [Link(*map(float, about.get(name, ()))) for name in ("link", "mean_link")]
-            if not np.isfinite(links).all():
-                raise ValueError("its calibration is not finite")
-            return cls(
-                site=str(about["site"]),
-                model_id=str(about["model_id"]),
-                weights=weights,
-                intercept=intercept,
-                settings=dict(about["settings"]),
-                measure=about["measure"],
-                names_digest=about["names_digest"],
-                centres=centres,
-                transform=Transform.from_arrays(arrays, weights.size, about),
-                mean=mean,
-                link=links[0],
-                mean_link=links[1],
-            )
+    @staticmethod
+    def _restored(about: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+        arrays |= {name: array.astype(np.float64) for name, array in arrays.items()}
+        weights, mean, intercept = arrays.pop("weights"), arrays.pop("mean", None), float(about["intercept"])
+        if weights.ndim != 1 or not np.isfinite(intercept):
+            raise ValueError("its weights are not a row of finite numbers")
+        if mean is not None and mean.shape != (weights.size + 1,):
+            raise ValueError("its mean model does not match its weights")
+        links = {name: Link(*map(float, about.get(name, ()))) for name in ("link", "mean_link")}
+        if not np.isfinite(list(links.values())).all():
+            raise ValueError("its calibration is not finite")
+        model_id = str(about["model_id"])
+        return {"model_id": model_id, "weights": weights, "intercept": intercept, "mean": mean, **links}

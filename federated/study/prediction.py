@@ -1,0 +1,243 @@
+"""Applying and adapting a saved model. This runs where the new subjects' data are."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from federated.analyses.gp.saved import SavedGp
+from federated.analyses.linear.adaptation import PULL
+from federated.analyses.linear.objective.losses import LOSSES
+from federated.analyses.linear.site.weights import NO_MEAN_MODEL, SiteModel
+from federated.analyses.saved import SavedModel, classifier_in
+from federated.atlas import load_atlas
+from federated.data.cohort import Cohort
+from federated.data.connectomes import regions
+from federated.data.files.finding import one_file_each
+from federated.data.fingerprints import feature_fingerprints, read_trained
+from federated.data.loading import load_cohort, names, site_names
+from federated.data.readers.features import with_columns
+from federated.data.simulated import split_into_sites
+from federated.data.subjects.roster import draw_up
+from federated.data.subjects.table import read_subjects
+from federated.data.tables.cells import code
+from federated.errors import InputError
+from federated.progress import Progress, no_progress
+from federated.results import folder as results
+from federated.settings.site import read_study_or_site
+from federated.site.setup import ONLY_SITE, Files
+from federated.text import column_key
+
+_SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
+_log = logging.getLogger("federated")
+_KINDS: dict[str | None, type[SavedModel]] = {None: SiteModel, "gp": SavedGp}
+
+
+class Prediction(NamedTuple):
+    id: str
+    site: str
+    decision: float
+    prediction: str  # "case" when the decision is above 0, or "control"
+
+
+class LogisticPrediction(NamedTuple):
+    id: str
+    site: str
+    decision: float
+    prediction: str
+    probability: float  # of being a case
+
+
+class Predicted(NamedTuple):
+    rows: list[Prediction | LogisticPrediction]
+    excluded: Counter[str]  # rows of the subject table that got no prediction, by reason
+
+
+def predict_study(model: str | Path, study: str | Path, *, progress: Progress = no_progress) -> Predicted:
+    """`model` is a results folder, a results file in it, or a weights file; `study` a study or site file."""
+    models = load_models(model)
+    files = _files_for(models[0], study)
+    names, unused, _ = split_into_sites(files.data, labelled=False)
+    chosen = {name: _model_for(name, models, files) for name in names}
+    # The fingerprints lie beside the model's files. A file that was handed on has none.
+    trained = {scan for path in _model_files(model) for scan in read_trained(path)}
+    predicted, n_trained = Predicted([], Counter()), 0
+    if unused:
+        rows = draw_up(files.data, labelled=False).subjects
+        predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
+    progress("Predicting, site by site", 0, len(chosen))
+    for done, (name, saved) in enumerate(chosen.items(), 1):
+        cohort = _cohort_for(saved, files, name, labelled=False)
+        if saved.transform.estimates_site:
+            _log.warning(
+                "ComBat is estimated from these %d scans. Unless they are a typical mix of cases and "
+                "controls, it removes the diagnosis too: use `federated adapt` on such a mix first.",
+                len(cohort.ids),
+            )
+        predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site or name))
+        predicted.excluded.update(cohort.excluded)
+        n_trained += sum(not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features)
+        progress("Predicting, site by site", done, len(chosen))
+    if n_trained:
+        _log.warning(
+            "%s of these %s subjects trained the model, so their predictions say nothing of its accuracy.",
+            f"{n_trained:,}",
+            f"{len(predicted.rows):,}",
+        )
+    return predicted
+
+
+def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: float = PULL) -> SiteModel:
+    """Do what `federated adapt` does, and return the model that it writes to `out`.
+
+    `model` and `study` are as for `predict_study`. Subjects with a diagnosis are used, unless held out.
+    """
+    out = Path(out).expanduser()
+    if out.suffix != ".npz":
+        raise InputError(f"A weights file's name ends in .npz, and {out} does not. Give another name.")
+    first = load_models(model)[0]
+    mean = first.mean_model() if isinstance(first, SiteModel) else None
+    if mean is None:
+        raise InputError(f"{model} has no mean model to adapt. {NO_MEAN_MODEL}")
+    if mean.settings.get("loss", "hinge") not in tuple(LOSSES):
+        raise InputError(f"{model} has a loss that this release does not know. Upgrade federated.")
+    files = _files_for(mean, study)
+    site, *others = site_names(files.data) or [ONLY_SITE]
+    if others:
+        raise InputError(
+            f"{study} has {len(others) + 1} sites, and a model is adapted to one. Choose it under [data], "
+            f"as in keep = {{ {files.data.site!r} = {site!r} }}."
+        )
+    cohort = _cohort_for(mean, files, site, labelled=True)
+    # ComBat needs no diagnosis, so it learns the site from every scan that `predict` would read.
+    everyone = _cohort_for(mean, files, site, labelled=False) if mean.transform.estimates_site else cohort
+    _features_for(mean, everyone, site)  # which refuses other features than the model's
+    trains = np.arange(len(cohort.ids)) if cohort.held_out is None else np.flatnonzero(~cohort.held_out)
+    adapted = mean.adapted(site, everyone.rows, cohort.rows.take(trains), cohort.labels[trains], pull)
+    adapted.write(out)
+    return adapted
+
+
+def _model_for(name: str, models: list[SavedModel], files: Files) -> SavedModel:
+    if files.data.site is None and len(models) == 1:
+        return models[0]
+    if files.data.site and (own := [model for model in models if code(model.site) == code(name)]):
+        return own[0]
+    if mean := models[0].mean_model():
+        if models[0].differs_from_mean or (mean.transform.estimates_site and models[0].site):
+            who = f"Site {name!r} is" if files.data.site else "With no `site` column, the subjects are"
+            _log.warning("%s taken as new, and given the mean model.", who)
+        return mean
+    trained = ", ".join(repr(model.site) for model in models)
+    raise InputError(models[0].why_not_at(name if files.data.site else None, trained))
+
+
+def _predict(saved: SavedModel, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
+    values, chances = saved.predict(_features_for(saved, cohort, site))
+    for at, (subject, value) in enumerate(zip(cohort.ids, values.tolist(), strict=True)):
+        row = Prediction(subject, site, value, "case" if value > 0 else "control")
+        yield row if chances is None else LogisticPrediction(*row, float(chances[at]))
+
+
+def load_models(model: str | Path) -> list[SavedModel]:
+    return [_named(_KINDS[classifier_in(path)].load(path), path) for path in _model_files(model)]
+
+
+def _named(saved: SavedModel, path: Path) -> SavedModel:
+    """Format 2 does not name the covariates, but the results of the simulation that holds the file do."""
+    if saved.transform.coding or not saved.transform.needs_covariates:
+        return saved
+    with suppress(InputError, IndexError):
+        found = results.read(path.absolute().parents[2])
+        if path.stem.endswith(found["model"]["id"]) and (listed := found["cohort"].get("covariates")):
+            return replace(saved, settings=saved.settings | {"covariates": listed})
+    return saved
+
+
+def _model_files(model: str | Path) -> list[Path]:
+    path = Path(model).expanduser()
+    if path.suffix == ".npz":
+        return [path]
+    found = results.read(path)
+    out = results.output_folder(path, found)
+    file_name = _KINDS[found["model"].get("classifier")].file_name(found["model"]["id"])
+    if found.get("seed") is None:
+        raise InputError(
+            f"{path} is from real sites, whose models stay with them. Run this at a site, and give the "
+            f"{file_name} in its folder."
+        )
+    return [results.site_folder(out, site["name"]) / file_name for site in found["sites"]]
+
+
+def _files_for(saved: SavedModel, study: str | Path) -> Files:
+    """The subjects of a study or site file, if its settings give the features that the model takes."""
+    settings = read_study_or_site(study)
+    atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
+    files = Files(settings.local_data(), atlas)
+    if saved.measure not in (None, files.measure):
+        raise InputError(
+            f"The model was trained on {saved.measure}, but {study} gives {files.measure}. "
+            "Use the kind and connectivity of the study that trained it."
+        )
+    if saved.centres is not None:
+        centres = files.atlas.centres if files.atlas and files.atlas.centres is not None else np.zeros(0)
+        if centres.shape != saved.centres.shape or np.abs(centres - saved.centres).max() > _SAME_CENTRE:
+            raise InputError(
+                f"{study} does not give the atlas that the model was trained with. Give that atlas, with "
+                f"its {len(saved.centres)} regions in the same order."
+            )
+    if saved.transform.needs_covariates:
+        read_subjects(files.data, list(files.data.covariates), [])  # which refuses a table that lacks one
+        own = {column_key(name): name for name in files.data.covariates}
+        order = [column_key(name) for name in saved.settings.get("covariates", ())]
+        if sorted(order) == sorted(own):
+            data = files.data.model_copy(update={"covariates": tuple(own[key] for key in order)})
+            files = replace(files, data=data)
+    if one_file_each(files.data):
+        return files
+    if wanted := saved.transform.feature_names:
+        return replace(files, data=with_columns(files.data, wanted))
+    as_written = with_columns(files.data, ())  # format 2 has no names, and took a repeated column twice
+    is_so_wide = len(as_written.columns) == saved.n_features
+    return replace(files, data=as_written) if is_so_wide else files
+
+
+def _cohort_for(saved: SavedModel, files: Files, site: str, *, labelled: bool) -> Cohort:
+    """With the columns of tables in the model's order."""
+    cohort = load_cohort(files.data, files.atlas, site, workspace=None, labelled=labelled)
+    if not ((wanted := saved.transform.feature_names) and cohort.feature_names):
+        return cohort
+    features = cohort.features.take(names.places(wanted, cohort.feature_names), axis=1)
+    return replace(cohort, features=features, feature_names=wanted, names_digest=saved.names_digest)
+
+
+def _features_for(saved: SavedModel, cohort: Cohort, site: str) -> np.ndarray:
+    """What the model's weights multiply."""
+    if (n_features := cohort.features.shape[1]) != (width := saved.n_features):
+        raise InputError(
+            f"The model has {width:,} features, but the subjects at site {site!r} have "
+            f"{n_features:,}. Make their features as the training subjects' were made."
+        )
+    digests = cohort.names_digest, regions.digest([names.as_written(name) for name in cohort.feature_names])
+    if saved.names_digest and cohort.names_digest and saved.names_digest not in digests:
+        raise InputError(
+            f"The files at site {site!r} name or order their regions differently from those that trained the "
+            "model. Write them in the same order."
+        )
+    try:
+        if saved.measure == "features":
+            saved.transform.check_units(cohort.features, cohort.feature_names)
+        features = saved.transform.apply(cohort.rows)
+    except InputError as error:
+        raise InputError(f"At site {site!r}: {error}") from None
+    for name, count in saved.transform.unseen_categories(cohort.rows).items():
+        _log.warning(
+            "At site %r, %d subjects have a '%s' that the model does not know, which counts as missing.",
+            *(site, count, name),
+        )
+    return features
