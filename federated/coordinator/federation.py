@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -11,14 +12,13 @@ from google.protobuf.message import DecodeError
 
 from federated.coordinator.sums import MALFORMED, masked_totals, plain_totals
 from federated.errors import InputError, SiteError
-from federated.protocol.arrays import is_sound
+from federated.protocol.arrays import is_sound, unpack
 from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.engine import Engine
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.kinds import FAILURE, WITHHELD, kind_of
 from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, NewKey
-from federated.protocol.wire import read_summands, read_words
 
 Content = TypeVar("Content")
 
@@ -70,19 +70,19 @@ class Federation:
             self._masks.agreed = False
             keys = self._relay(MaskingRequest(new_key=NewKey()), "key")
             signatures = self._relay(MaskingRequest(keys=keys), "signature")
-            self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed")
+            self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed", bool)
             self._masks.agreed = True
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
         request.masked, request.sits_out = self.masked, self.sits_out
         if not self.masked:
-            return plain_totals(self._read(request, read_summands))
+            return plain_totals(self._ask(request, "summands", _summands))
         if not self._masks.agreed:
             self.begin()
         self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
         request.guess.of_array[:] = self._masks.guess
-        sent = {name: reply.masking.exact for name, reply in self._ask(request, "exact").items()}
+        sent = self._ask(request, "exact", attrgetter("masking.exact"))
         totals, exponents = masked_totals(sent, self._masks.guess, partial(self._words, request))
         self._masks.guess = exponents if len(exponents) <= _MOST_GUESSES else []
         self._masks.agreed = True
@@ -90,34 +90,28 @@ class Federation:
 
     def releases(self, request: Request) -> dict[str, Release]:
         """What each site is willing to say about itself alone, by name."""
-        releases = {name: reply.release for name, reply in self._ask(request, "release").items()}
+        releases = self._ask(request, "release", attrgetter("release"))
         asked = request.WhichOneof("kind") or ""
         if wrong := [name for name, release in releases.items() if not _answers(release, asked)]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return releases
 
     def _relay(self, request: MaskingRequest, expected: str) -> FromEach:
-        replies = self._ask(Request(masking=request), expected)
-        sent = {name: getattr(reply.masking, expected) for name, reply in replies.items()}
+        sent = self._ask(Request(masking=request), expected, attrgetter(f"masking.{expected}"))
         if wrong := [name for name, value in sent.items() if len(value) > _LONGEST_KEY]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return FromEach(sites=sent)
 
-    def _words(self, asked: Request, exponents: list[int]) -> dict[str, memoryview]:
+    def _words(self, asked: Request, exponents: list[int]) -> dict[str, bytes]:
         request = Request(masking=MaskingRequest(exponents=Exponents(of_array=exponents)))
-        return self._read(request, read_words, part_of=asked)
+        return self._ask(request, "words", attrgetter("masking.words"), part_of=asked)
 
-    def _ask(self, request: Request, expected: str) -> dict[str, Reply]:
-        def parse(answer: bytes) -> Reply:
-            reply = Reply.FromString(answer)
-            if expected not in (reply.WhichOneof("kind"), reply.masking.WhichOneof("kind")):
-                raise ValueError("Another kind of reply.")
-            return reply
-
-        return self._read(request, parse)
-
-    def _read(
-        self, request: Request, read: Callable[[bytes], Content], part_of: Request | None = None
+    def _ask(
+        self,
+        request: Request,
+        expected: str,
+        read: Callable[[Reply], Content],
+        part_of: Request | None = None,
     ) -> dict[str, Content]:
         message = request.SerializeToString()
         answers = self._engine.exchange(message)
@@ -127,8 +121,11 @@ class Federation:
         contents, failures, kind = {}, {}, kind_of(part_of or request)
         for name, answer in zip(self.names, answers, strict=True):
             try:
-                contents[name] = read(answer)
-                key = f"{kind} {WITHHELD}" if _is_withheld(contents[name]) else kind
+                reply = Reply.FromString(answer)
+                if expected not in (reply.WhichOneof("kind"), reply.masking.WhichOneof("kind")):
+                    raise ValueError("Another kind of reply.")
+                contents[name] = read(reply)
+                key = f"{kind} {WITHHELD}" if reply.release.HasField("withheld") else kind
             except (DecodeError, ValueError):
                 failures[name], key = _failure(answer), f"{kind} {FAILURE}"
             messages, size = self.sent[name].get(key, (0, 0))
@@ -141,8 +138,8 @@ class Federation:
         return contents
 
 
-def _is_withheld(content: object) -> bool:
-    return isinstance(content, Reply) and content.release.HasField("withheld")
+def _summands(reply: Reply) -> list[np.ndarray]:
+    return [unpack(array) for array in reply.summands.arrays]
 
 
 def _failure(answer: bytes) -> Failure:

@@ -13,8 +13,6 @@ from federated.protocol.arrays import dtype_of
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import Exact
 
-Data = bytes | memoryview
-
 MALFORMED = "Its reply is malformed. Install the same release of federated everywhere."
 _NOT_FINITE = "One of its numbers is not finite. Look for a missing-value code in the data, or rescale them."
 _OVERFLOW = "The sum overflows. Look for a missing-value code in the data, or rescale them."
@@ -40,7 +38,7 @@ def plain_totals(sent: Mapping[str, Sequence[np.ndarray]]) -> list[np.ndarray]:
 def masked_totals(
     sent: Mapping[str, Exact],
     guess: list[int],
-    ask_for_words: Callable[[list[int]], Mapping[str, Data]],
+    ask_for_words: Callable[[list[int]], Mapping[str, bytes]],
 ) -> tuple[list[np.ndarray], list[int]]:
     """With the large arrays' exponents. `ask_for_words(exponents)` is called unless those were guessed.
 
@@ -73,7 +71,7 @@ def masked_totals(
     return [totals[i] for i in range(len(forms))], needed
 
 
-def _add_words(words: Words, sent: Mapping[str, Data]) -> list[np.ndarray] | None:
+def _add_words(words: Words, sent: Mapping[str, bytes]) -> list[np.ndarray] | None:
     """None if the zero that comes first is lost."""
     terms = (words.runs(_of_length(data, words.length, name)) for name, data in sent.items())
     totals = [run.copy() for run in next(terms)]
@@ -83,7 +81,7 @@ def _add_words(words: Words, sent: Mapping[str, Data]) -> list[np.ndarray] | Non
     return None if totals[0][0] else totals
 
 
-def _of_length(data: Data, length: int, name: str) -> Data:
+def _of_length(data: bytes, length: int, name: str) -> bytes:
     if len(data) != length:
         raise SiteError({name: MALFORMED})
     return data

@@ -48,10 +48,7 @@ def dtype_of(message: Array) -> np.dtype:
 
 def unpack(message: Array) -> np.ndarray:
     """The array is read-only."""
-    return view(message.data, dtype_of(message), tuple(message.shape))
-
-
-def view(data: bytes | memoryview, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    data, dtype, shape = message.data, dtype_of(message), tuple(message.shape)
     if len(shape) > _MOST_AXES or len(data) != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"Malformed array: type {dtype}, shape {shape[:9]} and {len(data)} bytes.")
     return np.frombuffer(data, dtype).reshape(shape)

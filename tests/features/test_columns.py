@@ -14,8 +14,8 @@ from federated.estimators.covariates import rows_of
 from federated.features.coordinator.preparation import prepare, settle
 from federated.features.covariates import digest, exposed
 from federated.features.preparation import Preparation
-from federated.protocol.envelope_pb2 import Request
-from federated.protocol.wire import read_summands
+from federated.protocol.arrays import unpack
+from federated.protocol.envelope_pb2 import Reply, Request
 from federated.site.privacy.policy import Approved, Policy
 from federated.validation.coordinator.selection import draw_folds
 from federated.validation.plan import Plan
@@ -119,7 +119,9 @@ def test_a_rare_category_leaves_no_trace_in_any_message():
         assert b"Trio" not in wire and b"trio" not in wire
         asked = [(Request.FromString(request), replies[0]) for request, replies in engine.traffic]
         sums = [reply for request, reply in asked if request.WhichOneof("kind") in ("columns", "preparation")]
-        return np.concatenate([array.ravel() for reply in sums for array in read_summands(reply)])
+        return np.concatenate(
+            [unpack(a).ravel() for reply in sums for a in Reply.FromString(reply).summands.arrays]
+        )
 
     for rare in ("Secret", "Prisma"):  # rare everywhere, or only here
         np.testing.assert_allclose(traffic(rare, 100), traffic(None, 0), atol=1e-9)

@@ -39,9 +39,9 @@ class Audit:
         self._path, self._study = path, study.hex()
         self._summed = ""  # the kind of the last request that a masked sum answered
 
-    def send(self, request: str, reply: Reply | bytes) -> bytes:
+    def send(self, request: str, reply: Reply) -> bytes:
         """The bytes that may leave: the reply once it is on record, or else only the news that it is not."""
-        message = reply if isinstance(reply, bytes) else reply.SerializeToString()
+        message = reply.SerializeToString()
         if self._path is None:
             return message
         sent = _kind_of(reply)
@@ -58,9 +58,9 @@ class Audit:
         return message
 
 
-def _kind_of(reply: Reply | bytes) -> str:
-    if isinstance(reply, bytes):  # only summands come serialised; the first byte says in which field
-        return MASKED_SUM if reply[0] >> 3 == Reply.MASKING_FIELD_NUMBER else PLAIN_SUM
+def _kind_of(reply: Reply) -> str:
+    if reply.masking.WhichOneof("kind") in ("exact", "words"):
+        return MASKED_SUM
     if reply.release.HasField("withheld"):
         return WITHHELD
     kinds = {"summands": PLAIN_SUM, "masking": KEYS, "release": RELEASE}

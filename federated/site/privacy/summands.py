@@ -8,11 +8,10 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.protocol import fixed_point
-from federated.protocol.arrays import describe
+from federated.protocol.arrays import describe, pack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words
-from federated.protocol.masking_pb2 import Exact, MaskingReply, MaskingRequest
-from federated.protocol.wire import field, write_summands, write_words
+from federated.protocol.masking_pb2 import MaskingReply, MaskingRequest
 from federated.site.privacy.agreement import Agreement
 from federated.site.privacy.identity import Identity
 from federated.site.privacy.masks import Mask, Masks
@@ -44,7 +43,7 @@ class Summands:
         if self._masks:
             self._masks.hear(message)
 
-    def handle(self, request: MaskingRequest) -> Reply | bytes:
+    def handle(self, request: MaskingRequest) -> Reply:
         agreement, self._agreement = self._agreement, None  # a step that is refused ends the attempt
         match request.WhichOneof("kind"):
             case "new_key":
@@ -60,16 +59,18 @@ class Summands:
                 return self._words(self._masks, request.exponents.of_array)
         raise InputError(_OUT_OF_ORDER)
 
-    def reply(self, arrays: Iterable[np.ndarray]) -> bytes:
-        """A serialised `Reply`."""
+    def reply(self, arrays: Iterable[np.ndarray]) -> Reply:
         arrays = [np.zeros_like(values) if self._sits_out else values for values in arrays]
         if self._masked and self._masks:
             return self._exact(self._masks, arrays)
         if self._masked or self._identity:
             raise InputError("It sends no sum before masks have been agreed. Run the study again.")
-        return write_summands(arrays)
+        reply = Reply(summands={})
+        for values in arrays:
+            pack(values, reply.summands.arrays.add())
+        return reply
 
-    def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> bytes:
+    def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> Reply:
         reply, numbers, large = Reply(), list[float](), []
         forms = [Form(values.dtype, values.shape) for values in arrays]
         for values, form in zip(arrays, forms, strict=True):
@@ -85,27 +86,27 @@ class Summands:
         reply.masking.exact.number = mask.hide_number(number, fixed_point.slots_length(forms))
         self._large = large
         if not large or len(large) != len(self._guess):
-            return reply.SerializeToString()
+            return reply
         if _all(fixed_point.suits, large, self._guess):
-            words: bytes | memoryview = _hidden_words(large, self._guess, mask)
+            reply.masking.exact.words = _hidden_words(large, self._guess, mask)
         else:  # sending nothing, or zeros, would single the site out or give the sum of the others
-            words = secrets.token_bytes(Words([array.form for array in large]).length)
-        # Protobuf reads joined messages as one.
-        exact = field(MaskingReply.EXACT_FIELD_NUMBER, field(Exact.WORDS_FIELD_NUMBER, [words]))
-        return b"".join([reply.SerializeToString(), *field(Reply.MASKING_FIELD_NUMBER, exact)])
+            reply.masking.exact.words = secrets.token_bytes(Words([array.form for array in large]).length)
+        return reply
 
-    def _words(self, masks: Masks, exponents: Sequence[int]) -> bytes:
+    def _words(self, masks: Masks, exponents: Sequence[int]) -> Reply:
         large, self._large = self._large, []  # many roundings of one sum would tell more than the sum
         if len(exponents) != len(large) or not _all(fixed_point.fits, large, exponents):
             raise InputError("It refuses a scale at which its numbers would overflow. Run the study again.")
-        return write_words(_hidden_words(large, exponents, masks.next()))
+        reply = Reply()
+        reply.masking.words = _hidden_words(large, exponents, masks.next())
+        return reply
 
 
 def _all(test: Callable[[float, int, Form], bool], large: list[_Large], exponents: Sequence[int]) -> bool:
     return all(test(a.magnitude, exponent, a.form) for a, exponent in zip(large, exponents, strict=True))
 
 
-def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> memoryview:
+def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> bytes:
     words = Words([array.form for array in large])
     buffer = np.empty(words.length, np.uint8).data
     runs = words.runs(buffer)
@@ -113,4 +114,4 @@ def _hidden_words(large: list[_Large], exponents: Sequence[int], mask: Mask) -> 
     for array, exponent, part in zip(large, exponents, words.arrays(runs), strict=True):
         fixed_point.to_words(array.values, exponent, part)
     mask.hide_words(runs)
-    return buffer
+    return buffer.tobytes()
