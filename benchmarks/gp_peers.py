@@ -14,9 +14,8 @@ from benchmarks.setting import SEED
 from federated.analyses.gp.inference.covariance import JITTER
 from federated.analyses.gp.inference.geometry import Pairs
 from federated.analyses.gp.inference.model import GpModel
-from federated.analyses.gp.inference.optimise import optimise
 from federated.analyses.gp.inference.posterior import Posterior
-from federated.analyses.gp.inference.prior import Prior
+from federated.analyses.gp.inference.prior import Prior, optimise
 
 BLOCK = 100  # GPy's distances take rows × subjects × features of memory, so it gets few rows at a time
 

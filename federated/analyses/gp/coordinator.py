@@ -9,8 +9,7 @@ import numpy as np
 from federated.analyses.gp.inference.covariance import hyperparameter_names
 from federated.analyses.gp.inference.gaussian import Vector
 from federated.analyses.gp.inference.model import GpModel
-from federated.analyses.gp.inference.optimise import Optimum, optimise
-from federated.analyses.gp.inference.prior import Prior
+from federated.analyses.gp.inference.prior import Optimum, Prior, optimise
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal

@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from federated.analyses.gp.diagnosis import Diagnostics, chain_problems, summarise
 from federated.analyses.gp.inference.covariance import hyperparameter_names
+from federated.analyses.gp.inference.diagnostics import Diagnostics, chain_problems, summarise
 from federated.analyses.gp.inference.fitting import Sampling, fit
 from federated.analyses.gp.inference.geometry import Geometry
 from federated.analyses.gp.inference.model import PAPER, GpModel, Lengths

@@ -12,9 +12,8 @@ from federated.analyses.gp.inference.evidence import Evidence
 from federated.analyses.gp.inference.gaussian import Gaussian, Vector
 from federated.analyses.gp.inference.geometry import Geometry, Pairs
 from federated.analyses.gp.inference.model import GpModel, check_subjects
-from federated.analyses.gp.inference.optimise import Optimum, optimise
 from federated.analyses.gp.inference.posterior import Posterior
-from federated.analyses.gp.inference.prior import Prior
+from federated.analyses.gp.inference.prior import Optimum, Prior, optimise
 from federated.errors import InputError
 
 MAX_CHAINS = 16

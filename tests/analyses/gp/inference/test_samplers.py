@@ -6,14 +6,12 @@ from scipy.stats import multivariate_normal, t
 from sklearn.exceptions import ConvergenceWarning
 
 from federated import GPClassifier, leave_one_out
-from federated.analyses.gp.diagnosis import chain_problems, summarise
-from federated.analyses.gp.inference import elliptical, surrogate
-from federated.analyses.gp.inference.chains import Chains
+from federated.analyses.gp.inference import slices
+from federated.analyses.gp.inference.chains import Chains, joint_steps, single_steps, update_latent
 from federated.analyses.gp.inference.covariance import jittered_covariance
-from federated.analyses.gp.inference.diagnostics import effective_size, r_hat
+from federated.analyses.gp.inference.diagnostics import chain_problems, effective_size, r_hat, summarise
 from federated.analyses.gp.inference.prior import Prior
-from federated.analyses.gp.inference.quantiles import move_at_fixed_quantiles
-from federated.analyses.gp.inference.surrogate import move_with_surrogate_data
+from federated.analyses.gp.inference.slices import move_at_fixed_quantiles, move_with_surrogate_data
 from tests.analyses.gp.inference.plain import kernel_matrix, pairs_of, problem
 
 ROWS = np.random.default_rng(0).normal(size=(16, 2))
@@ -47,13 +45,11 @@ def labels_given(latent, rng):
 
 
 def joint(latent, matrix, labels, rng):
-    elliptical.joint_steps(
-        latent, rng.standard_normal((3, len(latent))) @ np.linalg.cholesky(matrix).T, labels, rng
-    )
+    joint_steps(latent, rng.standard_normal((3, len(latent))) @ np.linalg.cholesky(matrix).T, labels, rng)
 
 
 def single(latent, matrix, labels, rng):
-    elliptical.single_steps(latent, np.linalg.inv(matrix), labels, 2, rng)
+    single_steps(latent, np.linalg.inv(matrix), labels, 2, rng)
 
 
 @pytest.mark.parametrize("step", [joint, single])
@@ -123,7 +119,7 @@ def test_the_surrogate_datas_target_is_the_plain_formula(monkeypatch):
     here, there = np.log([[0.5, 0.2, 3.0, 1.0], [0.1, 2.0, 0.4, 3.0]])
     latent = np.linalg.cholesky(matrices(here)) @ rng.standard_normal(len(ROWS))
     labels = labels_given(latent, rng)
-    monkeypatch.setattr(surrogate, "sweep", lambda logs, likelihood, *_: likelihood)
+    monkeypatch.setattr(slices, "sweep", lambda logs, likelihood, *_: likelihood)
     likelihood = move_with_surrogate_data(
         here, latent, pairs_of(ROWS), labels, prior, np.random.default_rng(5)
     )
@@ -166,9 +162,7 @@ def test_moves_of_the_hyperparameters_match_quadrature(move):
     pairs, prior = pairs_of(rows), Prior(np.array([0.0, 0, 1, 1]), 1, np.ones(1))
     logs, latent, draws = np.zeros(2), labels.copy(), []
     for _ in range(2_000):
-        latent = elliptical.update_latent(
-            latent, jittered_covariance(pairs, prior.hyperparameters(logs)), labels, rng
-        )
+        latent = update_latent(latent, jittered_covariance(pairs, prior.hyperparameters(logs)), labels, rng)
         logs, latent = move(logs, latent, pairs, labels, prior, rng)
         draws.append(logs)
     draws = np.transpose(draws)
