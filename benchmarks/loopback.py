@@ -26,9 +26,9 @@ from federated.engines.cores import threads_per_site
 from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
 from federated.protocol.arrays import unpack
-from federated.protocol.envelope_pb2 import Request
 from federated.simulation import simulate
 from federated.site.privacy.identity import Identity
+from federated.site.privacy.operation import Operation
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
@@ -42,8 +42,13 @@ HELLO = Hello(study=bytes(32), atlas=b"", version="")
 class IdleSite(Site):
     """Does all that a site does with a message, but no mathematics: it adds the array that it is sent."""
 
-    def _terms(self, request: Request) -> list[np.ndarray]:
-        return [unpack(request.open.screening)]
+    def _operation(self, kind: str) -> Operation:
+        operation = super()._operation(kind)
+        return (
+            replace(operation, answer=lambda _, given: [unpack(given.screening)])
+            if kind == "open"
+            else operation
+        )
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import psutil
 
 from benchmarks.loopback import IdleSite, consortium, site_setups
 from benchmarks.setting import Data, Setting, header, row, timed
+from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
 from federated.analyses.linear.objective.couplings import PAPER_GRID
 from federated.analyses.linear.objective.model import Model
@@ -19,7 +20,7 @@ from federated.engines.simulated import simulated_federation
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Request
-from federated.site.privacy.policy import Approved, Policy
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.study.convergence import convergence_problems
 from federated.validation.plan import Plan
@@ -65,7 +66,7 @@ def _round(sites: int, repeats: int) -> None:
 def _searches(data: Data, grid: tuple[float, ...], with_delay: bool = False) -> None:
     model = Model(data.X.shape[1], "graphnet", "multitask", centres=data.centres)
     plan = Plan(lam=grid, gamma=grid)
-    setups = site_setups(data.X, data.y, data.sites, Policy(approved=Approved(model, plan)))
+    setups = site_setups(data.X, data.y, data.sites, Policy(approved=Linear(model, plan)))
     ways = {
         "in-process, not masked": partial(simulated_federation, setups, "local"),
         "gRPC, masked": partial(consortium, setups),

@@ -56,8 +56,9 @@ class Adder(Site):
 
     arrays = ()
 
-    def _reply(self, request):
-        return self._summands.reply(self.arrays) if request.HasField("search") else super()._reply(request)
+    def _operation(self, kind):
+        operation = super()._operation(kind)
+        return replace(operation, answer=lambda *_: list(self.arrays)) if kind == "search" else operation
 
 
 class Adders(Tapped):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from federated.analyses import title_of
 from federated.consortium.fingerprints import spoken
 from federated.site.privacy.audit import Row, Summary
-from federated.site.privacy.policy import title_of
 
 _COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
 

@@ -31,9 +31,11 @@ def add_engine_argument(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    is_simulated = fit_and_summarise(args.study, args.out, args.engine)["seed"] is not None
-    models = ", and each site's model beside it." if is_simulated else ". Each site keeps its own model."
-    say(f"Wrote {args.out / 'results.json'}{models}")
+    results = fit_and_summarise(args.study, args.out, args.engine)
+    models = (
+        ". Each site keeps its own model" if results["seed"] is None else ", and each site's model beside it"
+    )
+    say(f"Wrote {args.out / 'results.json'}{models * ('analysis' not in results)}.")
     point_to_reports(args.out)
     return 0
 

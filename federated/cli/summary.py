@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from federated.analyses import analysis_of
 from federated.cli.gp_summary import hyperparameter_lines
 from federated.report import notes, tables, verdict
 from federated.report.wording import (
@@ -31,6 +32,12 @@ def print_summary(whole: Results) -> None:
     results = shareable(whole)
     console = Console(markup=False, emoji=False, highlight=False)
     console.print()
+    if "analysis" in results:
+        analysis = analysis_of(results)
+        result = analysis.result_in(results)
+        for text in (analysis.title, *(() if result is None else analysis.summary(result))):
+            console.print(printable(text))
+        return
     for line in (*_study(results), "", *_headline(results)):
         console.print(printable(line) if isinstance(line, str) else line)
     for part in scored_parts(results):

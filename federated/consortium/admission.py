@@ -18,6 +18,7 @@ from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
 from federated.site.privacy.identity import Identity
+from federated.site.privacy.operation import Output
 from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
 
@@ -67,8 +68,8 @@ class GuardedPolicy(Policy):
 
     guard: Guard = field(kw_only=True)
 
-    def check(self, request: Request, roster: Collection[str] | None = None) -> None:
-        super().check(request, roster)
+    def check(self, request: Request, output: Output, roster: Collection[str] | None = None) -> None:
+        super().check(request, output, roster)
         self.guard.check(request)
 
 
@@ -95,15 +96,16 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         )
     with kept_at_site(_OWN_FAULT):
         proposal = Proposal(read_settings(approval.study_file, StudySettings), atlas, roster)
+        study_hash = proposal.hash()
         # Consent that is given for a later study must not widen this one.
         privacy = member.settings.privacy.and_also(approval.record().privacy)
         setup = setup_from_settings(member.settings.model_copy(update={"privacy": privacy}))
         key = member.key(roster)
         guard = Guard(approval, Files(member.settings.data, atlas), member.name)
-    if proposal.hash() != hello.study:
+    if study_hash != hello.study:
         raise InputError(
-            f"The site's roster (version {roster.version}) or its copy of the study has changed since it "
-            "approved this study. Both sides need the same roster, and then a new approval."
+            f"The site's roster (version {roster.version}), its copy of the study or the analysis's package "
+            "has changed since it approved this study. Both sides need the same, and then a new approval."
         )
     roster.check_size()
     return replace(

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from federated.analyses.analysis import Analysis
 from federated.atlas import Atlas
 from federated.consortium.fingerprints import atlas_digest, digest
 from federated.consortium.roster import Roster
 from federated.settings.study import StudySettings
-from federated.site.privacy.policy import Approved, Policy
-from federated.study.planning import model_and_plan, plan_comparison
+from federated.site.privacy.policy import Policy
+from federated.study.planning import plan_comparison, plan_study
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,15 @@ class Proposal:
             "study", [self.study.terms(), atlas_digest(self.atlas).hex(), self.roster.digest().hex()]
         )
 
-    def work(self) -> Approved:
+    def work(self) -> Analysis:
         """Refuses settings that make no sense."""
-        return Approved(*model_and_plan(self.study, self.atlas))
+        return plan_study(self.study, self.atlas)
 
-    def compared(self) -> dict[str, Approved]:
+    def compared(self) -> dict[str, Analysis]:
         """The models under [compare] that the settings allow. Without that table, none is proposed."""
         names = [] if self.study.compare is None else self.study.compared()
         planned, _ = plan_comparison(self.study, self.atlas, names)
-        return {name: Approved(model, plan) for name, (_, model, plan) in planned.items()}
+        return {name: each.analysis for name, each in planned.items()}
 
     def bind(self, policy: Policy) -> Policy:
         """A site's policy, held to this study. Refuses a [model] that it does not allow."""

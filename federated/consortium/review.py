@@ -52,7 +52,7 @@ class Review:
             f"  {self._cohort.training:,} subjects for training and {self._cohort.held_out:,} held out"
             f"{', before within_sd is applied' * bool(self._data.within_sd)}."
         )
-        if self._data.covariates:
+        if self._data.covariates and hasattr(self._policy.approved, "baseline"):
             yield f"  A baseline model is also fitted, to {', '.join(self._data.covariates)} alone."
         yield "  Any change to their rows, their scans or [data] stops the study."
         if not any(self._approvals):

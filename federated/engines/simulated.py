@@ -2,12 +2,11 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from federated.analyses.linear.objective.model import Model
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.engines.ray import RayEngine
@@ -25,17 +24,6 @@ ENGINES: dict[str, Callable[[Sequence[SiteSetup]], AbstractContextManager[Engine
 def simulated_secret(seed: int, site: str) -> bytes:
     """Makes a simulation repeatable. A real site's secret must not follow from anything public."""
     return hashlib.sha256(f"{seed}/{site}".encode(errors="backslashreplace")).digest()
-
-
-def check_groups(model: Model, members: Iterable[tuple[Hashable, Hashable]]) -> None:
-    """`members` is each subject's group and site. Only in simulation can anyone see them all."""
-    distinct = set(members)
-    if model.has_mean and len(distinct) > len({group for group, _ in distinct}):
-        raise InputError(
-            "A group has subjects at more than one site. Each site draws its own folds, so a "
-            f"{model.coupling} model would be tested on groups that it trained on. Keep each group at one "
-            "site; or, if the sites merely reuse codes, put the site's name in each code."
-        )
 
 
 @contextmanager

@@ -22,7 +22,6 @@ from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
-from federated.engines.simulated import check_groups
 from federated.errors import InputError, SiteError
 from federated.estimators.columns import Column, Columns, Parts, naming_text
 from federated.estimators.covariates import rows_of
@@ -255,7 +254,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
         group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
         if group_of is not None:
-            check_groups(model, zip(group_of.tolist(), site_of.tolist(), strict=True))
+            model.check_groups(zip(group_of.tolist(), site_of.tolist(), strict=True))
         given = rows_of(features, covariates)
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
         if preparation or preparation.rescale or plan.folds:

@@ -18,7 +18,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "schema", "census", "site_scores", "weights", "masking", "masked", "sits_out", "guess")
+    __slots__ = ("solver", "screening", "open", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "schema", "census", "site_scores", "weights", "masking", "call", "masked", "sits_out", "guess")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +44,7 @@ class Request(_message.Message):
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     MASKING_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
     MASKED_FIELD_NUMBER: _ClassVar[int]
     SITS_OUT_FIELD_NUMBER: _ClassVar[int]
     GUESS_FIELD_NUMBER: _ClassVar[int]
@@ -72,10 +73,26 @@ class Request(_message.Message):
     site_scores: _scoring_pb2.TallyRequest
     weights: _weights_pb2.WeightsRequest
     masking: _masking_pb2.MaskingRequest
+    call: Call
     masked: bool
     sits_out: str
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+
+class Call(_message.Message):
+    __slots__ = ("operation", "arrays")
+    class ArraysEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _array_pb2.Array
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    operation: str
+    arrays: _containers.MessageMap[str, _array_pb2.Array]
+    def __init__(self, operation: _Optional[str] = ..., arrays: _Optional[_Mapping[str, _array_pb2.Array]] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("summands", "release", "failure", "masking")

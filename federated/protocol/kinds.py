@@ -1,12 +1,30 @@
-"""The words in which the coordinator and a site's audit log both count messages."""
+"""Which operation a request is for, and the words in which messages are counted."""
 
-from federated.protocol.envelope_pb2 import Request
+from typing import Any
+
+import numpy as np
+
+from federated.protocol.arrays import pack, unpack
+from federated.protocol.envelope_pb2 import Call, Request
 
 READY = "ready"
 MASKED_SUM, PLAIN_SUM, KEYS = "masked sum", "plain sum", "keys"
 RELEASE, WITHHELD, FAILURE = "release", "withheld", "failure"
 
 
+def call(operation: str, **arrays: np.ndarray) -> Request:
+    """A request for an operation from outside the package, which has no message of its own."""
+    return Request(call=Call(operation=operation, arrays={name: pack(a) for name, a in arrays.items()}))
+
+
 def kind_of(request: Request) -> str:
     """The start of a preparation is answered with no number, and is no sum for learnt features."""
+    if request.HasField("call") and "." in request.call.operation:
+        return request.call.operation[:100]
     return READY if request.preparation.HasField("begin") else request.WhichOneof("kind") or ""
+
+
+def argument_of(request: Request) -> Any:
+    if request.HasField("call"):
+        return {name: unpack(array) for name, array in request.call.arrays.items()}
+    return getattr(request, request.WhichOneof("kind") or "")

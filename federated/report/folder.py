@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from federated.analyses import analysis_of
 from federated.errors import InputError
 from federated.report import exports
 from federated.report.support import Support
@@ -121,14 +122,15 @@ def _pages(stored: Results) -> Iterator[tuple[Results, bytes, "Gallery"]]:
     """The shareable page and then, if the results are restricted, theirs. Each comes with its content."""
     # These bring matplotlib, which a study should neither wait for nor fail by.
     from federated.report.page.comparison import comparison_page
-    from federated.report.page.fit import fit_page
+    from federated.report.page.fit import analysis_page, fit_page
     from federated.report.page.gallery import Gallery
 
     draw, shared, gallery = comparison_page if "models" in stored else fit_page, shareable(stored), Gallery()
+    draw = analysis_page if "analysis" in stored else draw
     yield shared, draw(shared, gallery), gallery
     if is_restricted(stored):
         # Where sharing has changed no score, only the figures of the features are new.
-        is_same = all(not model["rounded"] for model in models_of(shared))
+        is_same = all(not model.get("rounded", True) for model in models_of(shared))
         gallery = Gallery(
             {name: gallery.figures[name] for name in _OF_SCORES if is_same and name in gallery.figures}
         )
@@ -139,6 +141,11 @@ def _exports(stored: Results, gallery: "Gallery") -> Iterator[tuple[str, bytes]]
     from federated.report.page.comparison import featured
 
     yield from gallery.files()
+    if "analysis" in stored:
+        analysis = analysis_of(stored)
+        if (result := analysis.result_in(stored)) is not None:
+            yield from analysis.exports(result)
+        return
     shown = featured(stored) if "models" in stored else stored
     if by_network := shown["model"].get("by_network"):
         yield "networks.csv", exports.network_table(by_network)

@@ -44,6 +44,9 @@ def shareable(results: Results) -> Results:
     """Of a fit or of a comparison. It holds nothing about one feature, and no small count of a class."""
     if not is_restricted(results):
         return results
+    if "analysis" in results:  # which has said what it can share
+        whole = {key: value for key, value in results.items() if key != "unused_sites"}
+        return whole | {"result": results["shareable_result"], "shareable_result": None, "restricted": False}
     if "models" in results:
         shared = each_model(results, shareable)
     else:
@@ -93,7 +96,7 @@ def without_small_counts(results: Results) -> Results:
     More sites are withheld, until all of them together are safe to tell; and totals that include any of
     them are rounded, with every score from which a total could be worked out again.
     """
-    if "rounded" in results:
+    if "rounded" in results or "analysis" in results:
         return results
     least, sites = min_count(results), results["sites"]
     withheld = {"cohort": _to_withhold(results, "cohort", least, ())}

@@ -1,10 +1,12 @@
 """The study file as a whole. docs/study-file.md describes every setting."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from inspect import signature
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
+from federated.analyses import package_of
 from federated.analyses.linear import recommended
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
@@ -17,10 +19,12 @@ from federated.settings.section import Number, OneOrMore, Section, Whole
 from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
+_OF_MODELS = ("features", "model", "gp", "validation", "compare")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
 
+Kind = TypeVar("Kind")
 Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
 
@@ -53,6 +57,14 @@ class ValidationSettings(Section):
     leave_site_out: bool = False
 
 
+class AnalysisSettings(Section):
+    """An analysis that is not a classifier. Its other settings are that analysis's to check."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+
 class PrivacySettings(Section):
     min_count: Annotated[Whole, Field(ge=1)] = 5
     site_figures: bool = True
@@ -73,6 +85,7 @@ class StudySettings(WholeFile):
     gp: GpSettings | None = None
     validation: ValidationSettings = ValidationSettings()
     compare: CompareSettings | None = None
+    analysis: AnalysisSettings | None = None
     privacy: PrivacySettings = PrivacySettings()
 
     def local_data(self) -> DataSettings:
@@ -81,9 +94,28 @@ class StudySettings(WholeFile):
             raise InputError("This study has no [data], since its sites keep their own. Give a site's file.")
         return self.data
 
+    @property
+    def analysis_name(self) -> str:
+        return self.analysis.name if self.analysis else self.model.classifier
+
+    def analysis_as(self, kind: type[Kind]) -> Kind:
+        """The settings under [analysis], as the fields of a dataclass or a `Section`."""
+        given = (self.analysis and self.analysis.model_extra) or {}
+        known = signature(kind).parameters
+        if unknown := [key for key in given if key not in known]:
+            listing = ", ".join(["name", *known])
+            raise InputError(f"'{unknown[0]}' is not a setting under [analysis]. It takes: {listing}.")
+        try:
+            return TypeAdapter(kind).validate_python(given) if known else kind()
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise InputError(f"Under [analysis], {'; '.join(problems)}.") from None
+
     def terms(self) -> dict[str, Any]:
         """All that decides what is computed, but for the atlas and the data. It can be written as JSON."""
         terms = self.model_dump(mode="json", exclude=_NOT_TERMS)
+        if analysis := terms.pop("analysis"):
+            return {"analysis": analysis | {"package": package_of(self.analysis_name)}}
         if self.compare is not None:
             return terms | {"compare": {"models": self.compared()}}
         del terms["compare"]
@@ -123,6 +155,8 @@ class StudySettings(WholeFile):
     def _consistent(self) -> Self:
         if self.networks is not None and self.atlas is None:
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
+        if self.analysis and (unused := [name for name in _OF_MODELS if name in self.model_fields_set]):
+            raise ValueError(f"[{unused[0]}] has no effect beside [analysis]. Remove one of them.")
         tables = {"model": self.model, "validation": self.validation}
         if self.compare is None:  # a comparison has use for the settings of both classifiers
             check_classifier(self.model.classifier, tables, self.gp is not None)

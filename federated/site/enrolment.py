@@ -1,7 +1,9 @@
 """The subjects with whom a site takes part: reading them once, and the counts that it gives of them."""
 
+import hashlib
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -15,9 +17,12 @@ from federated.protocol.scoring_pb2 import TallyRequest
 from federated.site.privacy.pinned import PinnedTotals
 from federated.site.privacy.small_counts import coarse_census, coarse_scores, has_both_classes
 from federated.site.setup import SiteSetup
+from federated.storage.checkpoints import Checkpoints, discard_checkpoints
 from federated.validation.site.evaluation import Evaluation
 from federated.validation.site.grouping import Grouping
 from federated.validation.site.shared_people import leave_sample
+
+_BASIS = "basis"  # the name of a checkpoint, beside an analysis's own
 
 
 class Enrolment:
@@ -122,6 +127,39 @@ class Enrolment:
 
             rows = compress(self.cohort.features, self.evaluation.trains)
             write_trained(self._setup.folder, model_id, rows)
+
+    @cached_property
+    def basis(self) -> bytes:
+        """All that a fit depends on here, so that none outlives a change of the data or of the folds."""
+        digest = hashlib.sha256(self._setup.secret)
+        for name, values in vars(self.cohort).items():
+            if isinstance(values, np.ndarray):
+                digest.update(name.encode())
+                digest.update(np.ascontiguousarray(values).data)
+        return digest.digest()
+
+    def checkpoints(self, study: str) -> Checkpoints | None:
+        """Where the site keeps that study's work on these data, if it has a folder."""
+        if self._setup.folder is None:
+            return None
+        checkpoints = Checkpoints(self._setup.folder, self._checkpoints_name(study))
+        checkpoints.save(_BASIS, [np.frombuffer(self.basis, dtype=np.int64)])
+        return checkpoints
+
+    def forget(self, study: str) -> list[np.ndarray]:
+        """With it goes the work on data that have since changed, which may be of subjects who have left."""
+
+        def is_stale(path: Path) -> bool:
+            noted = Checkpoints(path.parents[1], path.name).load(_BASIS)
+            return noted is not None and noted[0].tobytes() != self.basis
+
+        if self._setup.folder:
+            Checkpoints(self._setup.folder, self._checkpoints_name(study)).discard()
+            discard_checkpoints(self._setup.folder, is_stale)
+        return []
+
+    def _checkpoints_name(self, study: str) -> str:
+        return hashlib.sha256(self.basis + study.encode()).hexdigest()[:32]
 
     def _counts(self) -> CohortCounts:
         cohort, trains = self.cohort, self.evaluation.trains

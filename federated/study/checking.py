@@ -27,7 +27,7 @@ from federated.progress import Progress, no_progress
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.setup import ONLY_SITE
-from federated.study.planning import model_and_plan, study_atlas
+from federated.study.planning import plan_study, study_atlas
 from federated.workers import on_every_core
 
 
@@ -60,7 +60,7 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     try:
         atlas = study_atlas(study)
         if data.label is not None:
-            model, _ = model_and_plan(study, atlas)
+            model = getattr(plan_study(study, atlas), "model", None)
     except InputError as error:
         check.problems.append(str(error))
     try:
@@ -201,10 +201,8 @@ def _groups_at_two_sites(roster: Roster, model: Model) -> Iterator[str]:
     members = groups.across_sites(roster.data, roster.remaining())
     first: dict[str, str] = {}
     if split := next((tie for tie, site in members if first.setdefault(tie, site) != site), None):
-        from federated.engines.simulated import check_groups
-
         try:
-            check_groups(model, members)
+            model.check_groups(members)
         except InputError as error:
             yield f"{error} One is {split}."
 

@@ -5,6 +5,8 @@ from typing import Any
 
 
 def convergence_problems(results: dict[str, Any]) -> list[str]:
+    if "analysis" in results:
+        return []
     if results["model"].get("classifier") == "gp":
         count = (results["search"] or {}).get("unconverged", 0) + (not results["model"]["converged"])
         return [f"{count} of the fits did not converge. Try other starting values under [gp]."] * bool(count)

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from federated import __version__
-from federated.analyses.gp.inference.model import GpModel
-from federated.analyses.linear.objective.model import Model
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import Cohorts, open_cohorts
 from federated.coordinator.federation import Federation
 from federated.data.simulated import check_no_scan_is_shared, split_into_sites
-from federated.engines.simulated import check_groups, simulated_federation, simulated_secret
+from federated.engines.simulated import simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.progress import Progress
 from federated.results import folder as results
@@ -40,10 +38,6 @@ class Deployment:
     folders: Mapping[str, Path] = field(default_factory=dict)
     scores: bool = False  # whether anybody is to be scored
     _opened: float | None = None  # when the data had first been read
-
-    def check_model(self, model: Model | GpModel) -> None:
-        if isinstance(model, Model):
-            check_groups(model, self.groups)
 
     def open(self, progress: Progress) -> Cohorts:
         progress("Reading the sites' data", 0, 1)

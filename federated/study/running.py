@@ -2,15 +2,12 @@
 
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from federated.analyses.gp.coordinator import train_gp
-from federated.analyses.gp.inference.model import GpModel
-from federated.analyses.linear.coordinator.training import train
+from federated.analyses import package_of
+from federated.analyses.analysis import Run
 from federated.atlas import Atlas
-from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.errors import SiteError, SitesRestarted
@@ -43,15 +40,18 @@ def run_study(
 
 def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> dict[str, Any]:
     """`run_study` for callers that report non-convergence themselves."""
+    return run_planned(*read_study(path), out, engine, progress)
+
+
+def run_planned(
+    planned: Planned, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
+) -> dict[str, Any]:
     started, out = time.perf_counter(), out.expanduser().absolute()
-    planned, atlas = read_study(path)
     with deploy(planned.study, atlas, out, engine, progress) as sites:
-        sites.check_model(planned.model)
         federation = sites.federation
         journal = Journal(out, study_terms(planned.study, atlas, federation))
-        outcome = journal.persist(
-            federation, lambda: train_model(federation, sites.open(progress), planned, progress, journal)
-        )
+        run = Run(federation, journal, progress, lambda: sites.open(progress), sites.groups)
+        outcome = journal.persist(federation, lambda: attempt(planned, run))
         written = results.write(sites.record(started, outcome), out)
         try:
             journal.discard(federation)
@@ -66,18 +66,17 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
     """All that decides the fits, but for the sites' data."""
     # Without the defaults, so that a release with more settings finds the same checkpoints.
     terms = study.model_dump(mode="json", include=set(study.terms()) - {"compare"}, exclude_defaults=True)
+    terms |= {"analysis": study.terms()["analysis"]} if study.analysis else {}  # with its package's version
     centres = None if atlas is None or atlas.centres is None else atlas.centres.round(6).tolist()
     return [terms, centres, federation.names]
 
 
-def train_model(
-    federation: Federation, cohorts: Cohorts, planned: Planned, progress: Progress, journal: Journal
-) -> dict[str, Any]:
-    study, model, plan = planned
-    if isinstance(model, GpModel):
-        outcome = train_gp(federation, cohorts, model, plan, progress, journal)
-    else:
-        fitted = replace(model, n_features=cohorts.n_features)
-        outcome = train(federation, cohorts, fitted, plan, progress, journal)
-    outcome["cohort"]["classes"] = study.data and classes_of(study.data)  # real sites keep their own
-    return {"resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused}, **outcome}
+def attempt(planned: Planned, run: Run) -> dict[str, Any]:
+    """The analysis's part of results.json."""
+    (study, analysis), journal = planned, run.journal
+    fields = analysis.fields(run)
+    if study.analysis:
+        fields = {"analysis": study.analysis_name, "package": package_of(study.analysis_name)} | fields
+    if "cohort" in fields:
+        fields["cohort"]["classes"] = study.data and classes_of(study.data)  # real sites keep their own
+    return {"resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused}, **fields}

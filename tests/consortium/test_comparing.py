@@ -45,7 +45,7 @@ def test_a_site_reads_which_models_it_approves_and_which_it_will_refuse(enrolled
     propose(enrolled)
     computed, rest = enrolled.run("north", APPROVE).split("What this site will refuse")
     refused, leaves = rest.split("What will leave this site")
-    assert "A comparison of 4 classifiers" in computed and all(name in computed for name in MODELS)
+    assert "A comparison of 4 models" in computed and all(name in computed for name in MODELS)
     assert "may also fit multitask-graphnet" in computed and enrolled.study_hash() != single
     assert [name for name in MODELS if name in refused] == ["pooled-elastic_net"]
     assert "ask the site" not in refused and "`federated site approve` again" in refused
@@ -74,7 +74,7 @@ def test_real_sites_compare_on_the_same_folds_and_one_refusal_costs_one_row(enro
         with pytest.raises(SiteError, match="withdrawn"):
             compare_study(study, out, progress=withdraw)
     assert list(finished(first)) == MODELS[1:3] and first["privacy"] == {"masked": True}
-    assert first["models"][0]["reason"].startswith("At site 'north': It refuses to send the solver's sums")
+    assert first["models"][0]["reason"].startswith("At site 'north': It refuses to send sums for the mean")
     assert "`federated site approve` again" in first["models"][0]["reason"]
     assert set(trained) == set(MODELS[1:3])
     check_same_folds(trained, folds=3)
@@ -106,7 +106,7 @@ def test_after_reuse_the_report_still_matches_the_sites_audits(enrolled):
         (path,) = read_settings(enrolled / name / "site.toml", SiteSettings).data.subjects
         header, *rows = path.read_text().splitlines()
         path.write_text("\n".join([f"{header},age_at_scan", *(f"{r},{i % 9}" for i, r in enumerate(rows))]))
-    assert "covariates' columns: Age_at_scan" in enrolled.run("north", APPROVE)
+    assert "covariates are Age_at_scan" in enrolled.run("north", APPROVE)
     enrolled.approve()
     with enrolled.agents():
         compare_study(study, out)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.site.fits import Fits
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
@@ -104,8 +105,8 @@ def test_faults_at_random_messages_change_nothing(tmp_path, coupling, plan, mask
         assert journal.attempts == 9
         np.testing.assert_equal(results, expected)
         for site, undisturbed in zip(engine.sites, calm.sites, strict=True):
-            assert site.fits.final.weights.any()
-            np.testing.assert_array_equal(site.fits.final.weights, undisturbed.fits.final.weights)
+            assert site.part(Fits).final.weights.any()
+            np.testing.assert_array_equal(site.part(Fits).final.weights, undisturbed.part(Fits).final.weights)
 
 
 def test_finished_fits_are_not_redone_even_if_everything_is_lost(tmp_path):

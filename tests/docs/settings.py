@@ -2,7 +2,7 @@
 
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
-from federated.study.planning import model_and_plan
+from federated.study.planning import plan_study
 from tests.site_files import ATLAS
 
 
@@ -12,4 +12,4 @@ def validate(values):
         return
     study = StudySettings.model_validate(values)
     if study.data is None or study.data.label:  # otherwise it is only for prediction
-        model_and_plan(study, ATLAS if study.atlas else None)
+        plan_study(study, ATLAS if study.atlas else None)

@@ -36,6 +36,7 @@ NOT_RUN = {
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
     r"docs/consortium.md: federated ": "It needs several parties. tests/consortium/test_guide.py runs it.",
 }
+EXTENDING = "docs/extending.md"  # which tests/analyses/test_outside.py follows
 STUDY = """\
 atlas = "nodes.csv"
 [data]
@@ -120,7 +121,7 @@ def check_was_printed(text, printed):
     assert list(map(float, parts[1::2])) == pytest.approx(list(map(float, found.groups())), abs=0.02)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != EXTENDING])
 def test_a_page_can_be_followed(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     typed = [words[1:2] for block in blocks(page) for words in shell_commands(*block)]

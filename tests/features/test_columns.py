@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
@@ -16,7 +17,7 @@ from federated.features.covariates import digest, exposed
 from federated.features.preparation import Preparation
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Reply, Request
-from federated.site.privacy.policy import Approved, Policy
+from federated.site.privacy.policy import Policy
 from federated.validation.coordinator.selection import draw_folds
 from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, run, setups
@@ -33,7 +34,7 @@ def in_units(cohorts, units=UNITS):
 
 def test_a_consortium_of_small_sites_scales_without_plain_sums_and_units_do_not_matter():
     cohorts = [cohort(0, 30, 30), cohort(1, 30, 30), cohort(2, 3, 3)]
-    policy = Policy(approved=Approved(MODEL, PLAN))
+    policy = Policy(approved=Linear(MODEL, PLAN))
     with Tapped(with_identities(setups(in_units(cohorts), policy))) as engine:
         federation = Federation(engine, masked=True)
         found = train(federation, open_cohorts(federation), MODEL, PLAN)
@@ -63,7 +64,7 @@ def test_features_in_one_unit_stay_as_they_are():
 
 
 def test_a_site_gives_no_squares_for_a_study_that_does_not_rescale():
-    policy = Policy(approved=Approved(MODEL, replace(PLAN, preparation=Preparation())))
+    policy = Policy(approved=Linear(MODEL, replace(PLAN, preparation=Preparation())))
     with Tapped(with_identities(setups([cohort(k, 9, 9) for k in range(3)], policy))) as engine:
         federation = Federation(engine, masked=True)
         with pytest.raises(SiteError, match="approved: rescale"):
@@ -79,7 +80,7 @@ def with_covariates(seed, scanners, order=("age", "scanner")):
 
 def prepared(engine, federation, preparation, split=0):
     prepare(federation, preparation, split)
-    return [site._preparer for site in engine.sites]
+    return [site.preparer for site in engine.sites]
 
 
 def removed(cohorts, split=0):

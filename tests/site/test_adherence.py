@@ -1,12 +1,15 @@
 """A site serves all of the study that it approved, and nothing else."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from federated.analyses.gp.analysis import GaussianProcess
 from federated.analyses.gp.coordinator import gp_plan, train_gp
 from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
@@ -15,11 +18,12 @@ from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.site.privacy.adherence import Adherence
-from federated.site.privacy.policy import Approved, Policy
+from federated.protocol.kinds import kind_of
+from federated.site.privacy.policy import Policy
+from federated.site.site import Site
 from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, run, setups
-from tests.masking import with_identities
+from tests.masking import ask, with_identities
 from tests.site.requests import CENTRES, PLAN, ROSTER, SPATIAL, TASK, setup, start
 
 SEARCH = {"folds": 3, "cells": 2}
@@ -30,15 +34,23 @@ def begin(**fields):
     return {"preparation": {"begin": {"sites": 4} | fields}}
 
 
-def refusal(*requests, **changes):
+def refusal(*requests, study=None, **changes):
     """What the last request differs in, if anything; those before it must pass."""
-    adherence = Adherence(Approved(SPATIAL, replace(PLAN, **changes)), ROSTER)
+    approved = study or Linear(SPATIAL, replace(PLAN, **changes))
+    site = Site(setups([cohort(0, 20, 20)], Policy(plain_sums=True, leave_out=True, approved=approved))[0])
+    ask(site, open={})
+    site.roster = ROSTER
+
+    def admit(fields):
+        site.left_out = (request := Request(**fields)).sits_out
+        site._admit(approved.operation(kind_of(request)), request)
+
     for request in requests[:-1]:
-        adherence.check(Request(**request), SPATIAL.n_features)
+        admit(request)
     try:
-        adherence.check(Request(**requests[-1]), SPATIAL.n_features)
+        admit(requests[-1])
     except InputError as error:
-        return str(error).split("approved: ")[1].split(".")[0]
+        return re.search(r"(?:approved: |to send )(.*?)[.,]", str(error))[1]
     return None
 
 
@@ -60,10 +72,10 @@ def refusal(*requests, **changes):
         (setup(centres=None), "atlas"),
         (setup(n_sites=3), "number of sites"),
         (setup(splits=[4]), "folds"),
-        (setup(alone=[TASK | {"gamma": 1}]), "strengths"),
-        (start(lam=0.1), "strengths"),
-        (start(mu=1), "strengths"),
-        (start(key=0, split=0, lam=0.5), "strengths"),
+        (setup(alone=[TASK | {"gamma": 1}]), "hyperparameters"),
+        (start(lam=0.1), "hyperparameters"),
+        (start(mu=1), "hyperparameters"),
+        (start(key=0, split=0, lam=0.5), "hyperparameters"),
         (start(key=0), "folds"),
         (start(split=1), "folds"),
         ({"search": SEARCH | {"folds": 40}}, "folds"),
@@ -88,14 +100,28 @@ def test_a_request_must_belong_to_the_approved_study(request_, what):
         (start(key=-2, split=-2), "folds", {"refits": 2}),
         ({"spread": {"split": 1}}, "grid", {"relative": ("lam",)}),
         (begin(tangent=True), "features", {"preparation": Preparation(tangent=True)}),
-        ({"preparation": {"means": {}}}, "features", {"preparation": Preparation(combat=True)}),
-        ({"preparation": {"learnt": {}}}, "features", {"preparation": Preparation(combat=True)}),
-        (setup(n_sites=3) | {"sits_out": "site1"}, "leaving a site out", {"leave_site_out": True}),
-        ({"as_new_site": {}}, "leaving a site out", {"leave_site_out": True}),
+        (
+            {"preparation": {"means": {}}},
+            "sums for learnt features",
+            {"preparation": Preparation(combat=True)},
+        ),
+        (
+            {"preparation": {"learnt": {}}},
+            "sums for learnt features",
+            {"preparation": Preparation(combat=True)},
+        ),
+        (setup(n_sites=3) | {"sits_out": "site1"}, "sums over all sites but one", {"leave_site_out": True}),
     ],
 )
 def test_each_extra_needs_its_own_approval(request_, what, approval):
     assert (refusal(request_), refusal(request_, **approval)) == (what, None)
+
+
+def test_a_step_or_a_new_site_needs_its_own_approval_where_its_sums_are_allowed():
+    assert refusal({"preparation": {"matrices": {}}}, preparation=Preparation(combat=True)) == "features"
+    for leaves_out, what in ((False, "leaving a site out"), (True, None)):
+        study = Linear(replace(MODEL, coupling="shared"), replace(PLAN, leave_site_out=leaves_out))
+        assert refusal({"as_new_site": {}}, study=study) == what
 
 
 def test_the_shrinkage_is_the_approved_one():
@@ -108,8 +134,8 @@ def test_a_default_grid_has_one_scale():
     relative = {"relative": ("lam", "gamma")}
     larger = start(lam=0.01 * 4, gamma=0.1 * 16)
     assert refusal(larger, larger, **relative) is None
-    assert refusal(larger, start(), **relative) == "strengths"
-    assert refusal(start(lam=0.01 * 3, gamma=0.1 * 9), **relative) == "strengths"
+    assert refusal(larger, start(), **relative) == "hyperparameters"
+    assert refusal(start(lam=0.01 * 3, gamma=0.1 * 9), **relative) == "hyperparameters"
 
 
 def test_the_baselines_model_is_fitted_only_to_the_covariates():
@@ -129,10 +155,9 @@ def test_the_baselines_model_is_fitted_only_to_the_covariates():
     ],
 )
 def test_a_gaussian_process_is_held_to_its_own_terms(fields, what):
-    adherence = Adherence(Approved(GpModel(), PLAN), ROSTER)
-    adherence.check(Request(gp={"begin": {"inference": "ep", "split": 3}}), SPATIAL.n_features)
-    with pytest.raises(InputError, match=f"approved: {what}"):
-        adherence.check(Request(gp={"begin": {"inference": "ep"} | fields}), SPATIAL.n_features)
+    study = GaussianProcess(GpModel(), PLAN)
+    assert refusal({"gp": {"begin": {"inference": "ep", "split": 3}}}, study=study) is None
+    assert refusal({"gp": {"begin": {"inference": "ep"} | fields}}, study=study) == what
 
 
 STUDIES = {
@@ -161,7 +186,7 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
     ]
     unsized = replace(model, n_features=0)  # as a study without an atlas is approved
     with LocalEngine(
-        with_identities(setups(cohorts, replace(policy, approved=Approved(unsized, plan))))
+        with_identities(setups(cohorts, replace(policy, approved=Linear(unsized, plan))))
     ) as engine:
         federation = Federation(engine, masked=True)
         results = train(federation, open_cohorts(federation), model, plan)
@@ -175,7 +200,7 @@ def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
 def test_an_approved_gaussian_process_runs_whole_with_its_baseline():
     model, plan, rng = GpModel(modalities=(5, 10)), gp_plan(2, Preparation()), np.random.default_rng(0)
     cohorts = [replace(cohort(k, 18, 18, held_out=8), covariates=rng.normal(size=(36, 2))) for k in range(3)]
-    approved, found = Policy(approved=Approved(model, plan)), []
+    approved, found = Policy(approved=GaussianProcess(model, plan)), []
     for sites, masked in ((with_identities(setups(cohorts, approved)), True), (setups(cohorts), False)):
         with LocalEngine(sites) as engine:
             federation = Federation(engine, masked)

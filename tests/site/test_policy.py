@@ -2,20 +2,24 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from federated.analyses import find_operation
+from federated.analyses.gp.analysis import GaussianProcess
 from federated.analyses.gp.inference.model import GpModel
+from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.objective.model import COUPLINGS
 from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
-from federated.site.privacy.policy import OUTPUT_OF, OUTPUTS, Approved, Policy, Withheld
+from federated.site.privacy.operation import Operation
+from federated.site.privacy.policy import Policy, Withheld
 from federated.site.site import Site
 from tests.cohorts import MODEL, cohort, setups
+from tests.docs import outputs
 from tests.masking import ask, with_identities
 from tests.site.requests import PLAN, ROSTER, setup, start, step
 
@@ -24,14 +28,22 @@ SHARED = replace(MODEL, coupling="shared")
 SOUND = {"search": {"folds": 3, "cells": 2}, "resample": {"cell_of_resample": [0] * 1000}}
 
 
-def documented():
-    """The page's table, as (output, column, what it needs)."""
-    page = (Path(__file__).parents[2] / "docs" / "privacy.md").read_text(encoding="utf-8")
-    table = re.search(r"^\| Output \|.*?\n\n", page, re.MULTILINE | re.DOTALL)[0]
-    (_, *columns), _, *rows = (
-        [c.strip(" `") for c in row.split("|")[1:-1]] for row in table.strip().split("\n")
-    )
-    return [(title, *cell) for title, *needs in rows for cell in zip(columns, needs, strict=True)]
+# What each column's study may send, written out by hand. Any other output is no part of it.
+COMMON = {
+    "always": "masking forget comparison screening open columns schema ready "
+    "search grid resample interval tally",
+    "site_figures": "census site_scores",
+}
+LINEAR = {"always": f"{COMMON['always']} solver spread recall calibration save", "weights": "weights"}
+WITH_A_MEAN = COMMON | LINEAR | {"plain_sums": "mean moments as_new_site"}
+NEEDS = {
+    "multitask": COMMON | LINEAR,
+    "separate": COMMON | LINEAR,
+    "pooled": WITH_A_MEAN,
+    "shared": WITH_A_MEAN,
+    "gp": COMMON | {"always": f"{COMMON['always']} gp"},
+}
+KINDS = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields} - {"call"} | {"ready"}
 
 
 def opened(policy):
@@ -40,31 +52,48 @@ def opened(policy):
     return site
 
 
-def serves(policy, request):
+def serves(policy, kind, sits_out="", roster=ROSTER):
+    if (operation := policy.approved.operation(kind)) is None:
+        return False
     try:
-        policy.check(request, ROSTER)
+        policy.check(Request(sits_out=sits_out), operation.sends, roster)
     except (InputError, Withheld):
         return False
     return True
 
 
-def test_the_page_covers_every_output_coupling_and_request():
-    cells = {(title, column) for title, column, _ in documented()}
-    assert cells == {(output.title, column) for output in OUTPUTS for column in (*COUPLINGS, "gp")}
-    assert set(OUTPUT_OF) == {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields}
+def test_the_page_is_made_from_the_operations():
+    page = outputs.TABLE.search(outputs.PAGE.read_text("utf-8"))[0]
+    assert page == outputs.generated(), "Run `python -m tests.docs.outputs`."
 
 
-@pytest.mark.parametrize(("title", "column", "need"), documented())
-def test_each_cell_of_the_page_is_enforced(title, column, need):
-    model = GpModel() if column == "gp" else replace(MODEL, coupling=column)
-    study = Approved(model, PLAN)
-    (kinds,) = [output.requests for output in OUTPUTS if output.title == title]
-    requests = [Request(**{kind: SOUND.get(kind, {})}) for kind in kinds] or [
-        Request(tally={}, sits_out="site1")
-    ]
-    for allowed in ([], *([name] for name in PERMISSIONS), PERMISSIONS, set(PERMISSIONS) - {need}):
+def test_every_kind_of_request_is_an_operation():
+    assert not [kind for kind in KINDS if find_operation(kind) is None]
+
+
+@pytest.mark.parametrize("column", [*COUPLINGS, "gp"])
+@pytest.mark.parametrize("learns", [False, True])
+def test_each_request_needs_its_consent(column, learns):
+    plan = replace(PLAN, preparation=Preparation(combat=learns))
+    study = (
+        GaussianProcess(GpModel(), plan) if column == "gp" else Linear(replace(MODEL, coupling=column), plan)
+    )
+    for allowed in ([], *([name] for name in PERMISSIONS), PERMISSIONS):
         policy = Policy(**dict.fromkeys(allowed, True), approved=study)
-        assert {serves(policy, request) for request in requests} == {need in ("always", *allowed)}
+        expected = {kind for need in ("always", *allowed) for kind in NEEDS[column].get(need, "").split()}
+        expected |= {"preparation"} if learns and "plain_sums" in allowed else set()
+        assert {kind for kind in KINDS if serves(policy, kind)} == expected
+        assert not serves(policy, "tally", "site1")
+
+
+@pytest.mark.parametrize("field", ["sends", "limits", "as_approved", "answer"])
+def test_an_operation_cannot_lack_a_part(field):
+    parts = vars(find_operation("tally"))
+    for wrong in ({name: part for name, part in parts.items() if name != field}, parts | {field: None}):
+        with pytest.raises(TypeError):
+            Operation(**wrong)
+    with pytest.raises(TypeError):
+        replace(parts["sends"], consent="simulated")
 
 
 @pytest.mark.parametrize("coupling", ["pooled", "shared"])
@@ -76,9 +105,9 @@ def test_a_site_that_serves_any_study_still_needs_plain_sums(coupling):
 @pytest.mark.parametrize(
     ("study", "need"),
     [
-        (Approved(SHARED, PLAN), "plain_sums"),
-        (Approved(MODEL, replace(PLAN, preparation=Preparation(combat=True))), "plain_sums"),
-        (Approved(MODEL, replace(PLAN, leave_site_out=True)), "leave_out"),
+        (Linear(SHARED, PLAN), "plain_sums"),
+        (Linear(MODEL, replace(PLAN, preparation=Preparation(combat=True))), "plain_sums"),
+        (Linear(MODEL, replace(PLAN, leave_site_out=True)), "leave_out"),
     ],
 )
 def test_a_study_can_be_refused_before_it_starts(study, need):
@@ -89,34 +118,35 @@ def test_a_study_can_be_refused_before_it_starts(study, need):
 
 def test_leaving_a_site_out_needs_four_sites():
     policy = Policy(
-        leave_out=True, plain_sums=True, approved=Approved(SHARED, replace(PLAN, leave_site_out=True))
+        leave_out=True, plain_sums=True, approved=Linear(SHARED, replace(PLAN, leave_site_out=True))
     )
     policy.check_study(4)
-    assert serves(policy, Request(tally={}, sits_out="site1"))
-    assert not serves(policy, Request(tally={}, sits_out="stranger"))
-    with pytest.raises(InputError, match="if 3 remain"):
-        policy.check(Request(tally={}, sits_out="site1"), ROSTER[:3])
+    assert serves(policy, "tally", "site1")
+    assert not serves(policy, "tally", "stranger")
+    assert not serves(policy, "tally", "site1", ROSTER[:3])
+    assert not serves(replace(policy, leave_out=False), "tally", "site1")
     with pytest.raises(InputError, match="if 3 remain"):
         policy.check_study(3)
 
 
-def test_a_kind_of_request_without_a_rule_is_refused(monkeypatch):
-    site = opened(Policy(approved=Approved(MODEL, PLAN)))
-    assert ask(site, schema={}).HasField("release")
-    monkeypatch.delitem(OUTPUT_OF, "schema")
-    assert "does not know" in ask(site, schema={}).failure.cause
+@pytest.mark.parametrize(
+    "request_", [{}, {"call": {"operation": "schema"}}, {"call": {"operation": "no.such"}}]
+)
+def test_an_unknown_request_is_refused(request_):
+    assert "does not know" in ask(opened(Policy()), **request_).failure.cause
+    assert "no part of" in ask(opened(Policy(approved=Linear(MODEL, PLAN))), **request_).failure.cause
 
 
 @pytest.mark.parametrize("least", [{"min_count": 41}, {"min_cohort": 41}])
 def test_a_cohort_that_is_too_small_cannot_be_used_by_skipping_the_check(least):
-    site = Site(setups([cohort(0, 20, 20)], Policy(**least, approved=Approved(MODEL, PLAN)))[0])
+    site = Site(setups([cohort(0, 20, 20)], Policy(**least, approved=Linear(MODEL, PLAN)))[0])
     assert "before it has checked" in ask(site, search=SOUND["search"]).failure.cause
     assert re.search(f"fewer than 41.*lower {min(least)}", ask(site, open={}).failure.cause)
     assert "before it has checked" in ask(site, search=SOUND["search"]).failure.cause
 
 
 def test_screening_totals_cannot_change_between_attempts(tmp_path):
-    policy = Policy(approved=Approved(MODEL, PLAN))
+    policy = Policy(approved=Linear(MODEL, PLAN))
     (own,) = with_identities(setups([cohort(0, 20, 20)], policy, folder=tmp_path))
 
     def cause(site, *totals):

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.site.fits import Fits
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.errors import SubjectError
@@ -16,7 +18,7 @@ from federated.protocol.fixed_point import Form, Words, large_array
 from federated.protocol.scoring_pb2 import GridRequest
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
 from federated.site.privacy.masks import Mask, Masks
-from federated.site.privacy.policy import Approved, Policy
+from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.validation.plan import Plan
@@ -65,13 +67,13 @@ def read_alone(engine):
 
 
 def private_values(site, subjects):
-    final = site.fits.final
+    final = site.part(Fits).final
     return {
         "rows": subjects.features,
         "weights": final.weights[None],
         "squared weights": final.weights[None] ** 2,
         "predictions": final.decision[None],
-        "cross-validated predictions": site._evaluation.search.outer.decisions,
+        "cross-validated predictions": site.evaluation.search.outer.decisions,
     }
 
 
@@ -100,7 +102,7 @@ def found_in(wire, engine, cohorts):
 @pytest.mark.parametrize("coupling", ["multitask", "separate", "shared"])
 def test_a_consortiums_traffic_holds_no_id_row_label_prediction_or_weight(coupling):
     model = replace(MODEL, n_features=600, coupling=coupling)
-    policy = Policy(site_figures=True, plain_sums=coupling == "shared", approved=Approved(model, DENSE))
+    policy = Policy(site_figures=True, plain_sums=coupling == "shared", approved=Linear(model, DENSE))
     results, engine = tapped(with_identities(setups(WIDE, policy)), model, masked=True, plan=DENSE)
     assert found_in(wire_of(engine) + read_alone(engine), engine, WIDE) == set()
     replies = [Reply.FromString(reply) for _, reply in engine.heard]
@@ -197,7 +199,7 @@ def test_a_lone_held_out_subject_leaves_no_trace():
 
 def test_nothing_public_fixes_a_sites_draws():
     sites = [SiteSetup("same name", COHORTS[0]) for _ in range(2)]
-    folds = [tapped([site])[1].sites[0]._evaluation.search.outer.folds for site in sites]
+    folds = [tapped([site])[1].sites[0].evaluation.search.outer.folds for site in sites]
     assert (folds[0] != folds[1]).any()
     assert repr(sites[0].secret) not in repr(sites[0])
 

@@ -45,7 +45,7 @@ def test_the_null_is_the_winner_of_a_whole_search_on_each_shuffle():
     plan = Plan(lam=(0.1, 0.01), gamma=(0.1,), folds=3, permutations=19)
     engine = LocalEngine(setups([cohort(k, 20, 18, effect=1.2) for k in range(3)]))
     results = run(None, plan, engine=lambda _: engine)
-    test, searches = results["permutation_test"], [site._evaluation.search for site in engine.sites]
+    test, searches = results["permutation_test"], [site.evaluation.search for site in engine.sites]
     null = [within_site_auc([search.shuffled[b] for search in searches]).max() for b in range(19)]
     np.testing.assert_allclose(test["null"], sorted(null), atol=6e-4)
     assert test["p"] == 1 / 20 and 0.45 < np.mean(null) < 0.6

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from federated.analyses.linear.site.fits import Fits
 from federated.engines.local import LocalEngine
 from federated.errors import InputError
 from federated.validation.coordinator.scores import RESAMPLES
@@ -54,7 +55,7 @@ def within_site_auc(levels, weights=(None, None, None)):
 
 def test_cross_validated_figures(plain):
     results, sites = plain
-    levels = [site._evaluation.search.grid()[0] for site in sites]
+    levels = [site.evaluation.search.grid()[0] for site in sites]
     expected, best = within_site_auc(levels), results["search"]["best_cell"]
     np.testing.assert_allclose([cell["within_site_auc"] for cell in results["search"]["cells"]], expected)
     assert expected[best] == pytest.approx(expected.max())
@@ -80,7 +81,7 @@ def test_cross_validated_figures(plain):
 
 def test_the_corrected_estimate_chooses_in_the_bag_and_scores_out_of_it(plain):
     results, sites = plain
-    levels = [site._evaluation.search.outer for site in sites]
+    levels = [site.evaluation.search.outer for site in sites]
     draws = [bootstrap(p.groups, RESAMPLES, generator(bytes([k]), "bootstrap")) for k, p in enumerate(levels)]
     sparsity = np.array([cell["sparsity"] for cell in results["search"]["cells"]])
     left_out = []
@@ -103,7 +104,7 @@ def test_held_out_figures(plain):
     results, sites = plain
     truth, values = [], []
     for site, subjects in zip(sites, COHORTS, strict=True):
-        final = site.fits.final
+        final = site.part(Fits).final
         truth.append(subjects.labels[subjects.held_out] > 0)
         values.append(subjects.features[subjects.held_out] @ final.weights + final.intercept)
     correct = int(np.sum(np.concatenate(truth) == (np.concatenate(values) > 0)))
@@ -114,7 +115,7 @@ def test_held_out_figures(plain):
     assert binomtest(majority, 51, alternative="greater").pvalue < 0.05 and found["binomial_p"] is None
     assert found["within_site_auc"] == pytest.approx(auc)
     assert found["intervals"]["within_site_auc"]["low"] < auc < found["intervals"]["within_site_auc"]["high"]
-    nonzero = sum(np.count_nonzero(site.fits.final.weights) for site in sites)
+    nonzero = sum(np.count_nonzero(site.part(Fits).final.weights) for site in sites)
     assert results["model"]["sparsity"] == nonzero / (3 * FEATURES) > 0
 
 
@@ -129,7 +130,7 @@ def test_held_out_labels_change_nothing_but_the_held_out_scores(plain):
 
 def test_each_outer_fold_is_predicted_by_the_winner_of_its_inner_folds():
     results, sites = study(replace(PLAN, nested=True))
-    searches, chosen = [site._evaluation.search for site in sites], results["search"]["cell_of_fold"]
+    searches, chosen = [site.evaluation.search for site in sites], results["search"]["cell_of_fold"]
     for fold, cell in enumerate(chosen):
         inner = within_site_auc([search.inner[fold] for search in searches])
         assert inner[cell] == pytest.approx(inner.max())

@@ -16,7 +16,7 @@ from federated.features.transform import Rows, Scaling, Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.columns_pb2 import ColumnsRequest
 from federated.protocol.fixed_point import SMALL
-from federated.site.privacy.policy import UNKNOWN
+from federated.site.privacy.operation import UNKNOWN
 
 _Scales = ColumnsRequest.Scales
 _OTHER_UNITS = (

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from federated.features.site.columns import Columns
 from federated.features.transform import Combat, Rows, Step, Tangent, Transform, checked_step
 from federated.protocol.arrays import unpack
 from federated.protocol.preparation_pb2 import PreparationRequest
-from federated.site.privacy.policy import UNKNOWN
+from federated.site.privacy.operation import UNKNOWN
 from federated.validation.layout import FINAL
 
 
@@ -42,6 +43,7 @@ class Preparer:
         self, cohort: Cohort, training_rows: Callable[[int], NDArray[np.bool_]], min_count: int
     ) -> None:
         self.columns = Columns(cohort, lambda: training_rows(FINAL), min_count)
+        self.derived: dict[type, Any] = {}  # what others work out from `features`, and goes with them
         self._rows = cohort.rows
         self._hold(cohort.features, ())
         self._matrices = _Matrices(self._read, 0.0)
@@ -61,6 +63,7 @@ class Preparer:
 
     def handle(self, request: PreparationRequest, sits_out: bool = False) -> list[np.ndarray]:
         """A site that sits out adds nobody to the sums, and harmonises itself as a new site would."""
+        self.derived.clear()
         match request.WhichOneof("kind"):
             case "begin":
                 self._begin(request.begin, sits_out)

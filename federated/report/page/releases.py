@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from federated.analyses import find_operation, title_of
 from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
-from federated.report.page.markup import Content, aside, table, tag
+from federated.report.page.markup import Content, aside, bullets, table, tag
 from federated.report.wording import PARTS, Results
-from federated.site.privacy.policy import OUTPUT_OF, title_of
 
 # A kind of request, with " withheld" or " failure" if that was the answer; and the messages and their bytes.
 Sent = list[tuple[str, list[int]]]
@@ -25,19 +25,13 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
         for name, kinds in counted.get("sent", {}).items():
             sent[name] += kinds.items()
     yield from (tag("p", text) for text in _setting(run, models, is_masked))
-    rows = []
+    rows, own = [], ["Its own counts", "Its own scores", "Its model's file"] * ("cohort" in models[0])
     for sites in zip(*(results["sites"] for results in models), strict=True):
         name, scores = sites[0]["name"], [site[part] for site in sites for part in PARTS if site.get(part)]
         amounts = _amounts(amount for _, amount in sent[name]) if sent else []
-        rows.append([name, _fate([sites[0]["cohort"]]), _fate(scores), "Kept", *amounts])
-    headings = [
-        "Site",
-        "Its own counts",
-        "Its own scores",
-        "Its model's file",
-        *["Messages", "kB sent"] * bool(sent),
-    ]
-    yield from table(headings, rows, text=range(4))
+        rows.append([name, *([_fate([sites[0]["cohort"]]), _fate(scores), "Kept"] if own else ()), *amounts])
+    headings = ["Site", *own, *["Messages", "kB sent"] * bool(sent)]
+    yield from table(headings, rows, text=range(1 + len(own)))
     if sent:
         yield tag("h3", "What the messages held")
         yield from _kinds(sent, is_masked)
@@ -94,12 +88,15 @@ def _kinds(sent: dict[str, Sent], is_masked: bool) -> Content:
             by_output[title_of(kind), refusal or _form(kind, is_masked)].append(amount)
     rows = [[*key, *_amounts(amounts)] for key, amounts in by_output.items()]
     yield from table(["Content", "Sent as", "Messages", "kB sent"], rows, text=(0, 1))
+    answered = (find_operation(key) for kinds in sent.values() for key, _ in kinds)
+    outputs = dict.fromkeys(operation.sends for operation in answered if operation)
+    yield from bullets(f"{output.title}. {output.holds}" for output in outputs)
 
 
 def _form(kind: str, is_masked: bool) -> str:
     if kind == "masking":
         return KEYS
-    if kind in OUTPUT_OF and OUTPUT_OF[kind].is_release:
+    if (operation := find_operation(kind)) and operation.sends.is_release:
         return RELEASE
     return MASKED_SUM if is_masked else PLAIN_SUM
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from federated import __version__
+from federated.analyses.analysis import Run
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.journal import Journal
 from federated.errors import InputError, SiteError, by_reason
@@ -23,7 +24,7 @@ from federated.study.comparison.work import Work
 from federated.study.convergence import warn_if_unconverged
 from federated.study.deployment import Deployment, deploy
 from federated.study.planning import Planned, plan_comparison, read_study
-from federated.study.running import study_terms, train_model
+from federated.study.running import attempt, study_terms
 
 Entry = dict[str, Any]  # of "models" in comparison.json
 
@@ -56,7 +57,7 @@ def compare_models(
 ) -> dict[str, Any]:
     """`compare_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
-    (study, _, _), atlas = read_study(path)
+    (study, _), atlas = read_study(path)
     names = _names(path, study, choices)
     planned, reasons = plan_comparison(study, atlas, names)
     if not planned:
@@ -74,6 +75,8 @@ def compare_models(
 
 
 def _names(path: Path, study: StudySettings, choices: Iterable[str] | None) -> list[str]:
+    if study.analysis:
+        raise InputError(f"{path} has an [analysis], and only models can be compared. Use `federated fit`.")
     if not (names := study.compared(choices)):
         raise InputError("No model is chosen. Name at least one, or leave the choice out to run them all.")
     if study.consortium:
@@ -157,10 +160,9 @@ class _Run:
     ) -> dict[str, Any]:
         federation, started = self.sites.federation, time.perf_counter()
         before = self.sites.usage()
-        self.sites.check_model(planned.model)
         self._ask(begin=name)
         journal.count_attempt()
-        outcome = train_model(federation, cohorts, planned, progress, journal)
+        outcome = attempt(planned, Run(federation, journal, progress, lambda: cohorts, self.sites.groups))
         self._ask(keep=journal.model_id)
         own = _since(before, self.sites.usage()) | {"settings_digest": journal.study}
         written = results.write(self.sites.record(started, own | outcome), self.out, stored.model_file(name))

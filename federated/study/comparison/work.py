@@ -44,7 +44,7 @@ class Work:
     """Only what this run has to do counts, so that time left follows from time spent."""
 
     def __init__(self, models: Mapping[str, Planned], n_sites: int, progress: Progress) -> None:
-        self._costs = {name: _Cost.of(model, plan, n_sites) for name, (_, model, plan) in models.items()}
+        self._costs = {name: _Cost.of(each.model, each.plan, n_sites) for name, (_, each) in models.items()}
         self._total = {name: cost.up_to(cost.searched, cost.alone) for name, cost in self._costs.items()}
         self._progress, self._done = progress, dict.fromkeys(models, 0)
         self.order = sorted(models, key=self._total.__getitem__)  # an interruption then leaves most models

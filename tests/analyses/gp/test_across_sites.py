@@ -10,6 +10,7 @@ from scipy.special import log_ndtr
 from sklearn.metrics import roc_auc_score
 
 from federated import GPClassifier, InputError, SiteError, run_study
+from federated.analyses.gp.analysis import GaussianProcess
 from federated.analyses.gp.coordinator import gp_plan, train_gp
 from federated.analyses.gp.inference import model as gp_model
 from federated.analyses.gp.inference.model import GpModel
@@ -23,7 +24,7 @@ from federated.features.preparation import Preparation
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.gp_pb2 import GpRequest
-from federated.site.privacy.policy import Approved, Policy
+from federated.site.privacy.policy import Policy
 from federated.site.site import Site
 from tests.cohorts import cohort, setups
 from tests.coordinator.test_journal import Killed, Unreliable
@@ -78,7 +79,7 @@ def test_scores_are_those_of_each_sites_own_process_on_its_own_folds():
     sites = COHORTS[:2]
     with LocalEngine(setups(sites)) as engine:
         results = study(engine)
-        evaluations = [site._evaluation for site in engine.sites]
+        evaluations = [site.evaluation for site in engine.sites]
     densities, aucs = [], []
     for split, values in enumerate(results["search"]["hyperparameters"], 1):
         for source, evaluation in zip(sites, evaluations, strict=True):
@@ -101,7 +102,7 @@ def test_scores_are_those_of_each_sites_own_process_on_its_own_folds():
 def test_a_fold_learns_nothing_from_the_subjects_it_leaves_out(expected):
     with LocalEngine(setups(COHORTS)) as engine:
         study(engine, replace(MODEL, optimize=False))
-        left_out = ~engine.sites[0]._evaluation.training_rows(1)
+        left_out = ~engine.sites[0].evaluation.training_rows(1)
     changed = replace(COHORTS[0], features=COHORTS[0].features * np.where(left_out, 3, 1)[:, None])
     with LocalEngine(setups([changed, *COHORTS[1:]])) as engine:
         found, before = (results["search"]["hyperparameters"] for results in (study(engine), expected))
@@ -135,7 +136,7 @@ def test_only_a_few_scalars_leave_a_site():
 
 
 def test_an_approved_study_runs_and_no_other_does(expected):
-    sites = with_identities(setups(COHORTS, Policy(approved=Approved(MODEL, PLAN))))
+    sites = with_identities(setups(COHORTS, Policy(approved=GaussianProcess(MODEL, PLAN))))
     with LocalEngine(sites) as engine:
         assert study(engine, masked=True)["estimate"] == expected["estimate"]
         for what, model, plan in (

@@ -59,7 +59,7 @@ from federated.engines.ray.cluster import cluster_federation
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
-from federated.planning import study_atlas
+from federated.study.planning import study_atlas
 
 release = link.__version__
 for path in sys.argv[1:]:

@@ -1,5 +1,6 @@
 """A small study to compare models on, and a view of what its sites train on."""
 
+from federated.protocol.envelope_pb2 import Request
 from federated.simulation import simulate
 from federated.simulation.files import write_study
 from federated.site.site import Site
@@ -15,22 +16,25 @@ def small_study(folder):
 
 def watch_training(monkeypatch):
     """The ids that trained in each split, by model and site, as they were given to the fits."""
-    seen, begin = {}, Site._begin_model
+    seen, answer = {}, Site.answer
 
-    def spy(site, name):
-        begin(site, name)
-        evaluation = site._evaluation
+    def spy(site, message):
+        reply = answer(site, message)
+        if not (name := Request.FromString(message).comparison.begin):
+            return reply
+        evaluation = site.evaluation
 
         def training_labels(split):
             labels = type(evaluation).training_labels(evaluation, split)
-            ids = {subject for subject, label in zip(site._cohort.ids, labels, strict=True) if label}
+            ids = {subject for subject, label in zip(site.cohort.ids, labels, strict=True) if label}
             splits = seen.setdefault(name, {}).setdefault(site.name, {})  # atomic, since sites are threads
             assert splits.setdefault(split, ids) == ids
             return labels
 
         evaluation.training_labels = training_labels
+        return reply
 
-    monkeypatch.setattr(Site, "_begin_model", spy)
+    monkeypatch.setattr(Site, "answer", spy)
     return seen
 
 

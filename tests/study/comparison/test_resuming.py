@@ -83,7 +83,7 @@ def test_a_site_that_restarts_loses_no_finished_model(whole, study, tmp_path, mo
         begun.extend([request.comparison.begin] * bool(request.comparison.begin))
         if request.HasField("forget") and not restarts:
             restarts.append(True)
-            engine.sites[0] = Site(engine.sites[0]._setup)
+            engine.sites[0] = Site(engine.sites[0].setup)
             raise SitesRestarted(["site1"])
 
     restarts = []

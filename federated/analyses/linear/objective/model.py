@@ -1,6 +1,7 @@
 """What is fitted: the form of the objective, and one instance of it."""
 
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,6 +81,16 @@ class Model:
             raise InputError(
                 f"With lam=0, {self.penalty} at gamma={gamma} leaves some weights unpenalised, so no fit "
                 "can be certified. Use a small positive lam, such as 1e-4."
+            )
+
+    def check_groups(self, members: Iterable[tuple[Hashable, Hashable]]) -> None:
+        """`members` is each subject's group and site. Only in simulation can anyone see them all."""
+        distinct = set(members)
+        if self.has_mean and len(distinct) > len({group for group, _ in distinct}):
+            raise InputError(
+                "A group has subjects at more than one site. Each site draws its own folds, so a "
+                f"{self.coupling} model would be tested on groups that it trained on. Keep each group at one "
+                "site; or, if the sites merely reuse codes, put the site's name in each code."
             )
 
     def _check_paper(self) -> None:

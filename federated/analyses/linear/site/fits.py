@@ -1,29 +1,27 @@
 """What a site keeps of its finished fits, in memory and in checkpoints."""
 
-import hashlib
 import re
-from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from federated.analyses.linear.site.solver import Solution
-from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.protocol.recovery_pb2 import RecallRequest
-from federated.storage.checkpoints import Checkpoints, discard_checkpoints
+from federated.storage.checkpoints import Checkpoints
 from federated.validation.calibration import Link
 from federated.validation.layout import FINAL
-from federated.validation.site.evaluation import Evaluation
 
-_BASIS = "basis"  # the name of a record, beside those of the fits
+if TYPE_CHECKING:
+    from federated.site.site import Site
 
 
 class Fits:
     """Of a search's hundreds of fits only predictions and supports are kept. The final one is kept whole."""
 
-    def __init__(self, cohort: Cohort, evaluation: Evaluation, folder: Path | None, secret: bytes) -> None:
-        self._cohort, self._evaluation, self._folder, self._secret = cohort, evaluation, folder, secret
+    def __init__(self, site: "Site") -> None:
+        self._enrolment, self._cohort, self._evaluation = site.enrolment, site.cohort, site.evaluation
+        self.links = Link(), Link()  # of the saved model, and of the mean model
         self._checkpoints: Checkpoints | None = None
         self._final: Solution | None = None
         self._place: tuple[float, float, float] | None = None
@@ -63,9 +61,7 @@ class Fits:
     def recall(self, request: RecallRequest) -> np.ndarray:
         if not re.fullmatch(r"[a-z0-9]{1,32}", request.stage):
             raise InputError("It refuses a stage whose name is not lower-case letters and digits.")
-        self._checkpoints = self._open(request.study)
-        if self._checkpoints:
-            self._checkpoints.save(_BASIS, [np.frombuffer(self.basis, dtype=np.int64)])
+        self._checkpoints = self._enrolment.checkpoints(request.study)
         self._stage, self._attempt = request.stage, request.attempt
         held = np.zeros(len(request.keys), dtype=np.int32)
         for i, (key, attempt) in enumerate(zip(request.keys, request.attempts, strict=True)):
@@ -75,37 +71,11 @@ class Fits:
                 held[i] = 1
         return held
 
-    def forget(self, study: str) -> None:
-        """With it go the fits to data that have since changed, which may be of subjects who have left."""
-        if self._folder and (checkpoints := self._open(study)):
-            checkpoints.discard()
-            discard_checkpoints(self._folder, self._is_of_other_data)
-        self._checkpoints = None
-
     def _name(self, key: int) -> str:
         """Repeat scans decide the folds too, and another site's can change while these data stay."""
         return f"{self._stage}_{key}{'' if key == FINAL else self._evaluation.grouping.digest}"
-
-    def _is_of_other_data(self, study: Path) -> bool:
-        noted = Checkpoints(study.parents[1], study.name).load(_BASIS)
-        return noted is not None and noted[0].tobytes() != self.basis
 
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:
             self._final, self._place = Solution(whole[:-1], float(whole[-1]), decisions), None
         self._evaluation.record(key, support, decisions)
-
-    def _open(self, study: str) -> Checkpoints | None:
-        if self._folder is None:
-            return None
-        return Checkpoints(self._folder, hashlib.sha256(self.basis + study.encode()).hexdigest()[:32])
-
-    @cached_property
-    def basis(self) -> bytes:
-        """All that a fit depends on here, so that none outlives a change of the data or of the folds."""
-        digest = hashlib.sha256(self._secret)
-        for name, values in vars(self._cohort).items():
-            if isinstance(values, np.ndarray):
-                digest.update(name.encode())
-                digest.update(np.ascontiguousarray(values).data)
-        return digest.digest()

@@ -1,0 +1,106 @@
+"""What every analysis has. docs/extending.md shows one that is added from outside the package."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.federation import Federation
+from federated.coordinator.journal import Journal
+from federated.features.preparation import Preparation
+from federated.progress import Progress
+from federated.site.operations import CORE
+from federated.site.privacy.operation import Operation, Output
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.report.page.gallery import Gallery
+    from federated.report.page.markup import Content
+    from federated.settings.study import StudySettings
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt at a study. If a site restarts, the analysis is run again with the same journal."""
+
+    federation: Federation
+    journal: Journal
+    progress: Progress
+    open_cohorts: Callable[[], Cohorts]  # by the operations of `site.operations.COHORT`
+    groups: Sequence[tuple[str, str]] = ()  # each subject's group and site, which only a simulation knows
+
+
+class Analysis(ABC):
+    """An instance is the plan of one study. The coordinator and each site make their own from its file."""
+
+    title: ClassVar[str]
+    operations: ClassVar[Sequence[Operation]]  # all that any of its studies asks, but for CORE
+    Result: ClassVar[Any]  # of `run`: a dataclass, or whatever else pydantic can write as JSON
+
+    preparation = Preparation(rescale=False)  # which features it may have the sites learn or scale
+    keeps: ClassVar[str] = ""  # what it leaves in a site's folder, for the approval
+
+    @classmethod
+    def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
+        """Refuses all that can be refused without data. A dataclass's fields are its settings."""
+        return study.analysis_as(cls)
+
+    @abstractmethod
+    def describe(self) -> Iterator[str]:
+        """What is computed, in sentences for whoever approves it."""
+
+    @property
+    def variant(self) -> str:
+        """What the approval of a comparison must add to its name."""
+        return ""
+
+    def outputs(self) -> list[Output]:
+        """All that this study has a site send. A site that approves it sends nothing else."""
+        return list(dict.fromkeys(operation.sends for operation in (*CORE, *self.operations)))
+
+    @classmethod
+    def operation(cls, name: str) -> Operation | None:
+        return next((each for each in (*cls.operations, *CORE) if each.name == name), None)
+
+    @abstractmethod
+    def run(self, run: Run) -> Any:
+        """The coordinator's half."""
+
+    @classmethod
+    def shareable(cls, result: Any) -> Any:
+        """As much of a result as may be published. Until that has been measured, it is nothing."""
+        return None
+
+    @classmethod
+    def report(cls, result: Any, gallery: "Gallery") -> "Mapping[str, Content]":
+        """The sections of the page, by their headings. Called for the whole result and the shareable one."""
+        return {}
+
+    @classmethod
+    def summary(cls, result: Any) -> Iterable[str]:
+        """Lines for the terminal, from the shareable result."""
+        return ()
+
+    @classmethod
+    def exports(cls, result: Any) -> Iterable[tuple[str, bytes]]:
+        """Files for other programs, by name. Called like `report`."""
+        return ()
+
+    def fields(self, run: Run) -> dict[str, Any]:
+        """Run it, and return its part of results.json."""
+        from pydantic import TypeAdapter
+
+        result, adapter = self.run(run), TypeAdapter(self.Result | None)
+        return {
+            "model": {"id": run.journal.model_id},
+            "sites": [{"name": name} for name in run.federation.names],
+            "result": adapter.dump_python(result, mode="json"),
+            "shareable_result": adapter.dump_python(self.shareable(result), mode="json"),
+        }
+
+    @classmethod
+    def result_in(cls, results: Mapping[str, Any]) -> Any:
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(cls.Result | None).validate_python(results["result"])

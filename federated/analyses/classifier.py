@@ -1,0 +1,70 @@
+"""What the analyses that choose, fit and score a model have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from federated.analyses.analysis import Analysis, Run
+from federated.errors import InputError
+from federated.features.preparation import Preparation
+from federated.features.site.operations import LEARNT, PREPARATION
+from federated.site.operations import COHORT, COMPARISON
+from federated.site.privacy.operation import Output
+from federated.site.privacy.policy import WITHOUT_A_SITE
+from federated.validation.plan import Plan
+from federated.validation.site.operations import SCORING
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.settings.study import StudySettings
+
+OPERATIONS = (*COHORT, COMPARISON, *PREPARATION, *SCORING)
+
+
+@dataclass(frozen=True)
+class Classifier(Analysis):
+    model: Any
+    plan: Plan
+
+    @property
+    @abstractmethod
+    def baseline(self) -> Self:
+        """The study of the covariates alone, which is approved with this one."""
+
+    @property
+    def preparation(self) -> Preparation:  # type: ignore[override]
+        return self.plan.preparation
+
+    def has_split(self, split: int) -> bool:
+        return -self.plan.refits <= split <= self.plan.layout.n_splits
+
+    def describe(self) -> Iterator[str]:
+        plan = self.plan
+        if plan.preparation:
+            yield "First the features are transformed, by statistics of all the sites' training subjects."
+        if plan.folds and len(plan.cells) == 1:
+            yield f"The model is scored by {plan.folds}-fold cross-validation."
+        elif plan.folds:
+            yield f"{len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
+        if plan.permutations:
+            yield f"That is repeated {plan.permutations:,} times, with outcomes shuffled within each site."
+        if plan.refits:
+            yield f"The chosen model is fitted {plan.refits:,} more times, each on half of the subjects."
+        if plan.leave_site_out:
+            yield "Each site in turn is left out of training, and the others' model is tested on it."
+
+    def outputs(self) -> list[Output]:
+        always = [output for output in super().outputs() if output != LEARNT or self.preparation]
+        return always + [WITHOUT_A_SITE] * self.plan.leave_site_out
+
+    def fields(self, run: Run) -> dict[str, Any]:
+        """A classifier's results have a layout of their own, which docs/scores.md describes."""
+        return self.run(run)
+
+
+def preparation_for(study: "StudySettings", atlas: "Atlas | None") -> Preparation:
+    if study.data and study.data.label is None:
+        raise InputError("Training needs the diagnosis. Give label, case and control under [data].")
+    preparation = study.features.preparation(study.data)
+    return preparation if atlas is None else replace(preparation, rescale=False)  # edges are in one unit

@@ -1,0 +1,83 @@
+"""A study of Gaussian processes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from federated.analyses import classifier
+from federated.analyses.analysis import Run
+from federated.analyses.gp.coordinator import gp_plan, train_gp
+from federated.analyses.gp.inference.model import MAX_MODALITIES, GpModel
+from federated.analyses.gp.site import SiteGp
+from federated.features.preparation import BASELINE
+from federated.features.site.operations import Stage
+from federated.protocol.gp_pb2 import GpRequest
+from federated.site.privacy.operation import Operation, Output, Ranges, Terms
+from federated.validation.plan import MAX_FOLDS
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.settings.study import StudySettings
+    from federated.site.site import Site
+
+
+def _limits(request: GpRequest) -> Ranges:
+    yield "modalities", len(request.begin.modalities), 0, MAX_MODALITIES
+    yield "folds", len(request.density.cell_of_fold), 0, MAX_FOLDS
+
+
+def _terms(site: "Site", request: GpRequest) -> Terms:
+    if request.HasField("begin"):
+        begin, study = request.begin, site.part(Stage.of).study
+        yield "inference", begin.inference == study.model.inference
+        yield "modalities", tuple(begin.modalities) == tuple(study.model.modalities)
+        yield "folds", study.has_split(begin.split)
+
+
+def _site_gp(site: "Site") -> SiteGp:
+    return SiteGp(site.setup, site.cohort, site.evaluation, site.preparer)
+
+
+def _answer(site: "Site", request: GpRequest) -> list[np.ndarray]:
+    terms = site.part(_site_gp).handle(request)
+    if request.HasField("save"):
+        site.enrolment.note_trained(request.save.model_id)
+    return terms
+
+
+_SUMS = Output(
+    title="The Gaussian process's sums",
+    holds="In each training round, a likelihood with its gradient. For each fit, the median distance between "
+    "the site's subjects.",
+    consent="always",
+)
+OPERATION = Operation(name="gp", sends=_SUMS, limits=_limits, as_approved=_terms, answer=_answer)
+
+
+@dataclass(frozen=True)
+class GaussianProcess(classifier.Classifier):
+    model: GpModel
+
+    title = "A Gaussian process"
+    operations = (OPERATION, *classifier.OPERATIONS)
+    keeps = "This site's Gaussian-process file, which holds its subjects' features."
+
+    @classmethod
+    def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
+        model = GpModel(**study.gp.model_dump()) if study.gp else GpModel()
+        preparation = classifier.preparation_for(study, atlas)
+        preparation = replace(preparation, rescale=preparation.rescale and model.follows_the_features)
+        return cls(model, gp_plan(study.validation.folds, preparation))
+
+    @property
+    def baseline(self) -> Self:
+        return type(self)(GpModel(self.model.inference), replace(self.plan, preparation=BASELINE))
+
+    def describe(self) -> Iterator[str]:
+        yield "Each site fits its own Gaussian process, and only a few hyperparameters are learnt together."
+        yield from super().describe()
+
+    def run(self, run: Run) -> dict[str, Any]:
+        return train_gp(run.federation, run.open_cohorts(), self.model, self.plan, run.progress, run.journal)

@@ -1,0 +1,74 @@
+"""A study of a linear model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from federated.analyses import classifier
+from federated.analyses.analysis import Run
+from federated.analyses.linear.coordinator.confounds import baseline_study
+from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.operations import MEAN_MODEL, OPERATIONS
+from federated.site.privacy.operation import Output
+from federated.validation.plan import Plan
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.settings.study import StudySettings
+
+
+@dataclass(frozen=True)
+class Linear(classifier.Classifier):
+    model: Model  # whose size is the atlas's, until data are read
+
+    title = "A linear model"
+    operations = (*OPERATIONS, *classifier.OPERATIONS)
+
+    @classmethod
+    def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
+        chosen, preparation = study.model, classifier.preparation_for(study, atlas)
+        model = Model(
+            n_features=math.comb(atlas.n_regions, 2) if atlas else 0,
+            penalty=chosen.penalty,
+            coupling=chosen.coupling,
+            fit_intercept=chosen.fit_intercept,
+            solver=chosen.solver,
+            centres=atlas.centres if atlas else None,
+            loss=chosen.loss,
+            class_weight=chosen.class_weight,
+        )
+        plan = Plan.for_model(
+            model,
+            {"lam": chosen.lam, "gamma": chosen.gamma, "mu": chosen.mu},
+            tol=chosen.tol,
+            max_iter=chosen.max_iter,
+            preparation=preparation,
+            **study.validation.model_dump(),
+        )
+        return cls(model, plan)
+
+    @cached_property
+    def baseline(self) -> Self:
+        return type(self)(*baseline_study(self.model, self.plan, n_covariates=1))
+
+    @property
+    def variant(self) -> str:
+        return f", with the {self.model.loss} loss{' and balanced classes' * bool(self.model.class_weight)}"
+
+    def describe(self) -> Iterator[str]:
+        yield COUPLINGS[self.model.coupling].approval
+        yield from super().describe()
+
+    def outputs(self) -> list[Output]:
+        is_plain = COUPLINGS[self.model.coupling].plain_sums
+        return [output for output in super().outputs() if output != MEAN_MODEL or is_plain]
+
+    def run(self, run: Run) -> dict[str, Any]:
+        self.model.check_groups(run.groups)
+        cohorts = run.open_cohorts()
+        model = replace(self.model, n_features=cohorts.n_features)
+        return train(run.federation, cohorts, model, self.plan, run.progress, run.journal)

@@ -1,0 +1,244 @@
+"""What a site does for a linear model, and the limits and approval that it holds each request to."""
+
+import json
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from federated.analyses.linear.messages import class_weight
+from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.fits import Fits
+from federated.analyses.linear.site.solver import SiteSolver
+from federated.analyses.linear.site.weights import SiteModel, check_model_id
+from federated.data.cohort import Cohort
+from federated.features.scaling import mean_squares
+from federated.features.site.operations import Stage
+from federated.protocol.arrays import pack, unpack
+from federated.protocol.calibration_pb2 import CalibrationRequest, MomentsRequest
+from federated.protocol.envelope_pb2 import Release
+from federated.protocol.limits import MAX_REGIONS, MAX_SITES
+from federated.protocol.scoring_pb2 import AsNewSiteRequest, MeanRequest, SpreadRequest
+from federated.protocol.solver_pb2 import Setup, SolverRequest, Task
+from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
+from federated.site.operations import KEPT
+from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
+from federated.site.setup import classes_of
+from federated.validation.calibration import Link
+from federated.validation.layout import FINAL
+from federated.validation.plan import MAX_CELLS, MAX_FITS, MAX_REFITS, Plan
+from federated.validation.site.calibration import calibrate, own_moments
+from federated.validation.site.operations import SCORES
+
+if TYPE_CHECKING:
+    from federated.site.site import Site
+
+SOLVER = Output(
+    title="The solver's sums",
+    holds="In each training round, a squared number for each feature, and a few totals such as the loss.",
+    consent="always",
+)
+MEAN_MODEL = Output(
+    title="Sums for the mean model",
+    holds="Plain (not squared) sums of the weights, in each training round and at the end. Their totals give "
+    "the sites' mean model, and let whoever has a person's scan test whether it took part.",
+    consent="plain_sums",
+)
+WEIGHTS = Output(
+    title="The site's own weights",
+    holds="Its final weights and intercept, with what was learnt about the features, if they are asked for.",
+    consent="weights",
+    is_release=True,
+)
+MAX_LANES = 256
+MAX_REPEATS = 100
+MAX_DESCRIPTION = 100_000  # characters
+_UNITS = [2.0**power for power in range(-50, 51)]  # more than the sizes of features that the solver takes
+
+
+def _solver_limits(request: SolverRequest) -> Ranges:
+    if request.HasField("setup"):
+        setup = request.setup
+        yield "sites", setup.n_sites, 1, MAX_SITES
+        yield "lanes", setup.lanes, 1, MAX_LANES
+        yield "regions", max(setup.centres.shape, default=0), 0, MAX_REGIONS
+        yield "splits", len(setup.splits), 0, MAX_FITS
+        yield "a split", min(setup.splits, default=0), -MAX_REFITS, MAX_FITS
+        yield "fits", len(setup.alone), 0, MAX_FITS
+    yield "fits", len(request.collect.keys), 0, MAX_LANES
+    yield "lanes", len(request.round.steps), 0, MAX_LANES
+    for step in request.round.steps:
+        yield "a lane", step.lane, 0, MAX_LANES - 1
+        yield "repeats", step.iterate.repeats, 0, MAX_REPEATS
+        yield "grid points", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_CELLS
+
+
+def _possible_units(site: "Site") -> list[float]:
+    """A default grid is scaled to the features. These scales agree with every request so far."""
+    return list(_UNITS)
+
+
+def _solver_terms(site: "Site", request: SolverRequest) -> Terms:
+    study, n_features = site.part(Stage.of).study, site.cohort.features.shape[1]
+    model, plan = study.model, study.plan
+    if request.HasField("setup"):
+        yield "number of sites", site.is_in_sum_of(request.setup.n_sites)
+        yield from _setup_terms(request.setup, model, plan)
+        yield "folds", all(map(study.has_split, request.setup.splits))
+    possible = site.part(_possible_units) if plan.relative else [1.0]
+    starts, units = [step.start.task for step in request.round.steps if step.HasField("start")], possible
+    for task in (*request.setup.alone, *starts):
+        yield "folds", task.split == (plan.layout.split(task.key) if task.key > FINAL else task.key)
+        yield "folds", study.has_split(task.split)
+        units = [unit for unit in units if _is_on_grid(plan.scaled(model, unit, n_features), task)]
+        yield "hyperparameters", bool(units)
+    possible[:] = units
+
+
+def _setup_terms(setup: Setup, model: Model, plan: Plan) -> Terms:
+    for name in ("penalty", "coupling", "solver", "loss", "fit_intercept"):
+        yield name, getattr(setup, name) == getattr(model, name)
+    yield "class_weight", class_weight(setup) == model.class_weight
+    if model.is_spatial:
+        # Centres that two machines work out from one image can differ in their last digits.
+        centres, own = setup.HasField("centres") and unpack(setup.centres), np.asarray(model.centres)
+        yield "atlas", np.shape(centres) == own.shape and np.allclose(centres, own, rtol=0, atol=1e-6)
+    yield "tol", setup.tol in (plan.tol, plan.search_tol)
+    yield "max_iter", plan.max_iter is None or setup.max_iter <= plan.max_iter
+
+
+def _is_on_grid(plan: Plan, task: Task) -> bool:
+    """A search's fit has its own grid point; any other fit has whichever was chosen."""
+    point, grid = (task.lam, task.gamma, task.mu), plan.cells
+    return point == grid[plan.layout.place(task.key).cell] if task.key > FINAL else point in grid
+
+
+def _solve(site: "Site", request: SolverRequest) -> list[np.ndarray]:
+    if request.HasField("setup") and COUPLINGS[request.setup.coupling].plain_sums:
+        site.policy.require(MEAN_MODEL)
+    if SiteSolver not in (derived := site.preparer.derived):
+        derived[SiteSolver] = SiteSolver(
+            site.preparer.features,
+            training_labels=site.evaluation.training_labels,
+            deliver=site.part(Fits).keep,
+            threads=site.threads,
+            sharing=site.sharing,
+        )
+    return derived[SiteSolver].handle(request)
+
+
+def _spread(site: "Site", request: SpreadRequest) -> list[np.ndarray]:
+    rows = site.evaluation.training_rows(request.split)
+    return [np.array([rows.sum() - 1, mean_squares(site.preparer.features[rows])])]
+
+
+def _mean(site: "Site", request: MeanRequest) -> list[np.ndarray]:
+    summands = site.part(Fits).mean_summands(site.sits_out)
+    if not request.HasField("weights"):
+        return summands
+    own, (_, has_both, _) = summands
+    centre = site.preparer.features[site.evaluation.trains].mean(axis=0, dtype=np.float64)
+    return [np.array([has_both * (own - unpack(request.weights)) @ centre])]
+
+
+def _predict_as_new_site(site: "Site", request: AsNewSiteRequest) -> list[np.ndarray]:
+    if request.site == site.name:
+        mean = unpack(request.mean)
+        site.evaluation.record_as_new_site(site.preparer.features @ mean[:-1] + mean[-1])
+    return []
+
+
+def _grid_point_limits(request: MomentsRequest | CalibrationRequest) -> Ranges:
+    yield "a grid point", request.cell, 0, MAX_CELLS - 1
+
+
+def _save_limits(request: SaveRequest) -> Ranges:
+    yield "the length of the description", len(request.description), 0, MAX_DESCRIPTION
+    yield "the length of a link", len(request.mean_link), 0, 2
+
+
+def _save(site: "Site", request: SaveRequest) -> list[np.ndarray]:
+    check_model_id(request.model_id)
+    fits, source, learnt = site.part(Fits), site.setup.source, site.preparer.transform
+    final, files = fits.final, None if isinstance(source, Cohort) else source
+    fits.links = fits.link(request.slope) if request.HasField("slope") else Link(), Link(*request.mean_link)
+    if site.setup.folder:
+        SiteModel(
+            site=site.name,
+            model_id=request.model_id,
+            weights=learnt.per_unit(np.append(final.weights, 0))[:-1],
+            intercept=float(final.intercept),
+            settings=json.loads(request.description) | {"classes": files and classes_of(files.data)},
+            measure=files.measure if files else None,
+            names_digest=site.cohort.names_digest,
+            centres=files.atlas.centres if files and files.atlas else None,
+            transform=learnt,
+            mean=learnt.per_unit(unpack(request.mean)) if request.HasField("mean") else None,
+            link=fits.links[0],
+            mean_link=fits.links[1],
+        ).save(site.setup.folder)
+        site.enrolment.note_trained(request.model_id)
+    return [np.array([np.count_nonzero(final.weights)], dtype=np.int64)]
+
+
+def _weights(site: "Site", _: WeightsRequest) -> Release:
+    fits, learnt = site.part(Fits), site.preparer.transform
+    return Release(
+        weights=pack(learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))),
+        transform={name: pack(array) for name, array in learnt.arrays().items()},
+        names=json.dumps(learnt.names()),
+        links=np.ravel(fits.links),
+    )
+
+
+# Those with no terms of their own act on fits that `_solver_terms` has admitted.
+OPERATIONS = (
+    Operation(
+        name="solver",
+        sends=SOLVER,
+        limits=_solver_limits,
+        as_approved=_solver_terms,
+        answer=_solve,
+        is_frequent=True,
+    ),
+    Operation(
+        name="spread",
+        sends=SOLVER,
+        limits=lambda request: [("a split", request.split, 0, MAX_FITS)],
+        as_approved=lambda site, request: [
+            ("grid", bool(site.approved.plan.relative) and request.split == 1)
+        ],
+        answer=_spread,
+    ),
+    Operation(
+        name="recall",
+        sends=KEPT,
+        limits=lambda request: [("fits", len(request.keys), 0, MAX_FITS)],
+        as_approved=no_choices,
+        answer=lambda site, request: [site.part(Fits).recall(request)],
+    ),
+    Operation(
+        name="calibration",
+        sends=SCORES,
+        limits=_grid_point_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: calibrate(request, site.evaluation, site.part(Fits)),
+    ),
+    Operation(
+        name="moments",
+        sends=MEAN_MODEL,
+        limits=_grid_point_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: [own_moments(request, site.evaluation, site.part(Fits))],
+    ),
+    Operation(name="mean", sends=MEAN_MODEL, limits=no_choices, as_approved=no_choices, answer=_mean),
+    Operation(
+        name="as_new_site",
+        sends=MEAN_MODEL,
+        limits=no_choices,
+        as_approved=lambda site, _: [("leaving a site out", site.approved.plan.leave_site_out)],
+        answer=_predict_as_new_site,
+    ),
+    Operation(name="save", sends=SOLVER, limits=_save_limits, as_approved=no_choices, answer=_save),
+    Operation(name="weights", sends=WEIGHTS, limits=no_choices, as_approved=no_choices, answer=_weights),
+)

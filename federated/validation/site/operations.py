@@ -1,0 +1,103 @@
+"""The operations that draw folds and score predictions."""
+
+from typing import TYPE_CHECKING
+
+from federated.protocol import scoring_pb2 as messages
+from federated.site.operations import SITE_FIGURES
+from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
+from federated.validation.coordinator.scores import RESAMPLES
+from federated.validation.layout import Layout
+from federated.validation.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS, Plan
+
+if TYPE_CHECKING:
+    from federated.site.site import Site
+
+SCORES = Output(
+    title="Sums of scores",
+    holds="Right answers, AUCs and ROC curves, for each grid point, resample and permutation, and the sums "
+    "from which intervals and probabilities are worked out.",
+    consent="always",
+)
+
+
+def _search_limits(request: messages.SearchRequest) -> Ranges:
+    yield "folds", request.folds, 2, MAX_FOLDS
+    yield "grid points", request.cells, 1, MAX_CELLS
+    yield (
+        "fits",
+        Layout(request.folds, request.cells, request.nested, request.permutations).n_fits,
+        1,
+        MAX_FITS,
+    )
+
+
+def _search_terms(site: "Site", request: messages.SearchRequest) -> Terms:
+    def terms(plan: Plan) -> Terms:
+        yield "folds", request.folds == plan.folds
+        yield "grid", request.cells == plan.layout.cells
+        yield "nesting", request.nested == plan.nested
+        yield "permutations", request.permutations == plan.permutations
+
+    return () if all(same for _, same in terms(site.approved.baseline.plan)) else terms(site.approved.plan)
+
+
+def _grid_terms(_: "Site", request: messages.GridRequest) -> Terms:
+    is_plain = not (request.permuted or request.HasField("outer_fold"))
+    yield "resamples", request.resamples in (0, RESAMPLES * is_plain)
+
+
+def _prediction_limits(request: messages.TallyRequest | messages.IntervalRequest) -> Ranges:
+    yield "folds", len(request.predictions.cell_of_fold), 0, MAX_FOLDS
+
+
+def _interval_limits(request: messages.IntervalRequest) -> Ranges:
+    yield "grid points", len(request.cells), 0, RESAMPLES
+    yield "a grid point", max(request.cells, default=0), 0, MAX_CELLS - 1
+    yield from _prediction_limits(request)
+
+
+SCORING = (
+    Operation(
+        name="search",
+        sends=SCORES,
+        limits=_search_limits,
+        as_approved=_search_terms,
+        answer=lambda site, request: site.evaluation.start_search(request),
+    ),
+    Operation(
+        name="grid",
+        sends=SCORES,
+        limits=lambda request: [("resamples", request.resamples, 0, RESAMPLES)],
+        as_approved=_grid_terms,
+        answer=lambda site, request: site.evaluation.grid(request),
+    ),
+    Operation(
+        name="resample",
+        sends=SCORES,
+        limits=lambda request: [("resamples", len(request.cell_of_resample), 1, RESAMPLES)],
+        as_approved=lambda _, request: [("resamples", len(request.cell_of_resample) == RESAMPLES)],
+        answer=lambda site, request: site.evaluation.resample(request),
+    ),
+    # These three may score any fit of the approved search.
+    Operation(
+        name="interval",
+        sends=SCORES,
+        limits=_interval_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: site.evaluation.interval(request),
+    ),
+    Operation(
+        name="tally",
+        sends=SCORES,
+        limits=_prediction_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: site.enrolment.tally(request),
+    ),
+    Operation(
+        name="site_scores",
+        sends=SITE_FIGURES,
+        limits=_prediction_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: site.enrolment.site_scores(request),
+    ),
+)
