@@ -1,10 +1,8 @@
 """The errors that users are meant to read."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
 
-Value = TypeVar("Value")
+from federated.mappings import Value, collect
 
 
 class InputError(ValueError):
@@ -24,17 +22,13 @@ class SubjectError(InputError):
 
 def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
     """For messages: the sites that have each value, as in "sites 'a', 'b'"."""
-    names = defaultdict(list)
-    for name, value in values.items():
-        names[value].append(repr(name))
+    names = collect((value, repr(name)) for name, value in values.items())
     return {value: f"site{'s' * (len(found) > 1)} {', '.join(found)}" for value, found in names.items()}
 
 
 def by_reason(reasons: Mapping[str, str]) -> Iterator[str]:
     """A line for each reason, with the models that it stopped."""
-    names = defaultdict(list)
-    for name, reason in reasons.items():
-        names[" ".join(reason.split("\n"))].append(name)
+    names = collect((reason.replace("\n", " "), name) for name, reason in reasons.items())
     return (f"{', '.join(some)}: {reason}" for reason, some in names.items())
 
 

@@ -1,7 +1,7 @@
 """Users' own text: made safe to show, and matched with what they may have meant."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -25,3 +25,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     spelling = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), spelling, n=1)
     return f" Did you mean '{spelling[close[0]]}'?" if close else ""
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + ", …" * (len(items) > most)

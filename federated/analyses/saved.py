@@ -14,7 +14,7 @@ import numpy as np
 from federated.errors import InputError
 from federated.features.transform import Transform
 from federated.storage import atomic_write
-from federated.storage.archive import open_archive
+from federated.storage.formats import open_archive
 
 Arrays = dict[str, np.ndarray]
 

@@ -1,7 +1,6 @@
 """Atlases: where the regions are, and what they are called."""
 
 from federated.atlas.atlas import Atlas
-from federated.atlas.built_in import BUILT_IN
-from federated.atlas.loading import load_atlas
+from federated.atlas.loading import BUILT_IN, load_atlas
 
 __all__ = ["BUILT_IN", "Atlas", "load_atlas"]

@@ -1,19 +1,23 @@
-"""From what the user wrote after `atlas =` to an Atlas."""
+"""From what the user wrote after `atlas =` to an Atlas. The built-in ones are installed with nilearn."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from federated.atlas.atlas import Atlas
-from federated.atlas.built_in import BUILT_IN
+from federated.atlas.atlas import Atlas, Volume
 from federated.atlas.centres import read_centres
-from federated.atlas.images import is_cifti, is_image, networks_at, read_label_image
+from federated.atlas.images import is_cifti, is_image, labels_at, networks_at, read_label_image
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
 from federated.text import did_you_mean
+
+_SPACING = 18  # mm
+_THROUGH = (9, 0, 0)  # a point of the paper's lattice, which has no node on the midline
 
 
 def load_atlas(
@@ -70,3 +74,45 @@ def _from_array(spec: ArrayLike) -> Atlas:
     if centres.ndim != 2 or centres.shape[1] != 3 or not np.isfinite(centres).all():
         raise InputError(f"The atlas has shape {centres.shape}, or a missing value. {remedy}")
     return Atlas(centres)
+
+
+@cache
+def _grid() -> Atlas:
+    """The points of the paper's lattice that lie in the MNI152 brain mask, ordered by z, y and -x."""
+    from nilearn.datasets import load_mni152_brain_mask
+
+    mask = load_mni152_brain_mask()
+    steps = _SPACING * np.arange(-6.0, 7.0)
+    z, y, x = np.meshgrid(steps, steps, -steps, indexing="ij")
+    points = np.column_stack([x.ravel(), y.ravel(), z.ravel()]) + _THROUGH
+    inside = labels_at(Volume(np.asarray(mask.dataobj, dtype=np.int32), mask.affine), points)
+    return Atlas(points[inside != 0])
+
+
+def _power() -> Atlas:
+    from nilearn.datasets import fetch_coords_power_2011
+
+    return Atlas(fetch_coords_power_2011().rois[["x", "y", "z"]].to_numpy(np.float64))
+
+
+def _dosenbach() -> Atlas:
+    from nilearn.datasets import fetch_coords_dosenbach_2010
+
+    found = fetch_coords_dosenbach_2010(ordered_regions=False)
+    centres = found.rois[["x", "y", "z"]].to_numpy(np.float64)
+    return Atlas(centres, tuple(map(str, found.labels)), tuple(map(str, found.networks)))
+
+
+def _seitzman() -> Atlas:
+    from nilearn.datasets import fetch_coords_seitzman_2018
+
+    found = fetch_coords_seitzman_2018(ordered_regions=False)
+    return Atlas(found.rois[["x", "y", "z"]].to_numpy(np.float64), networks=tuple(map(str, found.networks)))
+
+
+BUILT_IN: dict[str, Callable[[], Atlas]] = {
+    "grid": _grid,
+    "power": _power,
+    "dosenbach": _dosenbach,
+    "seitzman": _seitzman,
+}

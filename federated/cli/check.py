@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from federated.cli.text import say_all
-from federated.text import printable
+from federated.text import first_few, printable
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -95,5 +95,4 @@ def _left_out(check: "Check") -> Iterator[str]:
 
 
 def _some(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_SHOWN]) + ", …" * (len(distinct) > _SHOWN)
+    return first_few(list(dict.fromkeys(names)), _SHOWN)

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from federated.storage.records import Damaged, open_record
+from federated.storage.formats import Damaged, open_record
 
 FORMAT = 1
 

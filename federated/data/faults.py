@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from federated.errors import InputError, SubjectError
+from federated.mappings import collect
 
 _EXAMPLES = 3
 
@@ -32,9 +33,7 @@ def kept_at_site(cause: str) -> Iterator[None]:
 
 def summarise(faults: Sequence[SubjectError]) -> list[str]:
     """A few examples of each cause."""
-    by_cause: dict[str, list[str]] = {}
-    for found in faults:
-        by_cause.setdefault(found.cause, []).append(str(found))
+    by_cause = collect((found.cause, str(found)) for found in faults)
     lines = []
     for details in map(list, map(dict.fromkeys, by_cause.values())):
         lines += details[:_EXAMPLES]

@@ -22,6 +22,7 @@ from federated.data.subjects.roster import FAULTY, Roster
 from federated.data.subjects.table import Subject
 from federated.errors import SubjectError
 from federated.features.edges import regions_of
+from federated.mappings import collect
 from federated.settings.data import DataSettings
 
 
@@ -172,10 +173,8 @@ def _extent(size: int, data: DataSettings) -> str:
 
 def _leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> None:
     """A scan under two ids would be tested on itself. It is used once, or never if its rows disagree."""
-    holders: dict[str, list[Subject]] = {}
-    for subject in sorted(subjects, key=lambda subject: subject.key):
-        for run in facts[subject].runs:
-            holders.setdefault(run, []).append(subject)
+    in_order = sorted(subjects, key=lambda subject: subject.key)
+    holders = collect((run, subject) for subject in in_order for run in facts[subject].runs)
     for first, *others in holders.values():
         agree = all(other.label == first.label for other in others)
         for other in others:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from federated.data.tables.categories import category
-from federated.data.tables.cells import is_missing
+from federated.data.tables.cells import category, is_missing
 from federated.errors import InputError
 from federated.estimators.columns import column_names
 from federated.features.covariates import WORD_CODES, digest

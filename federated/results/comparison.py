@@ -7,11 +7,10 @@ from typing import Any
 from federated.errors import InputError
 from federated.results import folder as results
 from federated.settings.compare import NAMES
-from federated.storage.records import Damaged, open_record
+from federated.storage.formats import Damaged, open_record
 
 FORMAT = 2
 FILE = "comparison.json"
-_MAX_BYTES = 1 << 28
 
 Comparison = dict[str, Any]
 
@@ -40,7 +39,7 @@ def read(path: Path) -> Comparison:
     """`path` is the file or its folder."""
     path = path / FILE if path.is_dir() else path
     remedy = "Run `federated compare` again, which reuses the finished models."
-    with open_record(path, FORMAT, _MAX_BYTES, "a comparison", remedy) as comparison:
+    with open_record(path, FORMAT, results.MAX_BYTES, "a comparison", remedy) as comparison:
         if not (all(entry["name"] in NAMES for entry in comparison["models"]) and finished(comparison)):
             raise Damaged("It has no results, or names a model that is not known.")
         return comparison

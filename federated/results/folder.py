@@ -16,12 +16,13 @@ from federated.errors import InputError
 from federated.results.sharing import is_restricted, shareable, without_small_counts
 from federated.storage import private_folder, write_file
 from federated.storage.failures import WriteError
+from federated.storage.formats import Damaged, open_record
 
 FORMAT = 2
 FILE = "results.json"
 RESTRICTED = "restricted"
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)  # from fields that are amiss
-_MAX_BYTES = 1 << 28
+MAX_BYTES = 1 << 28
 _LIBRARIES = ("NumPy", "SciPy", "Numba")
 
 
@@ -101,25 +102,12 @@ def read(path: Path) -> dict[str, Any]:
     """`path` is a results file or its folder."""
     path = path / FILE if path.is_dir() else path
     remedy = "Give the folder that `federated fit` wrote, or one model's .json file from `federated compare`."
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise ValueError("it is over 256 MB")
-        results: dict[str, Any] = json.loads(path.read_bytes())
-        if results["format"] > FORMAT:
-            raise InputError(
-                f"{path} is from a newer release (format {results['format']}). Upgrade federated."
-            )
+    with open_record(path, FORMAT, MAX_BYTES, "a results file", remedy) as results:
         if not re.fullmatch(r"[a-z0-9-]+", results["model"]["id"]):
-            raise ValueError("its model id is malformed")
+            raise Damaged("Its model id is malformed.")
         if not results["sites"] or not all(isinstance(site["name"], str) for site in results["sites"]):
-            raise ValueError("it does not name its sites")
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
-    except (KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or is not a results file ({error}). {remedy}") from None
-    return results
+            raise Damaged("It does not name its sites.")
+        return results
 
 
 def read_restricted(results: dict[str, Any], path: Path) -> dict[str, Any] | None:

@@ -6,8 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from federated.protocol.limits import MAX_SITES
-from federated.settings.addresses import host_and_port
-from federated.settings.section import Number, Section, SettingsPath
+from federated.settings.section import Number, Section, SettingsPath, host_and_port
 
 
 def split_address(address: str) -> tuple[str, int]:

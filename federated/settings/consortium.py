@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from federated.errors import InputError
-from federated.settings.addresses import host_and_port
-from federated.settings.section import Number, Section, SettingsPath
+from federated.settings.section import Number, Section, SettingsPath, host_and_port
 
 PORT = 7443
 

@@ -1,19 +1,16 @@
 """Read a TOML file into a pydantic model, and say what is wrong with it in the user's terms."""
 
+import io
 import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ValidationError,
-)
+from pydantic import BaseModel, ValidationError
 
 from federated.errors import InputError
-
-MAX_BYTES = 1 << 20
+from federated.storage.kept import read_small
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -50,14 +47,9 @@ def explain(error: ValidationError, values: Mapping[str, Any]) -> str:
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    content = read_small(path, remedy="Check the path, or run `federated init`.")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MB, too large for a settings file. Check the path.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be read: {error.strerror}. Check the path, or run `federated init`."
-        ) from None
+        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except RecursionError:

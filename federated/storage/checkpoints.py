@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Arrays
 from federated.storage.atomic import atomic_write
+from federated.storage.formats import check_format
 from federated.storage.private import make_folder
 
 FORMAT = 1
@@ -48,11 +48,7 @@ class Checkpoints:
             return None
         if checksum != _checksum(found, body):
             return None
-        if found > FORMAT:
-            raise InputError(
-                f"The checkpoints are from a newer release (format {found}). Upgrade federated, or delete "
-                "the checkpoints folder to start again."
-            )
+        check_format("A checkpoint", found, FORMAT, "Upgrade federated, or delete the checkpoints folder.")
         return [unpack(array) for array in Arrays.FromString(body).arrays]
 
     def discard(self) -> None:

@@ -31,14 +31,14 @@ def _place_new(draft: Path, path: Path) -> None:
             draft.rename(path)
 
 
-def read_small(path: Path, limit: int = 1 << 20) -> bytes:
+def read_small(path: Path, limit: int = 1 << 20, remedy: str = "Check the path.") -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        raise InputError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
     if len(content) > limit:
-        raise InputError(f"{path} is over {limit >> 20} MB, too large to be the right file. Check the path.")
+        raise InputError(f"{path} is over {limit >> 20} MB, too large to be the right file. {remedy}")
     return content
 
 

@@ -15,7 +15,7 @@ from federated.data.connectomes import cleaning, layout, matrices, regions
 from federated.data.connectomes import connectivity as connectomes
 from federated.data.connectomes.cache import Cache
 from federated.data.faults import fault
-from federated.data.files.companions import CompanionFinder
+from federated.data.files.bids import CompanionFinder
 from federated.data.fingerprints import feature_fingerprints, fingerprint
 from federated.data.readers.arrays import Array, read_array
 from federated.data.readers.features import missing_numbers

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from federated.data.faults import fault
 from federated.data.files import bids, runs
-from federated.data.files.patterns import spans
+from federated.data.files.finding import spans
 from federated.data.subjects.table import Ids, Subject
 from federated.errors import SubjectError
+from federated.mappings import collect
 
 _FORMAT = re.compile(r"(\.\w+)?(\.gz)?$")
 _DATE = re.compile(r"(?<!\d)(\d{4}|\d\d?)([-_.])\d\d?\2(\d{4}|\d\d?)(?!\d)([-_.:t ]\d\d(?!\d))*")
@@ -66,19 +67,14 @@ def _by_site_and_visit(owners: Mapping[Path, Subject]) -> list[list[Path]]:
 
 
 def _grouped(paths: Iterable[Path], key: Callable[[Path], object]) -> list[list[Path]]:
-    groups: dict[object, list[Path]] = {}
-    for path in paths:
-        groups.setdefault(key(path), []).append(path)
-    return list(groups.values())
+    return list(collect((key(path), path) for path in paths).values())
 
 
 def _outlines(owners: Mapping[Path, Subject]) -> dict[Path, tuple[str, ...]]:
     """The words of each path, less those of the subject's site or row, and less dates and the like."""
     names = runs.from_shared_folder(list(owners))
     texts = {path: _text(path, names[path], owners[path], 10**6 + i) for i, path in enumerate(owners)}
-    at_site: dict[str, list[set[str]]] = {}
-    for path, text in texts.items():
-        at_site.setdefault(owners[path].site, []).append(_stems(text))
+    at_site = collect((owners[path].site, _stems(text)) for path, text in texts.items())
     sites_with = Counter(word for words in at_site.values() for word in set.union(*words))
     everywhere = {word for word in sites_with if all(word in w for words in at_site.values() for w in words)}
     of_site = {

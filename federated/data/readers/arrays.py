@@ -2,19 +2,18 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.faults import fault
+from federated.data.readers import reader_for
 from federated.settings.data import Axis, Kind
 
 MAX_VALUES = 25_000_000
-# The module that has `read(path, variable)` for each ending. Any other file is text.
-_READERS = {".mat": "matlab", ".nii": "cifti"}
 
 Names = tuple[str, ...]
 
@@ -31,14 +30,6 @@ class Array:
     margin: int = 0  # so many columns at the left are empty, and may be only separators
     blank_rows: tuple[int, ...] = ()  # before each of these rows stood one of empty cells
     empty_lines: tuple[int, ...] = ()  # or a line with nothing on it
-
-    @property
-    def header(self) -> Names | None:
-        return self.headers[0] if self.headers else None
-
-    @property
-    def index(self) -> Names | None:
-        return self.indexes[0] if self.indexes else None
 
     def without_margin(self) -> "Array":
         return replace(self, values=self.values[:, self.margin :], margin=0) if self.margin else self
@@ -57,13 +48,12 @@ class Array:
 
 def read_array(path: Path, variable: str | None = None) -> Array:
     """`variable` chooses among the arrays of a .mat or .netcc file."""
-    suffix = path.suffix.lower()
+    reader = reader_for(path)
     try:
-        if suffix == ".npy":
-            return Array(_read_npy(path))
-        return import_module(f"{__package__}.{_READERS.get(suffix, 'text_arrays')}").read(path, variable)
+        array: Array = resolve_name(reader.function)(path, variable)
     except (OSError, EOFError, zlib.error) as error:
         raise fault(path, "A file is damaged or cannot be opened. Copy it again.", f"({error})") from None
+    return replace(array, regions_in=reader.regions_in or array.regions_in)
 
 
 def check_size(path: Path, size: int) -> None:
@@ -80,10 +70,10 @@ def as_table(path: Path, values: NDArray[Any]) -> NDArray[np.float64]:
     return np.array(np.atleast_2d(values.squeeze()), dtype=np.float64)
 
 
-def _read_npy(path: Path) -> NDArray[np.float64]:
+def read_npy(path: Path, variable: str | None) -> Array:
     try:
         stored = np.lib.format.open_memmap(path, mode="r")  # never unpickles, and reads nothing yet
     except (ValueError, SyntaxError):
         cause = "A .npy file is damaged or holds Python objects. Save it again as an array of numbers."
         raise fault(path, cause) from None
-    return as_table(path, stored)
+    return Array(as_table(path, stored))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from federated.data.faults import fault, kept_at_site
 from federated.data.names import places, qualified
+from federated.data.readers import ending, reader_for
 from federated.data.readers.freesurfer import is_freesurfers_id, open_freesurfer
 from federated.data.subjects.table import PERSON, VISIT, Ids, Subject, id_key
 from federated.data.subjects.visits import visit_key
@@ -114,7 +115,7 @@ def _matching(pattern: Path) -> list[Path]:
 
 
 def _source(path: Path, id_name: str) -> _Source:
-    if path.suffix.lower() in (".npy", ".npz", ".mat"):
+    if not reader_for(path).has_ids or ending(path) == ".npz":
         cause = "An array has no ids to match its rows to subjects. Save it as CSV with an id column."
         raise fault(path, cause)
     try:

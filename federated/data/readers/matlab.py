@@ -14,10 +14,10 @@ from scipy.io import matlab
 from federated.data.faults import fault
 from federated.data.readers.arrays import Array, Names, as_table, check_size
 from federated.errors import SubjectError
+from federated.text import first_few
 
 _NUMERIC = {"double", "single", "sparse", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 _DEEPEST = 8  # structs within structs
-_LISTED = 20
 
 
 class _Variable(NamedTuple):
@@ -55,7 +55,7 @@ def _chosen(path: Path, stored: list[_Variable], variable: str | None) -> Array:
         found = found or [each for each in stored if math.prod(each.shape) > 1]
     if len(found) != 1:
         cause = "It is not clear which array of a .mat file to read. Name it with `variable`."
-        names = ", ".join(each.name for each in stored[:_LISTED]) + ", …" * (len(stored) > _LISTED)
+        names = first_few([each.name for each in stored], 20)
         raise fault(path, cause, f"Its numeric arrays are: {names or 'none'}.")
     name, shape, load = found[0]
     check_size(path, math.prod(shape))

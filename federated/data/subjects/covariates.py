@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from federated.data.faults import fault
 from federated.data.subjects.table import Subject
-from federated.data.tables.categories import category
-from federated.data.tables.cells import number
+from federated.data.tables.cells import category, number
 from federated.errors import SubjectError
 from federated.features.covariates import WORD_CODES, digest
 from federated.settings.data import DataSettings
-from federated.text import column_key
+from federated.text import column_key, first_few
 
 
 def cohort_fields(data: DataSettings, subjects: list[Subject]) -> dict[str, Any]:
@@ -78,7 +77,7 @@ def notes(data: DataSettings, sites: list[list[Subject]], min_count: int) -> Ite
         rare = {name for own in counts for name in own if name not in WORD_CODES}
         rare -= {name for own in counts for name, count in own.items() if count >= min_count}
         if rare:
-            listing = ", ".join(sorted(f"'{name!s:.40}'" for name in rare)[:5]) + ", …" * (len(rare) > 5)
+            listing = first_few(sorted(f"'{name!s:.40}'" for name in rare), 5)
             yield (
                 f"Values of '{column}' that fewer than {min_count} subjects have at any site, and that count "
                 f"as missing: {listing}."

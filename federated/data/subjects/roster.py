@@ -15,6 +15,7 @@ from federated.data.subjects import covariates, groups, screening, unmatched, vi
 from federated.data.subjects.table import RUN, VISIT, Ids, Subject, merge_rows, read_subjects
 from federated.data.tables.cells import code
 from federated.errors import InputError, SubjectError
+from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.text import column_key
 
@@ -123,9 +124,8 @@ def _attach_files(roster: Roster, found: Found) -> None:
 
 def _in_feature_tables(roster: Roster) -> set[str]:
     ids, tables = Ids(subject.key for subject in roster.subjects), ids_in_tables(roster.data)
-    roster.strays = [
-        *{key: name for own in tables for key, name in own.items() if not ids.find(key)}.values()
-    ]
+    strays = {key: name for own in tables for key, name in own.items() if not ids.find(key)}
+    roster.strays = list(strays.values())
     present = [set(map(ids.find, table)) for table in tables]
     return {subject.key for subject in roster.subjects if all(subject.key in keys for keys in present)}
 
@@ -226,10 +226,7 @@ def _check_rejected_rows(subject: Subject, rejected: list[Subject], data: DataSe
 
 
 def _apply_to_other_rows(roster: Roster) -> None:
-    rejected: dict[tuple[str, ...], list[Subject]] = {}
-    for row in roster.subjects:
-        if row.reason.startswith((_DROPPED, _NOT_KEPT)):
-            rejected.setdefault(_scan(row), []).append(row)
+    rejected = collect((_scan(s), s) for s in roster.subjects if s.reason.startswith((_DROPPED, _NOT_KEPT)))
     for subject in roster.remaining() if rejected else ():
         try:
             _check_rejected_rows(subject, rejected.get(_scan(subject), []), roster.data)

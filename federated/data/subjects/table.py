@@ -10,6 +10,7 @@ from federated.data.faults import fault, kept_at_site
 from federated.data.tables.cells import UNCOMPUTED, code, is_missing
 from federated.data.tables.table import Table, no_such_column, open_table
 from federated.errors import InputError, SubjectError
+from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.text import column_key
 
@@ -167,11 +168,7 @@ def _join(subjects: list[Subject], rows: Iterator[Subject], path: Path, data: Da
 
 
 def _by_key(subjects: list[Subject]) -> dict[str, list[Subject]]:
-    by_key: dict[str, list[Subject]] = {}
-    for subject in subjects:
-        if subject.id:
-            by_key.setdefault(subject.key, []).append(subject)
-    return by_key
+    return collect((subject.key, subject) for subject in subjects if subject.id)
 
 
 def _at_other_visits(one: Subject, other: Subject) -> bool:
@@ -209,20 +206,12 @@ def merge_rows(subjects: list[Subject], data: DataSettings) -> None:
 
 
 def _merge(rows: list[Subject], id_column: str) -> None:
-    values = [
-        {
-            name: code(cell)
-            for name, cell in {**row.cells, id_column: "", "": row.visit, " ": row.run}.items()
-            if cell
-        }
-        for row in rows
-    ]
-    said: dict[str, set[str]] = {}
-    for name, value in (item for own in values for item in own.items()):
-        said.setdefault(name, set()).add(value)
-    sides: dict[frozenset[tuple[str, str]], list[Subject]] = {}
-    for row, own in zip(rows, values, strict=True):
-        sides.setdefault(frozenset(item for item in own.items() if len(said[item[0]]) > 1), []).append(row)
+    cells = ({**row.cells, id_column: "", "": row.visit, " ": row.run} for row in rows)
+    values = [{name: code(cell) for name, cell in own.items() if cell} for own in cells]
+    said = collect(item for own in values for item in own.items())
+    disputed = {name for name, all_said in said.items() if len(set(all_said)) > 1}
+    stances = (frozenset(item for item in own.items() if item[0] in disputed) for own in values)
+    sides = collect(zip(stances, rows, strict=True))
     for side, members in sides.items():
         whole = Subject(0, "", {})
         for donor in (donor for other, donors in sides.items() if other <= side for donor in donors):

@@ -8,6 +8,7 @@ from federated.data.faults import fault
 from federated.data.subjects.table import Subject
 from federated.data.tables.cells import code
 from federated.errors import SubjectError
+from federated.mappings import collect
 from federated.settings.data import DataSettings, Range
 
 
@@ -33,9 +34,7 @@ def _unmatched(data: DataSettings, subjects: list[Subject]) -> Iterator[tuple[st
             if isinstance(condition, Range):
                 continue
             found = {code(subject.cells[column]) for subject in subjects}
-            unlisted: dict[tuple[str, ...], list[str]] = {}
-            for other in sorted(found - set(map(code, condition))):
-                unlisted.setdefault(_outline(other), []).append(other)
+            unlisted = collect((_outline(text), text) for text in sorted(found - set(map(code, condition))))
             for value in condition:
                 if (key := code(value)) not in found:
                     close = get_close_matches(key, unlisted.get(_outline(key), []), n=1, cutoff=0.75)

@@ -18,6 +18,16 @@ _GROUPED = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 UNCOMPUTED = "(a formula with no stored value)"  # stands for such a cell of a workbook
 PLAIN_NUMBERS = "Write numbers with a decimal point and no thousands separator."
+_SYNONYMS = {
+    "male": "m",
+    "man": "m",
+    "female": "f",
+    "woman": "f",
+    "no": "n",
+    "false": "n",
+    "yes": "y",
+    "true": "y",
+}
 
 
 def code(cell: str) -> str:
@@ -77,3 +87,8 @@ def unmerged(headings: list[str], width: int) -> list[str]:
     for i in range(1, len(filled)):
         filled[i] = filled[i] or filled[i - 1]
     return filled
+
+
+def category(cell: str) -> str | float:
+    """`Siemens` and `SIEMENS` are one category, and so are `3` and `3.0`, or `F` and `female`."""
+    return _SYNONYMS.get(code(cell), code(cell)) if (value := number(cell)) is None else value

@@ -10,7 +10,7 @@ from pathlib import Path
 from federated.data.tables.cells import is_comment, number, unmerged
 from federated.data.tables.rows import Row, read_rows
 from federated.errors import InputError
-from federated.text import column_key, did_you_mean
+from federated.text import column_key, did_you_mean, first_few
 
 _TITLE_ROWS = 30
 
@@ -77,7 +77,7 @@ def _joined(upper: list[str], lower: list[str], header: list[str]) -> list[str] 
 
 
 def no_such_column(name: str, paths: list[Path], columns: list[str]) -> InputError:
-    listing = f" The columns are: {', '.join(columns[:40])}{', …' * (len(columns) > 40)}."
+    listing = f" The columns are: {first_few(columns, 40)}."
     where = " or ".join(f"the first sheet of {p}" if p.suffix.lower() == ".xlsx" else str(p) for p in paths)
     return InputError(f"There is no column '{name}' in {where}.{did_you_mean(name, columns) or listing}")
 

@@ -11,6 +11,7 @@ from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Failure, Reply
 from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, PLAIN_SUM, RELEASE, WITHHELD
 from federated.storage.failures import WriteError, writing
+from federated.storage.formats import check_format
 from federated.storage.private import open_log
 
 FORMAT = 1
@@ -111,10 +112,11 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
 def _row(line: bytes, path: Path) -> Row | None:
     try:
         entry = json.loads(line)
-        if entry["format"] <= FORMAT:
-            time = datetime.fromisoformat(entry["time"]).astimezone(UTC)
-            study, request, sent = (str(entry[name]) for name in ("study", "request", "sent"))
-            return Row(study, request, sent, 1, int(entry["bytes"]), time, time)
+        check_format(path, entry["format"], FORMAT)
+        time = datetime.fromisoformat(entry["time"]).astimezone(UTC)
+        study, request, sent = (str(entry[name]) for name in ("study", "request", "sent"))
+        return Row(study, request, sent, 1, int(entry["bytes"]), time, time)
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
-    raise InputError(f"{path} is from a newer release (format {entry['format']}). Upgrade federated.")

@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 from federated.errors import InputError
+from federated.storage.formats import check_format
 from federated.storage.kept import write_new
 
 FORMAT = 1
@@ -34,12 +35,10 @@ class PinnedTotals:
 
 
 def _read(path: Path) -> str:
+    """Its errors go to the coordinator, and so name no folder."""
     try:
         stored = json.loads(path.read_bytes())
-        is_newer = stored["format"] > FORMAT
-        digest = "" if is_newer else str(stored["sha256"])
-    except (ValueError, KeyError, TypeError):
+        check_format(f"Its {path.name}", stored["format"], FORMAT, "Upgrade federated at the site.")
+        return str(stored["sha256"])
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
         raise InputError(f"Its {path.name} is damaged. Withdraw the study and approve it again.") from None
-    if is_newer:
-        raise InputError(f"Its {path.name} is from a newer release. Upgrade federated at the site.")
-    return digest

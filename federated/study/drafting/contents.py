@@ -14,7 +14,6 @@ from federated.data.readers.arrays import Array, read_array
 from federated.errors import SubjectError
 from federated.settings.data import DataSettings, Kind
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".1d", ".dat", ".npy", ".mat", ".nii", ".netcc", ".netts")
 _MIN_VOLUMES = DataSettings.model_fields["min_volumes"].default
 _NEAR_ONE = 0.9
 _NEARLY_DEFINITE = -0.05  # the least eigenvalue that rounding and averaging leave in correlations

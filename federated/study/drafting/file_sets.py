@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from federated.data.files import alike, bids, runs
-from federated.data.files.patterns import Pattern, spans
+from federated.data.files.finding import Pattern, spans
 from federated.data.subjects.table import TOKEN, Ids, Subject
+from federated.mappings import collect
 
 _ID = "\0"  # stands for {id}, as one token
 _LAST_WORD = re.compile(r"[^\W\d_]*[\W\d_]*$")
@@ -51,9 +52,7 @@ def locate(ids: Ids, names: Mapping[Path, str]) -> dict[Path, Located]:
         keys |= {text: ids.find(text) for _, text in found if text not in keys}
         hits[path] = [(at, text, _context(name[:at])) for at, text in found if keys[text]]
     # What follows "run-" is much the same in all names, and an id is not.
-    texts: dict[str, list[str]] = {}
-    for _, text, context in chain.from_iterable(hits.values()):
-        texts.setdefault(context, []).append(text)
+    texts = collect((context, text) for own in hits.values() for _, text, context in own)
     variety = {context: len(set(own)) / len(own) for context, own in texts.items()}
     spread = Counter(text for own in hits.values() for text in {text for _, text, _ in own})
     located = {}
@@ -149,9 +148,7 @@ def _by_entities(
     sessions = {(keys[path], each.get("ses")) for path, each in found.items()}
     one_each = len(sessions) == len({key for key, _ in sessions})
     names = runs.differing(list(found), {*listed, *["ses"] * (by_visit or one_each)})
-    chosen: dict[tuple[str, ...], list[Path]] = {}
-    for path, each in found.items():
-        chosen.setdefault(tuple(each.get(name, "") for name in names), []).append(path)
+    chosen = collect((tuple(each.get(name, "") for name in names), path) for path, each in found.items())
     for values, paths in sorted(chosen.items()):
         yield {name: [value] for name, value in zip(names, values, strict=True)}, paths
 
@@ -171,14 +168,9 @@ def by_pattern(
         families.setdefault((before.count("/"), after.count("/"), *words), []).append(path)
     for family in families.values():
         places = {path: _places(located[path]) for path in family}
-        of_one: dict[object, list[set[object]]] = {}
-        for path in family:
-            of_one.setdefault((located[path].key, *visits.get(path, ())), []).append(places[path])
+        of_one = collect(((located[path].key, *visits.get(path, ())), places[path]) for path in family)
         apart = set().union(*(set.union(*own) - set.intersection(*own) for own in of_one.values()))
-        parts: dict[frozenset[object], list[Path]] = {}
-        for path in family:
-            parts.setdefault(frozenset(places[path] & apart), []).append(path)
-        for part in parts.values():
+        for part in collect((frozenset(places[path] & apart), path) for path in family).values():
             kinds: dict[Path, list[Path]] = {}
             for paths in alike.kinds({path: rows[path] for path in part}):
                 pattern = _pattern(paths, located, folder, exact=len(paths) < len(located))

@@ -12,17 +12,19 @@ import numpy as np
 from federated.atlas import Atlas, load_atlas
 from federated.atlas.images import is_dense, is_image
 from federated.data.files import bids, runs
-from federated.data.files.patterns import Pattern
+from federated.data.files.finding import Pattern
+from federated.data.readers import ending, known_reader
 from federated.data.readers.freesurfer import open_freesurfer
 from federated.data.subjects.table import Ids, Subject, id_key, read_subjects
 from federated.data.subjects.visits import match_visits
 from federated.data.tables.cells import code
 from federated.data.tables.table import open_table
 from federated.errors import InputError
+from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.study.drafting import file_sets
 from federated.study.drafting.choice import NEARLY_ALL, Files, Wanted, ask, choose, is_named, shown
-from federated.study.drafting.contents import SUFFIXES, Contents, look_inside
+from federated.study.drafting.contents import Contents, look_inside
 from federated.study.drafting.file_sets import FileSet
 from federated.study.drafting.roles import Columns
 
@@ -52,10 +54,6 @@ def list_files(folder: Path) -> list[Path]:
     return found
 
 
-def _format(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def guess_files(
     columns: Columns,
     ids: list[str],
@@ -72,7 +70,7 @@ def guess_files(
     if wanted.files and all("{id}" in text for text in wanted.files):
         return _as_stated(columns, known, [_resolved(text, folder) for text in wanted.files], wanted.entities)
     folder = Path(os.path.commonpath([folder, *(path.parent for path in chosen)]))
-    usable = [path for path in chosen if _format(path) in SUFFIXES and not bids.is_beside_a_scan(path)]
+    usable = [path for path in chosen if known_reader(path) and not bids.is_beside_a_scan(path)]
     names = {path: path.relative_to(folder).as_posix() for path in usable}
     located = {column: file_sets.locate(each, names) for column, each in known.items()}
     fits = {column: _fit({name.text for name in each.values()}) for column, each in located.items()}
@@ -92,11 +90,7 @@ def guess_files(
         if wanted.files and all(_resolved(text, folder).is_file() for text in wanted.files):
             freesurfer.file_set.patterns = tables  # others may have been named with them
         choices = [*(each for each in choices if each.contents.kind != "features"), freesurfer]
-    if (
-        not choices
-        and others
-        and not any(_format(path) in _TABLES for path in {*tables} - {*located[column]})
-    ):
+    if not choices and others and not any(ending(path) in _TABLES for path in {*tables} - {*located[column]}):
         look_inside(others[0].files)  # to say why they cannot be read
     best = choose(choices, wanted) if choices else _feature_tables(columns, known, tables, bool(wanted.files))
     best.passed_over = [*(each.file_set for each in choices if each is not best), *others]
@@ -135,12 +129,7 @@ def _matching(text: str, folder: Path, files: list[Path]) -> list[Path]:
 def _as_stated(
     columns: Columns, known: dict[str, Ids], patterns: list[Path], entities: runs.Entities
 ) -> Files:
-    found = [
-        (pattern, path)
-        for pattern in map(Pattern.parse, patterns)
-        for path in pattern.files()
-        if not bids.is_beside_a_scan(path) and bids.has_entities(path, entities)
-    ]
+    found = [(pattern, path) for pattern in map(Pattern.parse, patterns) for path in pattern.scans(entities)]
     owners = {
         name: {path: pattern.owners(path, ids) for pattern, path in found} for name, ids in known.items()
     }
@@ -162,10 +151,9 @@ def _file_sets(
     wanted: Wanted,
 ) -> list[FileSet]:
     visits = match_visits(subjects, {path: path.relative_to(folder).as_posix() for path in located}, ())
-    rows: dict[str, list[Subject]] = {}
+    rows = collect((subject.key, subject) for subject in subjects)
     for subject in subjects:
         subject.site = code(subject.cells[site]) if site else ""
-        rows.setdefault(subject.key, []).append(subject)
 
     def row_of(path: Path, key: str) -> Subject:
         return max(rows[key], key=lambda row: (visits.fits(path, row), row.site in map(code, path.parts)))
@@ -239,7 +227,7 @@ def _has_volumes(path: Path) -> bool:
 def _freesurfer_tables(columns: Columns, known: dict[str, Ids], files: list[Path]) -> Files | None:
     """Its tables are parts of one set of measures, so all are used."""
     cells: dict[Path, list[str]] = {}
-    texts = [path for path in files if _format(path) in (*_TABLES, ".txt", ".dat", ".table", ".stats")]
+    texts = [path for path in files if ending(path) in (*_TABLES, ".txt", ".dat", ".table", ".stats")]
     for path in texts[:_TABLES_TO_OPEN]:
         with suppress(InputError):
             if table := open_freesurfer(path):
@@ -254,7 +242,7 @@ def _freesurfer_tables(columns: Columns, known: dict[str, Ids], files: list[Path
 
 def _feature_tables(columns: Columns, known: dict[str, Ids], files: list[Path], stated: bool) -> Files:
     """The other tables that have the id column; if there are none, the subject table is all there is."""
-    tables = [path for path in files if stated or _format(path) in _TABLES][:_TABLES_TO_OPEN]
+    tables = [path for path in files if stated or ending(path) in _TABLES][:_TABLES_TO_OPEN]
     for column, ids in known.items():
         found = []
         for path in tables:
@@ -292,7 +280,7 @@ def guess_atlas(found: Files, files: Sequence[Path], word: str | None) -> Path |
             not (is_named(found, path.name) or (word and word.casefold() in path.name.casefold()))
         )
     )
-    tables = [path for path in others if _format(path) in (*_TABLES, ".node")]
+    tables = [path for path in others if ending(path) in (*_TABLES, ".node")]
     images = [path for path in others if is_image(path) and not is_dense(path)]
     fitting: dict[int, dict[Path, Atlas]] = {}
     for path in tables[:_TABLES_TO_OPEN] + images[:_IMAGES_TO_OPEN]:

@@ -6,7 +6,7 @@ import pytest
 from nilearn import signal
 
 from federated.atlas import Atlas
-from federated.data.readers import text_arrays
+from federated.data.readers import text as text_arrays
 from federated.data.readers.arrays import read_array
 from federated.errors import SubjectError
 from tests.site_files import ATLAS, CENTRES, NAMED_ATLAS, NAMES, edges, pearson, series

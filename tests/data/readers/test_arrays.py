@@ -39,8 +39,8 @@ def test_whatever_pandas_writes_is_read_back(tmp_path, seed):
     )
     array = read_array(path)
     np.testing.assert_array_equal(array.values, values)
-    assert array.header == (tuple(map(str, frame.columns)) if header else None)
-    assert array.index == (tuple(map(str, frame.index)) if index else None)
+    assert array.headers[:1] == (tuple(map(str, frame.columns)),) * bool(header)
+    assert array.indexes[:1] == (tuple(map(str, frame.index)),) * bool(index)
 
 
 def lines(values, separator="\t", start="", end=""):

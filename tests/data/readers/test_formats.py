@@ -123,7 +123,7 @@ def test_parcel_means_are_connectome_workbenchs(shared):
     atlas = load_atlas(shared / "formats/Conte69.parcellations_VGD11b.32k_fs_LR.dlabel.nii")
     theirs = read_array(stem.with_name(f"{stem.name}.ptseries.nii"))
     ours = cifti.parcel_means(stem.with_name(f"{stem.name}.dtseries.nii"), atlas)
-    assert atlas.names == theirs.header
+    assert atlas.names == theirs.headers[0]
     np.testing.assert_allclose(ours.values, theirs.values, rtol=1e-6)
 
 

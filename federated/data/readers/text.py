@@ -27,10 +27,7 @@ _AFNI_MATRICES = re.compile(r"\W*(\d+)\W+Number\W+of\W+network\W+ROIs\W*", re.IG
 
 
 def read(path: Path, variable: str | None) -> Array:
-    array = _read_plain(path) or _read_any(path, variable)
-    if path.name.lower().endswith((".netts", ".netts.gz")):  # AFNI's
-        return replace(array, regions_in="rows")
-    return array
+    return _read_plain(path) or _read_any(path, variable)
 
 
 def _read_plain(path: Path) -> Array | None:
