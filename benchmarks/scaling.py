@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.setting import REAL, Data, Setting, header, row, timed
 from federated.analyses.linear.kernels import products
-from federated.analyses.linear.kernels.pairs import Pairs
+from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.kernels.smoothing import new_flow
 from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.analyses.linear.objective.penalties import PENALTIES
@@ -73,7 +73,10 @@ def limits(setting: Setting) -> None:
     ):
         row(name, f"{achieved:.0f} {unit}", f"{limit:.0f} {unit}", f"{achieved / limit:.0%}")
 
-    pairs, x = Pairs(Neighbourhood.from_centres(setting.data.centres)), rng.random(edges, dtype=np.float32)
+    pairs, x = (
+        Differences(Neighbourhood.from_centres(setting.data.centres)),
+        rng.random(edges, dtype=np.float32),
+    )
     flow = new_flow(pairs, PENALTIES["fused_lasso"], np.float32)
     flow.set_steps(1 + x)
     seconds = timed(partial(flow.smooth, x, 0.1, 100), repeats=3)[0] / 100

@@ -81,14 +81,14 @@ class Round(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "metric", "reduction", "assess", "iterate", "certify")
+    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify")
     LANE_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     WORKING_SET_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
-    METRIC_FIELD_NUMBER: _ClassVar[int]
+    STEP_SIZES_FIELD_NUMBER: _ClassVar[int]
     REDUCTION_FIELD_NUMBER: _ClassVar[int]
     ASSESS_FIELD_NUMBER: _ClassVar[int]
     ITERATE_FIELD_NUMBER: _ClassVar[int]
@@ -99,12 +99,12 @@ class Step(_message.Message):
     working_set: _array_pb2.Array
     answer: _array_pb2.Array
     intercept: float
-    metric: Metric
+    step_sizes: StepSizes
     reduction: Reduction
     assess: bool
     iterate: Iterate
     certify: Certify
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., metric: _Optional[_Union[Metric, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("task", "growth", "subjects", "mean_square", "mean")
@@ -120,7 +120,7 @@ class Start(_message.Message):
     mean: _array_pb2.Array
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., growth: _Optional[float] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
-class Metric(_message.Message):
+class StepSizes(_message.Message):
     __slots__ = ("floor", "levels", "relaxation")
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]

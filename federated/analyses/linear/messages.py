@@ -1,5 +1,6 @@
 """What the coordinator and the sites each work out from a `Setup`, and must agree on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.solver_pb2 import Metric, Setup, Task
+from federated.protocol.solver_pb2 import Setup, SolverRequest, StepSizes, Task
 
+Total = Callable[[SolverRequest], list[np.ndarray]]  # asks every site and adds up their answers
 COMMON_INTERCEPT_STEP = 0.05  # times the sum of the edges' steps and the features' mean square
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
 _MOST_REDUCED = 2000
@@ -42,8 +44,10 @@ def can_reduce(setup: Setup, n_edges: int) -> bool:
 def coupling_of(setup: Setup, problem: Problem | Task) -> Coupling:
     """The default solver takes the elastic net's ridge in the cross-site step."""
     ridge = 0.0 if PENALTIES[setup.penalty].spatial else problem.gamma
-    strengths = map(float, (problem.lam, ridge, problem.mu))  # NumPy's floats would widen float32 arrays
-    return COUPLINGS[setup.coupling].of(setup.n_sites, *strengths)
+    hyperparameters = map(
+        float, (problem.lam, ridge, problem.mu)
+    )  # NumPy's floats would widen float32 arrays
+    return COUPLINGS[setup.coupling].of(setup.n_sites, *hyperparameters)
 
 
 def as_task(problem: Problem) -> Task:
@@ -61,26 +65,26 @@ class Survey(NamedTuple):
     uneven: float  # 1 if some column or row is far larger than the others
 
 
-class Progress(NamedTuple):
+class StepSums(NamedTuple):
     intercept: float = 0.0  # the pooled intercept's t
     change: float = 0.0  # ‖w − previous w‖², for the paper's stopping rule
     previous: float = 0.0  # ‖previous w‖²
 
 
-class Assessment(NamedTuple):
+class GapSums(NamedTuple):
     case_mass: float  # Σ α over cases
     control_mass: float
-    worth: float  # what the loss adds to the dual objective: Σ α for the hinge
+    dual_loss: float  # what the loss adds to the dual objective: Σ α for the hinge
     conjugate: float  # what the smooth penalty takes off it
     pull: float  # and what the pull towards the sites' mean does
-    tension: float  # mean square of s, the force that holds this site's weights to the cross-site step's
+    dual_square: float  # mean square of s, the dual of the constraint w = v2
 
 
-class Evidence(NamedTuple):
+class CertificateSums(NamedTuple):
     loss: float
     penalty: float  # γ R(w), and the pull
     mass: float  # Σ α
-    worth: float
+    dual_loss: float
     imbalance: float  # Σ yα, which an intercept needs to be zero
     conjugate: float  # ‖z‖²/2γ, for GraphNet
 
@@ -99,7 +103,7 @@ def decode_edges(message: Array, n_edges: int) -> np.ndarray | slice:
     return ALL_EDGES if chosen.all() else np.flatnonzero(chosen)
 
 
-def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: Metric) -> None:
+def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: StepSizes) -> None:
     """Rounds the steps, and gives every edge outside the working set the least."""
     into.floor = float(steps.min())
     levels = np.rint(_LEVELS_PER_DOUBLING * np.log2(steps[edges] / into.floor))
@@ -107,7 +111,7 @@ def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: Metric) -> 
 
 
 def decode_steps(
-    message: Metric, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]
+    message: StepSizes, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]
 ) -> np.ndarray:
     steps = np.full(n_edges, message.floor, real)
     steps[edges] = (message.floor * _MULTIPLES).astype(real).take(unpack(message.levels))

@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize
 
 from federated.analyses.linear.kernels import products
+from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.kernels.gram import sampled_gram
-from federated.analyses.linear.kernels.pairs import Pairs
 from federated.analyses.linear.kernels.smoothing import new_flow
 from federated.analyses.linear.objective.duality import lower_bound
 from federated.analyses.linear.objective.neighbours import Neighbourhood
@@ -43,7 +43,7 @@ def test_products(rows, vectors, columns, real):
 @pytest.mark.parametrize("penalty", SPATIAL)
 def test_the_penalty_and_its_proximal_step(penalty, layout):
     data, rng = study(layout), np.random.default_rng(0)
-    pairs, edges = Pairs(Neighbourhood.from_centres(data.centres)), data.X.shape[1]
+    pairs, edges = Differences(Neighbourhood.from_centres(data.centres)), data.X.shape[1]
     point, steps = rng.normal(size=edges), rng.uniform(0.2, 3, edges)
     x = cp.Variable(edges, value=point)
     smoothness = reference.smoothness(penalty, x, data.pairs)
@@ -60,7 +60,7 @@ def test_the_penalty_and_its_proximal_step(penalty, layout):
 
 @pytest.mark.parametrize("penalty", SPATIAL[1:])
 def test_a_confined_flow_is_the_best_that_the_penalty_allows(penalty):
-    pairs = Pairs(Neighbourhood.from_centres(study("irregular").centres))
+    pairs = Differences(Neighbourhood.from_centres(study("irregular").centres))
     weights = np.random.default_rng(0).normal(size=len(pairs.degrees))
     flow = 1e9 * np.array([weights @ pairs.divergence(unit) for unit in np.eye(pairs.count)])
     pairs.confine(PENALTIES[penalty], flow, 0.3)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from federated.analyses.linear.kernels.pairs import Pairs
+from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.objective.neighbours import Neighbourhood
-from federated.analyses.linear.paper.lattice import AugmentedLattice
+from federated.analyses.linear.paper.site import AugmentedLattice
 from federated.atlas import load_atlas
 from federated.errors import InputError
 from federated.simulation import lattice
@@ -13,7 +13,7 @@ from tests import reference
 def test_the_paper_s_grid_has_the_authors_counts(shared):
     neighbourhood = Neighbourhood.from_centres(load_atlas(shared / "grid347" / "nodes.csv").centres)
     assert len(neighbourhood.links) == 860
-    assert Pairs(neighbourhood).count == 279_504
+    assert Differences(neighbourhood).count == 279_504
     assert len(neighbourhood.edge_ranks[0]) == 60_031
     box = AugmentedLattice(neighbourhood)
     assert sorted(box.shape) == [7, 7, 8, 8, 11, 11]
@@ -24,7 +24,7 @@ def links(centres):
     neighbourhood = Neighbourhood.from_centres(centres)
     adjacent = np.zeros((len(centres), len(centres)), dtype=bool)
     adjacent[tuple(np.argsort(neighbourhood.rank)[neighbourhood.links].T)] = True
-    return adjacent | adjacent.T, neighbourhood.cells is not None
+    return adjacent | adjacent.T, neighbourhood.points is not None
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,29 +8,29 @@ from federated.analyses.linear.objective.couplings import Shared
 SITES, EDGES = 4, 30
 
 
-def best_weights(forces, lam, ridge, mu):
+def best_weights(targets, lam, ridge, mu):
     """max f·w − h(w), by CVXPY."""
-    w = cp.Variable(forces.shape)
+    w = cp.Variable(targets.shape)
     cost = lam * cp.sum(cp.norm(w, 2, axis=0)) + ridge * cp.sum_squares(w) / 2
     cost += mu * cp.sum_squares((np.eye(SITES) - 1 / SITES) @ w) / 2
-    value = cp.Problem(cp.Maximize(cp.sum(cp.multiply(forces, w)) - cost)).solve("CLARABEL")
+    value = cp.Problem(cp.Maximize(cp.sum(cp.multiply(targets, w)) - cost)).solve("CLARABEL")
     return w.value, value
 
 
-def totals(forces):
-    return [(forces**2).sum(axis=0), forces.sum(axis=0)]
+def totals(targets):
+    return [(targets**2).sum(axis=0), targets.sum(axis=0)]
 
 
 @pytest.mark.parametrize("lam", [0, 1.5])
 @pytest.mark.parametrize("mu", [0, 0.3, 10, 1e4])
 def test_the_cross_site_step_is_the_proximal_step(lam, mu):
-    forces, coupling = np.random.default_rng(0).normal(size=(SITES, EDGES)), Shared(SITES, lam, 0.2, mu)
-    forces[:, 0], forces[:, 1], forces[:, 2] = 0, 2, [3, -3, 1, -1]
-    answer, sizes = coupling.step(totals(forces), np.full(EDGES, 2.0))
-    weights = np.array([coupling.weights(force, answer) for force in forces])
-    np.testing.assert_allclose(weights, best_weights(forces, lam, 0.2 + 1 / 2, mu)[0], atol=1e-3)
+    targets, coupling = np.random.default_rng(0).normal(size=(SITES, EDGES)), Shared(SITES, lam, 0.2, mu)
+    targets[:, 0], targets[:, 1], targets[:, 2] = 0, 2, [3, -3, 1, -1]
+    answer, sizes = coupling.step(totals(targets), np.full(EDGES, 2.0))
+    weights = np.array([coupling.weights(target, answer) for target in targets])
+    np.testing.assert_allclose(weights, best_weights(targets, lam, 0.2 + 1 / 2, mu)[0], atol=1e-3)
     np.testing.assert_allclose(sizes, np.linalg.norm(weights, axis=0), rtol=1e-8)
-    np.testing.assert_array_equal(weights.any(axis=0), np.linalg.norm(forces, axis=0) > lam)
+    np.testing.assert_array_equal(weights.any(axis=0), np.linalg.norm(targets, axis=0) > lam)
 
 
 @pytest.mark.parametrize(("lam", "ridge"), [(0, 0.5), (1, 0.5), (1, 1e-3), (3, 0)])

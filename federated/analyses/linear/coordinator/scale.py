@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from federated.analyses.linear.coordinator.fit import Total
-from federated.analyses.linear.messages import Survey, can_reduce
+from federated.analyses.linear.messages import Survey, Total, can_reduce
 from federated.errors import InputError
 from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Setup, SolverRequest
@@ -15,7 +14,7 @@ _OFFSET = 12.0  # the mean square over the variance within sites, beyond which o
 _WIDE = 7.0  # times a narrow column's spread, beyond which the sites are slow to agree on a pooled model
 _MANY_WILD = 5  # so many wild values make a column wide, and their sum is no one subject's
 _FEW_WIDE = 16  # with more such columns, steps that follow their spreads do a pooled model no good
-_MATRICES = 1.6e7  # entries, of each matrix that the lanes keep under transpose reduction
+_MATRICES = 1.6e7  # entries, of each matrix that a batch keeps under transpose reduction
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Scale:
 def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Scale]:
     """Returns the number of subjects in each split too.
 
-    Marks `setup` if the features are uneven, and lowers its lanes to what every site has memory for.
+    Marks `setup` if the features are uneven, and lowers its batch size to what every site has memory for.
     """
     counts, scalars, features, short = total(SolverRequest(setup=setup))
     setup.lanes -= int(np.count_nonzero(short))

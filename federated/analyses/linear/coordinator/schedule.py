@@ -5,20 +5,20 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from itertools import groupby, islice
 
-from federated.analyses.linear.coordinator.fit import Fit, Total
-from federated.analyses.linear.coordinator.lane import Lane, Sums
+from federated.analyses.linear.coordinator.fit import Fit, PathSolver, Sums
+from federated.analyses.linear.messages import Total
 from federated.analyses.linear.coordinator.scale import set_up
-from federated.analyses.linear.fast.coordinator import TunedLane
+from federated.analyses.linear.fast.coordinator import FastSolver
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
-from federated.analyses.linear.paper.coordinator import PaperLane
-from federated.analyses.linear.reduced.coordinator import ReducedLane
+from federated.analyses.linear.paper.coordinator import PaperSolver
+from federated.analyses.linear.reduced.coordinator import ReducedSolver
 from federated.hardware import available_memory
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
-_LANES: dict[str, type[Lane]] = {"auto": TunedLane, "paper": PaperLane}
-_MOST_LANES = 32  # with more, the products with X gain nothing
-_MEMORY = 1.5e9  # bytes, for all lanes at all sites
+_SOLVERS: dict[str, type[PathSolver]] = {"auto": FastSolver, "paper": PaperSolver}
+_LARGEST_BATCH = 32  # with more, the products with X gain nothing
+_MEMORY = 1.5e9  # bytes, for a whole batch at all sites
 
 
 def lane_bytes(n_edges: int, is_spatial: bool) -> int:
@@ -26,40 +26,40 @@ def lane_bytes(n_edges: int, is_spatial: bool) -> int:
     return 4 * n_edges * (32 if is_spatial else 16)  # float32 per edge
 
 
-def affordable_lanes(model: Model, n_sites: int) -> int:
+def batch_size(model: Model, n_sites: int) -> int:
     if model.solver == "paper":
         return 1
-    lane = n_sites * lane_bytes(model.n_features, model.is_spatial)
-    return int(max(1, min(_MOST_LANES, min(_MEMORY, available_memory() / 2) // lane)))
+    each = n_sites * lane_bytes(model.n_features, model.is_spatial)
+    return int(max(1, min(_LARGEST_BATCH, min(_MEMORY, available_memory() / 2) // each)))
 
 
 def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
-    """Chains of problems with the same λ : γ : μ, weakest first; the slowest chains come first.
+    """Regularisation paths: problems with the same λ : γ : μ, weakest first; the slowest paths come first.
 
-    No chain crosses splits: a warm start would carry test subjects' labels into a fit.
+    No path crosses splits: a warm start would carry test subjects' labels into a fit.
     """
-    ordered = sorted(problems, key=lambda p: (_ray(p), p.split, p.strength))
-    return [list(ray) for _, ray in groupby(ordered, key=lambda p: (_ray(p), p.split))]
+    ordered = sorted(problems, key=lambda p: (_ratios(p), p.split, p.regularisation))
+    return [list(path) for _, path in groupby(ordered, key=lambda p: (_ratios(p), p.split))]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
     subjects, scale = set_up(total, setup, n_edges)
-    kind = _LANES[setup.solver] if scale.gram is None else ReducedLane
+    kind = _SOLVERS[setup.solver] if scale.gram is None else ReducedSolver
     waiting, finished = deque(in_working_order(problems)), list[Fit]()
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
-            chain = waiting.popleft()
-            lane = kind(setup, scale, int(subjects[chain[0].split]))
-            while chain:
-                fits = yield from lane.solve(chain[0], chain[1:])
+            path = waiting.popleft()
+            solver = kind(setup, scale, int(subjects[path[0].split]))
+            while path:
+                fits = yield from solver.solve(path[0], path[1:])
                 solved = [fit.problem.key for fit in fits]
                 yield Step(deliver=solved)
                 finished.extend(fits)
-                chain = [p for p in chain if p.key not in solved]
+                path = [p for p in path if p.key not in solved]
 
-    lanes = [work() for _ in range(min(setup.lanes, len(waiting)))]
-    steps = {index: next(lane) for index, lane in enumerate(lanes)}
+    batch = [work() for _ in range(min(setup.lanes, len(waiting)))]
+    steps = {index: next(worker) for index, worker in enumerate(batch)}
     while steps:
         request = SolverRequest()
         for index, step in steps.items():
@@ -68,7 +68,7 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
         arrays = iter(total(request))
         for index, step in list(steps.items()):
             try:
-                steps[index] = lanes[index].send(list(islice(arrays, _answer_length(setup, step))))
+                steps[index] = batch[index].send(list(islice(arrays, _answer_length(setup, step))))
             except StopIteration:
                 del steps[index]
         yield from finished
@@ -81,7 +81,7 @@ def _answer_length(setup: Setup, step: Step) -> int:
     )
 
 
-def _ray(problem: Problem) -> tuple[float, ...]:
+def _ratios(problem: Problem) -> tuple[float, ...]:
     """Rounded, since 0.3/0.1 and 3/1 differ in their last digit."""
-    ratios = problem.gamma / problem.lam if problem.lam else math.inf, problem.mu / problem.strength
+    ratios = problem.gamma / problem.lam if problem.lam else math.inf, problem.mu / problem.regularisation
     return tuple(-float(f"{ratio:.13e}") for ratio in ratios)

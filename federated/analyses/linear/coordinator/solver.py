@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from federated.analyses.linear.coordinator.fit import Fit, Total
-from federated.analyses.linear.coordinator.schedule import affordable_lanes, in_working_order, run_problems
+from federated.analyses.linear.coordinator.fit import Fit
+from federated.analyses.linear.messages import Total
+from federated.analyses.linear.coordinator.schedule import batch_size, in_working_order, run_problems
 from federated.analyses.linear.messages import as_task
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
@@ -48,7 +49,7 @@ def solve(
         splits=sorted({*splits, *(problem.split for problem in problems)}),
         tol=tol,
         max_iter=min(max_iter or _MAX_ITER[model.solver], 2**31),
-        lanes=affordable_lanes(model, federation.n_sites) if len(problems) > 1 else 1,
+        lanes=batch_size(model, federation.n_sites) if len(problems) > 1 else 1,
     )
 
     def total(request: SolverRequest) -> list[np.ndarray]:
@@ -63,7 +64,7 @@ def _collect(total: Total, setup: Setup, problems: Sequence[Problem]) -> Iterato
     """Leave the problems to the sites, and add up their results a few at a time."""
     setup.alone.extend(map(as_task, problems))
     total(SolverRequest(setup=setup))
-    ordered = [problem for chain in in_working_order(problems) for problem in chain]
+    ordered = [problem for path in in_working_order(problems) for problem in path]
     for first in range(0, len(ordered), setup.lanes):
         batch = ordered[first : first + setup.lanes]
         sums, selections = total(SolverRequest(collect=Collect(keys=[problem.key for problem in batch])))

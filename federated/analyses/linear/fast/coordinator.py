@@ -1,4 +1,4 @@
-"""The coordinator's side of the default solver: the cross-site step, and when to adapt and to stop.
+"""The coordinator's side of the default solver: the cross-site step (6), and when to adapt and to stop.
 
 Every few rounds comes a *review*. The sites assess the current weights and report on all edges; the
 coordinator then renews the working set, and either asks for a certificate or renews the step sizes.
@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from federated.analyses.linear.coordinator.lane import Estimate, Lane, Steps, Sums
+from federated.analyses.linear.coordinator.fit import GapEstimate, PathSolver, Steps, Sums
 from federated.analyses.linear.fast.step_sizes import StepRule, step_rule
 from federated.analyses.linear.messages import (
     ALL_EDGES,
     COMMON_INTERCEPT_STEP,
-    Evidence,
-    Progress,
+    CertificateSums,
+    StepSums,
     coupling_of,
     decode_edges,
     decode_steps,
@@ -32,7 +32,7 @@ _NEAR = 0.8  # an edge this near to being selected is in the working set
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
 
 
-class TunedLane(Lane):
+class FastSolver(PathSolver):
     _last: Problem | None = None
     _coupling: Coupling
     _rule: StepRule
@@ -47,23 +47,25 @@ class TunedLane(Lane):
         trace = []
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
-            # Under a non-smooth penalty most progress is made within sites, so they exchange less often.
+            # Under a non-smooth penalty most step_sums is made within sites, so they exchange less often.
             step.iterate.repeats = int(not smooth and rounds > 5)
             *totals, scalars = yield step
             step, assessed = Step(), self._edges
-            progress, scalars = Progress(*scalars[: len(Progress._fields)]), scalars[len(Progress._fields) :]
+            step_sums, scalars = StepSums(*scalars[: len(StepSums._fields)]), scalars[len(StepSums._fields) :]
             if self._is_tied:
-                totals, progress = self._tie(totals, progress, ALL_EDGES if reviewing else self._edges)
+                totals, step_sums = self._tie(totals, step_sums, ALL_EDGES if reviewing else self._edges)
             if not reviewing:
-                self._cross_site_step(step, totals, progress)
+                self._cross_site_step(step, totals, step_sums)
                 continue
 
             self._choose_edges(step, totals)
             self._sizes[:] = 0
-            self._sizes[self._edges] = self._cross_site_step(step, [t[self._edges] for t in totals], progress)
-            estimate = Estimate.read(scalars)
+            self._sizes[self._edges] = self._cross_site_step(
+                step, [t[self._edges] for t in totals], step_sums
+            )
+            estimate = GapEstimate.read(scalars)
             if self._is_tied:  # the sites' slopes of the penalty lack that of the tie
-                slope = self.imbalance * progress.intercept / self.setup.n_sites
+                slope = self.imbalance * step_sums.intercept / self.setup.n_sites
                 estimate = replace(
                     estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
                 )
@@ -84,13 +86,13 @@ class TunedLane(Lane):
             if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
                 self._relaxation = 1.0
             self._rule.note(problem, self._sizes, estimate)
-            best, self._pull = min(best, estimate.objective), float(np.sqrt(estimate.sums.tension))
-            self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._pull))
+            best, self._dual_size = min(best, estimate.objective), float(np.sqrt(estimate.sums.dual_square))
+            self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._dual_size))
             review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
         (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
         return [replace(fit, trace=trace)]
 
-    def evidence(self, sums: Evidence, per_edge: Sums) -> tuple[Evidence, Sums]:
+    def complete(self, sums: CertificateSums, per_edge: Sums) -> tuple[CertificateSums, Sums]:
         if self._is_tied:  # the sites' residuals are of their centred features
             assert self.scale.mean is not None
             per_edge = [per_edge[0], per_edge[1] + sums.imbalance * self.scale.mean]
@@ -101,7 +103,7 @@ class TunedLane(Lane):
         """Whether the sites centre their features although there is no intercept to take up the mean."""
         return self.scale.mean is not None and not self.setup.fit_intercept
 
-    def _tie(self, totals: Sums, progress: Progress, edges: np.ndarray | slice) -> tuple[Sums, Progress]:
+    def _tie(self, totals: Sums, step_sums: StepSums, edges: np.ndarray | slice) -> tuple[Sums, StepSums]:
         """Hold the sites' stand-in for an intercept to the mean subject's decision, by its multiplier."""
         from scipy.optimize import brentq  # slow to import, and most fits never come here
 
@@ -112,36 +114,36 @@ class TunedLane(Lane):
         def decisions(multiplier: float) -> float:
             return n_sites * float(self._coupling.step([totals[0] + multiplier * mean], steps)[0][0] @ mean)
 
-        reach = 2 * abs(progress.intercept - decisions(0.0)) / step + 1e-12
+        reach = 2 * abs(step_sums.intercept - decisions(0.0)) / step + 1e-12
         self.imbalance = brentq(
-            lambda value: step * value + decisions(value) - progress.intercept,
+            lambda value: step * value + decisions(value) - step_sums.intercept,
             -reach,
             reach,
             xtol=1e-30,
             disp=False,
         )
-        return [totals[0] + self.imbalance * mean], Progress(decisions(self.imbalance))
+        return [totals[0] + self.imbalance * mean], StepSums(decisions(self.imbalance))
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
         last, self._last = self._last, problem
         self._coupling = coupling_of(self.setup, problem)
         if last:
-            growth = problem.strength / last.strength
-            self._pull *= growth
-            steps = self._rule.adapt(problem, self._steps, self._sizes, self._pull)
+            growth = problem.regularisation / last.regularisation
+            self._dual_size *= growth
+            steps = self._rule.adapt(problem, self._steps, self._sizes, self._dual_size)
         else:
             penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
             self._rule = step_rule(penalty, self._coupling, self.subjects, self.scale)
             self._edges = ALL_EDGES
             self._sizes = np.zeros(self.n_edges, self.real)
-            growth, self._pull, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
+            growth, self._dual_size, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
         step, self._relaxation = Step(start=self.start(problem, growth)), self._rule.relaxation
         self._send_steps(step, steps)
         return step
 
-    def _cross_site_step(self, step: Step, totals: Sums, progress: Progress) -> np.ndarray:
-        return self.answer(step, self._coupling, totals, self._steps[self._edges], progress)
+    def _cross_site_step(self, step: Step, totals: Sums, step_sums: StepSums) -> np.ndarray:
+        return self.answer(step, self._coupling, totals, self._steps[self._edges], step_sums)
 
     def _choose_edges(self, step: Step, totals: Sums) -> None:
         near = self._coupling.size(totals) >= _NEAR * self._coupling.lam
@@ -152,6 +154,6 @@ class TunedLane(Lane):
 
     def _send_steps(self, step: Step, steps: np.ndarray) -> None:
         edges = ALL_EDGES if self.setup.uneven else self._edges
-        encode_steps(steps, edges, step.metric)
-        step.metric.relaxation = self._relaxation
-        self._steps = decode_steps(step.metric, edges, self.n_edges, self.real)
+        encode_steps(steps, edges, step.step_sizes)
+        step.step_sizes.relaxation = self._relaxation
+        self._steps = decode_steps(step.step_sizes, edges, self.n_edges, self.real)

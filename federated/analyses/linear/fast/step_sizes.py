@@ -1,7 +1,7 @@
 """The step size τ = 1/ρ of each edge's cross-site constraint.
 
-The sparsity term curves as λ/‖w_j‖ around a weight w_j, so a weight's step is its size over the force on
-it. This acts like the scaling of an interior-point method: a site's Gram matrix comes to describe the
+The sparsity term curves as λ/‖w_j‖ around a weight w_j, so a weight's step is its size over the penalties'
+slope. This acts like the scaling of an interior-point method: a site's Gram matrix comes to describe the
 selected edges instead of all of them. Unselected edges keep a small step, so that they can enter.
 The constants were found by search on simulated data.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from federated.analyses.linear.coordinator.lane import Estimate
+from federated.analyses.linear.coordinator.fit import GapEstimate
 from federated.analyses.linear.coordinator.scale import Scale
 from federated.analyses.linear.objective.couplings import Coupling, Shared
 from federated.analyses.linear.objective.model import Problem
@@ -21,7 +21,7 @@ class _Tuning(NamedTuple):
     length: float
     unselected: float  # the size given to every edge, as a share of the mean size
     selected: float  # added for a selected edge, as a share of their mean size, so that a new one grows
-    disagreement: float  # how much the sites' pull against one another counts as a force
+    disagreement: float  # how much of the dual s, which grows as the sites disagree, is added to the slope
 
 
 _TUNING = {  # by whether the sites hold one model, and whether the penalty is smooth
@@ -34,12 +34,12 @@ _PULLED_TOGETHER = {  # a shared model whose pull outweighs its penalties, by wh
     True: _Tuning(1.5, 0.05, 0.25, 0.3),
     False: _Tuning(1.5, 0.05, 0.2, 0.6),
 }
-_NEIGHBOURS = 10.0  # about how many pull on a weight under GraphNet
+_NEIGHBOURS = 10.0  # about how many act on a weight under GraphNet
 
 
 class StepRule:
     relaxation = 1.6
-    _first_size, _first_pull = 0.3, 1.0
+    _first_size, _first_dual = 0.3, 1.0
 
     def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
         self._subjects, self._mean_square = subjects, scale.mean_square
@@ -48,29 +48,29 @@ class StepRule:
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
-        self._stiffness = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
+        self._penalty_curvature = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:
         """For weights somewhat smaller than those of the smallest model that separates the subjects."""
         size = self._first_size * np.sqrt(min(self._subjects, n_edges) / self._mean_square) / n_edges
         self._prepare(problem, size)
-        pull = 0.0 if self._stiffness else problem.gamma * self._first_pull
+        dual_size = 0.0 if self._penalty_curvature else problem.gamma * self._first_dual
         sizes = np.full(n_edges, size, real)
         if self._spreads is not None:
             sizes /= np.maximum(self._spreads, 1)
-        return self._for_sizes(problem, sizes, pull)
+        return self._for_sizes(problem, sizes, dual_size)
 
-    def note(self, problem: Problem, sizes: np.ndarray, estimate: Estimate) -> None:
+    def note(self, problem: Problem, sizes: np.ndarray, estimate: GapEstimate) -> None:
         """GraphNet hardly resists weights that are nearly level, so those need longer steps.
 
-        Its stiffness is taken between what the weights meet now, ‖Cw‖²/‖w‖², and the most that any can.
+        Its curvature is taken between what the weights meet now, ‖Cw‖²/‖w‖², and the most that any can.
         """
         if self._is_graphnet and (squares := float(sizes @ sizes)):
             met = 2 * estimate.sums.conjugate / (problem.gamma * squares)
-            self._stiffness = float(np.clip(np.sqrt(4 * _NEIGHBOURS * met), 1e-3, _NEIGHBOURS))
+            self._penalty_curvature = float(np.clip(np.sqrt(4 * _NEIGHBOURS * met), 1e-3, _NEIGHBOURS))
 
-    def adapt(self, problem: Problem, steps: np.ndarray, sizes: np.ndarray, pull: float) -> np.ndarray:
-        """`sizes` are the weights' norms; `pull` is the root mean square of the norms of s."""
+    def adapt(self, problem: Problem, steps: np.ndarray, sizes: np.ndarray, dual_size: float) -> np.ndarray:
+        """`sizes` are the weights' norms; `dual_size` is the root mean square of the norms of s."""
         selected, total = np.count_nonzero(sizes), float(sizes.sum())
         if not selected:
             return self._long_enough(steps / (2 if self._spreads is None else 8))
@@ -78,7 +78,7 @@ class StepRule:
         # A wide column needs only a small weight to move the decisions as far as the others do.
         totals = total if self._spreads is None else np.minimum(total, sizes @ self._spreads / self._spreads)
         sizes = sizes + (sizes > 0) * np.asarray(self._tuning.selected * totals / selected, sizes.dtype)
-        return self._for_sizes(problem, sizes + self._tuning.unselected * totals / len(sizes), pull)
+        return self._for_sizes(problem, sizes + self._tuning.unselected * totals / len(sizes), dual_size)
 
     def _prepare(self, problem: Problem, size: float) -> None:
         """Choose the constants for weights that are typically of this size, if they depend on it."""
@@ -86,12 +86,12 @@ class StepRule:
     def _lam(self, problem: Problem) -> float:
         return problem.lam
 
-    def _for_sizes(self, problem: Problem, sizes: np.ndarray, pull: float) -> np.ndarray:
-        disagreement: float | np.ndarray = self._tuning.disagreement * pull
+    def _for_sizes(self, problem: Problem, sizes: np.ndarray, dual_size: float) -> np.ndarray:
+        disagreement: float | np.ndarray = self._tuning.disagreement * dual_size
         if (spreads := self._spreads) is not None and self._one_model:  # sites differ most on wide columns
             disagreement = disagreement * spreads / np.sqrt(np.square(spreads).mean())
-        force = self._lam(problem) + disagreement + self._stiffness * problem.gamma * sizes
-        return self._long_enough(self._tuning.length * self._copies * sizes / force)
+        slope = self._lam(problem) + disagreement + self._penalty_curvature * problem.gamma * sizes
+        return self._long_enough(self._tuning.length * self._copies * sizes / slope)
 
     def _long_enough(self, steps: np.ndarray) -> np.ndarray:
         """As the weights vanish, steps must not: a multiplier should cross its box in a round, not less."""
@@ -115,14 +115,14 @@ class SharedStepRule(StepRule):
 
     def __init__(self, penalty: Penalty, coupling: Coupling, subjects: float, scale: Scale) -> None:
         super().__init__(penalty, coupling, subjects, scale)
-        self._smooth, self._first_size, self._first_pull = penalty.smooth, 0.5, coupling.n_sites**-0.5
+        self._smooth, self._first_size, self._first_dual = penalty.smooth, 0.5, coupling.n_sites**-0.5
         if penalty.smooth:
             self.relaxation = 1.75
         if not penalty.spatial:
-            self._stiffness = 4.5
-        self._haste, self._last_bound = 1.0, np.inf
+            self._penalty_curvature = 4.5
+        self._shortening, self._last_bound = 1.0, np.inf
 
-    def note(self, problem: Problem, sizes: np.ndarray, estimate: Estimate) -> None:
+    def note(self, problem: Problem, sizes: np.ndarray, estimate: GapEstimate) -> None:
         """If the bound has settled while the gap is wide, the sites still disagree: shorten the steps.
 
         That is so when a few strong patterns run through the features of all sites.
@@ -131,14 +131,14 @@ class SharedStepRule(StepRule):
         moved, gap = abs(estimate.bound - self._last_bound), estimate.objective - estimate.bound
         self._last_bound = estimate.bound
         if self._smooth and moved < 0.15 * gap:
-            self._haste = min(1.5 * self._haste, 7.0)
+            self._shortening = min(1.5 * self._shortening, 7.0)
         elif moved > 0.3 * gap:
-            self._haste = max(self._haste / 1.5, 1.0)
+            self._shortening = max(self._shortening / 1.5, 1.0)
 
     def _prepare(self, problem: Problem, size: float) -> None:
         curvature = self._lam(problem) / size
         if self._smooth:
-            curvature += problem.gamma * (self._stiffness if self._is_graphnet else 1)
+            curvature += problem.gamma * (self._penalty_curvature if self._is_graphnet else 1)
         else:
             curvature += 3 * problem.gamma / size
         share = problem.mu / (problem.mu + 2 * curvature)
@@ -146,7 +146,7 @@ class SharedStepRule(StepRule):
         length, unselected, selected = (
             a ** (1 - share) * b**share for a, b in zip(apart[:3], together[:3], strict=True)
         )
-        length /= self._haste**share
+        length /= self._shortening**share
         self._tuning = _Tuning(length, unselected, selected, share * together.disagreement * self._n_sites)
 
     def _lam(self, problem: Problem) -> float:

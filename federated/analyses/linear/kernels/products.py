@@ -58,17 +58,3 @@ def backward(matrix: np.ndarray, coefficients: np.ndarray, out: np.ndarray, firs
                     y0, y1, y2, y3 = x0[j], x1[j], x2[j], x3[j]
                     u[j] = u[j] + a0 * y0 + a1 * y1 + a2 * y2 + a3 * y3
                     v[j] = v[j] + b0 * y0 + b1 * y1 + b2 * y2 + b3 * y3
-
-
-@kernel
-def scatter(matrix: np.ndarray, chosen: np.ndarray) -> float:
-    """The chosen rows' squared distances from their mean, added up, per column."""
-    rows, mean, total = np.flatnonzero(chosen), np.zeros(matrix.shape[1]), 0.0
-    for i in rows:
-        for j in range(len(mean)):
-            mean[j] += matrix[i, j]
-    mean /= len(rows)
-    for i in rows:
-        for j in range(len(mean)):
-            total += (matrix[i, j] - mean[j]) ** 2
-    return total / len(mean)

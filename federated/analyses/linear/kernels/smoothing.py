@@ -6,7 +6,7 @@ of their edges move with them. Because z is kept, a sweep or two per round is en
 
 import numpy as np
 
-from federated.analyses.linear.kernels.pairs import Pairs, add_squares, gather
+from federated.analyses.linear.kernels.differences import Differences, add_squares, gather
 from federated.analyses.linear.objective.penalties import Penalty
 from federated.compiled import kernel
 
@@ -16,16 +16,16 @@ _GROUP_RATE = 1.3  # over a bound on the curvature; 2 is the limit of stability 
 class Flow:
     """z for GraphNet and the fused lasso, whose pairs can move one by one."""
 
-    def __init__(self, pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> None:
-        self.z = np.zeros(pairs.count, real)
-        self._pairs, self._penalty, self._real = pairs, penalty, real
+    def __init__(self, differences: Differences, penalty: Penalty, real: type[np.floating]) -> None:
+        self.z = np.zeros(differences.count, real)
+        self._differences, self._penalty, self._real = differences, penalty, real
 
     def set_steps(self, steps: np.ndarray) -> None:
-        self._steps = self._pairs.arrange(steps)
+        self._steps = self._differences.arrange(steps)
 
     def smooth(self, x: np.ndarray, gamma: float, sweeps: int, relaxation: float = 1.0) -> np.ndarray:
         """Improve z, given the x that it makes now, and return the new x."""
-        first, second = self._pairs.halves
+        first, second = self._differences.halves
         for sweep in range(sweeps):
             x = gather(x, first.from_other if sweep else first.edges)
             self._sweep(0, x, gamma, relaxation)
@@ -35,7 +35,7 @@ class Flow:
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
         bound, resistance = (np.inf, 1 / gamma) if self._penalty.smooth else (gamma, 0)
-        runs, real = self._pairs.halves[side].runs, self._real
+        runs, real = self._differences.halves[side].runs, self._real
         _sweep_pairs(runs, x, self._steps[side], self.z, real(bound), real(resistance), real(relaxation))
 
 
@@ -45,13 +45,13 @@ class GroupedFlow(Flow):
     Each half takes a projected gradient step, sharing the bound with the other half's latest proposal.
     """
 
-    def __init__(self, pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> None:
-        super().__init__(pairs, penalty, real)
+    def __init__(self, differences: Differences, penalty: Penalty, real: type[np.floating]) -> None:
+        super().__init__(differences, penalty, real)
         self._proposed: np.ndarray | None = None  # squared norms, in the order of the half that went last
 
     def set_steps(self, steps: np.ndarray) -> None:
         super().set_steps(steps)
-        first, second = self._pairs.halves
+        first, second = self._differences.halves
         curvatures = [
             _group_curvature(half.runs, arranged)
             for half, arranged in zip((first, second), self._steps, strict=True)
@@ -60,7 +60,7 @@ class GroupedFlow(Flow):
         self._rates = rates, gather(rates, second.from_other)
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
-        half, other = self._pairs.halves[side], self._pairs.halves[1 - side]
+        half, other = self._differences.halves[side], self._differences.halves[1 - side]
         if self._proposed is None:
             self._proposed = np.zeros_like(x)
             add_squares(other.runs, self.z, self._proposed)
@@ -70,8 +70,8 @@ class GroupedFlow(Flow):
         )
 
 
-def new_flow(pairs: Pairs, penalty: Penalty, real: type[np.floating]) -> Flow:
-    return (GroupedFlow if penalty.grouped else Flow)(pairs, penalty, real)
+def new_flow(differences: Differences, penalty: Penalty, real: type[np.floating]) -> Flow:
+    return (GroupedFlow if penalty.grouped else Flow)(differences, penalty, real)
 
 
 @kernel

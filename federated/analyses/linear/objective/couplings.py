@@ -175,8 +175,8 @@ class Shared(Coupling):
 
     def step(self, totals: Totals, steps: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         squares, sums = totals
-        stiffness = np.broadcast_to(self.ridge + 1 / steps, sums.shape).astype(np.float64)
-        gains, sizes = pull.shrink(*pull.split(squares, sums, self.n_sites), self.lam, stiffness, self.mu)
+        curvature = np.broadcast_to(self.ridge + 1 / steps, sums.shape).astype(np.float64)
+        gains, sizes = pull.shrink(*pull.split(squares, sums, self.n_sites), self.lam, curvature, self.mu)
         return np.array([gains, gains * sums / self.n_sites], sums.dtype), sizes.astype(sums.dtype)
 
     def weights(self, target: np.ndarray, answer: np.ndarray) -> np.ndarray:

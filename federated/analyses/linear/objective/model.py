@@ -27,14 +27,14 @@ class Problem:
     mu: float = 0.0  # the pull towards the sites' mean, under the shared coupling
 
     @property
-    def strength(self) -> float:
+    def regularisation(self) -> float:
         """Problems that are multiples of one another are so by the ratio of this."""
         return self.lam + self.gamma
 
 
 @dataclass(frozen=True)
 class Model:
-    """The objective, less its strengths. Refuses settings that cannot be fitted."""
+    """The objective, less its hyperparameters. Refuses settings that cannot be fitted."""
 
     n_features: int
     penalty: str
@@ -115,7 +115,7 @@ class Model:
                 f"The atlas has {regions} regions, which make {edges} edges, but the data have "
                 f"{self.n_features} features. Give the atlas that the connectomes were made with."
             )
-        if self.solver == "paper" and neighbourhood.cells is None:
+        if self.solver == "paper" and neighbourhood.points is None:
             raise InputError(
                 f'Solver "paper" takes an FFT for {self.penalty}, which needs regions on a regular lattice, '
                 'and this atlas is not one. Use solver "auto".'

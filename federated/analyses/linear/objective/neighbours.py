@@ -17,7 +17,7 @@ class Neighbourhood:
 
     rank: NDArray[np.intp]  # of each region, as the atlas numbers them
     links: NDArray[np.intp]  # adjacent regions as (lower rank, higher rank), sorted
-    cells: NDArray[np.intp] | None  # lattice position (z, y, -x) by rank; None off a lattice
+    points: NDArray[np.intp] | None  # lattice position (z, y, -x) by rank; None off a lattice
 
     @classmethod
     def from_centres(cls, centres: ArrayLike) -> "Neighbourhood":
@@ -29,8 +29,8 @@ class Neighbourhood:
                 f"{xyz.shape}. Give one row of three coordinates per region."
             )
         position = xyz[:, ::-1] * [1, 1, -1]
-        cells = _lattice_cells(position)
-        keys = position if cells is None else cells
+        points = _lattice_points(position)
+        keys = position if points is None else points
         order = np.lexsort(keys.T[::-1])
         repeated = np.flatnonzero((keys[order[1:]] == keys[order[:-1]]).all(axis=1))
         if repeated.size:
@@ -39,9 +39,9 @@ class Neighbourhood:
                 f"Regions {first} and {second} of the atlas have the same centre, so they cannot be "
                 "ordered by position. Give each region its own centre."
             )
-        if cells is None:
+        if points is None:
             return cls(np.argsort(order), _gabriel_links(position[order]), None)
-        return cls(np.argsort(order), _lattice_links(cells[order]), cells[order])
+        return cls(np.argsort(order), _lattice_links(points[order]), points[order])
 
     @property
     def n_regions(self) -> int:
@@ -54,7 +54,7 @@ class Neighbourhood:
         return np.maximum(a, b), np.minimum(a, b)
 
 
-def _lattice_cells(position: NDArray[np.float64]) -> NDArray[np.intp] | None:
+def _lattice_points(position: NDArray[np.float64]) -> NDArray[np.intp] | None:
     """Whole-number coordinates, if the centres fill a regular axis-parallel grid."""
     offset = position - position.min(axis=0)
     steps = np.ones(3)
@@ -63,16 +63,16 @@ def _lattice_cells(position: NDArray[np.float64]) -> NDArray[np.intp] | None:
         gaps = gaps[gaps > 1e-3 * extent]
         if gaps.size:
             steps[axis] = extent / np.rint(extent / gaps.min())
-    cells = np.rint(offset / steps).astype(np.intp)
-    if np.abs(offset / steps - cells).max() > _LATTICE_SLACK:
+    points = np.rint(offset / steps).astype(np.intp)
+    if np.abs(offset / steps - points).max() > _LATTICE_SLACK:
         return None
     # Any centres rounded to millimetres lie on a grid, but few of them are one step from another.
-    linked = np.unique(_lattice_links(cells))
-    return cells if 2 * len(linked) > len(cells) else None
+    linked = np.unique(_lattice_links(points))
+    return points if 2 * len(linked) > len(points) else None
 
 
-def _lattice_links(cells: NDArray[np.intp]) -> NDArray[np.intp]:
-    index = {(z, y, x): i for i, (z, y, x) in enumerate(cells.tolist())}
+def _lattice_links(points: NDArray[np.intp]) -> NDArray[np.intp]:
+    index = {(z, y, x): i for i, (z, y, x) in enumerate(points.tolist())}
     links = [
         (i, index[ahead])
         for (z, y, x), i in index.items()

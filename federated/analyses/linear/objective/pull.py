@@ -23,9 +23,9 @@ def split(squares: np.ndarray, sums: np.ndarray, n_sites: int) -> tuple[np.ndarr
 
 @kernel
 def shrink(
-    along: np.ndarray, across: np.ndarray, lam: float, stiffness: np.ndarray, mu: float
+    along: np.ndarray, across: np.ndarray, lam: float, curvature: np.ndarray, mu: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For the w that maximises f·w − h(w), with c = `stiffness`: w̄ over the mean of f, and r = ‖w‖.
+    """For the w that maximises f·w − h(w), with c = `curvature`: w̄ over the mean of f, and r = ‖w‖.
 
     r solves (along/(cr + λ))² + (across/((c + μ)r + λ))² = 1. The left side to the power −½ is concave in
     r, so Newton's method from below never overshoots.
@@ -33,7 +33,7 @@ def shrink(
     gains, sizes = np.zeros(len(along)), np.zeros(len(along))
     for first in range(0, len(along), _BLOCK):
         span = slice(first, first + _BLOCK)
-        p, q, c, r = along[span], across[span], stiffness[span], sizes[span]
+        p, q, c, r = along[span], across[span], curvature[span], sizes[span]
         for j in range(len(r)):
             r[j] = max((np.sqrt(p[j] ** 2 + q[j] ** 2) - lam) / (c[j] + mu), (p[j] - lam) / c[j], 0.0)
         for _ in range(_MOST_STEPS):
@@ -48,16 +48,16 @@ def shrink(
             if not unsettled:
                 break
     for j in range(len(along)):
-        gains[j] = sizes[j] / max(stiffness[j] * sizes[j] + lam, 1e-100)
+        gains[j] = sizes[j] / max(curvature[j] * sizes[j] + lam, 1e-100)
     return gains, sizes
 
 
 @kernel
-def own_weights(force: np.ndarray, gains: np.ndarray, mean: np.ndarray, mu: float) -> np.ndarray:
+def own_weights(target: np.ndarray, gains: np.ndarray, mean: np.ndarray, mu: float) -> np.ndarray:
     """One site's entries of that w. They are w̄ to the last digit when μ is large enough."""
-    weights = np.empty_like(force)
-    for j in range(len(force)):
-        weights[j] = mean[j] + (gains[j] * force[j] - mean[j]) / (1 + mu * gains[j])
+    weights = np.empty_like(target)
+    for j in range(len(target)):
+        weights[j] = mean[j] + (gains[j] * target[j] - mean[j]) / (1 + mu * gains[j])
     return weights
 
 
@@ -78,7 +78,7 @@ def conjugate(along: np.ndarray, across: np.ndarray, lam: float, ridge: float, m
 
 def lower_bound(
     mass: float,
-    curvature: float,
+    quadratic: float,
     along: np.ndarray,
     across: np.ndarray,
     lam: float,
@@ -97,7 +97,7 @@ def lower_bound(
 
     def at(factor: float) -> float:
         cost = conjugate(factor * along, factor * across, lam, ridge, mu)
-        return (factor * mass - factor**2 * curvature - cost) * (1 - ROUNDING)
+        return (factor * mass - factor**2 * quadratic - cost) * (1 - ROUNDING)
 
     if (bound := at(largest)) >= enough:
         return bound

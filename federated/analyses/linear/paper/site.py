@@ -9,11 +9,16 @@ The paper has no intercept. Here it is the weight of one more feature, as large 
 whole connectome, that no penalty touches.
 """
 
-import numpy as np
-from scipy import linalg
+from functools import lru_cache
 
-from federated.analyses.linear.messages import Progress
+import numpy as np
+from scipy import fft, linalg
+
+from federated.analyses.linear.messages import StepSums
+from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.analyses.linear.site.context import Context, Part
+from federated.protocol.array_pb2 import Array
+from federated.protocol.arrays import unpack
 
 
 class PaperUpdates:
@@ -27,8 +32,9 @@ class PaperUpdates:
         self._v1, self._u1 = np.zeros((2, len(part.rows)))
         self.intercept = self._intercept_w = self._intercept_u = 0.0
         if part.penalty.spatial:
-            self._v4, self._u4 = np.zeros((2, *context.lattice.shape))
-            self._v3, self._u3, self._cv4 = np.zeros((3, 6, *context.lattice.shape))
+            self._lattice = _lattice(context.setup.centres.SerializeToString())
+            self._v4, self._u4 = np.zeros((2, *self._lattice.shape))
+            self._v3, self._u3, self._cv4 = np.zeros((3, 6, *self._lattice.shape))
         self._diagonal = 2 if part.penalty.spatial else 1 + part.gamma
         self._constant = edges * part.mean_square * context.setup.fit_intercept  # that feature, squared
         rows = context.features.matrix(np.float64)[part.rows].astype(np.float64, copy=False)
@@ -43,11 +49,11 @@ class PaperUpdates:
         """Line 4, less the subjects' part."""
         np.subtract(self.weights, self.subgradient, out=x)
         if self._part.penalty.spatial:
-            x += self._context.lattice.restrict(self._v4 - self._u4)
+            x += self._lattice.restrict(self._v4 - self._u4)
         x /= self._diagonal
         self._proposal = x.copy()
 
-    def respond(self, products: np.ndarray) -> np.ndarray:
+    def loss_step(self, products: np.ndarray) -> np.ndarray:
         part = self._part
         # Line 4 by the inversion lemma: w is the proposal plus a combination of the subjects.
         offset = self.intercept - self._intercept_u
@@ -62,24 +68,24 @@ class PaperUpdates:
         self._u1 += margins - self._v1  # line 13
         return coefficients / self._diagonal
 
-    def advance(self, combination: np.ndarray) -> None:
+    def spatial_step(self, combination: np.ndarray) -> None:
         self._previous, self._w = self._w, self._proposal + combination
         if self._part.penalty.spatial:
             self._smooth()
 
-    def conclude(self) -> tuple[np.ndarray, Progress]:
+    def dual_target(self) -> tuple[np.ndarray, StepSums]:
         old, change = self._previous, self._w - self._previous
         intercept_t = (self._intercept_w + self._intercept_u) * self._part.common_intercept
-        return self._w + self.subgradient, Progress(intercept_t, float(change @ change), float(old @ old))
+        return self._w + self.subgradient, StepSums(intercept_t, float(change @ change), float(old @ old))
 
-    def absorb(self, answer: np.ndarray, intercept: float) -> None:
+    def update_dual(self, answer: np.ndarray, intercept: float) -> None:
         self.weights = self._part.coupling.weights(self._w + self.subgradient, answer)  # line 10
         self.subgradient += self._w - self.weights  # line 14
         self.intercept = intercept if self._part.common_intercept else self._intercept_w
         self._intercept_u += self._intercept_w - self.intercept
 
     def _smooth(self) -> None:
-        lattice, v3, u3 = self._context.lattice, self._v3, self._u3
+        lattice, v3, u3 = self._lattice, self._v3, self._u3
         np.subtract(self._cv4, u3, out=v3)
         self._shrink(v3)  # line 5
         u3 += v3
@@ -92,7 +98,7 @@ class PaperUpdates:
     def _shrink(self, v3: np.ndarray) -> None:
         """The proximal operator of γR, in place, on the differences that the mask keeps."""
         penalty, gamma = self._part.penalty, self._part.gamma
-        kept = self._context.lattice.kept
+        kept = self._lattice.kept
         values = v3.take(kept)
         if penalty.smooth:
             values /= 1 + gamma
@@ -103,3 +109,58 @@ class PaperUpdates:
         else:
             values -= np.clip(values, -gamma, gamma)  # equation 3
         v3.put(kept, values)
+
+
+@lru_cache(maxsize=1)
+def _lattice(centres: bytes) -> "AugmentedLattice":
+    return AugmentedLattice(Neighbourhood.from_centres(unpack(Array.FromString(centres))))
+
+
+class AugmentedLattice:
+    """The paper's augmentation and masking: edges as points of a periodic six-dimensional box."""
+
+    def __init__(self, neighbourhood: Neighbourhood) -> None:
+        assert neighbourhood.points is not None
+        self.shape = 2 * tuple(neighbourhood.points.max(axis=0) + 1)
+        high, low = (neighbourhood.points[rank].T for rank in neighbourhood.edge_ranks)
+        self._points = np.ravel_multi_index((*high, *low), self.shape)
+        real = self.augment(np.ones(len(self._points))) > 0
+        mask = np.zeros((6, *self.shape), dtype=bool)
+        for axis, (here, ahead) in enumerate(_axis_slices(slice(None, -1), slice(1, None))):
+            mask[axis][here] = real[here] & real[ahead]
+        self.kept = np.flatnonzero(mask)  # where the diagonal of B is 1
+        frequencies = [*map(fft.fftfreq, self.shape[:-1]), fft.rfftfreq(self.shape[-1])]
+        self._spectrum = 1 + sum(2 - 2 * np.cos(2 * np.pi * f) for f in np.ix_(*frequencies))
+
+    def augment(self, weights: np.ndarray) -> np.ndarray:
+        """Aw."""
+        box = np.zeros(self.shape)
+        box.flat[self._points] = weights
+        return box
+
+    def restrict(self, box: np.ndarray) -> np.ndarray:
+        """Aᵀv."""
+        return box.take(self._points)
+
+    def differences(self, box: np.ndarray, out: np.ndarray) -> None:
+        """C̃v."""
+        for slices in (slice(None, -1), slice(1, None)), (slice(-1, None), slice(None, 1)):
+            for axis, (here, ahead) in enumerate(_axis_slices(*slices)):
+                np.subtract(box[ahead], box[here], out=out[axis][here])
+
+    def divergence(self, field: np.ndarray) -> np.ndarray:
+        """C̃ᵀv."""
+        box = -field.sum(axis=0)
+        for axis, component in enumerate(field):
+            box += np.roll(component, 1, axis)
+        return box
+
+    def solve(self, box: np.ndarray) -> np.ndarray:
+        """(C̃ᵀC̃ + I)⁻¹v, by FFT."""
+        transform = fft.rfftn(box)
+        transform /= self._spectrum
+        return fft.irfftn(transform, self.shape, overwrite_x=True)
+
+
+def _axis_slices(here: slice, ahead: slice) -> list[tuple[tuple[slice, ...], tuple[slice, ...]]]:
+    return [((slice(None),) * axis + (here,), (slice(None),) * axis + (ahead,)) for axis in range(6)]

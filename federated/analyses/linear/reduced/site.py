@@ -5,7 +5,7 @@ import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
 
 from federated.analyses.linear.kernels.loss_steps import proximal_duals
-from federated.analyses.linear.kernels.relaxation import Iterate
+from federated.analyses.linear.reduced.relaxation import RelaxedIterate
 from federated.analyses.linear.site.context import Context, Part, check_size
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Reduction
@@ -36,17 +36,19 @@ class Design:
         self._dense = np.column_stack([values - rare - origin, constant]) / self.sizes[:, None]
         rows, self._columns = np.nonzero(rare)
         gains = rare[rows, self._columns] / units[self._columns]
-        cells = scipy.sparse.csr_array((gains, (rows, np.arange(len(rows)))), shape=(len(values), len(rows)))
+        entries = scipy.sparse.csr_array(
+            (gains, (rows, np.arange(len(rows)))), shape=(len(values), len(rows))
+        )
         sizes = scipy.sparse.diags_array(self.sizes)
-        self.parts = scipy.sparse.hstack([sizes, cells], format="csr")  # of each decision
+        self.parts = scipy.sparse.hstack([sizes, entries], format="csr")  # of each decision
         self.reach = self.sizes**2 + np.bincount(rows, gains**2, len(values))  # the squared norms of its rows
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.append(self._dense @ weights, (self._units * weights)[self._columns])
 
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
-        dense, cells = np.split(coefficients, [len(self._dense)])
-        return dense @ self._dense + self._units * np.bincount(self._columns, cells, len(self._units))
+        dense, entries = np.split(coefficients, [len(self._dense)])
+        return dense @ self._dense + self._units * np.bincount(self._columns, entries, len(self._units))
 
     def gram(self) -> np.ndarray:
         """AᵀA in the columns' units, so that masking rounds all entries alike."""
@@ -69,9 +71,9 @@ class ReducedUpdates:
         self._sizes, self._tol = design.sizes[self._trains], min(context.setup.tol, 0.01)
         self._clearances = 10 * self._tol * self._sizes * (self._sizes > _WILD)
         self._products = np.zeros(design.parts.shape[1])  # Aw
-        self._t, self._step, self._least = Iterate(self._products, 1.0), 1.0, np.zeros(len(part.rows))
+        self._t, self._step, self._least = RelaxedIterate(self._products, 1.0), 1.0, np.zeros(len(part.rows))
 
-    def absorb(self, answer: np.ndarray, intercept: float) -> None:
+    def update_dual(self, answer: np.ndarray, intercept: float) -> None:
         self._products = self._design.times(np.append(answer[0], intercept))
         # Unlike those of the loss's step, these multipliers leave a residual that the penalties can bear.
         duals = (2 * self._v - self._t.value - self._products) / self._step
@@ -83,7 +85,7 @@ class ReducedUpdates:
             self._limit_clearances()
             duals = self._duals() if self.multipliers.any() else 0.0
             v = self._t.value + self._step * duals
-            self._step, self._t = request.step, Iterate(v - request.step * duals, request.relaxation)
+            self._step, self._t = request.step, RelaxedIterate(v - request.step * duals, request.relaxation)
             # Keeping the multipliers this far inside their box costs the bound at most `slack` a subject.
             distances = np.abs(self.part.targets - self._gather @ v) + 0.05
             self._least = (
@@ -96,7 +98,7 @@ class ReducedUpdates:
             check_size(self.weights.shape == self.subgradient.shape)
 
     def iterate(self) -> np.ndarray:
-        """The loss's step. Returns its force on the weights and the intercept."""
+        """The loss's step. Returns its direction of descent in the weights and the intercept."""
         self._v = self._t.value + self._step * self._duals()
         return self._design.combine((2 * self._v - self._t.value - self._products) / self._step)
 

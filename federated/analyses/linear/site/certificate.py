@@ -1,12 +1,12 @@
-"""A site's share of the duality gap: a quick estimate, and the evidence for a certificate in float64."""
+"""A site's share of the duality gap: a quick estimate, and the sums for a certificate in float64."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from federated.analyses.linear.fast.site import TunedUpdates
+from federated.analyses.linear.fast.site import FastUpdates
 from federated.analyses.linear.kernels.smoothing import new_flow
-from federated.analyses.linear.messages import Assessment, Evidence, refits_weights
+from federated.analyses.linear.messages import CertificateSums, GapSums, refits_weights
 from federated.analyses.linear.objective.losses import balancing_shares
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import ReducedUpdates
@@ -14,7 +14,7 @@ from federated.analyses.linear.site.context import Context, Part
 from federated.protocol.solver_pb2 import Certify
 
 _SWEEPS_FROM_NOTHING = 200
-Updates = TunedUpdates | ReducedUpdates | PaperUpdates
+Updates = FastUpdates | ReducedUpdates | PaperUpdates
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Candidate:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
         self._refitted = refits_weights(context.setup)
-        if self._refitted and isinstance(updates, TunedUpdates):
+        if self._refitted and isinstance(updates, FastUpdates):
             self.weights = updates.refitted()
         self._centre = updates.centre
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
-        self._tension = float(updates.subgradient @ updates.subgradient) / len(self.weights)
+        self._dual_square = float(updates.subgradient @ updates.subgradient) / len(self.weights)
         self._polish = not isinstance(updates, PaperUpdates)  # the paper's answer is left as it is
 
     def assess(self, products: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ class Candidate:
             objectives = objectives[scales > 0].min(keepdims=True)
         conjugate = float(flow.z @ flow.z) / (2 * part.gamma) if flow and part.penalty.smooth else ridge
         duals = part.duals(self._updates.multipliers)
-        sums = Assessment(*self._masses(duals), float(part.worth(duals)), conjugate, pull, self._tension)
+        sums = GapSums(*self._masses(duals), float(part.dual_loss(duals)), conjugate, pull, self._dual_square)
         return np.concatenate([sums, objectives])
 
     def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +74,7 @@ class Candidate:
             self._duals = self._duals * np.where(self._duals > 0, *shares)
         return self._final, part.shares * self._duals
 
-    def certify(self, request: Certify, products: np.ndarray, pull: np.ndarray) -> list[np.ndarray]:
+    def certify(self, request: Certify, products: np.ndarray, residual: np.ndarray) -> list[np.ndarray]:
         """Given Xw for all subjects, and Xᵀa."""
         context, part = self._context, self._part
         intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
@@ -82,47 +82,46 @@ class Candidate:
         duals, conjugate = self._duals, 0.0
         imbalance = part.shares @ duals
         if part.mean is not None:
-            pull -= imbalance * part.mean.astype(
-                np.float64
-            )  # under an intercept, these cancel over the sites
+            # Under an intercept, these cancel over the sites.
+            residual -= imbalance * part.mean.astype(np.float64)
         if part.penalty.spatial:
             # Giving up a little of the bound leaves room in every pair for the residual to be spread.
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
-            z = kept * self._repaired_flow(pull, part.gamma / kept).astype(np.float64)
-            context.pairs.confine(part.penalty, z, part.gamma)
-            duals, pull = kept * duals, kept * pull - context.pairs.divergence(z)
+            z = kept * self._repaired_flow(residual, part.gamma / kept).astype(np.float64)
+            context.differences.confine(part.penalty, z, part.gamma)
+            duals, residual = kept * duals, kept * residual - context.differences.divergence(z)
             imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
-        evidence = Evidence(
+        sums = CertificateSums(
             loss=float(part.cost(self.solution.decision[part.rows])),
             penalty=self._penalty(self._final)
             + (0.0 if self._refitted else self._pull(self._final, self._scale)),
             mass=part.shares @ np.abs(duals),
-            worth=float(part.worth(duals)),
+            dual_loss=float(part.dual_loss(duals)),
             imbalance=imbalance,
             conjugate=conjugate,
         )
         multiples = np.array(request.multiples)
         too_large = np.abs(duals).max() * multiples > part.loss.cap
         grown = part.loss.feasible(part.targets, np.outer(multiples, duals))
-        shortfalls = evidence.worth - part.worth(grown) / multiples
+        shortfalls = sums.dual_loss - part.dual_loss(grown) / multiples
         return [
             *part.coupling.summands(self._final[self._edges]),
-            *part.coupling.summands(pull),
-            np.concatenate([evidence, too_large, np.maximum(shortfalls, 0) * ~too_large]),
+            *part.coupling.summands(residual),
+            np.concatenate([sums, too_large, np.maximum(shortfalls, 0) * ~too_large]),
         ]
 
-    def _repaired_flow(self, pull: np.ndarray, bound: float) -> np.ndarray:
+    def _repaired_flow(self, descent: np.ndarray, bound: float) -> np.ndarray:
         """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
         context, part, updates = self._context, self._part, self._updates
-        flow = new_flow(context.pairs, part.penalty, context.real)
+        flow = new_flow(context.differences, part.penalty, context.real)
         selected = self.weights != 0
         # Over few edges the residual is spread in a sweep or two; over many it has far to go.
         density = np.count_nonzero(selected) / len(selected)
         sweeps = _SWEEPS_FROM_NOTHING
         if updates.flow:
             flow.z[:], sweeps = updates.flow.z, round(2 + 4 * density)
-        x = pull.astype(context.real) - context.pairs.divergence(flow.z) - updates.subgradient
+        x = descent.astype(context.real) - context.differences.divergence(flow.z) - updates.subgradient
         if updates.flow and part.penalty.smooth:
             x *= selected  # the others are inside the bound already, and every change of z costs
         flow.set_steps(np.ones_like(x))
@@ -146,5 +145,5 @@ class Candidate:
     def _penalty(self, weights: np.ndarray) -> float:
         part = self._part
         if part.penalty.spatial:
-            return part.gamma * self._context.pairs.value(part.penalty, weights)
+            return part.gamma * self._context.differences.value(part.penalty, weights)
         return part.gamma * float(weights @ weights) / 2

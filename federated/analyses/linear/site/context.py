@@ -7,14 +7,13 @@ from threading import Lock
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.analyses.linear.kernels.pairs import Pairs
+from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.messages import class_weight, coupling_of, precision
 from federated.analyses.linear.objective import penalties
 from federated.analyses.linear.objective.couplings import Coupling
 from federated.analyses.linear.objective.duality import trial_scales
 from federated.analyses.linear.objective.losses import LOSSES, Loss, class_weights
 from federated.analyses.linear.objective.neighbours import Neighbourhood
-from federated.analyses.linear.paper.lattice import AugmentedLattice
 from federated.analyses.linear.site.features import Features
 from federated.errors import InputError
 from federated.features.edges import regions_of
@@ -32,9 +31,9 @@ def check_size(is_right: bool) -> None:
 
 
 @lru_cache(maxsize=1)
-def _pairs(centres: bytes) -> Pairs:
+def _differences(centres: bytes) -> Differences:
     """Sites in one process share the layout, which depends on the atlas alone."""
-    return Pairs(Neighbourhood.from_centres(unpack(Array.FromString(centres))))
+    return Differences(Neighbourhood.from_centres(unpack(Array.FromString(centres))))
 
 
 class Context:
@@ -48,13 +47,9 @@ class Context:
             check_size(len(unpack(setup.centres)) == regions_of(features.edges))
 
     @cached_property
-    def pairs(self) -> Pairs:
+    def differences(self) -> Differences:
         with _ONE_AT_A_TIME:
-            return _pairs(self.setup.centres.SerializeToString())
-
-    @cached_property
-    def lattice(self) -> AugmentedLattice:
-        return AugmentedLattice(Neighbourhood.from_centres(unpack(self.setup.centres)))
+            return _differences(self.setup.centres.SerializeToString())
 
     def part(self, start: Start, training_labels: NDArray[np.int8]) -> "Part":
         check_size(not start.HasField("mean") or list(start.mean.shape) == [self.features.edges])
@@ -111,7 +106,7 @@ class Part:
         """Made feasible, which they may not be just after a warm start."""
         return self.shares if self.idle else self.loss.feasible(self.targets, multipliers / self.shares)
 
-    def worth(self, duals: np.ndarray) -> np.ndarray:
+    def dual_loss(self, duals: np.ndarray) -> np.ndarray:
         """What the loss adds to the dual objective, for each row."""
         return self.loss.dual(self.targets, duals) @ self.shares
 

@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.analyses.linear.fast.site import TunedUpdates
-from federated.analyses.linear.messages import ALL_EDGES, Progress, decode_edges, decode_steps
+from federated.analyses.linear.fast.site import FastUpdates
+from federated.analyses.linear.messages import ALL_EDGES, StepSums, decode_edges, decode_steps
 from federated.analyses.linear.objective.penalties import RIDGE
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import Design, ReducedUpdates
@@ -18,12 +18,12 @@ from federated.compiled import kernel
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Step
 
-_UPDATES: dict[str, type[TunedUpdates | PaperUpdates]] = {"auto": TunedUpdates, "paper": PaperUpdates}
+_UPDATES: dict[str, type[FastUpdates | PaperUpdates]] = {"auto": FastUpdates, "paper": PaperUpdates}
 _NOTHING = np.zeros(0)
 
 
-class Lane:
-    """The place of one problem at a time."""
+class PathState:
+    """What a site holds of one path in the batch: its problem in hand."""
 
     def __init__(self, context: Context, part: Part, design: Design | None) -> None:
         self.updates: Updates
@@ -48,14 +48,14 @@ class Rounds:
         """With a `design`, the problems are solved by transpose reduction."""
         self._design = design
         self._context, self._training_labels, self._deliver = context, training_labels, deliver
-        self._lanes: dict[int, Lane] = {}
+        self._paths: dict[int, PathState] = {}
         self._vectors = np.empty((0, context.features.edges), context.real)
 
     def run(self, steps: Sequence[Step]) -> list[np.ndarray]:
         """For each step, any arrays over the edges and then one of scalars."""
         for step in steps:
             for key in step.deliver:
-                self._deliver(key, self._lanes[step.lane].candidate.solution)
+                self._deliver(key, self._paths[step.lane].candidate.solution)
         moving = [step for step in steps if step.HasField("iterate")]
         moving.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
         assessed = [step for step in steps if step.assess]
@@ -70,8 +70,8 @@ class Rounds:
         self._context.features.each(lambda step: self._receive(step, rows.get(step.lane)), steps)
         if self._design:
             for step in moving:
-                force = self._reduced(step).iterate()
-                sums[step.lane] = [force[:-1], np.array(Progress(force[-1]))]
+                target = self._reduced(step).iterate()
+                sums[step.lane] = [target[:-1], np.array(StepSums(target[-1]))]
             moving, vectors = [], vectors[len(moving) :]
         if len(vectors):
             self._iterate(moving, assessed, vectors, sums)
@@ -84,95 +84,95 @@ class Rounds:
         if step.HasField("start"):
             part = context.part(step.start, self._training_labels(step.start.task.split))
             if step.start.growth:
-                self._lanes[step.lane].part = part
-                self._tuned(step).move_to(part, step.start.growth)
+                self._paths[step.lane].part = part
+                self._fast(step).move_to(part, step.start.growth)
             else:
-                self._lanes[step.lane] = Lane(context, part, self._design)
-        lane = self._lanes[step.lane]
+                self._paths[step.lane] = PathState(context, part, self._design)
+        path = self._paths[step.lane]
         if step.HasField("working_set"):
-            lane.edges = decode_edges(step.working_set, edges)
+            path.edges = decode_edges(step.working_set, edges)
         if step.HasField("answer"):
-            answer, chosen = unpack(step.answer), lane.edges
+            answer, chosen = unpack(step.answer), path.edges
             width = edges if isinstance(chosen, slice) else len(chosen)
             check_size(
-                answer.shape == (lane.part.coupling.n_summands, width) and answer.dtype == context.real
+                answer.shape == (path.part.coupling.n_summands, width) and answer.dtype == context.real
             )
             if not isinstance(chosen, slice):
                 answer = _spread(answer, chosen, edges)
-            lane.updates.absorb(answer, step.intercept)
-        if step.HasField("metric"):
+            path.updates.update_dual(answer, step.intercept)
+        if step.HasField("step_sizes"):
             steps = decode_steps(
-                step.metric, ALL_EDGES if context.setup.uneven else lane.edges, edges, context.real
+                step.step_sizes, ALL_EDGES if context.setup.uneven else path.edges, edges, context.real
             )
-            self._tuned(step).set_steps(steps, step.metric.relaxation)
+            self._fast(step).set_steps(steps, step.step_sizes.relaxation)
         if step.HasField("reduction"):
             self._reduced(step).follow(step.reduction)
         if step.assess:
-            lane.candidate = Candidate(context, lane.part, lane.updates, lane.edges)
+            path.candidate = Candidate(context, path.part, path.updates, path.edges)
         if proposal is not None and not self._design:
             self._split(step).propose(proposal)
 
     def _iterate(
         self, moving: list[Step], assessed: list[Step], vectors: np.ndarray, sums: dict[int, list[np.ndarray]]
     ) -> None:
-        features, lanes = self._context.features, self._lanes
+        features, paths = self._context.features, self._paths
         for step, row in zip(assessed, vectors[len(moving) :], strict=True):
-            row[:] = lanes[step.lane].candidate.weights
+            row[:] = paths[step.lane].candidate.weights
         products = features.times(vectors)
         of_candidates = products[len(moving) :]
         coefficients = np.zeros((len(moving), features.subjects))
 
-        def respond(i: int) -> None:
-            lane = lanes[moving[i].lane]
-            coefficients[i, lane.part.rows] = self._split(moving[i]).respond(products[i, lane.part.rows])
+        def loss_step(i: int) -> None:
+            path = paths[moving[i].lane]
+            coefficients[i, path.part.rows] = self._split(moving[i]).loss_step(products[i, path.part.rows])
 
-        def advance(i: int) -> None:
-            step, lane, updates = moving[i], lanes[moving[i].lane], self._split(moving[i])
-            updates.advance(vectors[i])
+        def spatial_step(i: int) -> None:
+            step, path, updates = moving[i], paths[moving[i].lane], self._split(moving[i])
+            updates.spatial_step(vectors[i])
             if repeat < step.iterate.repeats:
                 updates.propose(vectors[i])
                 return
-            force, progress = updates.conclude()
-            sent = force if step.iterate.all_edges else force[lane.edges]
-            sums[step.lane] = [*lane.part.coupling.summands(sent), np.array(progress)]
+            target, step_sums = updates.dual_target()
+            sent = target if step.iterate.all_edges else target[path.edges]
+            sums[step.lane] = [*path.part.coupling.summands(sent), np.array(step_sums)]
 
         for repeat in range(moving[0].iterate.repeats + 1 if moving else 0):
             count = sum(step.iterate.repeats >= repeat for step in moving)
             if repeat:
                 products = features.times(vectors[:count])
-            features.each(respond, range(count))
+            features.each(loss_step, range(count))
             features.combine(coefficients[:count], out=vectors[:count])
-            features.each(advance, range(count))
+            features.each(spatial_step, range(count))
         # Last, so that the multipliers it reports on are those that a certificate would start from.
         for step, row in zip(assessed, of_candidates, strict=True):
-            lane = lanes[step.lane]
-            sums[step.lane][-1] = np.append(sums[step.lane][-1], lane.candidate.assess(row[lane.part.rows]))
+            path = paths[step.lane]
+            sums[step.lane][-1] = np.append(sums[step.lane][-1], path.candidate.assess(row[path.part.rows]))
 
     def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
-        features, lanes = self._context.features, [self._lanes[step.lane] for step in steps]
+        features, paths = self._context.features, [self._paths[step.lane] for step in steps]
         vectors = np.empty((len(steps), features.edges))
         multipliers = np.zeros((len(steps), features.subjects))
-        for i, (step, lane) in enumerate(zip(steps, lanes, strict=True)):
-            vectors[i], multipliers[i, lane.part.rows] = lane.candidate.prepare(step.certify)
+        for i, (step, path) in enumerate(zip(steps, paths, strict=True)):
+            vectors[i], multipliers[i, path.part.rows] = path.candidate.prepare(step.certify)
         products = features.times(vectors)
         features.combine(multipliers, out=vectors)
 
         def certify(i: int) -> None:
-            sums[steps[i].lane] = lanes[i].candidate.certify(steps[i].certify, products[i], vectors[i])
+            sums[steps[i].lane] = paths[i].candidate.certify(steps[i].certify, products[i], vectors[i])
 
         features.each(certify, range(len(steps)))
 
-    def _split(self, step: Step) -> TunedUpdates | PaperUpdates:
-        return cast("TunedUpdates | PaperUpdates", self._lanes[step.lane].updates)
+    def _split(self, step: Step) -> FastUpdates | PaperUpdates:
+        return cast("FastUpdates | PaperUpdates", self._paths[step.lane].updates)
 
     def _reduced(self, step: Step) -> ReducedUpdates:
-        updates = self._lanes[step.lane].updates
+        updates = self._paths[step.lane].updates
         assert isinstance(updates, ReducedUpdates)
         return updates
 
-    def _tuned(self, step: Step) -> TunedUpdates:
-        updates = self._lanes[step.lane].updates
-        assert isinstance(updates, TunedUpdates), "Algorithm 1 has fixed steps and starts from zero"
+    def _fast(self, step: Step) -> FastUpdates:
+        updates = self._paths[step.lane].updates
+        assert isinstance(updates, FastUpdates), "Algorithm 1 has fixed steps and starts from zero"
         return updates
 
 

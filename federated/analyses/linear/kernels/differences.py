@@ -27,7 +27,7 @@ class Half:
     runs: NDArray[np.uint64]  # per run: first position of its starts and of its ends, first pair, length
 
 
-class Pairs:
+class Differences:
     def __init__(self, neighbourhood: Neighbourhood) -> None:
         last = neighbourhood.n_regions - 1
         high, low = neighbourhood.edge_ranks

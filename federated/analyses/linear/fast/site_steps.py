@@ -20,7 +20,7 @@ def own_steps(
     shared: np.ndarray,
     previous: np.ndarray | None,
 ) -> np.ndarray:
-    """Steps σ for a site's own weights under a non-smooth penalty: their size over the force on them.
+    """Steps σ for a site's own weights under a non-smooth penalty: their size over its slope.
 
     Such a penalty ties most of a site's weights to their neighbours, also where another site's are large.
     The shared steps would count those as free, and hold the loss's step back.
@@ -32,12 +32,12 @@ def own_steps(
             if previous is None
             else previous
         )
-    fullness = np.minimum(np.abs(divergence) / (part.gamma * np.maximum(context.pairs.degrees, 1)), 1)
+    fullness = np.minimum(np.abs(divergence) / (part.gamma * np.maximum(context.differences.degrees, 1)), 1)
     typical = float(sizes @ sizes) / total
     sizes += _ABOUT_TO_PART * typical * np.square(np.square(fullness)) + _UNSELECTED * total / len(sizes)
-    force = part.coupling.lam + float(np.sqrt(flow @ flow / max(len(flow), 1)))
+    slope = part.coupling.lam + float(np.sqrt(flow @ flow / max(len(flow), 1)))
     least = 0.1 * len(part.rows) / (float(sizes.sum()) * part.mean_square)  # as the weights vanish
-    sizes *= max(_LENGTH / force, least)
+    sizes *= max(_LENGTH / slope, least)
     return sizes if previous is None else np.sqrt(sizes) * np.sqrt(previous)
 
 
@@ -49,9 +49,7 @@ def level_step(shared: np.ndarray, own: np.ndarray) -> float:
     return 0.3 / float(np.reciprocal(shared - own).sum())
 
 
-def loss_metric(
-    context: Context, part: Part, own: np.ndarray, shared: np.ndarray
-) -> tuple[np.ndarray, float]:
+def loss_gram(context: Context, part: Part, own: np.ndarray, shared: np.ndarray) -> tuple[np.ndarray, float]:
     """How margins move with the multipliers, X diag(σ) Xᵀ plus the intercept's step; and that step."""
     uneven, matrix = context.setup.uneven, context.features.matrix(context.real)
     gram = (whole_gram if uneven else sampled_gram)(matrix, part.rows, own, part.mean, part.own_intercept)

@@ -5,7 +5,7 @@ import numpy as np
 ANCHORED = 2.0
 
 
-class Iterate:
+class RelaxedIterate:
     """Overshoots by `relaxation`. At ANCHORED it is Halpern's iteration, which averages with the start.
 
     That is slower at first, but it cuts short the long spirals of problems that are nearly linear programs.
