@@ -4,7 +4,7 @@ A solver is a generator that yields each step for the sites and is sent the sums
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from federated.analyses.linear.objective.duality import ROUNDING, relative_gap
 from federated.analyses.linear.objective.losses import balancing_shares
 from federated.analyses.linear.objective.model import Problem
 from federated.protocol.arrays import pack
-from federated.protocol.solver_pb2 import Certify, Setup, SolverRequest, Start, Step
+from federated.protocol.solver_pb2 import Certify, Setup, Start, Step
 from federated.validation.layout import FINAL
 
 MOST_RANKED = 500

@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from itertools import groupby, islice
 
 from federated.analyses.linear.coordinator.fit import Fit, PathSolver, Sums
-from federated.analyses.linear.messages import Total
 from federated.analyses.linear.coordinator.scale import set_up
 from federated.analyses.linear.fast.coordinator import FastSolver
+from federated.analyses.linear.messages import Total
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.analyses.linear.paper.coordinator import PaperSolver
@@ -58,8 +59,17 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
                 finished.extend(fits)
                 path = [p for p in path if p.key not in solved]
 
-    batch = [work() for _ in range(min(setup.lanes, len(waiting)))]
-    steps = {index: next(worker) for index, worker in enumerate(batch)}
+    workers = [work() for _ in range(min(setup.lanes, len(waiting)))]
+    for _ in in_rounds(total, workers, partial(_answer_length, setup)):
+        yield from finished
+        finished.clear()
+
+
+def in_rounds(
+    total: Total, workers: Sequence[Generator[Step, Sums, None]], answer_length: Callable[[Step], int]
+) -> Iterator[None]:
+    """Send the next step of every worker in one request, and each its own sums. Yields after each round."""
+    steps = {index: next(worker) for index, worker in enumerate(workers)}
     while steps:
         request = SolverRequest()
         for index, step in steps.items():
@@ -68,11 +78,10 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
         arrays = iter(total(request))
         for index, step in list(steps.items()):
             try:
-                steps[index] = batch[index].send(list(islice(arrays, _answer_length(setup, step))))
+                steps[index] = workers[index].send(list(islice(arrays, answer_length(step))))
             except StopIteration:
                 del steps[index]
-        yield from finished
-        finished.clear()
+        yield
 
 
 def _answer_length(setup: Setup, step: Step) -> int:

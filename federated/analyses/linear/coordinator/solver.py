@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from federated.analyses.linear.coordinator.fit import Fit
-from federated.analyses.linear.messages import Total
 from federated.analyses.linear.coordinator.schedule import batch_size, in_working_order, run_problems
-from federated.analyses.linear.messages import as_task
+from federated.analyses.linear.messages import Total, as_task
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.federation import Federation

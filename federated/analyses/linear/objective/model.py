@@ -1,7 +1,7 @@
 """What is fitted: the form of the objective, and one instance of it."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,8 +46,8 @@ class Model:
     class_weight: ClassWeight = None
 
     def __post_init__(self) -> None:
-        choices = {"penalty": PENALTIES, "coupling": COUPLINGS, "solver": SOLVERS, "loss": LOSSES}
-        for name, known in choices.items():
+        choices: tuple[Collection[str], ...] = PENALTIES, COUPLINGS, SOLVERS, LOSSES
+        for name, known in zip(("penalty", "coupling", "solver", "loss"), choices, strict=True):
             if getattr(self, name) not in tuple(known):
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
         if not isinstance(self.class_weight, tuple) and self.class_weight not in (None, "balanced"):
@@ -96,7 +96,7 @@ class Model:
     def _check_paper(self) -> None:
         for name, is_new in (
             ("coupling", not COUPLINGS[self.coupling].in_paper),
-            ("loss", self.loss != "hinge"),
+            ("loss", not LOSSES[self.loss].in_paper),
             ("class_weight", self.class_weight is not None),
         ):
             if is_new:
