@@ -15,12 +15,12 @@ from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, SEED, Data, Setting, header, row
 from federated import MultisiteSVCCV
 from federated.analyses.linear import recommended
-from federated.analyses.linear.grids import STRENGTHS
+from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.objective.model import Model
 from federated.data.cohort import Cohort
 from federated.estimators.training import train_sites
 from federated.simulation import simulate
-from federated.validation.plan import Plan
+from federated.validation.plan import HYPERPARAMETERS
 
 SITES, RUNS_PER_POPULATION = 4, 100
 SMALL_GRIDS: dict[str, dict[str, Any]] = {  # so that thousands of searches take minutes
@@ -93,11 +93,11 @@ def held_out_estimate(data: Data, tested: np.ndarray, rng: np.random.Generator, 
         own = rows[data.sites[rows] == name]
         ids, signs = tuple(map(str, own)), 2 * data.y[own] - 1
         cohorts[str(name)] = Cohort(ids, data.X[own], signs, held_out=np.isin(own, tested))
-    strengths = {name: [settings[name]] for name in STRENGTHS if name in settings}
+    strengths = {name: [settings[name]] for name in HYPERPARAMETERS if name in settings}
     model = Model(
         data.X.shape[1], **{name: value for name, value in settings.items() if name not in strengths}
     )
-    plan = Plan.for_model(model, strengths, folds=0)
+    plan = plan_for(model, strengths, folds=0)
     trained = train_sites(cohorts, model, plan, seed=0, engine="local", masked=False)
     found = trained.results["held_out"]["intervals"]["within_site_auc"]
     return found["value"], found["low"], found["high"], true_auc(trained.weights, data, tested, rows)

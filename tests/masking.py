@@ -75,4 +75,4 @@ class Adders(Tapped):
         return self.federation.total(Request(**SUM))
 
 
-SUM = {"search": {"folds": 2, "cells": 1}}
+SUM = {"search": {"folds": 2, "points": 1}}

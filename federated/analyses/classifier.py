@@ -43,10 +43,10 @@ class Classifier(Analysis):
         plan = self.plan
         if plan.preparation:
             yield "First the features are transformed, by statistics of all the sites' training subjects."
-        if plan.folds and len(plan.cells) == 1:
+        if plan.folds and len(plan.points) == 1:
             yield f"The model is scored by {plan.folds}-fold cross-validation."
         elif plan.folds:
-            yield f"{len(plan.cells):,} settings are compared by {plan.folds}-fold cross-validation."
+            yield f"{len(plan.points):,} settings are compared by {plan.folds}-fold cross-validation."
         if plan.permutations:
             yield f"That is repeated {plan.permutations:,} times, with outcomes shuffled within each site."
         if plan.refits:

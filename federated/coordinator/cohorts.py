@@ -1,12 +1,13 @@
 """Have the sites read their data, and check that they can be combined."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
 from federated.features.coordinator.columns import code_covariates
+from federated.outcomes import Outcome, TwoClasses
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, Schema, SchemaRequest, ScreeningRequest
 from federated.protocol.counts import CohortCounts
@@ -23,40 +24,46 @@ class Cohorts:
     measure: str = ""
     feature_names: tuple[str, ...] = ()
     covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
+    figures: dict[str, Any] = field(default_factory=dict)  # of the outcome, over all training subjects
 
     def overall(self) -> dict[str, Any]:
         """As results give it."""
         about = {"features": self.n_features, "measure": self.measure, "covariates": list(self.covariates)}
         about["feature_names"] = list(self.feature_names) or None
-        return {"sites": len(self.sites), **about, **self.counts._asdict()}
+        return {"sites": len(self.sites), **about, **self.counts._asdict(), **self.figures}
 
 
 def open_cohorts(federation: Federation) -> Cohorts:
     (screening,) = federation.total(Request(screening=ScreeningRequest()))
-    (totals,) = federation.total(
+    totals, sums = federation.total(
         Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
     )
-    counts = CohortCounts(*totals.tolist())
+    counts, outcome = CohortCounts(*totals.tolist()), TwoClasses()
     schemas = _schemas(federation, SchemaRequest())
     sizes = {name: schema.n_features for name, schema in schemas.items()}
     if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
         raise InputError(problem)
-    for field, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
-        if len(values := sites_by({name: getattr(schema, field) for name, schema in schemas.items()})) > 1:
+    for part, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
+        if len(values := sites_by({name: getattr(schema, part) for name, schema in schemas.items()})) > 1:
             found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
     coding = code_covariates(federation, schemas)
-    if counts.cases in (0, counts.subjects):
-        raise InputError(
-            f"All {counts.subjects} training subjects are {'cases' if counts.cases else 'controls'}, and a "
-            "classifier needs both. Check label, case and control under [data]."
-        )
-    censuses = federation.releases(Request(census=CensusRequest()))
-    sites = {name: _census(release) for name, release in censuses.items()}
+    figures = outcome.cohort_figures(sums)
+    outcome.check_cohort(counts._asdict() | figures)
+    censuses = federation.releases(Request(census=CensusRequest()), [totals, sums])
+    sites = {name: _census(release, outcome) for name, release in censuses.items()}
     first = schemas[federation.names[0]]
     n_covariates, names = len(coding.columns) or first.n_covariates, _feature_names(federation, schemas)
     return Cohorts(
-        first.n_features, counts, sites, n_covariates, coding.names, first.measure, names, coding.columns
+        first.n_features,
+        counts,
+        sites,
+        n_covariates,
+        coding.names,
+        first.measure,
+        names,
+        coding.columns,
+        figures,
     )
 
 
@@ -85,9 +92,10 @@ def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) ->
     return None
 
 
-def _census(release: Release) -> dict[str, Any]:
+def _census(release: Release, outcome: Outcome) -> dict[str, Any]:
     if release.HasField("withheld"):
         return {"withheld": release.withheld}
     counts = CohortCounts(*unpack(release.census.counts).tolist())._asdict()
+    counts |= outcome.cohort_figures(unpack(release.census.outcome))
     counts["one_class"] = bool(counts.pop("one_class_sites"))
     return counts | {"excluded_by_reason": dict(sorted(release.census.excluded.items()))}

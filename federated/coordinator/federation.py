@@ -1,6 +1,6 @@
 """The coordinator's only view of the sites. Whatever is wrong with a reply is raised as a SiteError."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +13,6 @@ from google.protobuf.message import DecodeError
 from federated.coordinator.sums import MALFORMED, masked_totals, plain_totals
 from federated.errors import InputError, SiteError
 from federated.protocol.arrays import is_sound, unpack
-from federated.protocol.counts import CohortCounts, TallyCounts
 from federated.protocol.engine import Engine
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.fixed_point import FEWEST_SITES
@@ -88,11 +87,11 @@ class Federation:
         self._masks.agreed = True
         return totals
 
-    def releases(self, request: Request) -> dict[str, Release]:
-        """What each site is willing to say about itself alone, by name."""
+    def releases(self, request: Request, totals: Sequence[np.ndarray] = ()) -> dict[str, Release]:
+        """What each site is willing to say about itself alone, by name: perhaps its terms of `totals`."""
         releases = self._ask(request, "release", attrgetter("release"))
         asked = request.WhichOneof("kind") or ""
-        if wrong := [name for name, release in releases.items() if not _answers(release, asked)]:
+        if wrong := [name for name, release in releases.items() if not _answers(release, asked, totals)]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return releases
 
@@ -150,17 +149,19 @@ def _failure(answer: bytes) -> Failure:
     return failure if failure.cause else Failure(cause=MALFORMED)
 
 
-def _answers(release: Release, asked: str) -> bool:
+def _answers(release: Release, asked: str, totals: Sequence[np.ndarray]) -> bool:
     kind = release.WhichOneof("kind")
     if kind == "withheld":
         return asked != "schema" and len(release.withheld) <= _LONGEST_TEXT
     if kind != _RELEASED_AS.get(asked, asked) or not is_sound(release):
         return False
-    if kind == "census":
-        return release.census.counts.shape == [len(CohortCounts._fields)]
-    if kind == "scores":
-        tally = release.scores.tally
-        is_histogram = len(tally.histogram.shape) == 2 and tally.histogram.shape[0] == 2
-        is_counted = is_histogram and tally.histogram.type == tally.histogram.INT64
-        return tally.counts.shape == [len(TallyCounts._fields)] and is_counted and len(tally.curve.shape) == 1
-    return True
+    census, tally = release.census, release.scores.tally
+    parts = {
+        "census": (census.counts, census.outcome),
+        "scores": (tally.counts, tally.histogram, tally.curve),
+    }
+    terms = parts.get(kind, ())
+    return all(term.shape for term in terms) and all(
+        (own.dtype, own.ndim, len(own)) == (total.dtype, total.ndim, len(total))
+        for own, total in zip(map(unpack, terms), totals, strict=False)
+    )

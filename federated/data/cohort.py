@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.features.transform import Rows
+from federated.outcomes import Outcome, TwoClasses
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Cohort:
     shrinkage: NDArray[np.float64] | None = None
 
     # Facts about the whole cohort, which name no subject.
+    outcome: Outcome = field(default_factory=TwoClasses)
     excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
     with_flat_regions: int = 0  # subjects kept although a region has no signal; its edges are 0
     # A digest of the names that the files give their regions or features, in order. Sites whose digests

@@ -82,6 +82,7 @@ def _cohort(review: Review) -> Cohort:
         groups=groups.codes(subjects),
         held_out=None if held_out is None else np.array(held_out),
         shrinkage=None if data.kind == "features" else np.array(shrinkage),
+        outcome=data.outcome,
         excluded=review.excluded,
         with_flat_regions=review.with_flat_regions,
         names_digest=review.names_digest,

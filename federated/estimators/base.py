@@ -17,6 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from federated.analyses.linear.adaptation import PULL
+from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling
 from federated.analyses.linear.objective.model import Model
@@ -41,7 +42,6 @@ from federated.features.transform import Rows
 from federated.results.folder import atlas_fields
 from federated.site.setup import ONLY_SITE
 from federated.study.convergence import warn_if_unconverged
-from federated.validation.plan import Plan
 from federated.validation.site.shared_people import shared_codes
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
@@ -243,7 +243,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         classes = two_classes(labels)
         atlas = None if self.atlas is None else load_atlas(self.atlas)
         model, preparation = self._model(features.shape[1], classes, atlas), self._preparation()
-        plan = Plan.for_model(
+        plan = plan_for(
             model,
             self._strengths(),
             tol=self.tol,

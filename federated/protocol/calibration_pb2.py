@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/calibration.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\",\n\x0eMomentsRequest\x12\x11\n\x04\x63\x65ll\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x07\n\x05_cell\"\x85\x01\n\x12\x43\x61librationRequest\x12\x11\n\x04\x63\x65ll\x18\x01 \x01(\rH\x00\x88\x01\x01\x12)\n\x06totals\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tthreshold\x18\x03 \x01(\x08\x12\x15\n\rprobabilities\x18\x04 \x01(\x08\x42\x07\n\x05_cellb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/calibration.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\".\n\x0eMomentsRequest\x12\x12\n\x05point\x18\x01 \x01(\rH\x00\x88\x01\x01\x42\x08\n\x06_point\"\x87\x01\n\x12\x43\x61librationRequest\x12\x12\n\x05point\x18\x01 \x01(\rH\x00\x88\x01\x01\x12)\n\x06totals\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tthreshold\x18\x03 \x01(\x08\x12\x15\n\rprobabilities\x18\x04 \x01(\x08\x42\x08\n\x06_pointb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,7 +23,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.calibrat
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_MOMENTSREQUEST']._serialized_start=92
-  _globals['_MOMENTSREQUEST']._serialized_end=136
-  _globals['_CALIBRATIONREQUEST']._serialized_start=139
-  _globals['_CALIBRATIONREQUEST']._serialized_end=272
+  _globals['_MOMENTSREQUEST']._serialized_end=138
+  _globals['_CALIBRATIONREQUEST']._serialized_start=141
+  _globals['_CALIBRATIONREQUEST']._serialized_end=276
 # @@protoc_insertion_point(module_scope)

@@ -6,19 +6,19 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class MomentsRequest(_message.Message):
-    __slots__ = ("cell",)
-    CELL_FIELD_NUMBER: _ClassVar[int]
-    cell: int
-    def __init__(self, cell: _Optional[int] = ...) -> None: ...
+    __slots__ = ("point",)
+    POINT_FIELD_NUMBER: _ClassVar[int]
+    point: int
+    def __init__(self, point: _Optional[int] = ...) -> None: ...
 
 class CalibrationRequest(_message.Message):
-    __slots__ = ("cell", "totals", "threshold", "probabilities")
-    CELL_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("point", "totals", "threshold", "probabilities")
+    POINT_FIELD_NUMBER: _ClassVar[int]
     TOTALS_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
-    cell: int
+    point: int
     totals: _array_pb2.Array
     threshold: bool
     probabilities: bool
-    def __init__(self, cell: _Optional[int] = ..., totals: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., threshold: bool = ..., probabilities: bool = ...) -> None: ...
+    def __init__(self, point: _Optional[int] = ..., totals: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., threshold: bool = ..., probabilities: bool = ...) -> None: ...

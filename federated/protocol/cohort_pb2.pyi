@@ -47,7 +47,7 @@ class CensusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Census(_message.Message):
-    __slots__ = ("counts", "excluded")
+    __slots__ = ("counts", "outcome", "excluded")
     class ExcludedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -56,7 +56,9 @@ class Census(_message.Message):
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     COUNTS_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
     counts: _array_pb2.Array
+    outcome: _array_pb2.Array
     excluded: _containers.ScalarMap[str, int]
-    def __init__(self, counts: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., excluded: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    def __init__(self, counts: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., outcome: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., excluded: _Optional[_Mapping[str, int]] = ...) -> None: ...

@@ -7,16 +7,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SearchRequest(_message.Message):
-    __slots__ = ("folds", "cells", "nested", "permutations")
+    __slots__ = ("folds", "points", "nested", "permutations")
     FOLDS_FIELD_NUMBER: _ClassVar[int]
-    CELLS_FIELD_NUMBER: _ClassVar[int]
+    POINTS_FIELD_NUMBER: _ClassVar[int]
     NESTED_FIELD_NUMBER: _ClassVar[int]
     PERMUTATIONS_FIELD_NUMBER: _ClassVar[int]
     folds: int
-    cells: int
+    points: int
     nested: bool
     permutations: int
-    def __init__(self, folds: _Optional[int] = ..., cells: _Optional[int] = ..., nested: bool = ..., permutations: _Optional[int] = ...) -> None: ...
+    def __init__(self, folds: _Optional[int] = ..., points: _Optional[int] = ..., nested: bool = ..., permutations: _Optional[int] = ...) -> None: ...
 
 class SpreadRequest(_message.Message):
     __slots__ = ("split",)
@@ -35,12 +35,12 @@ class GridRequest(_message.Message):
     def __init__(self, outer_fold: _Optional[int] = ..., resamples: _Optional[int] = ..., permuted: bool = ...) -> None: ...
 
 class Predictions(_message.Message):
-    __slots__ = ("cell_of_fold", "as_new_site")
-    CELL_OF_FOLD_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("point_of_fold", "as_new_site")
+    POINT_OF_FOLD_FIELD_NUMBER: _ClassVar[int]
     AS_NEW_SITE_FIELD_NUMBER: _ClassVar[int]
-    cell_of_fold: _containers.RepeatedScalarFieldContainer[int]
+    point_of_fold: _containers.RepeatedScalarFieldContainer[int]
     as_new_site: bool
-    def __init__(self, cell_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: bool = ...) -> None: ...
+    def __init__(self, point_of_fold: _Optional[_Iterable[int]] = ..., as_new_site: bool = ...) -> None: ...
 
 class MeanRequest(_message.Message):
     __slots__ = ("weights",)
@@ -57,20 +57,20 @@ class AsNewSiteRequest(_message.Message):
     def __init__(self, site: _Optional[str] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class ResampleRequest(_message.Message):
-    __slots__ = ("cell_of_resample",)
-    CELL_OF_RESAMPLE_FIELD_NUMBER: _ClassVar[int]
-    cell_of_resample: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, cell_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
+    __slots__ = ("point_of_resample",)
+    POINT_OF_RESAMPLE_FIELD_NUMBER: _ClassVar[int]
+    point_of_resample: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, point_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class IntervalRequest(_message.Message):
-    __slots__ = ("predictions", "cells", "is_baseline")
+    __slots__ = ("predictions", "points", "is_baseline")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
-    CELLS_FIELD_NUMBER: _ClassVar[int]
+    POINTS_FIELD_NUMBER: _ClassVar[int]
     IS_BASELINE_FIELD_NUMBER: _ClassVar[int]
     predictions: Predictions
-    cells: _containers.RepeatedScalarFieldContainer[int]
+    points: _containers.RepeatedScalarFieldContainer[int]
     is_baseline: bool
-    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ..., cells: _Optional[_Iterable[int]] = ..., is_baseline: bool = ...) -> None: ...
+    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ..., points: _Optional[_Iterable[int]] = ..., is_baseline: bool = ...) -> None: ...
 
 class TallyRequest(_message.Message):
     __slots__ = ("predictions",)

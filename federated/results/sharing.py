@@ -6,12 +6,13 @@ docs/privacy.md says what it leaves out, and benchmarks/membership.py measures w
 from collections.abc import Callable, Collection
 from typing import Any
 
+from federated.outcomes import outcome_of
 from federated.protocol.counts import CohortCounts
 from federated.report.support import Support
 from federated.report.wording import PARTS, Results, is_gp, min_count
 
 BY_POLICY = "the site's policy"
-_COUNTS = tuple(name for name in CohortCounts._fields if name != "one_class_sites")
+_COUNTS = (*CohortCounts._fields, "cases")
 # These would give a rounded count back. The curve with sites mixed has a flat end for a site with one class.
 _EXACT = ("correct", "subjects_in_auc", "binomial_p", "roc")
 _SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_site_roc")
@@ -124,22 +125,20 @@ def without_small_counts(results: Results) -> Results:
 def _to_withhold(results: Results, part: str, least: int, already: Collection[str]) -> set[str]:
     """The names of the sites whose figures are left out. Empty if the total holds none of theirs."""
 
-    def is_safe(subjects: int, cases: int) -> bool:
-        return min(cases, subjects - cases) >= least
-
+    sizes = outcome_of(results).class_sizes
     total, names = results[part], {site["name"] for site in results["sites"]}
     shown = {
         site["name"]: own
         for site in results["sites"]
-        if "withheld" not in (own := site[part])
-        and site["name"] not in already
-        and is_safe(own["subjects"], own["cases"])
+        if "withheld" not in (own := site[part]) and site["name"] not in already and min(sizes(own)) >= least
     }
     while shown:
-        rest = [total[key] - sum(own[key] for own in shown.values()) for key in ("subjects", "cases")]
-        if not rest[0]:  # any other site had too few subjects to score, and added nothing
+        rest = [
+            whole - sum(parts) for whole, *parts in zip(*map(sizes, (total, *shown.values())), strict=True)
+        ]
+        if not any(rest):  # any other site had too few subjects to score, and added nothing
             return set()
-        if total.get("sites_scored", len(names)) - len(shown) > 1 and is_safe(*rest):
+        if total.get("sites_scored", len(names)) - len(shown) > 1 and min(rest) >= least:
             break
         del shown[min(shown, key=lambda name: shown[name]["subjects"])]
     return names - set(shown) if total["subjects"] else set()

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from federated.data.tables.cells import code
+from federated.outcomes import Outcome, TwoClasses
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
 from federated.text import column_key
 
@@ -117,6 +118,10 @@ class DataSettings(Section):
         if self.kind in _CONNECTOMES:
             return self.connectivity
         return "log_matrix" if self.log else self.kind
+
+    @property
+    def outcome(self) -> Outcome:
+        return TwoClasses(self.case, self.control)
 
     @field_validator("cache")
     @classmethod

@@ -11,11 +11,11 @@ from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest
-from federated.protocol.counts import CohortCounts, TallyCounts
+from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
 from federated.site.privacy.pinned import PinnedTotals
-from federated.site.privacy.small_counts import coarse_census, coarse_scores, has_both_classes
+from federated.site.privacy.small_counts import coarse_counts, coarsen, require_classes
 from federated.site.setup import SiteSetup
 from federated.storage.checkpoints import Checkpoints, discard_checkpoints
 from federated.validation.site.evaluation import Evaluation
@@ -68,7 +68,7 @@ class Enrolment:
             )
         return sums
 
-    def open(self, request: OpenRequest) -> np.ndarray:
+    def open(self, request: OpenRequest) -> list[np.ndarray]:
         policy = self._setup.policy
         if policy.approved:
             self._pinned.check(request.screening.data)
@@ -84,7 +84,7 @@ class Enrolment:
         if policy.simulated and self._setup.folder and not isinstance(self._setup.source, Cohort):
             leave_sample(self._setup.folder, self.cohort, self.evaluation.trains)
         self.is_open = True
-        return np.array(self._counts(), dtype=np.int64)
+        return [np.array(self._counts(), dtype=np.int64), self.cohort.outcome.cohort_sums(self._training)]
 
     def schema(self, request: SchemaRequest) -> Schema:
         cohort, source = self.cohort, self._setup.source
@@ -107,17 +107,26 @@ class Enrolment:
     def census(self) -> Census:
         policy, counts, excluded = self._setup.policy, self._counts(), self.cohort.excluded
         if policy.simulated:
-            return Census(counts=pack(np.array(counts, dtype=np.int64)), excluded=excluded)
-        return coarse_census(counts, excluded, max(policy.min_count, 1))
+            census = Census(counts=pack(np.array(counts, dtype=np.int64)), excluded=excluded)
+        else:
+            self._require_classes(self._training)
+            census = coarse_counts(counts, excluded, max(policy.min_count, 1))
+        pack(self.cohort.outcome.cohort_sums(self._training), census.outcome)
+        return census
 
     def site_scores(self, request: TallyRequest) -> Release:
         policy, release = self._setup.policy, self.evaluation.site_scores(request)
-        return release if policy.simulated else coarse_scores(release, self._counts(), policy.min_count)
+        if release.HasField("scores") and not policy.simulated:
+            self._require_classes(self._training)
+            self._require_classes(self.evaluation.predictions(request.predictions).targets)
+            coarsen(release.scores.tally, self.cohort.outcome, policy.min_count)
+        return release
 
     def tally(self, request: TallyRequest) -> list[np.ndarray]:
         """A step of the histogram that one site fills alone is not hidden by the sum."""
         policy, (counts, histogram, curve) = self._setup.policy, self.evaluation.tally(request)
-        may_show = policy.site_figures and has_both_classes(TallyCounts(*counts), policy.min_count)
+        sizes = self.cohort.outcome.sizes_of(self.evaluation.predictions(request.predictions).targets)
+        may_show = policy.site_figures and min(sizes) >= policy.min_count
         return [counts, histogram * (policy.simulated or may_show), curve]
 
     def note_trained(self, model_id: str) -> None:
@@ -161,14 +170,14 @@ class Enrolment:
     def _checkpoints_name(self, study: str) -> str:
         return hashlib.sha256(self.basis + study.encode()).hexdigest()[:32]
 
+    @property
+    def _training(self) -> np.ndarray:
+        return self.cohort.labels[self.evaluation.trains]
+
+    def _require_classes(self, targets: np.ndarray) -> None:
+        require_classes(self.cohort.outcome.sizes_of(targets), max(self._setup.policy.min_count, 1))
+
     def _counts(self) -> CohortCounts:
-        cohort, trains = self.cohort, self.evaluation.trains
-        subjects, cases = int(trains.sum()), int((cohort.labels[trains] > 0).sum())
-        return CohortCounts(
-            subjects=subjects,
-            cases=cases,
-            held_out=len(trains) - subjects,
-            excluded=sum(cohort.excluded.values()),
-            with_flat_regions=cohort.with_flat_regions,
-            one_class_sites=cases in (0, subjects),
-        )
+        cohort, subjects = self.cohort, len(self._training)
+        excluded = sum(cohort.excluded.values())
+        return CohortCounts(subjects, len(cohort.labels) - subjects, excluded, cohort.with_flat_regions)

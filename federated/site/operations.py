@@ -82,7 +82,7 @@ COHORT = (
         sends=COHORT_SUMS,
         limits=no_choices,
         as_approved=no_choices,  # its totals are pinned
-        answer=lambda site, request: [site.enrolment.open(request)],
+        answer=lambda site, request: site.enrolment.open(request),
         before_open=True,
     ),
     COLUMNS,

@@ -80,7 +80,7 @@ def scales(moments: Floats) -> Scales:
 
 
 def separations(moments: Floats) -> Floats:
-    """For each cell of cells × folds × moments: Σ standardised decision × (label − share of cases), over the
+    """For each of grid points × folds × moments: Σ standardised decision × (label − share of cases), over the
     subjects whom the fits left out, and then over as many of those whom they trained on.
     """
     counts, sums, *_ = _standardised(moments)

@@ -15,13 +15,13 @@ class Place(NamedTuple):
 
     fold: int
     inner: int | None
-    cell: int
+    point: int
 
 
 @dataclass(frozen=True)
 class Layout:
     folds: int
-    cells: int
+    points: int
     nested: bool = False
     permutations: int = 0
 
@@ -31,14 +31,14 @@ class Layout:
 
     @property
     def n_fits(self) -> int:
-        return self.cells * self.n_splits
+        return self.points * self.n_splits
 
     @property
     def keys(self) -> range:
         return range(1, self.n_fits + 1)
 
     def split(self, key: int) -> int:
-        return (key - 1) // self.cells + 1
+        return (key - 1) // self.points + 1
 
     def permutation(self, split: int) -> int | None:
         """Which shuffle of the labels a split trains on; None for the real ones."""
@@ -55,7 +55,7 @@ class Layout:
         return fold, level - 1 if level else None
 
     def place(self, key: int) -> Place:
-        return Place(*self.left_out(self.split(key)), (key - 1) % self.cells)
+        return Place(*self.left_out(self.split(key)), (key - 1) % self.points)
 
     @property
     def _real_levels(self) -> int:

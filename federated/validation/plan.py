@@ -1,25 +1,22 @@
 """Which models to try, how to choose between them, and how to test the choice."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Self
 
-from federated.analyses.linear.grids import STRENGTHS, default_grid, factor
-from federated.analyses.linear.objective.model import Model
 from federated.errors import InputError
 from federated.features.preparation import Preparation
-from federated.protocol.counts import CRITERIA
+from federated.outcomes import Outcome, TwoClasses
 from federated.validation.layout import Layout
 
+HYPERPARAMETERS = ("lam", "gamma", "mu")
 SEARCH_TOL = 1e-2
-MAX_CELLS = 2_500
+MAX_POINTS = 2_500
 MAX_FOLDS = 100
 MAX_FITS = 250_000
 MAX_REFITS = 1_000
 
-Cell = tuple[float, float, float]  # lam, gamma and mu
+Point = tuple[float, float, float]  # a value of each of HYPERPARAMETERS
 
 
 @dataclass(frozen=True)
@@ -38,27 +35,15 @@ class Plan:
     permutations: int = 0
     refits: int = 0
     leave_site_out: bool = False
-    relative: tuple[str, ...] = ()  # the strengths that have yet to be scaled to the features
-
-    @classmethod
-    def for_model(cls, model: Model, strengths: Mapping[str, Sequence[float] | None], **others: Any) -> Self:
-        """A strength that is None gets the default grid."""
-        given = {
-            name: tuple(dict.fromkeys(values)) for name, values in strengths.items() if values is not None
-        }
-        grid = default_grid(model)
-        relative = tuple(name for name in STRENGTHS if name not in given and any(grid[name]))
-        others.update(grid | given)
-        plan = cls(**others, relative=relative)
-        plan.check(model)
-        return plan
+    relative: tuple[str, ...] = ()  # the hyperparameters that have yet to be scaled to the features
+    outcome: Outcome = field(default_factory=TwoClasses)
 
     def __post_init__(self) -> None:
-        if not 0 < (cells := len(self.lam) * len(self.gamma) * len(self.mu)) <= MAX_CELLS:
-            raise InputError(f"The grid has {cells:,} cells. Give from 1 to {MAX_CELLS:,}.")
+        if not 0 < (points := len(self.lam) * len(self.gamma) * len(self.mu)) <= MAX_POINTS:
+            raise InputError(f"The grid has {points:,} points. Give from 1 to {MAX_POINTS:,}.")
         if not isinstance(self.folds, Integral) or not (self.folds == 0 or 2 <= self.folds <= MAX_FOLDS):
             raise InputError(f"The number of folds must be from 2 to {MAX_FOLDS}; got {self.folds!r}.")
-        if not self.folds and (cells > 1 or self.nested):
+        if not self.folds and (points > 1 or self.nested):
             raise InputError(
                 "With no folds nothing can be chosen. Give one lam and one gamma (and, if shared, one mu), "
                 "or use folds."
@@ -73,8 +58,8 @@ class Plan:
                 f"The search would take {self.layout.n_fits:,} fits, and the limit is {MAX_FITS:,}. "
                 "Use fewer folds or permutations, or a smaller grid."
             )
-        if self.criterion not in CRITERIA:
-            raise InputError(f"Unknown criterion {self.criterion!r}. Use one of: {', '.join(CRITERIA)}.")
+        if self.criterion not in self.criteria:
+            raise InputError(f"Unknown criterion {self.criterion!r}. Use one of: {', '.join(self.criteria)}.")
         if not isinstance(self.tol, Real) or not 0 < self.tol < 1:
             raise InputError(
                 f"tol is a relative duality gap above 0 and below 1, such as 1e-3; got {self.tol!r}."
@@ -83,31 +68,18 @@ class Plan:
             raise InputError(f"max_iter must be a whole number of rounds, at least 1; got {self.max_iter!r}.")
 
     @property
-    def cells(self) -> list[Cell]:
+    def criteria(self) -> list[str]:
+        return [score.criterion for score in self.outcome.scores]
+
+    @property
+    def points(self) -> list[Point]:
         return list(itertools.product(self.lam, self.gamma, self.mu))
 
     @property
     def layout(self) -> Layout:
-        cells = len(self.lam) * len(self.gamma) * len(self.mu)
-        return Layout(self.folds, cells, self.nested, self.permutations)
+        points = len(self.lam) * len(self.gamma) * len(self.mu)
+        return Layout(self.folds, points, self.nested, self.permutations)
 
     @property
     def search_tol(self) -> float:
         return max(SEARCH_TOL, self.tol)
-
-    def scaled(self, model: Model, unit: float, n_features: int) -> Self:
-        """With the default grids multiplied out; see `grids.unit`."""
-        grids: dict[str, Any] = {
-            name: tuple(value * factor(model, name, unit, n_features) for value in getattr(self, name))
-            for name in self.relative
-        }
-        return replace(self, relative=(), **grids)
-
-    def check(self, model: Model) -> None:
-        for cell in self.cells:
-            model.check_strengths(*cell)
-        if self.leave_site_out and not model.has_mean:
-            raise InputError(
-                f"A {model.coupling} model has no weights for a site that did not train, so none can be left "
-                'out. Use coupling "shared" or "pooled".'
-            )

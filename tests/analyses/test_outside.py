@@ -119,7 +119,7 @@ def test_a_consortium_approves_runs_and_audits_it(enrolled, study):  # noqa: F81
     with enrolled.serving() as federation:
         open_cohorts(federation)
         for request, cause in (
-            (Request(search={"folds": 3, "cells": 1}), "no part of the study"),
+            (Request(search={"folds": 3, "points": 1}), "no part of the study"),
             (call(SUMS, rows=np.ones(1)), "1 for arrays"),
         ):
             with pytest.raises(SiteError, match=cause):

@@ -8,6 +8,7 @@ import pytest
 
 from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.grids import plan_for
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, SiteError
@@ -24,7 +25,7 @@ from tests.cohorts import MODEL, cohort, run, setups
 from tests.masking import Tapped, with_identities
 
 RESCALE = Preparation(rescale=True)
-PLAN = Plan.for_model(MODEL, {"lam": [0.05], "gamma": None}, folds=2, preparation=RESCALE)
+PLAN = plan_for(MODEL, {"lam": [0.05], "gamma": None}, folds=2, preparation=RESCALE)
 UNITS = 10.0 ** np.arange(-7, 8)
 
 

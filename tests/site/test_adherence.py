@@ -11,6 +11,7 @@ from federated.analyses.gp.coordinator import gp_plan, train_gp
 from federated.analyses.gp.inference.model import GpModel
 from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.grids import plan_for
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
@@ -21,12 +22,11 @@ from federated.protocol.envelope_pb2 import Request
 from federated.protocol.kinds import kind_of
 from federated.site.privacy.policy import Policy
 from federated.site.site import Site
-from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, run, setups
 from tests.masking import ask, with_identities
 from tests.site.requests import CENTRES, PLAN, ROSTER, SPATIAL, TASK, setup, start
 
-SEARCH = {"folds": 3, "cells": 2}
+SEARCH = {"folds": 3, "points": 2}
 BASELINE = {"preparation": {"begin": {"sites": 4, "covariates_only": True}}}
 
 
@@ -79,10 +79,10 @@ def refusal(*requests, study=None, **changes):
         (start(key=0), "folds"),
         (start(split=1), "folds"),
         ({"search": SEARCH | {"folds": 40}}, "folds"),
-        ({"search": SEARCH | {"cells": 3}}, "grid"),
+        ({"search": SEARCH | {"points": 3}}, "grid"),
         ({"grid": {"resamples": 999}}, "resamples"),
         ({"grid": {"resamples": 1000, "outer_fold": 0}}, "resamples"),
-        ({"resample": {"cell_of_resample": [0]}}, "resamples"),
+        ({"resample": {"point_of_resample": [0]}}, "resamples"),
         (begin(sites=3), "number of sites"),
         (begin(split=4), "folds"),
     ],
@@ -175,7 +175,7 @@ STUDIES = {
 def test_an_approved_study_runs_whole_and_gives_the_simulated_results(coupling):
     strengths, extras, policy = STUDIES[coupling]
     model, rng = replace(MODEL, coupling=coupling), np.random.default_rng(0)
-    plan = Plan.for_model(model, strengths, folds=2, **extras)
+    plan = plan_for(model, strengths, folds=2, **extras)
     cohorts = [
         replace(
             cohort(k, 18, 18, held_out=8),

@@ -25,7 +25,7 @@ from tests.site.requests import PLAN, ROSTER, setup, start, step
 
 PERMISSIONS = ("site_figures", "weights", "plain_sums", "leave_out")
 SHARED = replace(MODEL, coupling="shared")
-SOUND = {"search": {"folds": 3, "cells": 2}, "resample": {"cell_of_resample": [0] * 1000}}
+SOUND = {"search": {"folds": 3, "points": 2}, "resample": {"point_of_resample": [0] * 1000}}
 
 
 # What each column's study may send, written out by hand. Any other output is no part of it.
@@ -182,14 +182,14 @@ def test_screening_totals_cannot_change_between_attempts(tmp_path):
         {"solver": {"round": {"steps": [{}] * 257}}},
         {"open": {"screening": pack(np.full((1, 3), np.nan))}},
         {"preparation": {"learnt": {"arrays": {"mean": pack(np.array([np.inf]))}}}},
-        {"search": {"folds": 101, "cells": 1}},
-        {"search": {"folds": 5, "cells": 2**31}},
-        {"search": {"folds": 20, "cells": 2500, "nested": True}},
+        {"search": {"folds": 101, "points": 1}},
+        {"search": {"folds": 5, "points": 2**31}},
+        {"search": {"folds": 20, "points": 2500, "nested": True}},
         {"grid": {"resamples": 2**31}},
-        {"resample": {"cell_of_resample": [0] * 1001}},
-        {"interval": {"cells": [0] * 1001}},
-        {"calibration": {"cell": 2**31}},
-        {"tally": {"predictions": {"cell_of_fold": [0] * 101}}},
+        {"resample": {"point_of_resample": [0] * 1001}},
+        {"interval": {"points": [0] * 1001}},
+        {"calibration": {"point": 2**31}},
+        {"tally": {"predictions": {"point_of_fold": [0] * 101}}},
         {"save": {"model_id": "a", "description": "[" * 10**6}},
     ],
 )

@@ -159,8 +159,8 @@ def test_the_default_grid_follows_the_size_of_the_features(penalty, degree):
 def test_the_recommended_grid_runs_from_dense_to_sparse_for_any_number_of_features(regions):
     study = simulate(regions=regions, sites=3, subjects=120, effect=0.05)
     search = MultisiteSVCCV(coupling="shared", loss="squared_hinge", class_weight="balanced", cv=2)
-    cells = search.fit(study.features, study.labels, study.sites).results_["search"]["cells"]
-    selected = [cell["sparsity"] for cell in cells]
+    points = search.fit(study.features, study.labels, study.sites).results_["search"]["cells"]
+    selected = [point["sparsity"] for point in points]
     assert 0 < min(selected) < 0.3 and max(selected) > 0.9
 
 

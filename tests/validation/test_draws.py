@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from federated.outcomes import TwoClasses
 from federated.validation.layout import Layout
 from federated.validation.site.draws import bootstrap, generator, stratified_folds
 from federated.validation.site.search import Search
@@ -45,14 +46,16 @@ def test_draws_follow_from_the_secret_and_the_purpose():
 
 
 def test_no_fit_of_a_nested_search_is_scored_on_a_subject_or_a_relative_it_trained_on():
-    layout, groups = Layout(folds=3, cells=2, nested=True), np.arange(40) // 2
-    search = Search(layout, np.arange(40) % 3 == 0, groups, n_features=1, secret=b"")
+    layout, groups = Layout(folds=3, points=2, nested=True), np.arange(40) // 2
+    search = Search(
+        layout, TwoClasses(), np.where(np.arange(40) % 3, -1, 1), groups, n_features=1, secret=b""
+    )
     for key in layout.keys:
         rows = search.training_rows(layout.split(key))
-        fold, inner, cell = layout.place(key)
+        fold, inner, point = layout.place(key)
         assert not rows[search.outer.folds == fold].any()
         assert rows.sum() > (24 if inner is None else 14)
-        search.record(key, np.ones(1, np.uint8), np.where(np.isin(groups, groups[rows]), -1.0, cell))
+        search.record(key, np.ones(1, np.uint8), np.where(np.isin(groups, groups[rows]), -1.0, point))
     for fold in (None, 0, 1, 2):
         predictions, nonzero = search.grid(fold)
         assert (predictions.decisions == [[0], [1]]).all()

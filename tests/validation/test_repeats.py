@@ -128,7 +128,7 @@ def test_no_split_parts_a_person_or_a_family():
     families[person == 1] = [0, 200]  # one scan is listed with a stranger's, so both go with that person
     whole = np.where(person == 1, person[0], person)
     evaluation = Evaluation(cohort_of(features, person, groups=families), 1, b"")
-    evaluation.start_search(SearchRequest(folds=3, cells=1, nested=True, permutations=2))
+    evaluation.start_search(SearchRequest(folds=3, points=1, nested=True, permutations=2))
     for split in range(-3, Layout(3, 1, True, 2).n_splits + 1):
         trains = evaluation.training_rows(split)
         assert split == FINAL or trains.any() != trains.all()
@@ -223,7 +223,7 @@ def test_fits_to_other_folds_are_not_taken_from_checkpoints(tmp_path, monkeypatc
 
     def recall():
         evaluation = Evaluation(cohort, 1, b"")
-        evaluation.start_search(SearchRequest(folds=2, cells=1))
+        evaluation.start_search(SearchRequest(folds=2, points=1))
         fits = Fits(cohort, evaluation, tmp_path, b"")
         (held,) = fits.recall(RecallRequest(study="s", stage="search", attempt=1, keys=[1], attempts=[1]))
         fits.keep(1, Solution(np.ones(435), 0.0, np.arange(20.0)))

@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from federated.outcomes import auc
 from federated.validation import scores
 
 
@@ -26,39 +27,39 @@ def test_binomial_p_is_one_sided(correct, subjects):
 @pytest.mark.parametrize("seed", range(10))
 def test_unmerged_counts_give_the_exact_auc_and_curve(seed):
     values, is_case = sample(seed)
-    _, counts = scores.merged_bins(values, is_case, 1)
-    assert scores.auc_from_counts(counts) == pytest.approx(roc_auc_score(is_case, values))
+    _, counts = auc.merged_bins(values, is_case, 1)
+    assert auc.auc_from_counts(counts) == pytest.approx(roc_auc_score(is_case, values))
     false_rate, true_rate, _ = roc_curve(is_case, values, drop_intermediate=False)
-    expected = np.interp(scores.ROC_RATES, false_rate, true_rate)
-    np.testing.assert_allclose(scores.roc_from_counts(counts), expected, atol=1e-12)
+    expected = np.interp(auc.ROC_RATES, false_rate, true_rate)
+    np.testing.assert_allclose(auc.roc_from_counts(counts), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_no_bin_is_below_the_minimum_and_nobody_is_lost(seed):
     values, is_case = sample(seed)
     least = 1 + seed % 9
-    means, counts = scores.merged_bins(values, is_case, least)
+    means, counts = auc.merged_bins(values, is_case, least)
     assert counts.sum(axis=1).tolist() == [(~is_case).sum(), is_case.sum()]
     assert counts.sum(axis=0).min() >= least
     assert (np.diff(means) > 0).all()
-    slots = scores.common_histogram(means, counts).sum(axis=0)
+    slots = auc.common_histogram(means, counts).sum(axis=0)
     assert slots[slots > 0].min() >= least
     assert slots.sum() == len(values)
 
 
 def test_too_few_subjects_give_no_bins():
-    means, counts = scores.merged_bins(np.arange(4.0), np.arange(4) > 1, 5)
-    assert not scores.common_histogram(means, counts).any()
-    assert scores.auc_from_counts(counts) is None
-    assert scores.roc_from_counts(counts) is None
+    means, counts = auc.merged_bins(np.arange(4.0), np.arange(4) > 1, 5)
+    assert not auc.common_histogram(means, counts).any()
+    assert auc.auc_from_counts(counts) is None
+    assert auc.roc_from_counts(counts) is None
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 10])
 def test_summed_histograms_give_the_auc_of_the_pooled_scores(scale):
     sites = [(scale * (values + k / 3), is_case) for k, (values, is_case) in enumerate(map(sample, range(6)))]
-    total = sum(scores.common_histogram(*scores.merged_bins(*site, 5)) for site in sites)
+    total = sum(auc.common_histogram(*auc.merged_bins(*site, 5)) for site in sites)
     values, is_case = map(np.concatenate, zip(*sites, strict=True))
-    assert scores.auc_from_counts(total) == pytest.approx(roc_auc_score(is_case, values), abs=0.01)
+    assert auc.auc_from_counts(total) == pytest.approx(roc_auc_score(is_case, values), abs=0.01)
 
 
 def test_stability_follows_its_definition():

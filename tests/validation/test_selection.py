@@ -11,7 +11,7 @@ from federated.analyses.linear.site.fits import Fits
 from federated.engines.local import LocalEngine
 from federated.errors import InputError
 from federated.validation.coordinator.scores import RESAMPLES
-from federated.validation.coordinator.selection import best_cells
+from federated.validation.coordinator.selection import best_points
 from federated.validation.plan import Plan
 from federated.validation.site.draws import bootstrap, generator
 from tests.cohorts import FEATURES, MODEL, cohort, run, setups
@@ -32,11 +32,13 @@ def plain():
 
 
 def pairwise_auc(predictions, weights=None):
-    """Per cell, by comparing every case with every control of its fold."""
+    """Per grid point, by comparing every case with every control of its fold."""
     weights = np.ones(len(predictions.folds)) if weights is None else weights
     aucs = []
     for fold in set(predictions.folds):
-        cases, controls = ((predictions.folds == fold) & (predictions.is_case == c) for c in (True, False))
+        cases, controls = (
+            (predictions.folds == fold) & ((predictions.targets > 0) == c) for c in (True, False)
+        )
         pairs = np.outer(weights[cases], weights[controls]).astype(float)
         if pairs.any():
             gaps = predictions.decisions[:, cases, None] - predictions.decisions[:, None, controls]
@@ -57,16 +59,16 @@ def test_cross_validated_figures(plain):
     results, sites = plain
     levels = [site.evaluation.search.grid()[0] for site in sites]
     expected, best = within_site_auc(levels), results["search"]["best_cell"]
-    np.testing.assert_allclose([cell["within_site_auc"] for cell in results["search"]["cells"]], expected)
+    np.testing.assert_allclose([point["within_site_auc"] for point in results["search"]["cells"]], expected)
     assert expected[best] == pytest.approx(expected.max())
     assert expected[0] == 0.5 < 0.65 < expected[best]
-    assert (results["model"]["lam"], results["model"]["gamma"]) == PLAN.cells[best][:2]
+    assert (results["model"]["lam"], results["model"]["gamma"]) == PLAN.points[best][:2]
 
     found = results["cross_validation"]
-    is_case = np.concatenate([level.is_case for level in levels])
+    is_case = np.concatenate([level.targets > 0 for level in levels])
     values = np.concatenate([level.decisions[best] for level in levels])
-    balanced = [balanced_accuracy_score(level.is_case, level.decisions[best] > 0) for level in levels[:2]]
-    shares = np.concatenate([np.full(len(level.folds), level.is_case.mean()) for level in levels])
+    balanced = [balanced_accuracy_score(level.targets > 0, level.decisions[best] > 0) for level in levels[:2]]
+    shares = np.concatenate([np.full(len(level.folds), np.mean(level.targets > 0)) for level in levels])
     assert (found["subjects"], found["subjects_in_auc"]) == (120, 100)
     assert found["accuracy"] == pytest.approx(np.mean((values > 0) == is_case))
     assert found["balanced_score"] == pytest.approx(np.average(balanced, weights=[55, 45]))
@@ -83,10 +85,12 @@ def test_the_corrected_estimate_chooses_in_the_bag_and_scores_out_of_it(plain):
     results, sites = plain
     levels = [site.evaluation.search.outer for site in sites]
     draws = [bootstrap(p.groups, RESAMPLES, generator(bytes([k]), "bootstrap")) for k, p in enumerate(levels)]
-    sparsity = np.array([cell["sparsity"] for cell in results["search"]["cells"]])
+    sparsity = np.array([point["sparsity"] for point in results["search"]["cells"]])
     left_out = []
     for b in range(RESAMPLES):
-        (winner,) = best_cells(within_site_auc(levels, [d[:, b] for d in draws])[None], sparsity, PLAN.cells)
+        (winner,) = best_points(
+            within_site_auc(levels, [d[:, b] for d in draws])[None], sparsity, PLAN.points
+        )
         left_out.append(within_site_auc(levels, [d[:, b] == 0 for d in draws])[winner])
     found = results["estimate"]["within_site_auc"]
     assert found["value"] == pytest.approx(np.mean(left_out))
@@ -131,9 +135,9 @@ def test_held_out_labels_change_nothing_but_the_held_out_scores(plain):
 def test_each_outer_fold_is_predicted_by_the_winner_of_its_inner_folds():
     results, sites = study(replace(PLAN, nested=True))
     searches, chosen = [site.evaluation.search for site in sites], results["search"]["cell_of_fold"]
-    for fold, cell in enumerate(chosen):
+    for fold, point in enumerate(chosen):
         inner = within_site_auc([search.inner[fold] for search in searches])
-        assert inner[cell] == pytest.approx(inner.max())
+        assert inner[point] == pytest.approx(inner.max())
     picked = [
         replace(p, decisions=np.array([[p.decisions[chosen[fold], row] for row, fold in enumerate(p.folds)]]))
         for p in (search.outer for search in searches)
@@ -145,15 +149,15 @@ def test_each_outer_fold_is_predicted_by_the_winner_of_its_inner_folds():
 
 def test_accuracy_can_be_the_criterion():
     search = study(replace(PLAN, criterion="accuracy"))[0]["search"]
-    accuracies = [cell["accuracy"] for cell in search["cells"]]
+    accuracies = [point["accuracy"] for point in search["cells"]]
     assert accuracies[search["best_cell"]] == pytest.approx(max(accuracies))
 
 
 def test_ties_go_to_the_sparser_model_and_then_to_the_stronger_penalty():
-    cells = [(0.1, 1.0), (0.2, 1.0), (0.4, 1.0), (0.8, 1.0)]
+    points = [(0.1, 1.0), (0.2, 1.0), (0.4, 1.0), (0.8, 1.0)]
     scores = np.array([[0.7 + 1e-15, 0.7, 0.6, 0.6], [0.5, 0.5, 0.5, 0.5], [0.9, 0.5, 0.5, 0.5]])
-    assert best_cells(scores, np.array([9, 4, 0, 0]), cells).tolist() == [1, 3, 0]
-    assert best_cells(scores, np.array([2, 4, 3, 3]), cells).tolist() == [0, 0, 0]
+    assert best_points(scores, np.array([9, 4, 0, 0]), points).tolist() == [1, 3, 0]
+    assert best_points(scores, np.array([2, 4, 3, 3]), points).tolist() == [0, 0, 0]
 
 
 def test_without_an_effect_the_best_cell_flatters_and_the_estimate_does_not():

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def _limits(request: GpRequest) -> Ranges:
     yield "modalities", len(request.begin.modalities), 0, MAX_MODALITIES
-    yield "folds", len(request.density.cell_of_fold), 0, MAX_FOLDS
+    yield "folds", len(request.density.point_of_fold), 0, MAX_FOLDS
 
 
 def _terms(site: "Site", request: GpRequest) -> Terms:

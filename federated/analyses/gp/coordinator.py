@@ -15,12 +15,14 @@ from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.features.coordinator.preparation import prepare, settle
 from federated.features.preparation import BASELINE, Preparation
+from federated.outcomes import TwoClasses
+from federated.outcomes.outcome import Figures
 from federated.progress import Progress, no_progress
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.scoring_pb2 import Predictions
-from federated.validation.coordinator.figures import Scored, outcome
-from federated.validation.coordinator.scores import Figures, held_out_scores, score
+from federated.validation.coordinator.figures import outcome
+from federated.validation.coordinator.scores import Scored, held_out_scores, score
 from federated.validation.coordinator.selection import draw_folds, estimate
 from federated.validation.layout import FINAL
 from federated.validation.plan import Plan
@@ -80,7 +82,7 @@ class GpFitter:
 
 
 def gp_plan(folds: int, preparation: Preparation) -> Plan:
-    """To the sites' scoring, a Gaussian process is a search of one cell."""
+    """To the sites' scoring, a Gaussian process is a search of one grid point."""
     return Plan((0.0,), (0.0,), folds=folds, preparation=preparation)
 
 
@@ -134,8 +136,8 @@ def _cross_validate(
     for split in plan.layout.keys:
         fits.append(fitter.fit(split))
         progress("Cross-validating", len(fits), plan.folds)
-    predictions = Predictions(cell_of_fold=[0] * plan.folds)
-    overall, sites = score(federation, predictions)
+    predictions = Predictions(point_of_fold=[0] * plan.folds)
+    overall, sites = score(federation, TwoClasses(), predictions)
     _add_density(overall, federation, predictions)
     for figures in (overall, *(site for site in sites.values() if "withheld" not in site)):
         figures["stability"] = None  # no feature is selected
@@ -150,7 +152,7 @@ def _cross_validate(
 
 
 def _test(federation: Federation, baseline: Figures | None) -> Scored:
-    overall, sites = held_out_scores(federation, baseline)
+    overall, sites = held_out_scores(federation, TwoClasses(), baseline)
     _add_density(overall, federation, Predictions())
     return overall, sites
 
@@ -170,5 +172,5 @@ def _confounds(fitter: GpFitter, plan: Plan, n_covariates: int, has_held_out: bo
     held_out = None
     if has_held_out:
         fitter.fit(FINAL)
-        held_out = held_out_scores(fitter.federation, is_baseline=True)[0]["intervals"]
+        held_out = held_out_scores(fitter.federation, TwoClasses(), is_baseline=True)[0]["intervals"]
     return {"covariates": n_covariates, "estimate": found, "held_out": held_out}

@@ -85,9 +85,9 @@ class SiteGp:
 
     def _density(self, which: Predictions) -> Vector:
         predictions, trains = self._evaluation.predictions(which), self._evaluation.trains
-        splits = predictions.folds + bool(which.cell_of_fold)
+        splits = predictions.folds + bool(which.point_of_fold)
         decisions = predictions.decisions[0] + [self._thresholds[split] for split in splits.tolist()]
-        is_case = predictions.is_case
+        is_case = predictions.targets > 0
         # One more of each class, so that a site with one class is not infinitely sure.
         share = ((self._cohort.labels[trains] > 0).sum() + 1) / (trains.sum() + 2)
         by_model = log_ndtr(np.where(is_case, decisions, -decisions)).sum()

@@ -10,11 +10,11 @@ from federated.analyses import classifier
 from federated.analyses.analysis import Run
 from federated.analyses.linear.coordinator.confounds import baseline_study
 from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.operations import MEAN_MODEL, OPERATIONS
 from federated.site.privacy.operation import Output
-from federated.validation.plan import Plan
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
@@ -41,7 +41,7 @@ class Linear(classifier.Classifier):
             loss=chosen.loss,
             class_weight=chosen.class_weight,
         )
-        plan = Plan.for_model(
+        plan = plan_for(
             model,
             {"lam": chosen.lam, "gamma": chosen.gamma, "mu": chosen.mu},
             tol=chosen.tol,

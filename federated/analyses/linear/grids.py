@@ -1,18 +1,39 @@
 """The hyperparameters that are tried when none are given, and how they follow the size of the features."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from federated.analyses.linear import recommended
-from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.objective.penalties import PENALTIES
+from federated.errors import InputError
+from federated.validation.plan import Plan
 
-STRENGTHS = ("lam", "gamma", "mu")
 
-
-def default_grid(model: Model) -> dict[str, tuple[float, ...]]:
+def plan_for(model: Model, hyperparameters: Mapping[str, Sequence[float] | None], **others: Any) -> Plan:
+    """A hyperparameter that is None gets the default grid."""
+    given = {
+        name: tuple(dict.fromkeys(values)) for name, values in hyperparameters.items() if values is not None
+    }
     is_recommended = all(getattr(model, name) == value for name, value in recommended.LOSS.items())
-    return COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
+    grid = COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
+    others.update(grid | given)
+    plan = Plan(**others, relative=tuple(name for name in grid if name not in given and any(grid[name])))
+    check_plan(plan, model)
+    return plan
+
+
+def check_plan(plan: Plan, model: Model) -> None:
+    for point in plan.points:
+        model.check_strengths(*point)
+    if plan.leave_site_out and not model.has_mean:
+        raise InputError(
+            f"A {model.coupling} model has no weights for a site that did not train, so none can be left "
+            f"out. Use coupling {WITH_A_MEAN}."
+        )
 
 
 def unit(model: Model, spread: float, subjects: float) -> float:
@@ -22,8 +43,14 @@ def unit(model: Model, spread: float, subjects: float) -> float:
     return COUPLINGS[model.coupling].grid_unit(spread, model.n_features, subjects)
 
 
-def factor(model: Model, name: str, unit: float, n_features: int) -> float:
-    """What a default grid is multiplied by, so that features of any size give the same decisions."""
-    if name == "lam":
-        return COUPLINGS[model.coupling].lam_unit(unit, n_features)
-    return unit ** (PENALTIES[model.penalty].degree if name == "gamma" else 2)
+def scaled(plan: Plan, model: Model, unit: float, n_features: int) -> Plan:
+    """With the default grids multiplied out, so that features of any size give the same decisions."""
+    factors = {
+        "lam": COUPLINGS[model.coupling].lam_unit(unit, n_features),
+        "gamma": unit ** PENALTIES[model.penalty].degree,
+        "mu": unit**2,
+    }
+    grids: dict[str, Any] = {
+        name: tuple(factors[name] * v for v in getattr(plan, name)) for name in plan.relative
+    }
+    return replace(plan, relative=(), **grids)

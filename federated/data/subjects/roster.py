@@ -152,8 +152,7 @@ def _apply_rules(subject: Subject, roster: Roster, *, has_data: bool) -> None:
         if not screening.failed(subject, {column: drop[column]}):
             subject.leave_out(f"{_DROPPED} {column}", subject.cells[column])
     if data.label:
-        diagnosis = code(subject.cells[data.label])
-        subject.label = (diagnosis in map(code, data.case)) - (diagnosis in map(code, data.control))
+        subject.label = data.outcome.parse(subject.cells[data.label]) or 0
     if roster.labelled and data.label:
         _check_complete(subject, data, data.label)
 

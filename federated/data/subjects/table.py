@@ -73,7 +73,7 @@ class Subject:
     cells: dict[str, str]  # the columns that the settings name; a missing value is empty
     told: dict[str, str] = field(default_factory=dict)  # the columns that name a person, a visit or a run
     site: str = ""
-    label: int = 0  # +1 case, -1 control
+    label: float = 0  # +1 case, -1 control
     visit: str = ""  # if the files are told apart by it
     group: int | None = None  # the same for subjects who must stay in one fold
     files: list[Path] = field(default_factory=list)

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from federated.analyses.linear.grids import STRENGTHS
 from federated.data.tables.cells import csv_text
 from federated.report.comparison.table import KEY, Estimate, Scores, Section, notes, rows, sections
 from federated.results.comparison import Comparison, finished
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import shareable
 from federated.storage import write_file
+from federated.validation.plan import HYPERPARAMETERS
 
 CSV_FILE, LATEX_FILE = "comparison.csv", "comparison.tex"
 _LATEX = {
@@ -55,7 +55,7 @@ def as_csv(comparison: Comparison) -> str:
                 **dict(_columns("test", row.held_out)),
                 "test_binomial_p": row.held_out and row.held_out.binomial_p,
                 "sparsity": row.sparsity,
-                **{name: model.get(name) for name in STRENGTHS},
+                **{name: model.get(name) for name in HYPERPARAMETERS},
                 "not_run_because": row.reason and csv_text(row.reason),
             }
         )

@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from federated.outcomes.auc import ROC_RATES
 from federated.report.figures.style import BLUE, GREY, ORANGE, panel, styled
 from federated.report.support import Missing
 from federated.report.tables import short_title
 from federated.report.wording import Results, scored_parts
-from federated.validation.scores import ROC_RATES
 
 NO_ROC = "There is no ROC curve, since too few cases and controls were scored."
 _MARGIN = 0.62  # inches, for an axis's numbers and name

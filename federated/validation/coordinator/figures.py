@@ -3,11 +3,11 @@
 from typing import Any
 
 from federated.coordinator.cohorts import Cohorts
-from federated.validation.coordinator.scores import Figures
+from federated.outcomes.outcome import Figures
+from federated.validation.coordinator.scores import Scored
 from federated.validation.scores import binomial_p
 
 _NEARLY_ALL = 0.75  # of the features; stability cannot exceed 1 less the share that is selected
-Scored = tuple[Figures, dict[str, Figures]]  # over all sites, and at each
 
 
 def outcome(

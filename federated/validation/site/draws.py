@@ -17,29 +17,31 @@ def generator(secret: bytes, purpose: str) -> np.random.Generator:
 
 
 def draw_folds(
-    is_case: NDArray[np.bool_], groups: NDArray[np.intp], n_folds: int, secret: bytes, purpose: str
+    strata: NDArray[np.intp], groups: NDArray[np.intp], n_folds: int, secret: bytes, purpose: str
 ) -> NDArray[np.intp]:
     """A group with a negative code is at other sites too, so its fold follows from the code alone.
 
     Only a simulation has such codes: see shared_people.py.
     """
     folds, own = np.empty_like(groups), groups >= 0
-    folds[own] = stratified_folds(is_case[own], groups[own], n_folds, generator(secret, purpose))
+    folds[own] = stratified_folds(strata[own], groups[own], n_folds, generator(secret, purpose))
     runs = generator(b"", purpose).random((1 - min(groups.min(), 0) // n_folds, n_folds)).argsort(axis=1)
     folds[~own] = runs.ravel()[-1 - groups[~own]]
     return folds
 
 
 def stratified_folds(
-    is_case: NDArray[np.bool_], groups: NDArray[np.intp], n_folds: int, rng: np.random.Generator
+    strata: NDArray[np.intp], groups: NDArray[np.intp], n_folds: int, rng: np.random.Generator
 ) -> NDArray[np.intp]:
     """Each subject's fold. A group stays whole, and no fold is empty if there are enough groups."""
     _, group_of = np.unique(groups, return_inverse=True)
-    members = np.stack([np.bincount(group_of, ~is_case), np.bincount(group_of, is_case)], axis=1)
+    members = np.stack(
+        [np.bincount(group_of, strata == each) for each in range(strata.max(initial=1) + 1)], 1
+    )
     shares = members / np.maximum(members.sum(axis=0), 1)
-    # Large groups go first, while small ones can still even the folds out; then one class at a time.
-    order = np.lexsort((rng.random(len(members)), members[:, 1], -members.sum(axis=1)))
-    filled = np.zeros((n_folds, 2))
+    # Large groups go first, while small ones can still even the folds out; then one stratum at a time.
+    order = np.lexsort((rng.random(len(members)), *members.T[1:], -members.sum(axis=1)))
+    filled = np.zeros((n_folds, members.shape[1]))
     fold_of = np.empty(len(members), dtype=np.intp)
     for group in order:
         fold_of[group] = fold = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
@@ -49,17 +51,17 @@ def stratified_folds(
 
 
 def shuffled(
-    is_case: NDArray[np.bool_], groups: NDArray[np.intp], folds: NDArray[np.intp], rng: np.random.Generator
-) -> NDArray[np.bool_]:
-    """Labels move only within a fold: between whole groups of one size, and within each group."""
+    targets: np.ndarray, groups: NDArray[np.intp], folds: NDArray[np.intp], rng: np.random.Generator
+) -> np.ndarray:
+    """Targets move only within a fold: between whole groups of one size, and within each group."""
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     takers = np.lexsort((group_of, sizes[group_of], folds))
     givers = np.lexsort(
         (rng.random(len(groups)), rng.permutation(len(sizes))[group_of], sizes[group_of], folds)
     )
-    labels = np.empty_like(is_case)
-    labels[takers] = is_case[givers]
-    return labels
+    moved = np.empty_like(targets)
+    moved[takers] = targets[givers]
+    return moved
 
 
 def bootstrap(groups: NDArray[np.intp], resamples: int, rng: np.random.Generator) -> NDArray[np.uint8]:

@@ -6,15 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.cohort import Cohort
+from federated.outcomes.outcome import Predictions
 from federated.protocol import scoring_pb2 as messages
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
-from federated.validation.calibration import separations
-from federated.validation.intervals import Terms, sums
 from federated.validation.layout import FINAL, Layout
 from federated.validation.site.draws import bootstrap, draw_folds, generator
 from federated.validation.site.grouping import Grouping
-from federated.validation.site.scoring import Predictions
 from federated.validation.site.search import Search
 
 
@@ -27,41 +25,42 @@ class Evaluation:
         subjects, self._n_features = cohort.features.shape
         self.trains = np.ones(subjects, dtype=bool) if cohort.held_out is None else ~cohort.held_out
         self.search: Search | None = None
-        self._is_case = cohort.labels > 0
+        self.outcome, self._targets = cohort.outcome, cohort.labels
         self.grouping = grouping or Grouping(cohort)
         self._min_count = min_count
         self._secret = secret
         self._final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
-        self._baselines: dict[str, list[Terms]] = {}
+        self._baselines: dict[str, Predictions] = {}
 
     @property
     def _groups(self) -> NDArray[np.intp]:
         return self.grouping.codes
 
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
-        layout = Layout(request.folds, request.cells, request.nested, request.permutations)
-        is_case, groups = self._is_case[self.trains], self._groups[self.trains]
-        self.search = Search(
-            layout, is_case, groups, self._n_features, self._secret, self.grouping.given[self.trains]
+        layout = Layout(request.folds, request.points, request.nested, request.permutations)
+        targets, groups, given = (
+            each[self.trains] for each in (self._targets, self._groups, self.grouping.given)
         )
-        return [np.array([self.search.outer.has_auc()], dtype=np.int64)]
+        self.search = Search(layout, self.outcome, targets, groups, self._n_features, self._secret, given)
+        return [np.array([self.outcome.can_score(self.search.outer)], dtype=np.int64)]
 
     def training_rows(self, split: int) -> NDArray[np.bool_]:
         rows = self.trains.copy()
         if split > FINAL:
             rows[self.trains] = self.started.training_rows(split)
         elif split < FINAL:
-            halves = draw_folds(self._is_case[rows], self._groups[rows], 2, self._secret, f"half {split}")
+            strata = self.outcome.strata(self._targets[rows])
+            halves = draw_folds(strata, self._groups[rows], 2, self._secret, f"half {split}")
             rows[self.trains] = halves == (0 if (halves == 0).any() else 1)
         return rows
 
     def training_labels(self, split: int) -> NDArray[np.int8]:
         """+1 for a case and -1 for a control, and 0 for a subject who does not train."""
-        is_case = self._is_case.copy()
+        targets = self._targets.copy()
         if split > FINAL:
-            is_case[self.trains] = self.started.is_case(split)
-        return (np.where(is_case, 1, -1) * self.training_rows(split)).astype(np.int8)
+            targets[self.trains] = self.started.targets(split)
+        return targets * self.training_rows(split)
 
     def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
         """`support` is packed; `decisions` are of all subjects."""
@@ -80,46 +79,48 @@ class Evaluation:
             request.outer_fold if request.HasField("outer_fold") else None
         )
         draws = self._draws(predictions, request.resamples) if request.resamples else None
-        return [*predictions.scores(draws), nonzero]
+        return [*self.outcome.score_sums(predictions, draws), nonzero]
 
     def resample(self, request: messages.ResampleRequest) -> list[np.ndarray]:
-        cells, predictions = np.array(request.cell_of_resample, dtype=np.intp), self.started.grid()[0]
-        totals, weights = predictions.scores((self._draws(predictions, len(cells)) == 0).view(np.uint8))
-        return [totals[:, np.arange(len(cells)), cells, None], weights]
+        points, predictions = np.array(request.point_of_resample, dtype=np.intp), self.started.grid()[0]
+        left_out = (self._draws(predictions, len(points)) == 0).view(np.uint8)
+        parts = self.outcome.score_sums(predictions, left_out)
+        return [part[:, np.arange(len(points)), points % part.shape[2], None] for part in parts]
 
     def interval(self, request: messages.IntervalRequest) -> list[np.ndarray]:
-        cells, counts = np.unique(np.array(request.cells, dtype=np.intp), return_counts=True)
+        points, counts = np.unique(np.array(request.points, dtype=np.intp), return_counts=True)
         which, shares = request.predictions, counts / counts.sum()
         if request.HasField("predictions"):
-            terms = (predictions := self.predictions(which)).terms(np.ones(1))
+            predictions = self.predictions(which)
         else:
             every = self.started.grid()[0]
-            terms = (predictions := replace(every, decisions=every.decisions[cells])).terms(shares)
-        subjects = "new site" if which.as_new_site else "folds" if cells.size else "held out"
+            predictions = replace(every, decisions=every.decisions[points], shares=shares)
+        subjects = "new site" if which.as_new_site else "folds" if points.size else "held out"
         if request.is_baseline:
-            self._baselines[subjects] = terms
-        others = self._baselines.get(subjects, terms)
+            self._baselines[subjects] = predictions
         return [
-            np.array([sums(*pair, predictions.groups) for pair in zip(terms, others, strict=True)]),
-            shares @ separations(self.started.moments[cells]) if cells.size else np.zeros(2),
+            self.outcome.interval_sums(predictions, self._baselines.get(subjects, predictions)),
+            shares @ self.outcome.separations(self.started.moments[points]) if points.size else np.zeros(2),
         ]
 
     def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
-        return self.predictions(request.predictions).tally(self._training_share, self._min_count)
+        return self.outcome.tally(
+            self.predictions(request.predictions), self._targets[self.trains], self._min_count
+        )
 
     def site_scores(self, request: messages.TallyRequest) -> Release:
-        is_case = self.predictions(request.predictions).is_case
-        if not is_case.size:
+        targets = self.predictions(request.predictions).targets
+        if not targets.size:
             return Release(withheld=f"fewer than {self._min_count} subjects to score")
-        if any(0 < members.sum() < self._min_count for members in (is_case, ~is_case)):
+        if any(0 < size < self._min_count for size in self.outcome.sizes_of(targets)):
             return Release(withheld=f"fewer than {self._min_count} subjects in a class")
         counts, histogram, curve = map(pack, self.tally(request))
-        cells = np.array(request.predictions.cell_of_fold, dtype=np.intp)
+        points = np.array(request.predictions.point_of_fold, dtype=np.intp)
         return Release(
             scores=messages.SiteScores(
                 tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
-                training_share=self._training_share,
-                stability=self.started.stability(cells) if cells.size else None,
+                training_share=self.outcome.sizes_of(self._targets[self.trains])[0] / self.trains.sum(),
+                stability=self.started.stability(points) if points.size else None,
             )
         )
 
@@ -129,13 +130,9 @@ class Evaluation:
             raise RuntimeError("No search has been started.")
         return self.search
 
-    @property
-    def _training_share(self) -> float:
-        return float(self._is_case[self.trains].mean())
-
     def predictions(self, which: messages.Predictions) -> Predictions:
-        if which.cell_of_fold:
-            return self.started.grid()[0].pick(np.array(which.cell_of_fold, dtype=np.intp))
+        if which.point_of_fold:
+            return self.started.grid()[0].pick(np.array(which.point_of_fold, dtype=np.intp))
         everyone = self._as_new_site if which.as_new_site else self._final_decisions
         if everyone is None:
             raise RuntimeError("There is no model to score yet.")
@@ -145,7 +142,7 @@ class Evaluation:
             # Out of the sums too: a total less the other sites' figures would give these few away.
             rows = rows[:0]
         decisions = everyone[None, rows]
-        return Predictions(decisions, self._is_case[rows], self._groups[rows], np.zeros_like(rows))
+        return Predictions(decisions, self._targets[rows], self._groups[rows], np.zeros_like(rows))
 
     def _draws(self, predictions: Predictions, resamples: int) -> NDArray[np.uint8]:
         return bootstrap(predictions.groups, resamples, generator(self._secret, "bootstrap"))

@@ -7,7 +7,7 @@ from federated.site.operations import SITE_FIGURES
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
 from federated.validation.coordinator.scores import RESAMPLES
 from federated.validation.layout import Layout
-from federated.validation.plan import MAX_CELLS, MAX_FITS, MAX_FOLDS, Plan
+from federated.validation.plan import MAX_FITS, MAX_FOLDS, MAX_POINTS, Plan
 
 if TYPE_CHECKING:
     from federated.site.site import Site
@@ -22,10 +22,10 @@ SCORES = Output(
 
 def _search_limits(request: messages.SearchRequest) -> Ranges:
     yield "folds", request.folds, 2, MAX_FOLDS
-    yield "grid points", request.cells, 1, MAX_CELLS
+    yield "grid points", request.points, 1, MAX_POINTS
     yield (
         "fits",
-        Layout(request.folds, request.cells, request.nested, request.permutations).n_fits,
+        Layout(request.folds, request.points, request.nested, request.permutations).n_fits,
         1,
         MAX_FITS,
     )
@@ -34,7 +34,7 @@ def _search_limits(request: messages.SearchRequest) -> Ranges:
 def _search_terms(site: "Site", request: messages.SearchRequest) -> Terms:
     def terms(plan: Plan) -> Terms:
         yield "folds", request.folds == plan.folds
-        yield "grid", request.cells == plan.layout.cells
+        yield "grid", request.points == plan.layout.points
         yield "nesting", request.nested == plan.nested
         yield "permutations", request.permutations == plan.permutations
 
@@ -47,12 +47,12 @@ def _grid_terms(_: "Site", request: messages.GridRequest) -> Terms:
 
 
 def _prediction_limits(request: messages.TallyRequest | messages.IntervalRequest) -> Ranges:
-    yield "folds", len(request.predictions.cell_of_fold), 0, MAX_FOLDS
+    yield "folds", len(request.predictions.point_of_fold), 0, MAX_FOLDS
 
 
 def _interval_limits(request: messages.IntervalRequest) -> Ranges:
-    yield "grid points", len(request.cells), 0, RESAMPLES
-    yield "a grid point", max(request.cells, default=0), 0, MAX_CELLS - 1
+    yield "grid points", len(request.points), 0, RESAMPLES
+    yield "a grid point", max(request.points, default=0), 0, MAX_POINTS - 1
     yield from _prediction_limits(request)
 
 
@@ -74,8 +74,8 @@ SCORING = (
     Operation(
         name="resample",
         sends=SCORES,
-        limits=lambda request: [("resamples", len(request.cell_of_resample), 1, RESAMPLES)],
-        as_approved=lambda _, request: [("resamples", len(request.cell_of_resample) == RESAMPLES)],
+        limits=lambda request: [("resamples", len(request.point_of_resample), 1, RESAMPLES)],
+        as_approved=lambda _, request: [("resamples", len(request.point_of_resample) == RESAMPLES)],
         answer=lambda site, request: site.evaluation.resample(request),
     ),
     # These three may score any fit of the approved search.

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.errors import InputError
-from federated.validation.calibration import N_MOMENTS, bulk, moments
+from federated.outcomes.outcome import Outcome, Predictions
+from federated.validation.calibration import bulk
 from federated.validation.layout import Layout
 from federated.validation.scores import stability
 from federated.validation.site.draws import draw_folds, generator, shuffled
-from federated.validation.site.scoring import Predictions
 
 
 class Search:
@@ -19,14 +19,15 @@ class Search:
     def __init__(
         self,
         layout: Layout,
-        is_case: NDArray[np.bool_],
+        outcome: Outcome,
+        targets: np.ndarray,
         groups: NDArray[np.intp],
         n_features: int,
         secret: bytes,
         given: NDArray[np.intp] | None = None,
     ) -> None:
         """`given` is the groups before repeat scans were joined."""
-        self.layout = layout
+        self.layout, self._outcome = layout, outcome
         self._n_features = n_features
         given = groups if given is None else given
 
@@ -37,12 +38,12 @@ class Search:
                     f"It has too few training subjects (or groups of subjects) for {layout.folds} "
                     f"{'nested ' if layout.nested else ''}folds. Use fewer folds, or leave the site out."
                 )
-            folds = draw_folds(is_case[rows], groups[rows], layout.folds, secret, purpose)
+            folds = draw_folds(outcome.strata(targets[rows]), groups[rows], layout.folds, secret, purpose)
             return Predictions(
-                np.full((layout.cells, len(folds)), np.nan), is_case[rows], groups[rows], folds
+                np.full((layout.points, len(folds)), np.nan), targets[rows], groups[rows], folds
             )
 
-        self.outer = level(np.ones_like(is_case), "folds")
+        self.outer = level(np.ones(len(targets), dtype=bool), "folds")
         self.inner = [
             level(self.outer.folds != fold, f"folds without {fold}")
             for fold in range(layout.folds if layout.nested else 0)
@@ -51,17 +52,17 @@ class Search:
             replace(
                 self.outer,
                 decisions=self.outer.decisions.copy(),
-                is_case=shuffled(
-                    is_case, groups, self.outer.folds, generator(secret, f"permutation {number}")
+                targets=shuffled(
+                    targets, groups, self.outer.folds, generator(secret, f"permutation {number}")
                 ),
             )
             for number in range(layout.permutations)
         ]
-        self.moments = np.zeros((layout.cells, layout.folds, N_MOMENTS))
-        self.thresholds = np.zeros((layout.cells, layout.folds))
-        self._limits = np.zeros((layout.cells, layout.folds, 2))
-        self._nonzero = np.zeros((layout.n_splits, layout.cells), dtype=np.int64)
-        self._supports = np.zeros((layout.folds, layout.cells, (n_features + 7) // 8), dtype=np.uint8)
+        self.moments = np.zeros((layout.points, layout.folds, outcome.n_moments))
+        self.thresholds = np.zeros((layout.points, layout.folds))
+        self._limits = np.zeros((layout.points, layout.folds, 2))
+        self._nonzero = np.zeros((layout.n_splits, layout.points), dtype=np.int64)
+        self._supports = np.zeros((layout.folds, layout.points, (n_features + 7) // 8), dtype=np.uint8)
         self._awaited = set(layout.keys)
 
     def training_rows(self, split: int) -> NDArray[np.bool_]:
@@ -71,45 +72,47 @@ class Search:
             rows[np.flatnonzero(rows)] = self.inner[fold].folds != inner
         return rows
 
-    def is_case(self, split: int) -> NDArray[np.bool_]:
-        return self._level(split).is_case
+    def targets(self, split: int) -> np.ndarray:
+        return self._level(split).targets
 
     def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
         """`support` is packed. A fit may come again, after some other site has lost it."""
         self._awaited.discard(key)
-        split, (fold, inner, cell) = self.layout.split(key), self.layout.place(key)
+        split, (fold, inner, point) = self.layout.split(key), self.layout.place(key)
         if inner is None:
             level, tested = self._level(split), self.outer.folds == fold
             if level is self.outer:
-                self._supports[fold, cell] = support
-                self._limits[cell, fold] = limits = bulk(decisions[~tested])
-                self.moments[cell, fold] = moments(decisions.clip(*limits), ~tested, level.is_case)
+                self._supports[fold, point] = support
+                self._limits[point, fold] = limits = bulk(decisions[~tested])
+                self.moments[point, fold] = self._outcome.moments(
+                    decisions.clip(*limits), ~tested, level.targets
+                )
         else:
             level, tested = self.inner[fold], self.inner[fold].folds == inner
             decisions = decisions[self.outer.folds != fold]
-        level.decisions[cell, tested] = decisions[tested]
-        self._nonzero[split - 1, cell] = np.bitwise_count(support).sum()
+        level.decisions[point, tested] = decisions[tested]
+        self._nonzero[split - 1, point] = np.bitwise_count(support).sum()
 
     def grid(self, outer_fold: int | None = None) -> tuple[Predictions, NDArray[np.int64]]:
-        """Every cell's predictions and its count of non-zero weights."""
+        """Every grid point's predictions and its count of non-zero weights."""
         nonzero = self._finished_counts()
         if outer_fold is None:
             decisions = self.outer.decisions - self.thresholds[:, self.outer.folds]
             return replace(self.outer, decisions=decisions), nonzero[0].sum(axis=0)
         return self.inner[outer_fold], nonzero[1 : 1 + self.layout.folds, outer_fold].sum(axis=0)
 
-    def clipped(self, cell: int) -> NDArray[np.float64]:
-        """A cell's out-of-fold decisions, as its `moments` count them."""
-        return self.outer.decisions[cell].clip(*self._limits[cell, self.outer.folds].T)
+    def clipped(self, point: int) -> NDArray[np.float64]:
+        """A grid point's out-of-fold decisions, as its `moments` count them."""
+        return self.outer.decisions[point].clip(*self._limits[point, self.outer.folds].T)
 
     def permuted_grids(self) -> list[np.ndarray]:
-        """Scores, their weights and counts of non-zero weights, with a row for each permutation."""
+        """The sums of the scores, and counts of non-zero weights, with a row for each permutation."""
         nonzero = self._finished_counts()[-self.layout.permutations :].sum(axis=1)
-        scores = zip(*(predictions.scores() for predictions in self.shuffled), strict=True)
+        scores = zip(*map(self._outcome.score_sums, self.shuffled), strict=True)
         return [*(np.concatenate(part, axis=1) for part in scores), nonzero]
 
-    def stability(self, cell_of_fold: NDArray[np.intp]) -> float:
-        return stability(self._supports[np.arange(self.layout.folds), cell_of_fold], self._n_features)
+    def stability(self, point_of_fold: NDArray[np.intp]) -> float:
+        return stability(self._supports[np.arange(self.layout.folds), point_of_fold], self._n_features)
 
     def _level(self, split: int) -> Predictions:
         number = self.layout.permutation(split)
@@ -118,4 +121,4 @@ class Search:
     def _finished_counts(self) -> NDArray[np.int64]:
         if self._awaited:
             raise RuntimeError("Scores were asked for before every fit had finished.")
-        return self._nonzero.reshape(-1, self.layout.folds, self.layout.cells)
+        return self._nonzero.reshape(-1, self.layout.folds, self.layout.points)

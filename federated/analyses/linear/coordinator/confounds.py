@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from federated.analyses.linear.coordinator.fitter import Fitter
+from federated.analyses.linear.coordinator.search import search, set_thresholds
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.features.preparation import BASELINE
 from federated.progress import no_progress
-from federated.validation.coordinator.calibration import set_thresholds
 from federated.validation.coordinator.scores import held_out_scores
-from federated.validation.coordinator.selection import select
 from federated.validation.layout import FINAL
 from federated.validation.plan import Plan
 
@@ -29,11 +28,11 @@ def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, 
 def confound_baseline(fitter: Fitter, plan: Plan, n_covariates: int, has_held_out: bool) -> dict[str, Any]:
     model, plan = baseline_study(fitter.model, plan, n_covariates)
     fitter = replace(fitter, model=model, preparation=plan.preparation, max_iter=None)
-    estimate = select(fitter, plan, no_progress, "baseline").estimate if plan.folds else None
+    estimate = search(fitter, plan, no_progress, "baseline").estimate if plan.folds else None
     held_out = None
     if has_held_out:
-        lam, gamma, mu = plan.cells[0]
+        lam, gamma, mu = plan.points[0]
         list(fitter.fit("baselinefinal", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol))
-        set_thresholds(fitter.federation, model, plan, cell=0)
-        held_out = held_out_scores(fitter.federation, is_baseline=True)[0]["intervals"]
+        set_thresholds(fitter.federation, model, plan, point=0)
+        held_out = held_out_scores(fitter.federation, plan.outcome, is_baseline=True)[0]["intervals"]
     return {"covariates": n_covariates, "estimate": estimate, "held_out": held_out}

@@ -9,6 +9,8 @@ import numpy as np
 from federated.analyses.linear.coordinator.confounds import confound_baseline
 from federated.analyses.linear.coordinator.fitter import Fitter
 from federated.analyses.linear.coordinator.new_sites import check_sites, leave_each_out, mean_model
+from federated.analyses.linear.coordinator.search import calibrate, search, sets_thresholds
+from federated.analyses.linear.grids import check_plan
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
@@ -18,12 +20,10 @@ from federated.progress import Progress, no_progress
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import SaveRequest
-from federated.validation.coordinator.calibration import calibrate, sets_thresholds
 from federated.validation.coordinator.figures import outcome
 from federated.validation.coordinator.scores import held_out_scores
-from federated.validation.coordinator.selection import named, select
 from federated.validation.layout import FINAL
-from federated.validation.plan import Cell, Plan
+from federated.validation.plan import Plan, Point
 
 
 def train(
@@ -34,7 +34,7 @@ def train(
     progress: Progress = no_progress,
     journal: Journal | None = None,
 ) -> dict[str, Any]:
-    plan.check(model)
+    check_plan(plan, model)
     check_sites(plan, federation.n_sites)
     plan = settle(federation, cohorts, plan)
     if federation.n_sites == 1:  # whose weights are their own mean, so that mu changes nothing
@@ -44,14 +44,18 @@ def train(
     if cohorts.n_covariates and (plan.folds or has_held_out):
         confounds = confound_baseline(fitter, plan, cohorts.n_covariates, has_held_out)
     chosen = (
-        select(fitter, plan, progress, baseline=confounds and confounds["estimate"]) if plan.folds else None
+        search(fitter, plan, progress, baseline=confounds and confounds["estimate"]) if plan.folds else None
     )
-    plan, cell = (chosen.plan, chosen.cell) if chosen else (plan, plan.cells[0])
+    plan, point = (chosen.plan, chosen.point) if chosen else (plan, plan.points[0])
     left_out = leave_each_out(fitter, plan, progress) if plan.leave_site_out else None
-    frequency = _selection_frequency(fitter, plan, cell, progress) if plan.refits else None
+    frequency = _selection_frequency(fitter, plan, point, progress) if plan.refits else None
     progress("Fitting the final model", 0, 1)
-    final = _fit_and_save(fitter, plan, cell)
-    held_out = held_out_scores(federation, confounds and confounds["held_out"]) if has_held_out else None
+    final = _fit_and_save(fitter, plan, point)
+    held_out = (
+        held_out_scores(federation, plan.outcome, confounds and confounds["held_out"])
+        if has_held_out
+        else None
+    )
     progress("Fitting the final model", 1, 1)
     return outcome(
         cohorts,
@@ -67,9 +71,9 @@ def train(
     )
 
 
-def _selection_frequency(fitter: Fitter, plan: Plan, cell: Cell, progress: Progress) -> dict[str, Any]:
+def _selection_frequency(fitter: Fitter, plan: Plan, point: Point, progress: Progress) -> dict[str, Any]:
     """How often each feature is selected by the chosen model, refitted to half of each site's subjects."""
-    lam, gamma, mu = cell
+    lam, gamma, mu = point
     problems = [Problem(-half, lam, gamma, -half, mu) for half in range(1, plan.refits + 1)]
     counts, unconverged = np.zeros(fitter.model.n_features, dtype=np.int64), 0
     progress("Refitting to halves", 0, plan.refits)
@@ -80,11 +84,11 @@ def _selection_frequency(fitter: Fitter, plan: Plan, cell: Cell, progress: Progr
     return {"refits": plan.refits, "unconverged": unconverged, "counts": counts.tolist()}
 
 
-def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
-    federation, model, (lam, gamma, mu) = fitter.federation, fitter.model, cell
+def _fit_and_save(fitter: Fitter, plan: Plan, point: Point) -> dict[str, Any]:
+    federation, model, (lam, gamma, mu) = fitter.federation, fitter.model, point
     (fit,) = fitter.fit("final", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol)
     fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
-    probabilities = calibrate(federation, model, plan, plan.cells.index(cell))
+    probabilities = calibrate(federation, model, plan, plan.points.index(point))
     settings = {
         "penalty": model.penalty,
         "coupling": model.coupling,
@@ -93,7 +97,7 @@ def _fit_and_save(fitter: Fitter, plan: Plan, cell: Cell) -> dict[str, Any]:
         "fit_intercept": model.fit_intercept,
         "solver": model.solver,
         **plan.preparation.describe(),
-        **named(model, cell),
+        **dict(zip(model.hyperparameters, point, strict=False)),
         "thresholds": sets_thresholds(model, plan),
         "calibrated": bool(probabilities),
     }

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from federated.analyses.linear.grids import scaled
 from federated.analyses.linear.messages import class_weight
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.site.calibration import calibrate, own_moments
 from federated.analyses.linear.site.fits import Fits
 from federated.analyses.linear.site.solver import SiteSolver
 from federated.analyses.linear.site.weights import SiteModel, check_model_id
@@ -26,8 +28,7 @@ from federated.site.privacy.operation import Operation, Output, Ranges, Terms, n
 from federated.site.setup import classes_of
 from federated.validation.calibration import Link
 from federated.validation.layout import FINAL
-from federated.validation.plan import MAX_CELLS, MAX_FITS, MAX_REFITS, Plan
-from federated.validation.site.calibration import calibrate, own_moments
+from federated.validation.plan import MAX_FITS, MAX_POINTS, MAX_REFITS, Plan
 from federated.validation.site.operations import SCORES
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def _solver_limits(request: SolverRequest) -> Ranges:
     for step in request.round.steps:
         yield "a lane", step.lane, 0, MAX_LANES - 1
         yield "repeats", step.iterate.repeats, 0, MAX_REPEATS
-        yield "grid points", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_CELLS
+        yield "grid points", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_POINTS
 
 
 def _possible_units(site: "Site") -> list[float]:
@@ -90,7 +91,7 @@ def _solver_terms(site: "Site", request: SolverRequest) -> Terms:
     for task in (*request.setup.alone, *starts):
         yield "folds", task.split == (plan.layout.split(task.key) if task.key > FINAL else task.key)
         yield "folds", study.has_split(task.split)
-        units = [unit for unit in units if _is_on_grid(plan.scaled(model, unit, n_features), task)]
+        units = [unit for unit in units if _is_on_grid(scaled(plan, model, unit, n_features), task)]
         yield "hyperparameters", bool(units)
     possible[:] = units
 
@@ -109,8 +110,8 @@ def _setup_terms(setup: Setup, model: Model, plan: Plan) -> Terms:
 
 def _is_on_grid(plan: Plan, task: Task) -> bool:
     """A search's fit has its own grid point; any other fit has whichever was chosen."""
-    point, grid = (task.lam, task.gamma, task.mu), plan.cells
-    return point == grid[plan.layout.place(task.key).cell] if task.key > FINAL else point in grid
+    point, grid = (task.lam, task.gamma, task.mu), plan.points
+    return point == grid[plan.layout.place(task.key).point] if task.key > FINAL else point in grid
 
 
 def _solve(site: "Site", request: SolverRequest) -> list[np.ndarray]:
@@ -149,7 +150,7 @@ def _predict_as_new_site(site: "Site", request: AsNewSiteRequest) -> list[np.nda
 
 
 def _grid_point_limits(request: MomentsRequest | CalibrationRequest) -> Ranges:
-    yield "a grid point", request.cell, 0, MAX_CELLS - 1
+    yield "a grid point", request.point, 0, MAX_POINTS - 1
 
 
 def _save_limits(request: SaveRequest) -> Ranges:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from federated.validation.resampled import resampled_scores
+from federated.outcomes.auc import resampled_scores
 
 
 @pytest.mark.parametrize("seed", range(6))

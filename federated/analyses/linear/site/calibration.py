@@ -10,19 +10,19 @@ from federated.validation.site.evaluation import Evaluation
 
 
 def own_moments(request: MomentsRequest | CalibrationRequest, evaluation: Evaluation, fits: Fits) -> Floats:
-    """Of every cell's folds; or of one cell's folds, and then of the final model."""
+    """Of every grid point's folds; or of one grid point's folds, and then of the final model."""
     search = evaluation.started
-    if not request.HasField("cell"):
+    if not request.HasField("point"):
         return search.moments
-    decisions, is_case = fits.final.decision[evaluation.trains], search.outer.is_case
+    decisions, is_case = fits.final.decision[evaluation.trains], search.outer.targets > 0
     final = moments(decisions.clip(*bulk(decisions)), np.ones_like(is_case), is_case)
-    return np.vstack([search.moments[request.cell], final])
+    return np.vstack([search.moments[request.point], final])
 
 
 def calibrate(request: CalibrationRequest, evaluation: Evaluation, fits: Fits) -> list[np.ndarray]:
     search, own = evaluation.started, own_moments(request, evaluation, fits)
     found = scales(unpack(request.totals).reshape(own.shape) if request.HasField("totals") else own)
-    if not request.HasField("cell"):
+    if not request.HasField("point"):
         search.thresholds = found.threshold
         return []
     final = found.of_fits(-1)
@@ -33,8 +33,8 @@ def calibrate(request: CalibrationRequest, evaluation: Evaluation, fits: Fits) -
         return []
     tested = found.of_fits(search.outer.folds)
     rows = tested.has_both & (tested.deviation > 0)
-    standardised = (search.clipped(request.cell) - tested.midpoint)[rows] / tested.deviation[rows]
+    standardised = (search.clipped(request.point) - tested.midpoint)[rows] / tested.deviation[rows]
     return [
-        slope_sums(standardised, tested.log_odds[rows], search.outer.is_case[rows]),
+        slope_sums(standardised, tested.log_odds[rows], search.outer.targets[rows] > 0),
         np.array([1.0, *place]) * final.has_both,
     ]

@@ -1,0 +1,104 @@
+"""Fit a grid on every fold, and have the sites set thresholds and probabilities from the decisions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.analyses.linear.coordinator.fitter import Fitter
+from federated.analyses.linear.grids import scaled, unit
+from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.losses import LOSSES
+from federated.analyses.linear.objective.model import Model, Problem
+from federated.coordinator.federation import Federation
+from federated.outcomes.outcome import Figures
+from federated.progress import Progress
+from federated.protocol.arrays import pack
+from federated.protocol.calibration_pb2 import CalibrationRequest, MomentsRequest
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.scoring_pb2 import SpreadRequest
+from federated.validation.calibration import Link, likeliest_slope
+from federated.validation.coordinator.selection import Selection, draw_folds, select
+from federated.validation.plan import Plan
+
+
+def search(
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search", baseline: Figures | None = None
+) -> Selection:
+    federation, model = fitter.federation, fitter.model
+    draw_folds(federation, plan)
+    if plan.relative:
+        plan = scaled(plan, model, _unit(fitter), model.n_features)
+    supports, convergence = _fit_all(fitter, plan, progress, stage)
+    set_thresholds(federation, model, plan)
+    return select(federation, plan, model.hyperparameters, supports, model.n_features, convergence, baseline)
+
+
+def _unit(fitter: Fitter) -> float:
+    """From the first fold's features, which the search needs first in any case. No label is used."""
+    fitter.prepare(1)
+    ((freedom, squares),) = fitter.federation.total(Request(spread=SpreadRequest(split=1)))
+    return unit(fitter.model, (squares / max(freedom, 1)) ** 0.5, freedom)
+
+
+def _fit_all(
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str
+) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+    """The outer fits' packed supports, as folds × grid points × bytes, and how all the fits ended."""
+    layout, points, problems = plan.layout, plan.points, []
+    for key in layout.keys:
+        lam, gamma, mu = points[layout.place(key).point]
+        problems.append(Problem(key, lam, gamma, layout.split(key), mu))
+    supports = np.zeros((layout.folds, layout.points, (fitter.model.n_features + 7) // 8), dtype=np.uint8)
+    gaps, unconverged, rounds = [], 0, 0
+    progress("Cross-validating", 0, len(problems))
+    for fit in fitter.fit(stage, problems, plan.search_tol, layout.unshuffled):
+        if fit.problem.split <= layout.folds:
+            fold, _, point = layout.place(fit.problem.key)
+            supports[fold, point] = np.packbits(fit.support)
+        gaps.append(fit.gap)
+        rounds += fit.rounds
+        unconverged += not fit.converged
+        progress("Cross-validating", len(gaps), len(problems))
+    return supports, {
+        "fits": len(gaps),
+        "rounds": rounds,
+        "unconverged": unconverged,
+        "tol": plan.search_tol,
+        "worst_gap": float(np.max(gaps)),
+    }
+
+
+class Probabilities(NamedTuple):
+    slope: float  # log odds for each standard deviation of a site's decisions
+    mean_model: Link
+
+
+def sets_thresholds(model: Model, plan: Plan) -> bool:
+    """Not where the user has said what a mistake costs, or that the model has no offset."""
+    is_free = plan.criterion == "auc" and model.class_weight in (None, "balanced")
+    return bool(plan.folds) and is_free and model.fit_intercept
+
+
+def set_thresholds(federation: Federation, model: Model, plan: Plan, point: int | None = None) -> None:
+    """Of all the search's fits, or of the final model, which is of `point`."""
+    if sets_thresholds(model, plan):
+        _ask(federation, model, CalibrationRequest(point=point, threshold=True))
+
+
+def calibrate(federation: Federation, model: Model, plan: Plan, point: int) -> Probabilities | None:
+    """Sets the final model's threshold too."""
+    if not plan.folds or not LOSSES[model.loss].gives_probabilities:
+        set_thresholds(federation, model, plan, point)
+        return None
+    request = CalibrationRequest(point=point, threshold=sets_thresholds(model, plan), probabilities=True)
+    sums, (sites, *place) = _ask(federation, model, request)
+    slope = likeliest_slope(sums)
+    return Probabilities(slope, Link.of(slope, *np.divide(place, sites))) if sites else None
+
+
+def _ask(federation: Federation, model: Model, request: CalibrationRequest) -> list[np.ndarray]:
+    if COUPLINGS[model.coupling].one_model:  # whose one intercept must stay the same at every site
+        asked = MomentsRequest(point=request.point if request.HasField("point") else None)
+        pack(federation.total(Request(moments=asked))[0], request.totals)
+    return federation.total(Request(calibration=request))

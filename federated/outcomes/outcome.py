@@ -1,0 +1,122 @@
+"""What every outcome has. A site calls the methods that take subjects, and the coordinator those of sums."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.protocol.scoring_pb2 import SiteScores
+from federated.validation.intervals import Estimate
+
+Floats = NDArray[np.float64]
+Figures = dict[str, Any]  # as results hold them
+Sums = Sequence[np.ndarray]
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+class Score(NamedTuple):
+    key: str  # in results
+    criterion: str  # in settings
+    title: str  # in a sentence
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Decisions about subjects whom the deciding fit did not see."""
+
+    decisions: Floats  # models × subjects
+    targets: np.ndarray
+    groups: NDArray[np.intp]
+    folds: NDArray[np.intp]
+    shares: Floats = field(default_factory=lambda: np.ones(1))  # of the models, where they are averaged
+
+    def pick(self, model_of_fold: NDArray[np.intp]) -> "Predictions":
+        chosen = self.decisions[model_of_fold[self.folds], np.arange(len(self.folds))]
+        return replace(self, decisions=chosen[None])
+
+
+class Outcome(ABC):
+    name: ClassVar[str]
+    losses: ClassVar[tuple[str, ...]]  # the first is the default
+    scores: ClassVar[tuple[Score, ...]]  # the first is the headline, which knowing the site cannot inflate
+    chance: ClassVar[float]  # the headline of knowing only the site
+    unscorable: ClassVar[str]  # the cause and the remedy, if no site `can_score`
+    n_moments: ClassVar[int]
+
+    @abstractmethod
+    def parse(self, cell: str) -> float | None:
+        """The target that a cell of the subject table stands for, if any."""
+
+    @abstractmethod
+    def strata(self, targets: np.ndarray) -> NDArray[np.intp]:
+        """Numbers from 0, each of which is spread evenly over the folds."""
+
+    @abstractmethod
+    def cohort_sums(self, targets: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def cohort_figures(self, sums: np.ndarray) -> Figures: ...
+
+    @abstractmethod
+    def check_cohort(self, cohort: Figures) -> None:
+        """Raises an InputError if nothing can be learnt from all sites' subjects."""
+
+    @abstractmethod
+    def class_sizes(self, figures: Figures) -> list[int]:
+        """Of a cohort, or of scored subjects. Figures are released only if none of these is small."""
+
+    def sizes_of(self, targets: np.ndarray) -> list[int]:
+        return self.class_sizes({"subjects": len(targets)} | self.cohort_figures(self.cohort_sums(targets)))
+
+    @abstractmethod
+    def can_score(self, predictions: Predictions) -> bool:
+        """Whether the headline is defined."""
+
+    @abstractmethod
+    def score_sums(self, predictions: Predictions, draws: NDArray[np.uint8] | None = None) -> list[Floats]:
+        """Each is … × resamples × (models or 1). `draws` is subjects × resamples: how often each counts."""
+
+    @abstractmethod
+    def score_values(self, sums: Sums) -> Floats:
+        """`scores` × resamples × models. NaN where no site could give one."""
+
+    @abstractmethod
+    def moments(self, decisions: Floats, trains: NDArray[np.bool_], targets: np.ndarray) -> Floats:
+        """What a site keeps of one fit's decisions, on those who trained and those who did not."""
+
+    @abstractmethod
+    def separations(self, moments: Floats) -> Floats:
+        """For each model of models × folds × moments: how far decisions follow the targets among the subjects
+        whom the fits left out, and among as many of those whom they trained on.
+        """
+
+    @abstractmethod
+    def interval_sums(self, own: Predictions, baseline: Predictions) -> Floats:
+        """`baseline` is the same subjects under the model that this one is compared with."""
+
+    @abstractmethod
+    def intervals(
+        self, sums: Floats, values: Figures, uncorrected: Figures, noise: float, folds: int
+    ) -> tuple[dict[str, Estimate], float]:
+        """For each of `values` that is defined; and how the headline's error follows the baseline's."""
+
+    @abstractmethod
+    def tally(self, predictions: Predictions, training: np.ndarray, least: int) -> list[np.ndarray]:
+        """The fields of the Tally message, for one model. `training` are the training subjects' targets."""
+
+    @abstractmethod
+    def figures(self, tally: Sums, is_held_out: bool) -> Figures: ...
+
+    def tally_fault(self, totals: Floats, least: int) -> str | None:
+        """Why a real site withholds its own tally although its classes are large enough, if it does."""
+        return None
+
+    def baseline_of_sites(self, released: Iterable[SiteScores], subjects: int) -> Figures:
+        """More figures of knowing only the site, from what the sites release."""
+        return {}

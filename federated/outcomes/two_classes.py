@@ -1,0 +1,204 @@
+"""Cases and controls, whose targets are +1 and −1. docs/scores.md defines the scores."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.data.tables.cells import code
+from federated.errors import InputError
+from federated.outcomes import auc
+from federated.outcomes.outcome import Figures, Floats, Outcome, Predictions, Score, Sums, ratio
+from federated.protocol.arrays import unpack
+from federated.protocol.scoring_pb2 import SiteScores
+from federated.validation import calibration
+from federated.validation.intervals import Estimate, Spread, Terms, accuracy_terms, auc_terms, sums
+from federated.validation.scores import binomial_p
+
+BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
+
+
+class TallyCounts(NamedTuple):
+    subjects: float = 0
+    cases: float = 0
+    true_cases: float = 0
+    true_controls: float = 0
+    in_majority: float = 0
+    sites: float = 0
+    balanced_weight: float = 0
+    balanced_sum: float = 0
+    auc_weight: float = 0
+    auc_sum: float = 0
+
+
+@dataclass(frozen=True)
+class TwoClasses(Outcome):
+    case: tuple[str, ...] = ()  # as the subject table writes them
+    control: tuple[str, ...] = ()
+
+    name = "two_classes"
+    losses = ("hinge", "squared_hinge", "huberized_hinge", "logistic")
+    scores = (Score("within_site_auc", "auc", "within-site AUC"), Score("accuracy", "accuracy", "accuracy"))
+    chance = 0.5
+    unscorable = (
+        "No fold at any site holds both a case and a control, so there is no within-site AUC to choose "
+        "by. Use fewer folds. If every site has only one class, diagnosis cannot be told from site."
+    )
+    n_moments = calibration.N_MOMENTS
+
+    def parse(self, cell: str) -> float | None:
+        return (code(cell) in map(code, self.case)) - (code(cell) in map(code, self.control)) or None
+
+    def strata(self, targets: np.ndarray) -> NDArray[np.intp]:
+        return (targets > 0).astype(np.intp)
+
+    def cohort_sums(self, targets: np.ndarray) -> np.ndarray:
+        cases = np.count_nonzero(targets > 0)
+        return np.array([cases, cases in (0, len(targets))], dtype=np.int64)
+
+    def cohort_figures(self, sums: np.ndarray) -> Figures:
+        return dict(zip(("cases", "one_class_sites"), sums.tolist(), strict=True))
+
+    def check_cohort(self, cohort: Figures) -> None:
+        if not all(self.class_sizes(cohort)):
+            raise InputError(
+                f"All {cohort['subjects']} training subjects are {'cases' if cohort['cases'] else 'controls'}"
+                ", and a classifier needs both. Check label, case and control under [data]."
+            )
+
+    def class_sizes(self, figures: Figures) -> list[int]:
+        return [figures["cases"], figures["subjects"] - figures["cases"]]
+
+    def can_score(self, predictions: Predictions) -> bool:
+        folds, is_case = predictions.folds, predictions.targets > 0
+        return bool(np.intersect1d(folds[is_case], folds[~is_case]).size)
+
+    def score_sums(self, predictions: Predictions, draws: NDArray[np.uint8] | None = None) -> list[Floats]:
+        """The site's part in size-weighted means of AUC and accuracy: weighted scores, and weights."""
+        subjects = len(predictions.folds)
+        draws = np.ones((subjects, 1), dtype=np.uint8) if draws is None else draws
+        values = auc.resampled_scores(
+            predictions.decisions, predictions.targets > 0, predictions.folds, draws
+        )
+        return [subjects * np.nan_to_num(values), float(subjects) * ~np.isnan(values[..., :1])]
+
+    def score_values(self, sums: Sums) -> Floats:
+        return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
+
+    def moments(self, decisions: Floats, trains: NDArray[np.bool_], targets: np.ndarray) -> Floats:
+        return calibration.moments(decisions, trains, targets > 0)
+
+    def separations(self, moments: Floats) -> Floats:
+        return calibration.separations(moments)
+
+    def interval_sums(self, own: Predictions, baseline: Predictions) -> Floats:
+        terms = _terms(own)
+        pairs = zip(terms, terms if baseline is own else _terms(baseline), strict=True)
+        return np.array([sums(*pair, own.groups) for pair in pairs])
+
+    def intervals(
+        self, sums: Floats, values: Figures, uncorrected: Figures, noise: float, folds: int
+    ) -> tuple[dict[str, Estimate], float]:
+        found, correlations = {}, {}
+        for (key, *_), classes, totals in zip(self.scores, (2, 1), sums, strict=True):
+            if values[key] is not None:
+                spread = Spread.of(totals, classes)
+                found[key] = spread.estimate(values[key], noise, folds, uncorrected[key] - values[key])
+                correlations[key] = spread.correlation
+        return found, correlations.get(self.scores[0].key, 0.0)
+
+    def tally(self, predictions: Predictions, training: np.ndarray, least: int) -> list[np.ndarray]:
+        (decisions,), is_case = predictions.decisions, predictions.targets > 0
+        curve = auc.roc_from_counts(auc.merged_bins(_ranks(decisions, predictions.folds), is_case, least)[1])
+        return [
+            np.array(self._counts(predictions, mostly_cases=training.sum() > 0), dtype=np.float64),
+            auc.common_histogram(*auc.merged_bins(decisions, is_case, least)),
+            np.zeros_like(auc.ROC_RATES) if curve is None else len(is_case) * curve,
+        ]
+
+    def _counts(self, predictions: Predictions, *, mostly_cases: bool) -> TallyCounts:
+        called, is_case = predictions.decisions[0] > 0, predictions.targets > 0
+        subjects, cases = len(called), int(is_case.sum())
+        if not subjects:
+            return TallyCounts()
+        controls = subjects - cases
+        true_cases, true_controls = int((called & is_case).sum()), int((~called & ~is_case).sum())
+        weight = subjects if cases and controls else 0
+        auc_sum, auc_weight = (part[0, 0, 0] for part in self.score_sums(predictions))
+        return TallyCounts(
+            subjects=subjects,
+            cases=cases,
+            true_cases=true_cases,
+            true_controls=true_controls,
+            in_majority=cases if mostly_cases else controls,
+            sites=1,
+            balanced_weight=weight,
+            balanced_sum=weight and weight * (true_cases / cases + true_controls / controls) / 2,
+            auc_weight=auc_weight,
+            auc_sum=auc_sum,
+        )
+
+    def figures(self, tally: Sums, is_held_out: bool) -> Figures:
+        totals, histogram, curve = tally
+        counts = TallyCounts(*totals.tolist())
+        subjects, correct = round(counts.subjects), round(counts.true_cases + counts.true_controls)
+        fine_enough = np.count_nonzero(histogram.any(axis=0)) >= BINS_PER_SITE * round(counts.sites)
+        fine_enough &= histogram.sum() == subjects  # a site may keep its part back
+        mixed_curve = auc.roc_from_counts(histogram) if fine_enough else None
+        figures = {
+            "sites_scored": round(counts.sites),
+            "subjects": subjects,
+            "cases": round(counts.cases),
+            "subjects_in_auc": round(counts.auc_weight),
+            "correct": correct,
+            "accuracy": ratio(correct, subjects),
+            "sensitivity": ratio(counts.true_cases, counts.cases),
+            "specificity": ratio(counts.true_controls, subjects - counts.cases),
+            "balanced_score": ratio(counts.balanced_sum, counts.balanced_weight),
+            "within_site_auc": ratio(counts.auc_sum, counts.auc_weight),
+            "auc": auc.auc_from_counts(histogram) if fine_enough else None,
+            "baseline": {"accuracy": ratio(counts.in_majority, subjects)},
+            "roc": None if mixed_curve is None else mixed_curve.round(4).tolist(),
+            "within_site_roc": (curve / counts.balanced_weight).round(4).tolist()
+            if counts.balanced_weight
+            else None,
+        }
+        if is_held_out:  # cross-validated predictions are not independent trials
+            figures["binomial_p"] = binomial_p(correct, subjects) if subjects else None
+        return figures
+
+    def tally_fault(self, totals: Floats, least: int) -> str | None:
+        counts = TallyCounts(*totals.tolist())
+        right = (counts.true_cases, counts.true_controls)
+        wrong = (counts.cases - counts.true_cases, counts.subjects - counts.cases - counts.true_controls)
+        is_few = any(0 < count < least for count in (*right, *wrong))
+        return f"fewer than {least} right or wrong answers in a class" if is_few else None
+
+    def baseline_of_sites(self, released: Iterable[SiteScores], subjects: int) -> Figures:
+        """The AUC, sites mixed, of scoring everybody by their site's share of cases. Needs all sites."""
+        by_share: dict[float, np.ndarray] = defaultdict(lambda: np.zeros(2, dtype=np.int64))
+        for scores in sorted(released, key=lambda scores: scores.training_share):
+            by_share[scores.training_share] += unpack(scores.tally.histogram).sum(axis=1)
+        counts = np.reshape(list(by_share.values()), (-1, 2)).T
+        return {"auc": auc.auc_from_counts(counts) if counts.sum() == subjects else None}
+
+
+def _terms(predictions: Predictions) -> list[Terms]:
+    """Each subject's part in the AUC and in accuracy, averaged over the models."""
+    decisions, shares, is_case = predictions.decisions, predictions.shares, predictions.targets > 0
+    correct = shares @ ((decisions > 0) == is_case)
+    return [auc_terms(decisions, shares, is_case, predictions.folds), accuracy_terms(correct)]
+
+
+def _ranks(decisions: Floats, folds: NDArray[np.intp]) -> Floats:
+    """Each decision's place in its own fold, from 0 to 1, which puts the folds on one scale."""
+    ranks = np.empty(len(decisions))
+    for fold in np.unique(folds):
+        scores = decisions[folds == fold]
+        ranked = np.sort(scores)
+        twice = np.searchsorted(ranked, scores) + np.searchsorted(ranked, scores, side="right")
+        ranks[folds == fold] = twice / (2 * len(scores))
+    return ranks
