@@ -1,8 +1,13 @@
-"""The errors that users are meant to read."""
+"""The errors that users are meant to read. Of one about a site's files, only a fixed cause may leave."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from federated.mappings import Value, collect
+
+_EXAMPLES = 3
 
 
 class InputError(ValueError):
@@ -18,6 +23,10 @@ class SubjectError(InputError):
     def __init__(self, detail: str, *, cause: str) -> None:
         super().__init__(detail)
         self.cause = cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that a worker can return one."""
+        return partial(SubjectError, cause=self.cause), self.args
 
 
 def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
@@ -47,3 +56,39 @@ class SiteError(RuntimeError):
         super().__init__("\n".join(f"At {names}: {cause}" for cause, names in sites_by(causes).items()))
         self.causes = causes
         self.is_input_error = is_input_error
+
+
+def fault(where: object, cause: str, facts: str = "") -> SubjectError:
+    """`cause` says what is wrong and then what to do, and holds nothing read from the data.
+
+    `facts` may, and is put between the two.
+    """
+    sentences = re.split(r"(?<=\.) ", cause, maxsplit=1)
+    sentences.insert(1, facts)
+    return SubjectError(f"{where}: {' '.join(filter(None, sentences))}", cause=cause)
+
+
+@contextmanager
+def kept_at_site(cause: str) -> Iterator[None]:
+    """The general readers quote paths and cells in their errors."""
+    try:
+        yield
+    except SubjectError:
+        raise
+    except InputError as error:
+        raise SubjectError(str(error), cause=cause) from None
+
+
+def summarise(faults: Sequence[SubjectError]) -> list[str]:
+    """A few examples of each cause."""
+    by_cause = collect((found.cause, str(found)) for found in faults)
+    lines = []
+    for details in map(list, map(dict.fromkeys, by_cause.values())):
+        lines += details[:_EXAMPLES]
+        if len(details) > _EXAMPLES:
+            lines.append(f"… and {len(details) - _EXAMPLES} more like this.")
+    return lines
+
+
+def combine(faults: Sequence[SubjectError]) -> SubjectError:
+    return SubjectError("\n".join(summarise(faults)), cause=" ".join(dict.fromkeys(f.cause for f in faults)))

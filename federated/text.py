@@ -1,5 +1,7 @@
 """Users' own text: made safe to show, and matched with what they may have meant."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -29,3 +31,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def first_few(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + ", …" * (len(items) > most)
+
+
+def csv_bytes(rows: Iterable[Iterable[object]], line_end: str = "\r\n") -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator=line_end).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from federated import workers
-from federated.data.connectomes.scans import Extractor, Failure
+from federated.data.connectomes.scans import Extractor
+from federated.errors import SubjectError
 from tests.site_files import ATLAS, Folder, pearson, series
 
 
@@ -30,7 +31,8 @@ def test_scans_and_faults_come_back_in_order_from_new_processes(tmp_path, monkey
     np.testing.assert_allclose(
         [edges for edges, _ in found], [pearson(series(i)) for i in range(5)], atol=1e-6
     )
-    assert isinstance(failure, Failure) and "bad.txt" in failure.detail
+    assert isinstance(failure, SubjectError) and "bad.txt" in str(failure)
+    assert failure.cause and "bad.txt" not in failure.cause
     assert worker != os.getpid()
 
 
@@ -40,5 +42,7 @@ def test_a_worker_that_dies_is_reported():
 
 
 def test_check_starts_without_the_slow_imports():
-    code = "import sys, federated.checking; print(*{'numba', 'scipy.linalg', 'pandas'} & set(sys.modules))"
+    code = (
+        "import sys, federated.study.checking; print(*{'numba', 'scipy.linalg', 'pandas'} & set(sys.modules))"
+    )
     assert not subprocess.check_output([sys.executable, "-c", code]).strip()

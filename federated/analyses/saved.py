@@ -13,7 +13,7 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.features.transform import Transform
-from federated.storage import atomic_write
+from federated.storage.files import atomic_write
 from federated.storage.formats import open_archive
 
 Arrays = dict[str, np.ndarray]

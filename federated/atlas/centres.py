@@ -8,8 +8,7 @@ import numpy as np
 
 from federated.atlas.atlas import Atlas
 from federated.data.tables.cells import code, number
-from federated.data.tables.rows import Row, read_rows
-from federated.data.tables.table import open_table
+from federated.data.tables.table import Row, open_table, read_rows
 from federated.errors import InputError
 from federated.protocol.limits import MAX_REGIONS
 from federated.text import column_key

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.out_file import add_out, check_out
-from federated.cli.text import say
+from federated.cli.text import add_out, check_out, say
 
 HELP = "Adapt a saved model to a new site's few labelled subjects, without the other sites."
 

@@ -3,23 +3,19 @@
 from collections.abc import Iterator
 
 from federated.analyses import title_of
-from federated.consortium.fingerprints import spoken
-from federated.site.privacy.audit import Row, Summary
+from federated.consortium.digests import spoken
+from federated.mappings import collect
+from federated.site.privacy.audit import Entry, Summary
 
 _COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
 
 
 def audit_lines(summary: Summary) -> Iterator[str]:
-    studies: dict[str, list[Row]] = {}
-    for row in summary.rows:
-        studies.setdefault(row.study, []).append(row)
-    for study, rows in studies.items():
+    for study, rows in collect((row.study, row) for row in summary.rows).items():
         first, last = min(row.first for row in rows), max(row.last for row in rows)
         yield f"{_title(study)}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
         yield _COLUMNS.format("content", "sent as", "messages", "bytes")
-        alike: dict[tuple[str, str], list[Row]] = {}
-        for row in rows:
-            alike.setdefault((title_of(row.request), row.sent), []).append(row)
+        alike = collect(((title_of(row.request), row.sent), row) for row in rows)
         yield from (_line(*key, group) for key, group in alike.items())
         yield _line("total", "", rows)
     if summary.unreadable:
@@ -33,6 +29,6 @@ def _title(study: str) -> str:
         return f"Study {study}"
 
 
-def _line(content: str, sent: str, rows: list[Row]) -> str:
+def _line(content: str, sent: str, rows: list[Entry]) -> str:
     messages, size = sum(row.messages for row in rows), sum(row.bytes for row in rows)
     return _COLUMNS.format(content, sent, f"{messages:,}", f"{size:,}")

@@ -76,7 +76,7 @@ def _table(check: "Check") -> "Table":
 
 
 def _left_out(check: "Check") -> Iterator[str]:
-    from federated.data.subjects.roster import ELSEWHERE
+    from federated.data.subjects.listing import ELSEWHERE
 
     by_site: dict[str, dict[str, list[str]]] = {}
     for subject in check.subjects:

@@ -87,7 +87,7 @@ def _show(args: Namespace) -> None:
 
 def _propose(args: Namespace) -> None:
     """Show a study in words, with the hash by which sites approve it."""
-    from federated.consortium.fingerprints import spoken
+    from federated.consortium.digests import spoken
     from federated.consortium.wording import what_is_computed, what_sites_must_allow
 
     proposal = _proposal(args)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from federated.cli.gp_summary import INFERENCES, fit_lines
 from federated.cli.groups import subcommands
-from federated.cli.out_file import add_out, check_out, open_out, write_rows
-from federated.cli.text import say, say_all
+from federated.cli.text import add_out, check_out, open_out, say, say_all, write_rows
 from federated.errors import InputError
 
 if TYPE_CHECKING:

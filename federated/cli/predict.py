@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.out_file import add_out, check_out, open_out, write_rows
-from federated.cli.text import say, say_all
+from federated.cli.text import add_out, check_out, open_out, say, say_all, write_rows
 
 HELP = "Apply a saved model to the subjects of a study file."
 

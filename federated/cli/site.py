@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
 
 def _request(args: Namespace) -> None:
     """Make the site's private key, and the signing request to send to the coordinator."""
-    from federated.consortium.fingerprints import key_digest, spoken
+    from federated.consortium.digests import key_digest, spoken
 
     member = _member(args)
     request = member.request(new_key=args.new_key)
@@ -53,7 +53,7 @@ def _request(args: Namespace) -> None:
 
 def _accept(args: Namespace) -> None:
     """Show a roster, and with its fingerprint accept it."""
-    from federated.consortium.fingerprints import matches
+    from federated.consortium.digests import matches
     from federated.consortium.roster import Roster, changes
 
     member, roster = _member(args), Roster.read(args.roster)
@@ -84,7 +84,7 @@ def _accept(args: Namespace) -> None:
 
 def _approve(args: Namespace) -> None:
     """Show a study in words, and with its hash approve it."""
-    from federated.consortium.fingerprints import matches, spoken
+    from federated.consortium.digests import matches, spoken
     from federated.consortium.review import Review
 
     review = Review(_member(args), args.study)
@@ -120,7 +120,7 @@ def _approvals(args: Namespace) -> None:
 def _withdraw(args: Namespace) -> None:
     """Stop serving a study, even if it is running, and delete its checkpoints."""
     from federated.consortium.approvals import Approvals
-    from federated.consortium.fingerprints import matches
+    from federated.consortium.digests import matches
 
     approvals = Approvals(_member(args).folder)
     found = [each for each in approvals if matches(args.hash, bytes.fromhex(each.record().hash))]

@@ -1,25 +1,82 @@
 """The studies that a site has agreed to. Each approval has a folder, which also gets that study's results."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
 
 from federated.analyses.linear.site.weights import SiteModel
-from federated.consortium.fingerprints import spoken
+from federated.consortium.digests import digest, spoken
 from federated.consortium.proposal import Proposal
 from federated.consortium.records import Record
-from federated.consortium.snapshot import Snapshot
-from federated.errors import InputError
+from federated.data.inspection import inspect_site
+from federated.data.subjects.listing import Listing, list_subjects
+from federated.data.subjects.screening import is_held_out
+from federated.errors import InputError, combine
 from federated.settings.site import SitePrivacySettings
+from federated.site.setup import Files
 from federated.storage.checkpoints import (
     KEPT_DAYS,
     discard_checkpoints,
     is_abandoned,
     studies_with_checkpoints,
 )
-from federated.storage.failures import WriteError
+from federated.storage.files import WriteError
 from federated.storage.kept import Versions, write_new
+
+
+class Difference(NamedTuple):
+    added: int
+    removed: int
+    changed: int
+
+
+class Snapshot(BaseModel):
+    """Digests of a site's subjects, by which any later change shows. They never leave the site.
+
+    They are taken before `within_sd` is applied, since that needs the other sites.
+    """
+
+    table: str  # of the rules under [data], and of every row, in order
+    subjects: dict[str, str]  # for each usable subject's id, of its diagnosis and its features
+    training: int
+    held_out: int
+
+    @classmethod
+    def take(cls, files: Files, site: str) -> Self:
+        listing = list_subjects(files.data, labelled=True)
+        table = _table_digest(listing, site)
+        inspection = inspect_site(listing, files.atlas, site)
+        if listing.faults or inspection.faults:
+            raise combine(listing.faults + inspection.faults)
+        subjects = {}
+        for subject in inspection.included:
+            features = hashlib.sha256(inspection.features[subject].tobytes()).hexdigest()
+            content = [subject.label, features]
+            subjects[digest("id", subject.key).hex()[:32]] = digest("subject", content).hex()[:32]
+        held_out = sum(is_held_out(subject, files.data) for subject in inspection.included)
+        return cls(table=table, subjects=subjects, training=len(subjects) - held_out, held_out=held_out)
+
+    def has_table_of(self, files: Files, site: str) -> bool:
+        """Reads no scan."""
+        return self.table == _table_digest(list_subjects(files.data, labelled=True), site)
+
+    def since(self, earlier: "Snapshot") -> Difference:
+        now, then = self.subjects, earlier.subjects
+        changed = sum(now[key] != then[key] for key in now.keys() & then.keys())
+        return Difference(len(now.keys() - then.keys()), len(then.keys() - now.keys()), changed)
+
+
+def _table_digest(listing: Listing, site: str) -> str:
+    """Without paths, so that the data may move to another disk."""
+    rules = listing.data.model_dump(
+        mode="json", exclude={"subjects", "files", "cache"}, exclude_defaults=True
+    )
+    return digest("table", [rules, [[subject.cells, subject.reason] for subject in listing.at(site)]]).hex()
 
 
 class ApprovalRecord(Record):

@@ -9,7 +9,7 @@ from federated.consortium.certificates import name_of, public_key
 from federated.consortium.roster import Roster
 from federated.errors import InputError
 from federated.protocol.limits import MAX_SITES
-from federated.storage import private_folder
+from federated.storage.files import private_folder
 from federated.storage.kept import Versions, read_small, write_new
 from federated.text import did_you_mean
 

@@ -7,7 +7,7 @@ from federated import __version__
 from federated.atlas import Atlas
 from federated.consortium.authority import Authority
 from federated.consortium.certificates import out_of_date
-from federated.consortium.fingerprints import atlas_digest
+from federated.consortium.digests import atlas_digest
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import Roster
 from federated.coordinator.federation import Federation

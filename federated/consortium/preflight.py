@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from federated.consortium.admission import GuardedPolicy, admit
-from federated.consortium.agent import credentials
+from federated.consortium.agent import GuardedPolicy, admit, credentials
 from federated.consortium.certificates import out_of_date, validity
-from federated.consortium.fingerprints import spoken
+from federated.consortium.digests import spoken
 from federated.consortium.member import Member
 from federated.engines.grpc import Credentials, Unreachable, probe
 from federated.errors import InputError

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from federated.analyses.analysis import Analysis
 from federated.atlas import Atlas
-from federated.consortium.fingerprints import atlas_digest, digest
+from federated.consortium.digests import atlas_digest, digest
 from federated.consortium.roster import Roster
 from federated.settings.study import StudySettings
 from federated.site.privacy.policy import Policy

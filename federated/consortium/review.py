@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from federated.consortium.approvals import Approval, Approvals
+from federated.consortium.approvals import Approval, Approvals, Snapshot
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import changes
-from federated.consortium.snapshot import Snapshot
 from federated.consortium.wording import what_is_computed, what_is_refused, what_leaves
 from federated.errors import InputError
 from federated.settings.files import read_settings

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from federated.consortium.certificates import is_issued_by, name_of, public_key, validity
-from federated.consortium.fingerprints import digest, key_digest, spoken
+from federated.consortium.digests import digest, key_digest, spoken
 from federated.consortium.records import Record
 from federated.errors import InputError
 from federated.protocol.fixed_point import FEWEST_SITES

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from federated.analyses.analysis import Analysis
-from federated.consortium.fingerprints import spoken
+from federated.consortium.digests import spoken
 from federated.consortium.proposal import Proposal
 from federated.errors import InputError, by_reason
 from federated.report.wording import counted

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.storage import write_file
+from federated.storage.files import write_file
 
 _FILE = "fingerprints.txt"
 _TRAINED, _FORMAT = "trained-{}.txt", "format=1"

@@ -1,7 +1,10 @@
 """What training and prediction ask of a site's files. Any fault is raised; `federated check` lists them."""
 
 import logging
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,35 +12,35 @@ from numpy.typing import NDArray
 from federated.atlas import Atlas
 from federated.data import names
 from federated.data.cohort import Cohort
-from federated.data.faults import combine
-from federated.data.fingerprints import write_fingerprints
-from federated.data.review import Review, review_site
-from federated.data.subjects import covariates, groups, unmatched
-from federated.data.subjects.listing import write_listing
-from federated.data.subjects.roster import draw_up, nobody_left
-from federated.data.subjects.screening import is_held_out, sums
+from federated.data.fingerprints import read_fingerprints, write_fingerprints
+from federated.data.inspection import Inspection, inspect_site
+from federated.data.subjects import covariates, groups
+from federated.data.subjects.listing import list_subjects, nobody_left, write_listing
+from federated.data.subjects.screening import is_held_out, sums, unmatched_values
+from federated.errors import InputError, combine
 from federated.settings.data import DataSettings
+from federated.site.setup import ONLY_SITE
 
 
 def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
     """The sites that have usable subjects, found without reading a scan. Empty if `site` is not set."""
-    roster = draw_up(data, labelled=labelled)
-    roster.raise_faults()
-    roster.screen()
-    if not roster.remaining():
-        raise nobody_left(roster.subjects)
-    for note in unmatched.notes(data, roster.subjects) if labelled else ():
+    listing = list_subjects(data, labelled=labelled)
+    listing.raise_faults()
+    listing.screen()
+    if not listing.remaining():
+        raise nobody_left(listing.subjects)
+    for note in unmatched_values(data, listing.subjects) if labelled else ():
         logging.getLogger("federated").warning(note)
-    return roster.sites()
+    return listing.sites()
 
 
 def screening_sums(data: DataSettings, site: str | None) -> NDArray[np.float64]:
     """Columns × (count, sum, sum of squares), to be added over sites and passed to `load_cohort`."""
     if not data.within_sd:
         return np.zeros((0, 3))
-    roster = draw_up(data, labelled=True)
-    roster.raise_faults()
-    return sums(data, roster.remaining(site))
+    listing = list_subjects(data, labelled=True)
+    listing.raise_faults()
+    return sums(data, listing.remaining(site))
 
 
 def load_cohort(
@@ -55,26 +58,26 @@ def load_cohort(
     added over all sites; without it, this table is the whole study. Who is in and out, and why, is
     written to `workspace`. For prediction, `labelled=False` applies only `keep` and `drop`.
     """
-    roster = draw_up(data, labelled=labelled)
-    roster.screen(screening)
-    review = review_site(roster, atlas, site, workspace=workspace)
+    listing = list_subjects(data, labelled=labelled)
+    listing.screen(screening)
+    inspection = inspect_site(listing, atlas, site, workspace=workspace)
     if workspace is not None:
-        write_listing(workspace, review.subjects, roster.strays)
-        write_fingerprints(workspace, (run for s in review.included for run in review.facts[s].runs))
-    if roster.faults or review.faults:
-        raise combine(roster.faults + review.faults)
-    if not review.included:
-        raise nobody_left(review.subjects)
-    return _cohort(review)
+        write_listing(workspace, inspection.subjects, listing.strays)
+        write_fingerprints(workspace, (run for s in inspection.included for run in inspection.facts[s].runs))
+    if listing.faults or inspection.faults:
+        raise combine(listing.faults + inspection.faults)
+    if not inspection.included:
+        raise nobody_left(inspection.subjects)
+    return _cohort(inspection)
 
 
-def _cohort(review: Review) -> Cohort:
-    data, subjects, labelled = review.roster.data, review.included, review.roster.labelled
-    features = np.empty((len(subjects), review.features[subjects[0]].size), dtype=np.float32)
+def _cohort(inspection: Inspection) -> Cohort:
+    data, subjects, labelled = inspection.listing.data, inspection.included, inspection.listing.labelled
+    features = np.empty((len(subjects), inspection.features[subjects[0]].size), dtype=np.float32)
     for row, subject in zip(features, subjects, strict=True):
-        row[:] = review.features.pop(subject)  # one at a time, so that they are not held twice
+        row[:] = inspection.features.pop(subject)  # one at a time, so that they are not held twice
     held_out = [is_held_out(subject, data) for subject in subjects] if labelled and data.held_out else None
-    shrinkage = [review.facts[subject].shrinkage for subject in subjects]
+    shrinkage = [inspection.facts[subject].shrinkage for subject in subjects]
     return Cohort(
         ids=tuple(subject.id for subject in subjects),
         features=features,
@@ -83,11 +86,43 @@ def _cohort(review: Review) -> Cohort:
         held_out=None if held_out is None else np.array(held_out),
         shrinkage=None if data.kind == "features" else np.array(shrinkage),
         outcome=data.outcome,
-        excluded=review.excluded,
-        with_flat_regions=review.with_flat_regions,
-        names_digest=review.names_digest,
+        excluded=inspection.excluded,
+        with_flat_regions=inspection.with_flat_regions,
+        names_digest=inspection.names_digest,
         connectivity=data.measure if data.kind == "matrix" else data.connectivity,
-        feature_names=tuple(review.feature_names),
-        names_hold_ids=names.hold_ids(review.feature_names, (each.key for each in review.roster.subjects)),
+        feature_names=tuple(inspection.feature_names),
+        names_hold_ids=names.hold_ids(
+            inspection.feature_names, (each.key for each in inspection.listing.subjects)
+        ),
         **covariates.cohort_fields(data, subjects),
     )
+
+
+class Sites(NamedTuple):
+    """One subject table, split into simulated sites. Only the owner of all of them can do this."""
+
+    names: list[str]  # of those with usable subjects
+    unused: dict[str, int]  # the rows at each of the others, where "" is no site
+    groups: list[tuple[str, str]]  # each subject's group or person, and site
+
+
+def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
+    names = site_names(data, labelled=labelled)
+    if not names:
+        return Sites([ONLY_SITE], {}, [])
+    listing = list_subjects(data, labelled=labelled)
+    rows = Counter(subject.site for subject in listing.subjects if subject.site not in names)
+    tied = groups.across_sites(data, listing.remaining()) if labelled else []
+    return Sites(names, dict(sorted(rows.items())), tied)
+
+
+def check_no_scan_is_shared(folders: Mapping[str, Path]) -> None:
+    """`folders` are the sites' own, after they have read their data."""
+    holder: dict[str, str] = {}
+    for name, folder in folders.items():
+        for scan in read_fingerprints(folder):
+            if (first := holder.setdefault(scan, name)) != name:
+                raise InputError(
+                    f"Sites {first!r} and {name!r} have the same scan, so a model could be tested on a scan "
+                    "that it trained on. `federated check` names the two subjects: leave one out with `drop`."
+                )

@@ -15,8 +15,7 @@ from federated.results import comparison as comparisons
 from federated.results import folder as results
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import each_model, is_restricted, models_of, shareable
-from federated.storage import private_folder, write_file
-from federated.storage.failures import WriteError
+from federated.storage.files import WriteError, private_folder, write_file
 from federated.validation.coordinator.figures import meaningful
 
 if TYPE_CHECKING:

@@ -14,8 +14,7 @@ from typing import Any
 from federated.atlas import Atlas
 from federated.errors import InputError
 from federated.results.sharing import is_restricted, shareable, without_small_counts
-from federated.storage import private_folder, write_file
-from federated.storage.failures import WriteError
+from federated.storage.files import WriteError, private_folder, write_file
 from federated.storage.formats import Damaged, open_record
 
 FORMAT = 2

@@ -1,18 +1,22 @@
-"""Read a TOML file into a pydantic model, and say what is wrong with it in the user's terms."""
+"""Read a study or site file, and say what is wrong with it in the user's terms."""
 
 import io
 import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from federated.errors import InputError
+from federated.settings.section import Section, settings_folder
+from federated.storage.formats import check_format
 from federated.storage.kept import read_small
 
 Model = TypeVar("Model", bound=BaseModel)
+FORMAT = 1
+_TOP = "above the first [table]"
 
 
 def read_settings(path: str | Path, model: type[Model]) -> Model:
@@ -58,3 +62,43 @@ def _parse(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths with /."
         ) from None
+
+
+class WholeFile(Section):
+    _folder: Path = PrivateAttr(Path())
+
+    @property
+    def folder(self) -> Path:
+        """Where a relative path to the atlas or the networks starts."""
+        return self._folder
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _known_format(cls, values: Any, validate: Any, info: ValidationInfo) -> Self:
+        # First, since a newer file's settings would otherwise be reported as misspelt.
+        if isinstance(values, dict):
+            if isinstance(found := values.get("format"), int):
+                check_format("this file", found, FORMAT)
+            cls._refuse_misplaced(values)
+        settings: Self = validate(values)
+        settings._folder = settings_folder(info) or settings._folder
+        return settings
+
+    @classmethod
+    def _refuse_misplaced(cls, values: dict[str, Any]) -> None:
+        """In TOML, a line added to the end of a file falls under whichever table came last."""
+        homes: dict[str, list[str]] = {}
+        for name, field in cls.model_fields.items():
+            kinds = (field.annotation, *get_args(field.annotation))
+            tables = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+            if name == "analysis":  # whose keys are not known here
+                continue
+            for key in tables[0].model_fields if tables else [field.alias or name]:
+                homes.setdefault(key, []).append(f"under [{name}]" if tables else _TOP)
+        found = [(key, _TOP) for key in values if key not in cls.model_fields]
+        for name, table in values.items():
+            if isinstance(table, dict) and name in cls.model_fields and name != "analysis":
+                found += [(key, f"under [{name}]") for key in table]
+        for key, place in found:
+            if place not in homes.get(key, [place]):
+                raise ValueError(f"'{key}' is {place}. Move it {' or '.join(homes[key])}.")

@@ -7,10 +7,9 @@ from pydantic import BaseModel, Field, Strict
 
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
-from federated.settings.files import read_settings
+from federated.settings.files import WholeFile, read_settings
 from federated.settings.section import Section, SettingsPath, Whole
 from federated.settings.study import PrivacySettings, StudySettings
-from federated.settings.whole_file import WholeFile
 
 Count = Annotated[Whole, Field(ge=1)]
 Consent = Annotated[bool, Strict()]

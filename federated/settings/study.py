@@ -14,9 +14,9 @@ from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSetti
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings
 from federated.settings.features import FeatureSettings
+from federated.settings.files import WholeFile
 from federated.settings.gp import SHARED_SETTINGS, GpSettings, check_classifier
 from federated.settings.section import Number, OneOrMore, Section, Whole
-from federated.settings.whole_file import WholeFile
 
 _PLACES = ("data", "consortium", "cluster")
 _OF_MODELS = ("features", "model", "gp", "validation", "compare")

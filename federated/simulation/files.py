@@ -1,6 +1,5 @@
 """A simulated study as the files that a real one would have."""
 
-import csv
 import io
 import shutil
 from collections.abc import Iterable
@@ -11,7 +10,8 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.simulation.connectomes import SimulatedStudy
-from federated.storage.failures import WriteError, writing
+from federated.storage.files import WriteError, writing
+from federated.text import csv_bytes
 
 _STUDY = """\
 # Simulated data, written by `federated simulate`. No real person is in it.
@@ -92,5 +92,4 @@ def _held_out(study: SimulatedStudy) -> NDArray[np.bool_]:
 
 
 def _write_table(path: Path, **columns: Iterable[object]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    path.write_bytes(csv_bytes([columns, *zip(*columns.values(), strict=True)]))

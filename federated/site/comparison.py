@@ -10,7 +10,7 @@ from federated.analyses.linear.site.weights import SiteModel, check_model_id
 from federated.errors import InputError
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.site.setup import SiteSetup
-from federated.storage import atomic_write
+from federated.storage.files import atomic_write
 
 FORMAT = 1
 

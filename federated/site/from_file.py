@@ -10,8 +10,8 @@ from federated.errors import InputError
 from federated.settings.site import SiteSettings
 from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
+from federated.storage.files import private_folder, restrict
 from federated.storage.kept import read_small, write_new
-from federated.storage.private import private_folder, restrict
 
 _SECRET_BYTES = 32
 _STORED = (

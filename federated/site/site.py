@@ -23,8 +23,7 @@ from federated.site.privacy.operation import UNKNOWN, Operation
 from federated.site.privacy.policy import Withheld
 from federated.site.privacy.summands import Summands
 from federated.site.setup import SiteSetup
-from federated.storage.failures import WriteError
-from federated.storage.private import open_log
+from federated.storage.files import WriteError, open_log
 from federated.validation.site.evaluation import Evaluation
 
 Part = TypeVar("Part")

@@ -14,9 +14,8 @@ import numpy as np
 
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Arrays
-from federated.storage.atomic import atomic_write
+from federated.storage.files import atomic_write, make_folder
 from federated.storage.formats import check_format
-from federated.storage.private import make_folder
 
 FORMAT = 1
 FOLDER = "checkpoints"

@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.storage.atomic import atomic_write
+from federated.storage.files import atomic_write, make_folder
 from federated.storage.locks import exclusive
-from federated.storage.private import make_folder
 
 
 def write_new(path: Path, content: bytes, *, private: bool = False) -> Path:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from federated.errors import InputError
-from federated.storage.failures import writing
+from federated.storage.files import writing
 
 _log = logging.getLogger("federated")
 

@@ -12,15 +12,13 @@ import numpy as np
 from federated.analyses.linear.objective.model import Model
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
-from federated.data import wild
-from federated.data.connectomes.scans import Attempt, Failure
-from federated.data.faults import summarise
-from federated.data.review import Review, readings, review_site
-from federated.data.subjects import covariates, groups, unmatched
-from federated.data.subjects.roster import ELSEWHERE, FAULTY, Roster, draw_up, nobody_left
-from federated.data.subjects.screening import is_held_out
+from federated.data.connectomes.scans import Attempt
+from federated.data.inspection import UNBOUNDED, Inspection, inspect_site, readings, wild_values
+from federated.data.subjects import covariates, groups
+from federated.data.subjects.listing import ELSEWHERE, FAULTY, Listing, list_subjects, nobody_left
+from federated.data.subjects.screening import is_held_out, unmatched_values
 from federated.data.subjects.table import Subject
-from federated.errors import InputError
+from federated.errors import InputError, SubjectError, summarise
 from federated.features.covariates import clash, codings
 from federated.features.preparation import least_left_out
 from federated.progress import Progress, no_progress
@@ -64,19 +62,19 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     except InputError as error:
         check.problems.append(str(error))
     try:
-        roster = draw_up(data, labelled=data.label is not None)
-        roster.screen()
-        check.subjects, check.strays = roster.subjects, roster.strays
-        check.problems += summarise(roster.faults)
-        check.notes += unmatched.notes(data, roster.subjects)
-        check.notes += _gaps(roster)
-        check.notes += covariates.notes(data, _by_site(roster), study.privacy.min_count)
+        listing = list_subjects(data, labelled=data.label is not None)
+        listing.screen()
+        check.subjects, check.strays = listing.subjects, listing.strays
+        check.problems += summarise(listing.faults)
+        check.notes += unmatched_values(data, listing.subjects)
+        check.notes += _gaps(listing)
+        check.notes += covariates.notes(data, _by_site(listing), study.privacy.min_count)
         if isinstance(model, Model) and data.site:
-            check.problems += _groups_at_two_sites(roster, model)
-        if study.features.remove_covariates and not roster.faults:
-            check.problems += _clashing_codes(roster)
+            check.problems += _groups_at_two_sites(listing, model)
+        if study.features.remove_covariates and not listing.faults:
+            check.problems += _clashing_codes(listing)
         if atlas is not None or study.atlas is None:
-            _read_sites(check, roster, atlas, progress)
+            _read_sites(check, listing, atlas, progress)
     except InputError as error:
         check.problems.append(str(error))
     if data.label is not None:
@@ -85,34 +83,36 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     return check
 
 
-def _read_sites(check: Check, roster: Roster, atlas: Atlas | None, progress: Progress) -> None:
+def _read_sites(check: Check, listing: Listing, atlas: Atlas | None, progress: Progress) -> None:
     faults = []
     first_with_scan: dict[str, Subject] = {}
-    for name, review in _reviews(roster, atlas, progress):
-        check.sites[name] = _count(review)
-        faults += review.faults
-        check.notes += wild.notes(review)
-        for subject in review.included if roster.labelled else []:
-            for run in review.facts[subject].runs:
+    for name, inspection in _inspections(listing, atlas, progress):
+        check.sites[name] = _count(inspection)
+        faults += inspection.faults
+        check.notes += wild_values(inspection)
+        for subject in inspection.included if listing.labelled else []:
+            for run in inspection.facts[subject].runs:
                 if (first := first_with_scan.setdefault(run, subject)) is not subject:
                     check.problems.append(
                         f"{first.id} at {first.site} and {subject.id} at {name} have the same scan. "
                         "Leave one out with `drop`."
                     )
     check.problems += summarise(faults)
-    if not check.problems and not roster.remaining():
-        raise nobody_left(roster.subjects)
+    if not check.problems and not listing.remaining():
+        raise nobody_left(listing.subjects)
     sizes = {name: site.n_features for name, site in check.sites.items() if site.n_features}
     if problem := mismatch(sizes, {name: site.names_digest for name, site in check.sites.items()}):
         check.problems.append(problem)
 
 
-def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterator[tuple[str, Review]]:
-    """The files of all sites are read on every core, while each site is reviewed in turn."""
-    found = {subject.site for subject in roster.subjects if subject.reason != ELSEWHERE}
-    names = sorted(found - {""}) if roster.data.site else [ONLY_SITE]
-    jobs = [job for name in names for job in readings(roster, atlas, name)]
-    if roster.data.kind not in wild.UNBOUNDED:
+def _inspections(
+    listing: Listing, atlas: Atlas | None, progress: Progress
+) -> Iterator[tuple[str, Inspection]]:
+    """The files of all sites are read on every core, while each site is inspected in turn."""
+    found = {subject.site for subject in listing.subjects if subject.reason != ELSEWHERE}
+    names = sorted(found - {""}) if listing.data.site else [ONLY_SITE]
+    jobs = [job for name in names for job in readings(listing, atlas, name)]
+    if listing.data.kind not in UNBOUNDED:
         jobs = [partial(_size_only, job) for job in jobs]
 
     def counted(attempts: Iterator[Attempt]) -> Iterator[Attempt]:
@@ -120,33 +120,33 @@ def _reviews(roster: Roster, atlas: Atlas | None, progress: Progress) -> Iterato
             progress("Reading the subjects' files", done, len(jobs))
             yield attempt
 
-    progress("Reading the subjects' files", 0, len(roster.remaining()))
+    progress("Reading the subjects' files", 0, len(listing.remaining()))
     with closing(on_every_core(jobs)) as results:
         attempts = counted(results)
         for name in names:
-            yield name, review_site(roster, atlas, name, attempts=attempts)
+            yield name, inspect_site(listing, atlas, name, attempts=attempts)
 
 
 def _size_only(job: Callable[[], Attempt]) -> Attempt:
     """Only the number of sound features matters here, so they come back from a worker in a shorter form."""
     attempt = job()
-    if isinstance(attempt, Failure) or not np.isfinite(attempt[0]).all():
+    if isinstance(attempt, SubjectError) or not np.isfinite(attempt[0]).all():
         return attempt
     return np.zeros(attempt[0].size, np.bool_), attempt[1]  # type: ignore[return-value]
 
 
-def _count(review: Review) -> SiteCheck:
-    roster, included = review.roster, review.included
-    training = [s for s in included if not (roster.labelled and is_held_out(s, roster.data))]
+def _count(inspection: Inspection) -> SiteCheck:
+    listing, included = inspection.listing, inspection.included
+    training = [s for s in included if not (listing.labelled and is_held_out(s, listing.data))]
     return SiteCheck(
-        rows=len(review.subjects),
-        out=len(review.subjects) - len(included),
+        rows=len(inspection.subjects),
+        out=len(inspection.subjects) - len(included),
         cases=sum(subject.label > 0 for subject in training),
         controls=sum(subject.label < 0 for subject in training),
         held_out=len(included) - len(training),
-        with_flat_regions=review.with_flat_regions,
-        n_features=review.features[included[0]].size if included else 0,
-        names_digest=review.names_digest,
+        with_flat_regions=inspection.with_flat_regions,
+        n_features=inspection.features[included[0]].size if included else 0,
+        names_digest=inspection.names_digest,
     )
 
 
@@ -187,18 +187,18 @@ def _notes(check: Check) -> Iterator[str]:
         yield f"Relatives or repeat scans, who stay in one fold: {sum(shared):,} in {len(shared):,} groups."
 
 
-def _gaps(roster: Roster) -> Iterator[str]:
-    for column in roster.data.covariates:
-        if missing := sum(not subject.cells[column] for subject in roster.remaining()):
+def _gaps(listing: Listing) -> Iterator[str]:
+    for column in listing.data.covariates:
+        if missing := sum(not subject.cells[column] for subject in listing.remaining()):
             yield f"Subjects with no '{column}', who are kept and given the mean: {missing:,}."
 
 
-def _by_site(roster: Roster) -> list[list[Subject]]:
-    return [roster.remaining(name) for name in roster.sites()] or [roster.remaining()]
+def _by_site(listing: Listing) -> list[list[Subject]]:
+    return [listing.remaining(name) for name in listing.sites()] or [listing.remaining()]
 
 
-def _groups_at_two_sites(roster: Roster, model: Model) -> Iterator[str]:
-    members = groups.across_sites(roster.data, roster.remaining())
+def _groups_at_two_sites(listing: Listing, model: Model) -> Iterator[str]:
+    members = groups.across_sites(listing.data, listing.remaining())
     first: dict[str, str] = {}
     if split := next((tie for tie, site in members if first.setdefault(tie, site) != site), None):
         try:
@@ -207,8 +207,8 @@ def _groups_at_two_sites(roster: Roster, model: Model) -> Iterator[str]:
             yield f"{error} One is {split}."
 
 
-def _clashing_codes(roster: Roster) -> Iterator[str]:
-    data, sites = roster.data, _by_site(roster)
+def _clashing_codes(listing: Listing) -> Iterator[str]:
+    data, sites = listing.data, _by_site(listing)
     found = [codings(covariates.values(data, own), covariates.in_words(data, own)) for own in sites]
     if found and (problem := clash(np.sum(found, axis=0))):
         yield f"{problem} Write it in one way everywhere."

@@ -12,7 +12,7 @@ from federated import __version__
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import Cohorts, open_cohorts
 from federated.coordinator.federation import Federation
-from federated.data.simulated import check_no_scan_is_shared, split_into_sites
+from federated.data.loading import check_no_scan_is_shared, split_into_sites
 from federated.engines.simulated import simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.progress import Progress
@@ -20,7 +20,7 @@ from federated.results import folder as results
 from federated.settings.study import StudySettings
 from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
-from federated.storage import private_folder
+from federated.storage.files import private_folder
 from federated.storage.locks import exclusive
 from federated.validation.site.shared_people import match_samples
 
@@ -83,7 +83,7 @@ def deploy(
     if study.consortium:
         from federated.consortium.coordinator import consortium_federation as connect
         from federated.consortium.coordinator import propose
-        from federated.consortium.fingerprints import spoken
+        from federated.consortium.digests import spoken
 
         description |= {"engine": "grpc", "study_hash": spoken(propose(study, atlas).hash())}
     else:

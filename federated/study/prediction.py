@@ -20,10 +20,9 @@ from federated.data.cohort import Cohort
 from federated.data.connectomes import regions
 from federated.data.files.finding import one_file_each
 from federated.data.fingerprints import feature_fingerprints, read_trained
-from federated.data.loading import load_cohort, names, site_names
+from federated.data.loading import load_cohort, names, site_names, split_into_sites
 from federated.data.readers.features import with_columns
-from federated.data.simulated import split_into_sites
-from federated.data.subjects.roster import draw_up
+from federated.data.subjects.listing import list_subjects
 from federated.data.subjects.table import read_subjects
 from federated.data.tables.cells import code
 from federated.errors import InputError
@@ -68,7 +67,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     trained = {scan for path in _model_files(model) for scan in read_trained(path)}
     predicted, n_trained = Predicted([], Counter()), 0
     if unused:
-        rows = draw_up(files.data, labelled=False).subjects
+        rows = list_subjects(files.data, labelled=False).subjects
         predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from federated.consortium import admission, certificates, coordinator
+from federated.consortium import agent as admission
+from federated.consortium import certificates, coordinator
 from federated.consortium.authority import Authority
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings

@@ -18,7 +18,7 @@ from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.setup import Files, SiteSetup
 from federated.site.site import Site
-from federated.storage import atomic_write, write_file
+from federated.storage.files import atomic_write, write_file
 from federated.storage.kept import write_new
 from tests.storage.studies import small_study
 

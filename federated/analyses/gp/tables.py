@@ -10,8 +10,7 @@ import numpy as np
 from federated.analyses.gp.inference.model import MAX_SUBJECTS, check_subjects
 from federated.data.subjects.table import id_key
 from federated.data.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, numbers
-from federated.data.tables.rows import Row
-from federated.data.tables.table import Table, no_such_column, open_table
+from federated.data.tables.table import Row, Table, no_such_column, open_table
 from federated.errors import InputError
 from federated.text import column_key
 

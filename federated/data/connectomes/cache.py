@@ -11,8 +11,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from federated.storage import write_file
-from federated.storage.private import restrict
+from federated.storage.files import restrict, write_file
 
 FORMAT = 4  # raise it whenever the same files and settings would give other features
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.connectomes.connectivity import flat_regions
-from federated.data.faults import fault, kept_at_site
 from federated.data.files.bids import Companions
 from federated.data.readers.arrays import Array
 from federated.data.tables.cells import numbers
 from federated.data.tables.table import column_fits, open_table
+from federated.errors import fault, kept_at_site
 from federated.settings.data import DataSettings
 
 _MOTION = "framewise_displacement"

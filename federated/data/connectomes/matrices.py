@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.connectomes.regions import together
-from federated.data.faults import fault
 from federated.data.readers.arrays import Array, Names
 from federated.data.tables.cells import MISSING_NUMBERS, code
+from federated.errors import fault
 
 _ROUNDING = 2e-3  # of a matrix stored with three decimals, or as float16
 _AS_STORED = 'For counts, covariances or z statistics, set kind = "matrix".'

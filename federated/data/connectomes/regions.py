@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.atlas import Atlas
-from federated.data.faults import fault
 from federated.data.readers.arrays import Array, Names
 from federated.data.tables.cells import code, number
-from federated.errors import SubjectError
+from federated.errors import SubjectError, fault
 from federated.protocol.limits import MAX_REGIONS
 
 _NUMBERED = re.compile(r"#?\s*(?:(?:nz)?mean|roi|region|node|parcel|label|x)?[ _.-]?(\d{1,9})")

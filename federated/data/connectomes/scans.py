@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.atlas.images import is_dense, is_image
-from federated.data.connectomes import cleaning, layout, matrices, regions
+from federated.data.connectomes import cleaning, matrices, orientation, regions
 from federated.data.connectomes import connectivity as connectomes
 from federated.data.connectomes.cache import Cache
-from federated.data.faults import fault
 from federated.data.files.bids import CompanionFinder
 from federated.data.fingerprints import feature_fingerprints, fingerprint
 from federated.data.readers.arrays import Array, read_array
 from federated.data.readers.features import missing_numbers
-from federated.errors import InputError, SubjectError
+from federated.errors import InputError, SubjectError, fault
 from federated.settings.data import DataSettings
 
 if TYPE_CHECKING:
@@ -43,23 +42,16 @@ class Facts:
     short_runs: int = 0
     like_correlation: bool = False
     shrinkage: float = 0.0  # that the correlations still need, before a logarithm is taken
-    assumed: str = ""  # the layout of the site's other files, if reading these rested on it
+    assumed: str = ""  # the orientation of the site's other files, if reading these rested on it
+
+
+Attempt = tuple[NDArray[np.float32], Facts] | SubjectError
 
 
 @dataclass(frozen=True)
-class Failure:
-    detail: str
-    cause: str
-
-
-Attempt = tuple[NDArray[np.float32], Facts] | Failure
-
-
-@dataclass(frozen=True)
-class _Run:
-    values: NDArray[
-        np.floating
-    ]  # time × regions or regions × regions, in the atlas's order; empty if too short
+class _ScanRun:
+    # Time × regions or regions × regions, in the atlas's order. It is empty if the run is too short.
+    values: NDArray[np.floating]
     stored_regions: int
     names: str = ""
     like_correlation: bool = False
@@ -77,12 +69,12 @@ class Extractor:
             choice = "a .dlabel.nii file" if any(map(is_dense, files)) else '"grid", or a file of your own'
             raise InputError(f"Scans need an atlas. Above [data], set atlas to {choice}.")
         self._data, self._atlas = data, atlas
-        self._layout = layout.Layout(
-            data.regions_in, atlas, data.min_volumes, partial(layout.sample, files, self._array)
+        self._orientation = orientation.Orientation(
+            data.regions_in, atlas, data.min_volumes, partial(orientation.sample, files, self._array)
         )
         self._companions = CompanionFinder(data)
         self._cache = Cache(cache, self._recipe()) if cache and data.kind != "features" else None
-        readers: dict[str, Callable[[Path], _Run]] = {"nifti": self._image, "timeseries": self._series}
+        readers: dict[str, Callable[[Path], _ScanRun]] = {"nifti": self._image, "timeseries": self._series}
         self._read = readers.get(data.kind, self._matrix)
 
     def attempt(self, files: Sequence[Path]) -> Attempt:
@@ -90,7 +82,7 @@ class Extractor:
         try:
             return self.extract(files)
         except SubjectError as found:
-            return Failure(str(found), found.cause)
+            return SubjectError(str(found), cause=found.cause)
 
     def extract(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
         """No features, if every run is too short or nearly every region flat."""
@@ -102,7 +94,7 @@ class Extractor:
         stamp = self._cache.stamp([*files, *others])
         if found := self._cache.get(files, stamp):
             facts = Facts(**found[1])
-            if not facts.assumed or facts.assumed == repr(self._layout.usual):
+            if not facts.assumed or facts.assumed == repr(self._orientation.usual):
                 return found[0], facts
         edges, facts = self._connectome(files)
         self._cache.put(files, stamp, edges, vars(facts))
@@ -113,7 +105,7 @@ class Extractor:
         read = [run for run in tried if run.values.size]
         runs = {fingerprint(run.values): run for run in read}  # a copy of a run is not another run
         facts = Facts(runs=list(runs), short_runs=len(files) - len(read))
-        facts.assumed = repr(self._layout.usual) if any(run.by_others for run in tried) else ""
+        facts.assumed = repr(self._orientation.usual) if any(run.by_others for run in tried) else ""
         if not runs:
             return np.empty(0, np.float32), facts
         if len({(run.values.shape[1], run.names) for run in read}) > 1:
@@ -138,38 +130,38 @@ class Extractor:
             raise fault(path, 'The files are images. Set kind = "nifti".')
         return regions.without_labels(read_array(path, self._data.variable), self._atlas)
 
-    def _matrix(self, path: Path) -> _Run:
+    def _matrix(self, path: Path) -> _ScanRun:
         stored, namings = matrices.square(self._array(path), path)
         places, digest = regions.arrange(namings, len(stored), self._atlas, path)
         matrix = np.zeros((self._width(places),) * 2)
         matrix[np.ix_(places, places)] = matrices.connections(
             stored, path, self._data.kind, log=self._data.log
         )
-        return _Run(matrix, len(places), digest, matrices.looks_like_correlation(stored))
+        return _ScanRun(matrix, len(places), digest, matrices.looks_like_correlation(stored))
 
-    def _series(self, path: Path) -> _Run:
+    def _series(self, path: Path) -> _ScanRun:
         array = self._array(path)
         if matrices.is_matrix(array):
             cause = 'A time series is a symmetric matrix. Set kind = "correlation", "fisher_z" or "matrix".'
             raise fault(path, cause)
-        array, by_others = self._layout.upright(array, path)
+        array, by_others = self._orientation.upright(array, path)
         places, digest = regions.arrange(array.headers, array.values.shape[1], self._atlas, path)
         if not np.array_equal(places, np.arange(self._width(places))):
             series = np.full((len(array.values), self._width(places)), np.nan)
             series[:, places] = array.values
             array = replace(array, values=series)
-        return _Run(self._cleaned(array, path), len(places), digest, by_others=by_others)
+        return _ScanRun(self._cleaned(array, path), len(places), digest, by_others=by_others)
 
-    def _image(self, path: Path) -> _Run:
+    def _image(self, path: Path) -> _ScanRun:
         array = self._signals.read(path)
-        return _Run(self._cleaned(array, path), array.values.shape[1])
+        return _ScanRun(self._cleaned(array, path), array.values.shape[1])
 
     def _cleaned(self, array: Array, path: Path) -> NDArray[np.floating]:
         cleaned = cleaning.clean(array, path, self._data, self._companions.of(path))
         return array.values[:0] if cleaned is None else cleaned
 
     def _vector(self, files: Sequence[Path]) -> tuple[NDArray[np.float32], Facts]:
-        array = self._layout.trimmed(self._array(files[0]))
+        array = self._orientation.trimmed(self._array(files[0]))
         if len(files) > 1 or min(array.values.shape) > 1:
             cause = (
                 "Features need one file for each subject, with one row or column. Check `files` and `kind`."

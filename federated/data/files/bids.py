@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from federated.data.faults import fault
 from federated.data.tables.cells import code
+from federated.errors import fault
 from federated.settings.data import DataSettings
 
 Value = TypeVar("Value")

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from federated.data.faults import fault
 from federated.data.files import bids, runs
-from federated.data.subjects.table import TOKEN, Ids, Subject, id_key
+from federated.data.subjects.table import Ids, Subject, id_key, spans
 from federated.data.subjects.visits import Visits, match_visits
 from federated.data.tables.cells import code
-from federated.errors import SubjectError
+from federated.errors import SubjectError, fault
 from federated.settings.data import DataSettings
 
 MAX_WILDCARDS = 12
@@ -94,21 +93,6 @@ class Pattern:
             else:
                 pieces.append(_WILD.get(part, "[^/]*"))
         return "".join(pieces)
-
-
-def spans(name: str, longest: int) -> Iterator[tuple[int, str]]:
-    """Every run of up to `longest` tokens within one folder's or file's name, and where it starts.
-
-    None starts or ends with a separator.
-    """
-    tokens = list(TOKEN.finditer(name))
-    for i, first in enumerate(tokens):
-        for last in tokens[i : i + longest]:
-            text = name[first.start() : last.end()]
-            if "/" in text:
-                break
-            if text[0].isalnum() and text[-1].isalnum():
-                yield first.start(), text
 
 
 def _is_part(text: str, other: str, name: str) -> bool:

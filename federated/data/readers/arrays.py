@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.data.faults import fault
 from federated.data.readers import reader_for
+from federated.errors import fault
 from federated.settings.data import Axis, Kind
 
 MAX_VALUES = 25_000_000

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from federated.atlas import Atlas
 from federated.atlas.cifti import open_cifti, surfaces
 from federated.atlas.images import labels_at
-from federated.data.faults import fault
 from federated.data.readers.arrays import Array, as_table, check_size
+from federated.errors import fault
 
 _CHUNK_BYTES = 4 << 20
 

@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.data.faults import fault, kept_at_site
 from federated.data.names import places, qualified
 from federated.data.readers import ending, reader_for
 from federated.data.readers.freesurfer import is_freesurfers_id, open_freesurfer
 from federated.data.subjects.table import PERSON, VISIT, Ids, Subject, id_key
 from federated.data.subjects.visits import visit_key
 from federated.data.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, number, numbers
-from federated.data.tables.rows import Row
-from federated.data.tables.table import Table, column_fits, open_table
-from federated.errors import InputError, SubjectError
+from federated.data.tables.table import Row, Table, column_fits, open_table
+from federated.errors import InputError, SubjectError, fault, kept_at_site
 from federated.settings.data import DataSettings
 from federated.text import column_key
 

@@ -4,8 +4,7 @@ import re
 from itertools import chain, islice
 from pathlib import Path
 
-from federated.data.tables.rows import Row, read_rows
-from federated.data.tables.table import Table, open_table
+from federated.data.tables.table import Row, Table, open_table, read_rows
 
 # Such as lh.aparc.a2009s.thickness or Measure:volume, which R saves as Measure.volume.
 _CORNER = re.compile(

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.io import matlab
 
-from federated.data.faults import fault
 from federated.data.readers.arrays import Array, Names, as_table, check_size
-from federated.errors import SubjectError
+from federated.errors import SubjectError, fault
 from federated.text import first_few
 
 _NUMERIC = {"double", "single", "sparse", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.atlas.images import MAX_VOXELS, has_position, is_cifti, is_dense, labels_at
-from federated.data.faults import fault
 from federated.data.files import bids
 from federated.data.readers import cifti
 from federated.data.readers.arrays import Array
+from federated.errors import fault
 
 MAX_VOLUMES = 50_000
 _CHUNK_BYTES = 4 << 20

@@ -22,7 +22,7 @@ from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
 from federated.data.readers.arrays import Names
-from federated.data.tables.rows import Row, split_lines
+from federated.data.tables.table import Row, split_lines
 
 _LARGEST = 32 << 20  # bytes; the parser needs several times as much
 _LONGEST = 100_000  # lines

@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.data.faults import fault, kept_at_site
 from federated.data.readers.arrays import Array, Names, check_size
 from federated.data.readers.plain_text import PlainText
 from federated.data.tables.cells import PLAIN_NUMBERS, ambiguous, is_comment, number, numbers, unmerged
-from federated.data.tables.rows import Row, read_rows
-from federated.errors import SubjectError
+from federated.data.tables.table import Row, read_rows
+from federated.errors import SubjectError, fault, kept_at_site
 
 MAX_BYTES = 256 << 20
 _TITLE_ROWS = 200  # AFNI writes a long preamble

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.data.faults import fault
 from federated.data.subjects.table import Subject
 from federated.data.tables.cells import category, number
-from federated.errors import SubjectError
+from federated.errors import SubjectError, fault
 from federated.features.covariates import WORD_CODES, digest
 from federated.settings.data import DataSettings
 from federated.text import column_key, first_few

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from federated.data.faults import fault, kept_at_site
 from federated.data.tables.cells import UNCOMPUTED, code, is_missing
 from federated.data.tables.table import Table, no_such_column, open_table
-from federated.errors import InputError, SubjectError
+from federated.errors import InputError, SubjectError, fault, kept_at_site
 from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.text import column_key
@@ -34,6 +33,21 @@ _MOST_ROWS_OF_ONE_ID = 1000
 def id_key(text: str) -> str:
     """`10020`, `0010020` and `sub-0010020` are one subject."""
     return code(_PREFIX.sub("", code(text)))
+
+
+def spans(name: str, longest: int) -> Iterator[tuple[int, str]]:
+    """Every run of up to `longest` tokens within one folder's or file's name, and where it starts.
+
+    None starts or ends with a separator.
+    """
+    tokens = list(TOKEN.finditer(name))
+    for i, first in enumerate(tokens):
+        for last in tokens[i : i + longest]:
+            text = name[first.start() : last.end()]
+            if "/" in text:
+                break
+            if text[0].isalnum() and text[-1].isalnum():
+                yield first.start(), text
 
 
 def bids_label(text: str) -> str:

@@ -14,7 +14,7 @@ from federated.engines.grpc.frames import Ticket, Violation, gather, split
 from federated.engines.grpc.handshake import TOKEN_BYTES, Hello, one_line, read_greeting
 from federated.errors import InputError, SubjectError
 from federated.protocol.transport_pb2 import Join
-from federated.storage.failures import WriteError
+from federated.storage.files import WriteError
 
 log = logging.getLogger("federated")
 

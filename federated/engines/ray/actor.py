@@ -14,8 +14,7 @@ from federated import __version__
 from federated.engines.ray.channel import TICK, Address, Channel, listen
 from federated.engines.ray.session import REAL_HOME
 from federated.errors import InputError
-from federated.storage.failures import WriteError
-from federated.storage.private import open_log
+from federated.storage.files import WriteError, open_log
 from federated.threads import blas
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from federated.atlas import Atlas
-from federated.consortium.fingerprints import atlas_digest
+from federated.consortium.digests import atlas_digest
 from federated.coordinator.federation import Federation
 from federated.engines.cores import Machine
 from federated.engines.ray.actors import running_actors

@@ -21,7 +21,7 @@ import psutil
 
 from federated.errors import InputError
 from federated.hardware import available_cores
-from federated.storage import write_file
+from federated.storage.files import write_file
 
 NODE_LABEL = "federated/node"  # its value is the node's name
 NODE_PORTS = (10000, 10001)

@@ -5,8 +5,8 @@ import secrets
 from pathlib import Path
 
 from federated.errors import InputError
+from federated.storage.files import restrict
 from federated.storage.kept import write_new
-from federated.storage.private import restrict
 
 _LONGEST_TOKEN = 4096
 

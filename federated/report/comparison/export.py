@@ -11,7 +11,7 @@ from federated.report.comparison.table import KEY, Estimate, Scores, Section, no
 from federated.results.comparison import Comparison, finished
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import shareable
-from federated.storage import write_file
+from federated.storage.files import write_file
 from federated.validation.plan import HYPERPARAMETERS
 
 CSV_FILE, LATEX_FILE = "comparison.csv", "comparison.tex"

@@ -10,15 +10,14 @@ from typing import BinaryIO, NamedTuple
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Failure, Reply
 from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, PLAIN_SUM, RELEASE, WITHHELD
-from federated.storage.failures import WriteError, writing
+from federated.storage.files import WriteError, open_log, writing
 from federated.storage.formats import check_format
-from federated.storage.private import open_log
 
 FORMAT = 1
 _LONGEST_LINE = 4096  # bytes
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     study: str  # its hash; empty at a site that serves any study
     request: str
     sent: str
@@ -29,7 +28,7 @@ class Row(NamedTuple):
 
 
 class Summary(NamedTuple):
-    rows: list[Row]  # in the order of their first messages
+    rows: list[Entry]  # in the order of their first messages
     unreadable: int  # lines, such as one that a crash cut short
 
 
@@ -76,7 +75,7 @@ def _append(path: Path, line: bytes) -> None:
 
 
 def summarise(path: Path) -> Summary:
-    rows: dict[tuple[str, ...], Row] = {}
+    rows: dict[tuple[str, ...], Entry] = {}
     unreadable = 0
     try:
         with path.open("rb") as file:
@@ -109,13 +108,13 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
             yield line
 
 
-def _row(line: bytes, path: Path) -> Row | None:
+def _row(line: bytes, path: Path) -> Entry | None:
     try:
         entry = json.loads(line)
         check_format(path, entry["format"], FORMAT)
         time = datetime.fromisoformat(entry["time"]).astimezone(UTC)
         study, request, sent = (str(entry[name]) for name in ("study", "request", "sent"))
-        return Row(study, request, sent, 1, int(entry["bytes"]), time, time)
+        return Entry(study, request, sent, 1, int(entry["bytes"]), time, time)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):

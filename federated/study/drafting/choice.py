@@ -35,7 +35,7 @@ class Wanted:
 
 
 @dataclass
-class Files:
+class Candidate:
     """One choice of data."""
 
     id: str
@@ -52,14 +52,14 @@ def stated_atlas(text: str | None) -> Atlas | None:
     return None if is_word else load_atlas(text or "")
 
 
-def choose(choices: list[Files], wanted: Wanted) -> Files:
+def choose(choices: list[Candidate], wanted: Wanted) -> Candidate:
     """Each step keeps the choices that pass it, unless none does. More than one at the end is a question."""
 
-    def prefer(test: Callable[[Files], object]) -> None:
+    def prefer(test: Callable[[Candidate], object]) -> None:
         nonlocal choices
         choices = [each for each in choices if test(each)] or choices
 
-    def has(each: Files, name: str, value: str) -> bool:
+    def has(each: Candidate, name: str, value: str) -> bool:
         """Whether it has this value, and nearly everybody has files with it, of whichever session."""
         having = [
             other.file_set for other in choices if bids.has_entities(other.file_set.files[0], {name: [value]})
@@ -103,7 +103,7 @@ def is_raw_bids(path: Path) -> bool:
     return is_image(path) and "sub" in found and found.keys().isdisjoint(("space", "desc"))
 
 
-def is_named(each: Files, atlas: str) -> bool:
+def is_named(each: Candidate, atlas: str) -> bool:
     """Whether the files' names have the atlas's name, or the atlas's file has theirs."""
     path = next(iter(each.file_set.files), Path())
     name = runs.WORD.findall(Path(atlas).name.partition(".")[0].casefold())
@@ -114,7 +114,7 @@ def is_named(each: Files, atlas: str) -> bool:
     )
 
 
-def _is_made_from(each: Files, other: Files) -> bool:
+def _is_made_from(each: Candidate, other: Candidate) -> bool:
     """Of one pipeline's forms of a scan, time series are the least work that still allows every measure."""
     if (
         not each.file_set.roots
@@ -129,7 +129,7 @@ def _is_made_from(each: Files, other: Files) -> bool:
     return each.contents.kind != "timeseries" or (one.suffix == ".nii" and series.suffix != ".nii")
 
 
-def _are_the_same(choices: list[Files]) -> bool:
+def _are_the_same(choices: list[Candidate]) -> bool:
     """Whether all give the same correlations, as DPABI's signals, matrices and Fisher z do."""
     kinds = {each.contents.kind for each in choices}
     if not kinds <= {"timeseries", "correlation", "fisher_z"}:
@@ -147,7 +147,7 @@ def _are_the_same(choices: list[Files]) -> bool:
     return False
 
 
-def _correlations(each: Files, path: Path) -> NDArray[np.float32]:
+def _correlations(each: Candidate, path: Path) -> NDArray[np.float32]:
     data = DataSettings.model_validate(
         {"subjects": path, "id": each.id, "files": path, "kind": each.contents.kind}
     )
@@ -168,7 +168,7 @@ def options(file_set: FileSet) -> str:
     return " ".join(["--files", *map(shown, paths), *["--entities"] * bool(entities), *entities])
 
 
-def ask(choices: list[Files]) -> InputError:
+def ask(choices: list[Candidate]) -> InputError:
     lines = [
         f"  {options(each.file_set)}  # {each.contents.kind or 'matrices'}, "
         f"{len(each.file_set.people):,} subjects"

@@ -9,7 +9,7 @@ import numpy as np
 
 from federated.atlas import Atlas
 from federated.atlas.images import is_dense, is_image
-from federated.data.connectomes import layout, matrices, regions
+from federated.data.connectomes import matrices, orientation, regions
 from federated.data.readers.arrays import Array, read_array
 from federated.errors import SubjectError
 from federated.settings.data import DataSettings, Kind
@@ -34,8 +34,8 @@ class Contents:
             )
         if self.dense and (atlas is None or atlas.grayordinates is None):
             return "The scans are dense CIFTI. Set atlas to a .dlabel.nii file."
-        if self.kind == "timeseries" and not layout.usual(self.arrays, atlas, _MIN_VOLUMES).axis:
-            return layout.QUESTION
+        if self.kind == "timeseries" and not orientation.usual(self.arrays, atlas, _MIN_VOLUMES).axis:
+            return orientation.QUESTION
         return ""
 
     def fit(self, atlas: Atlas) -> int:
@@ -44,7 +44,7 @@ class Contents:
             return int(self.dense == (atlas.grayordinates is not None))
         if self.kind == "features":
             return 0
-        lying = layout.Layout(None, atlas, _MIN_VOLUMES, lambda: self.arrays)
+        lying = orientation.Orientation(None, atlas, _MIN_VOLUMES, lambda: self.arrays)
         fits = []
         for path, array in self.arrays.items():
             try:
@@ -64,7 +64,7 @@ class Contents:
 def look_inside(paths: Sequence[Path]) -> Contents:
     if is_image(paths[0]):
         return Contents("nifti", dense=is_dense(paths[0]))
-    arrays = layout.sample(paths, read_array) or {paths[0]: read_array(paths[0])}  # which says why not
+    arrays = orientation.sample(paths, read_array) or {paths[0]: read_array(paths[0])}  # which says why not
     if all(min(array.values.shape) == 1 for array in arrays.values()):
         return Contents("features")
     found = []

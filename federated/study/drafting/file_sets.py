@@ -9,9 +9,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from federated.data.files import alike, bids, runs
-from federated.data.files.finding import Pattern, spans
-from federated.data.subjects.table import TOKEN, Ids, Subject
+from federated.data.files import bids, runs
+from federated.data.files.finding import Pattern
+from federated.data.subjects.table import TOKEN, Ids, Subject, spans
 from federated.mappings import collect
 
 _ID = "\0"  # stands for {id}, as one token
@@ -136,7 +136,7 @@ def _one_study_each(
     roots = sorted({root for root, _ in pairs})
     if len(roots) > 1 and len(pairs) == len({key for _, key in pairs}):
         rows = {path: row_of(path, key) for (_, key), path in pairs.items()}
-        if stated >= {*roots} or len(alike.kinds(rows)) == 1:
+        if stated >= {*roots} or len(runs.kinds_of_scan(rows)) == 1:
             return [tuple(roots)]
     return [(root,) for root in roots]
 
@@ -172,7 +172,7 @@ def by_pattern(
         apart = set().union(*(set.union(*own) - set.intersection(*own) for own in of_one.values()))
         for part in collect((frozenset(places[path] & apart), path) for path in family).values():
             kinds: dict[Path, list[Path]] = {}
-            for paths in alike.kinds({path: rows[path] for path in part}):
+            for paths in runs.kinds_of_scan({path: rows[path] for path in part}):
                 pattern = _pattern(paths, located, folder, exact=len(paths) < len(located))
                 kinds.setdefault(pattern, []).extend(paths)
             for pattern, paths in kinds.items():

@@ -23,10 +23,10 @@ from federated.errors import InputError
 from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.study.drafting import file_sets
-from federated.study.drafting.choice import NEARLY_ALL, Files, Wanted, ask, choose, is_named, shown
+from federated.study.drafting.choice import NEARLY_ALL, Candidate, Wanted, ask, choose, is_named, shown
 from federated.study.drafting.contents import Contents, look_inside
 from federated.study.drafting.file_sets import FileSet
-from federated.study.drafting.roles import Columns
+from federated.study.drafting.roles import SubjectTable
 
 MAX_FILES = 200_000
 _TABLES = (".csv", ".tsv", ".xlsx")
@@ -55,14 +55,14 @@ def list_files(folder: Path) -> list[Path]:
 
 
 def guess_files(
-    columns: Columns,
+    columns: SubjectTable,
     ids: list[str],
     site: str | None,
     label: str | None,
     folder: Path,
     files: list[Path],
     wanted: Wanted,
-) -> Files:
+) -> Candidate:
     """`ids` are the columns that may be the id, and `files` all that `folder` holds."""
     known = {column: Ids(map(id_key, columns.values[column])) for column in ids}
     chosen = [path for text in wanted.files for path in _matching(text, folder, files)] or files
@@ -74,7 +74,7 @@ def guess_files(
     names = {path: path.relative_to(folder).as_posix() for path in usable}
     located = {column: file_sets.locate(each, names) for column, each in known.items()}
     fits = {column: _fit({name.text for name in each.values()}) for column, each in located.items()}
-    choices: list[Files] = []
+    choices: list[Candidate] = []
     others: list[FileSet] = []
     if max(fits.values())[0] >= min(3, len(set(columns.values[ids[0]]))):
         column = columns.best_id(fits)
@@ -127,8 +127,8 @@ def _matching(text: str, folder: Path, files: list[Path]) -> list[Path]:
 
 
 def _as_stated(
-    columns: Columns, known: dict[str, Ids], patterns: list[Path], entities: runs.Entities
-) -> Files:
+    columns: SubjectTable, known: dict[str, Ids], patterns: list[Path], entities: runs.Entities
+) -> Candidate:
     found = [(pattern, path) for pattern in map(Pattern.parse, patterns) for path in pattern.scans(entities)]
     owners = {
         name: {path: pattern.owners(path, ids) for pattern, path in found} for name, ids in known.items()
@@ -139,7 +139,9 @@ def _as_stated(
             f"No file of --files has an id of {columns.table} in the place of {{id}}. Correct the pattern, "
             "or name the column with --id."
         )
-    return Files(column, FileSet(patterns, files, set().union(*owners[column].values())), look_inside(files))
+    return Candidate(
+        column, FileSet(patterns, files, set().union(*owners[column].values())), look_inside(files)
+    )
 
 
 def _file_sets(
@@ -177,12 +179,12 @@ def _file_sets(
     return [*found, *file_sets.by_pattern(rest, folder, visits.of_file, row_of)]
 
 
-def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet]]:
+def _scans(column: str, found: list[FileSet]) -> tuple[list[Candidate], list[FileSet]]:
     """Those that hold scans or features, and the others."""
     found.sort(key=lambda file_set: -len(file_set.people))
     likely = [file_set for file_set in found if not _is_beside_a_scan(file_set)] or found
     everybody = set().union(*(file_set.people for file_set in likely))
-    choices: list[Files] = []
+    choices: list[Candidate] = []
     few = 0
     for file_set in likely:
         with suppress(InputError):
@@ -190,7 +192,7 @@ def _scans(column: str, found: list[FileSet]) -> tuple[list[Files], list[FileSet
                 c.file_set.session for c in choices
             }
             if not is_stray and not _names_motion(contents := look_inside(file_set.files)):
-                choices.append(Files(column, file_set, contents))
+                choices.append(Candidate(column, file_set, contents))
                 # Beside scans of nearly everybody, a few stray files, such as a backup, are no choice.
                 # Another session is one, however few have it.
                 if contents.kind != "features" and 4 <= len(file_set.people) >= NEARLY_ALL * len(everybody):
@@ -224,7 +226,7 @@ def _has_volumes(path: Path) -> bool:
     return len(shape) == 4 and shape[3] > 1 and not re.search(r"(^|[_.])dwi[_.]", path.name)
 
 
-def _freesurfer_tables(columns: Columns, known: dict[str, Ids], files: list[Path]) -> Files | None:
+def _freesurfer_tables(columns: SubjectTable, known: dict[str, Ids], files: list[Path]) -> Candidate | None:
     """Its tables are parts of one set of measures, so all are used."""
     cells: dict[Path, list[str]] = {}
     texts = [path for path in files if ending(path) in (*_TABLES, ".txt", ".dat", ".table", ".stats")]
@@ -237,10 +239,12 @@ def _freesurfer_tables(columns: Columns, known: dict[str, Ids], files: list[Path
     if not any(people.values()):
         return None
     column = columns.best_id({column: _fit(keys) for column, keys in people.items()})
-    return Files(column, FileSet(sorted(cells), [], people[column]), Contents("features"))
+    return Candidate(column, FileSet(sorted(cells), [], people[column]), Contents("features"))
 
 
-def _feature_tables(columns: Columns, known: dict[str, Ids], files: list[Path], stated: bool) -> Files:
+def _feature_tables(
+    columns: SubjectTable, known: dict[str, Ids], files: list[Path], stated: bool
+) -> Candidate:
     """The other tables that have the id column; if there are none, the subject table is all there is."""
     tables = [path for path in files if stated or ending(path) in _TABLES][:_TABLES_TO_OPEN]
     for column, ids in known.items():
@@ -250,7 +254,7 @@ def _feature_tables(columns: Columns, known: dict[str, Ids], files: list[Path], 
                 table = open_table(path, column)
                 place = table.find(column) or 0
                 if people := {key for row in table.rows if (key := ids.find(row.cells[place]))}:
-                    found.append(Files(column, FileSet([path], [], people), Contents("features")))
+                    found.append(Candidate(column, FileSet([path], [], people), Contents("features")))
         if len(found) > 1 and not stated:
             raise ask(found)
         if found:
@@ -261,10 +265,10 @@ def _feature_tables(columns: Columns, known: dict[str, Ids], files: list[Path], 
             f"Nothing under --files has an id of {columns.table} in its name or in a column. Give other "
             "files, or name the column with --id."
         )
-    return Files(next(iter(known)), FileSet([], [], set()), Contents("features"))
+    return Candidate(next(iter(known)), FileSet([], [], set()), Contents("features"))
 
 
-def guess_atlas(found: Files, files: Sequence[Path], word: str | None) -> Path | None:
+def guess_atlas(found: Candidate, files: Sequence[Path], word: str | None) -> Path | None:
     """The table of centres or label image that fits the files best. `word` is its name, if that is known."""
     own = {
         path

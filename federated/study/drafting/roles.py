@@ -37,7 +37,7 @@ def names_the_diagnosis(column: str) -> bool:
     return bool(_LABELS[0].fullmatch(column_key(column)))
 
 
-class Columns:
+class SubjectTable:
     """A subject table, whole."""
 
     def __init__(self, table: Path) -> None:

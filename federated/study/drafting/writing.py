@@ -15,9 +15,9 @@ from federated.data.files import bids
 from federated.data.subjects.table import id_key
 from federated.data.tables.cells import code, is_missing
 from federated.errors import InputError
-from federated.settings.whole_file import FORMAT
+from federated.settings.files import FORMAT
 from federated.study.drafting import choice, guess
-from federated.study.drafting.roles import Columns, names_the_diagnosis
+from federated.study.drafting.roles import SubjectTable, names_the_diagnosis
 
 _CONFOUNDS = ["trans_?", "rot_?", "csf", "white_matter", "cosine*"]
 _KINDS = "correlation, fisher_z, matrix, timeseries, nifti or features"
@@ -54,7 +54,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
     """Paths are written relative to `home`, the folder that the file will be in."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the subjects' files.")
-    columns, files = Columns(table), guess.list_files(folder)
+    columns, files = SubjectTable(table), guess.list_files(folder)
     ids, site = columns.ids(stated.id), columns.site(stated.site)
     if site and stated.one_site and len(set(map(code, columns.values[site]))) < 2:
         site = None
@@ -98,7 +98,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
     return Draft("\n".join(lines) + "\n", to_do)
 
 
-def _table_to_do(stated: Stated, columns: Columns, site: str | None, label: str | None) -> Iterator[str]:
+def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label: str | None) -> Iterator[str]:
     if stated.one_site:
         yield "To join a cluster or consortium, fill in name and the study's atlas."
     if stated.one_site and site:
@@ -116,7 +116,7 @@ def _table_to_do(stated: Stated, columns: Columns, site: str | None, label: str 
         yield f"Confirm that the diagnosis is '{label}', which has {columns.counts(label)}."
 
 
-def _files_to_do(stated: Stated, found: choice.Files, atlas: Path | str | None) -> Iterator[str]:
+def _files_to_do(stated: Stated, found: choice.Candidate, atlas: Path | str | None) -> Iterator[str]:
     file_set = found.file_set
     if not file_set.patterns:
         yield "No file's name holds an id. Set files and kind, or name the table's own feature columns."
@@ -141,7 +141,7 @@ def _codes(values: Sequence[str]) -> list[int | str]:
     return [int(code(value)) if re.fullmatch(r"-?\d{1,9}", code(value)) else value for value in values]
 
 
-def _atlas(stated: str | None, found: choice.Files, files: list[Path]) -> Path | str | None:
+def _atlas(stated: str | None, found: choice.Candidate, files: list[Path]) -> Path | str | None:
     if stated and choice.stated_atlas(stated):
         return stated.lower() if stated.lower() in BUILT_IN else Path(stated)
     if found.contents.kind == "nifti" and not found.contents.dense:
@@ -149,7 +149,9 @@ def _atlas(stated: str | None, found: choice.Files, files: list[Path]) -> Path |
     return None if found.contents.kind == "features" else guess.guess_atlas(found, files, stated)
 
 
-def _file_settings(found: choice.Files, kind: str | None, wanted: choice.Wanted, home: Path) -> Iterator[str]:
+def _file_settings(
+    found: choice.Candidate, kind: str | None, wanted: choice.Wanted, home: Path
+) -> Iterator[str]:
     file_set = found.file_set
     if patterns := [_relative(pattern, home) for pattern in file_set.patterns]:
         note = f"{len(file_set.files):,} files" if file_set.files else "joined on the id"
@@ -174,13 +176,13 @@ def _file_settings(found: choice.Files, kind: str | None, wanted: choice.Wanted,
         yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
 
 
-def _covariates(columns: Columns, one_site: bool) -> str:
+def _covariates(columns: SubjectTable, one_site: bool) -> str:
     names = columns.covariates()
     note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
 
-def _site_sizes(columns: Columns, site: str | None, found: choice.Files) -> Counter[str]:
+def _site_sizes(columns: SubjectTable, site: str | None, found: choice.Candidate) -> Counter[str]:
     """Of the people who have files."""
     keys = map(id_key, columns.cells[found.id])
     rows = set(zip(keys, map(code, columns.cells[site]) if site else repeat("all"), strict=False))

@@ -1,8 +1,6 @@
 """Who stays together at a site: the groups that it was given, joined by the repeat scans that it finds."""
 
-import csv
 import hashlib
-import io
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +9,8 @@ from numpy.typing import NDArray
 
 from federated.data.cohort import Cohort
 from federated.data.tables.cells import csv_text
-from federated.storage import write_file
+from federated.storage.files import write_file
+from federated.text import csv_bytes
 from federated.validation.site.repeats import Codes, find_repeats, merged
 from federated.validation.site.shared_people import read_matches
 
@@ -56,11 +55,9 @@ class Grouping:
         return people
 
     def _write_listing(self, folder: Path, rows: NDArray[np.intp], people: Codes) -> None:
-        ids, text = self._cohort.ids, io.StringIO()
+        ids, listed = self._cohort.ids, [("id", "person")]
         first: dict[int, str] = {}
-        writer = csv.writer(text)
-        writer.writerow(["id", "person"])
         for row, code in zip(rows.tolist(), people[rows].tolist(), strict=True):
             person = f"at several sites, number {-code}" if code < 0 else first.setdefault(code, ids[row])
-            writer.writerow([csv_text(ids[row]), csv_text(person)])
-        write_file(folder / _LISTING, text.getvalue().encode(errors="backslashreplace"), durable=False)
+            listed.append((csv_text(ids[row]), csv_text(person)))
+        write_file(folder / _LISTING, csv_bytes(listed), durable=False)

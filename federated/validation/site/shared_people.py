@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.cohort import Cohort
-from federated.storage import atomic_write
+from federated.storage.files import atomic_write
 from federated.validation.site.repeats import Codes, find_repeats, merged
 
 _SAMPLE, _MATCHES = "sample.npz", "shared-people.npy"

@@ -8,7 +8,7 @@ import pytest
 from federated.analyses.linear.site.weights import SiteModel
 from federated.errors import InputError
 from federated.features.transform import Scaling, Transform
-from federated.storage import atomic_write
+from federated.storage.files import atomic_write
 
 # Format 1, spelt out: every later release must still open this.
 ABOUT = {

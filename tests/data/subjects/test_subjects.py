@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from openpyxl import Workbook
 
-from federated.data.simulated import split_into_sites
+from federated.data.loading import split_into_sites
 from federated.errors import SubjectError
-from federated.study.drafting.roles import Columns
+from federated.study.drafting.roles import SubjectTable
 from tests.site_files import pearson, series
 
 
@@ -117,7 +117,7 @@ def test_a_formula_with_no_stored_value_is_refused_where_it_is_used(folder, stor
         folder.load(subjects="s.xlsx", covariates="age")
     workbook(folder, [["id", "dx", "family"], *rows[1:]], stored=stored)
     with pytest.raises(SubjectError, match=r"no stored value.*'family'"):
-        Columns(folder.path / "s.xlsx")
+        SubjectTable(folder.path / "s.xlsx")
     workbook(folder, rows, stored="9")
     assert folder.load(subjects="s.xlsx", covariates="age").covariates.tolist() == [[8], [9]]
 

@@ -4,8 +4,7 @@ import openpyxl
 import pytest
 
 from federated.data.tables.cells import code, number
-from federated.data.tables.rows import read_rows
-from federated.data.tables.table import open_table
+from federated.data.tables.table import open_table, read_rows
 from federated.errors import InputError
 
 ROWS = [["007", "New York", "1"], ["8", "Kki", ""]]

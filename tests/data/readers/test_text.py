@@ -6,7 +6,7 @@ import pytest
 from nilearn import signal
 
 from federated.atlas import Atlas
-from federated.data.readers import text as text_arrays
+from federated.data.readers import text as reader
 from federated.data.readers.arrays import read_array
 from federated.errors import SubjectError
 from tests.site_files import ATLAS, CENTRES, NAMED_ATLAS, NAMES, edges, pearson, series
@@ -215,7 +215,7 @@ def test_the_quick_reader_agrees_with_the_general_one(tmp_path, seed):
         rows = [[index.format(i) if i or not header else "name", *row] for i, row in enumerate(rows)]
     ending = pick("\n", "\r\n", f"{separator}\n")
     (path := tmp_path / "a.txt").write_text(text(*rows, separator=separator).replace("\n", ending))
-    quick, general = text_arrays._read_plain(path), text_arrays._read_any(path, None)
+    quick, general = reader._read_plain(path), reader._read_any(path, None)
     np.testing.assert_array_equal(quick.values, [[float(digits % v) for v in row] for row in values.tolist()])
     np.testing.assert_array_equal(quick.values, general.values)
     assert (quick.headers, quick.indexes) == (general.headers, general.indexes)
@@ -235,4 +235,4 @@ def test_the_quick_reader_leaves_anything_unusual(tmp_path, cell, digits):
     rows = [[digits % value for value in row] for row in series(0, 20, 20)]
     rows[9][9] = cell
     (tmp_path / "a.tsv").write_text(text(*rows))
-    assert text_arrays._read_plain(tmp_path / "a.tsv") is None
+    assert reader._read_plain(tmp_path / "a.tsv") is None

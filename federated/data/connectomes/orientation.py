@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from federated.atlas import Atlas
 from federated.data.connectomes import regions
-from federated.data.faults import fault
 from federated.data.readers.arrays import Array, Names
 from federated.data.tables.cells import number
-from federated.errors import SubjectError
+from federated.errors import SubjectError, fault
 from federated.settings.data import Axis
 
 QUESTION = 'It is not clear which way a time series lies. Set regions_in = "columns" or "rows".'
@@ -109,7 +108,7 @@ def _smoothness(values: NDArray[np.floating]) -> float:
     return float(np.vdot(centred[1:], centred[:-1]) / max(np.vdot(centred, centred), 1e-300))
 
 
-class Layout:
+class Orientation:
     """Turns a site's time series so that the regions are in columns."""
 
     def __init__(

@@ -1,0 +1,258 @@
+"""Read one site's subjects, and find everything that is wrong with them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.atlas import Atlas
+from federated.data.connectomes import regions
+from federated.data.connectomes.scans import Attempt, Extractor, Facts
+from federated.data.files.finding import one_file_each
+from federated.data.fingerprints import feature_fingerprints
+from federated.data.readers.features import read_features, table_with
+from federated.data.subjects import covariates
+from federated.data.subjects.listing import FAULTY, Listing
+from federated.data.subjects.table import Subject
+from federated.data.tables.table import open_table
+from federated.errors import SubjectError, fault
+from federated.features.edges import regions_of
+from federated.features.scaling import wild
+from federated.mappings import collect
+from federated.settings.data import DataSettings
+
+UNBOUNDED = ("features", "matrix")  # the kinds that can have such values, as correlations cannot
+_MARKERS = (999, 9999, 99999, 999999, -99, -99999)
+_FEWEST_ROWS = 8  # with fewer, chance alone puts a value far from the rest
+_SHOWN = 3  # of a site's covariates, and of its features
+
+
+@dataclass
+class Inspection:
+    """One site's subjects after their files were read. `Subject.reason` says who is out."""
+
+    listing: Listing
+    subjects: list[Subject]
+    features: dict[Subject, NDArray[np.float32]] = field(default_factory=dict)
+    facts: dict[Subject, Facts] = field(default_factory=dict)
+    faults: list[SubjectError] = field(default_factory=list)
+    feature_names: list[str] = field(default_factory=list)  # where the features are the columns of tables
+
+    @property
+    def included(self) -> list[Subject]:
+        return [subject for subject in self.subjects if not subject.reason]
+
+    @property
+    def excluded(self) -> dict[str, int]:
+        return dict(Counter(subject.reason for subject in self.subjects if subject.reason).most_common())
+
+    @property
+    def with_flat_regions(self) -> int:
+        return sum(self.facts[subject].flat > 0 for subject in self.included)
+
+    @property
+    def names_digest(self) -> str:
+        return max((self.facts[subject].names for subject in self.included), default="")
+
+    def report(self, subject: Subject, found: SubjectError) -> None:
+        subject.leave_out(FAULTY, str(found))
+        self.faults.append(found)
+
+
+def inspect_site(
+    listing: Listing,
+    atlas: Atlas | None,
+    site: str | None,
+    *,
+    workspace: Path | None = None,
+    attempts: Iterator[Attempt] | None = None,
+) -> Inspection:
+    """`attempts` are the results of `readings`, if the caller runs those itself."""
+    data = listing.data
+    inspection = Inspection(listing, listing.at(site))
+    if one_file_each(data):
+        _take(inspection, attempts or (read() for read in readings(listing, atlas, site, workspace)))
+    else:
+        _read_tables(inspection)
+    _leave_out_unusable(inspection)
+    if inspection.included:
+        _report_odd_sizes(inspection)
+        _report_odd_names(inspection)
+        inspection.faults += _wrong_for_everybody(inspection, atlas)
+    if listing.labelled:
+        _leave_out_copies(inspection.included, inspection.facts)
+    return inspection
+
+
+def readings(
+    listing: Listing, atlas: Atlas | None, site: str | None, workspace: Path | None = None
+) -> list[Callable[[], Attempt]]:
+    """A job for each of the site's subjects who is still in and has files of their own."""
+    data, subjects = listing.data, [subject for subject in listing.at(site) if not subject.reason]
+    if not one_file_each(data):
+        return []
+    cache = data.cache if data.cache is not None else workspace and workspace / "cache"
+    extractor = Extractor(
+        data, atlas, [path for subject in subjects for path in subject.files], cache or None
+    )
+    return [partial(extractor.attempt, subject.files) for subject in subjects]
+
+
+def _take(inspection: Inspection, attempts: Iterator[Attempt]) -> None:
+    for subject, attempt in zip(inspection.included, attempts, strict=False):
+        if isinstance(attempt, SubjectError):
+            inspection.report(subject, attempt)
+        else:
+            inspection.features[subject], inspection.facts[subject] = attempt
+
+
+def _read_tables(inspection: Inspection) -> None:
+    subjects = inspection.included
+    values, names, inspection.faults = read_features(inspection.listing.data, subjects)
+    inspection.feature_names, digest = names, regions.digest(names)
+    for subject, row in zip(subjects, values, strict=True):
+        inspection.features[subject] = row
+        inspection.facts[subject] = Facts(names=digest, runs=feature_fingerprints(row))
+
+
+def _leave_out_unusable(inspection: Inspection) -> None:
+    data = inspection.listing.data
+    for subject in inspection.included:
+        facts, features = inspection.facts[subject], inspection.features[subject]
+        flat = f"{facts.flat} of {facts.regions} regions are flat" if facts.flat else ""
+        short = f"{facts.short_runs} of {len(subject.files)} runs are too short" if facts.short_runs else ""
+        if short and not facts.runs:
+            subject.leave_out("scan too short", f"min_volumes is {data.min_volumes}")
+        elif facts.flat > data.max_flat * facts.regions or not features.size:
+            subject.leave_out("too many flat regions", flat)
+        elif not np.isfinite(features).all():
+            subject.leave_out("missing features", f"{np.count_nonzero(~np.isfinite(features))} values")
+        else:
+            gaps = [f"no {column}" for column in data.covariates if not subject.cells[column]]
+            subject.note = "; ".join(filter(None, (flat, short, *gaps)))
+
+
+def _report_odd_sizes(inspection: Inspection) -> None:
+    data, sizes = (
+        inspection.listing.data,
+        {subject: inspection.features[subject].size for subject in inspection.included},
+    )
+    usual = mode(sizes.values())
+    cause = "Subjects differ in their number of regions or features. Process them all with one atlas."
+    for subject, size in sizes.items():
+        if size != usual:
+            facts = f"It has {_extent(size, data)}, most have {_extent(usual, data)}."
+            inspection.report(subject, fault(subject.files[0], cause, facts))
+
+
+def _report_odd_names(inspection: Inspection) -> None:
+    named = {subject: names for subject in inspection.included if (names := inspection.facts[subject].names)}
+    usual = mode(named.values()) if named else ""
+    cause = (
+        "Subjects' files name other regions, or the same in another order. Give an atlas with these names in "
+        "a `name` column, so that they can be sorted."
+    )
+    for subject, names in named.items():
+        if names != usual:
+            inspection.report(subject, fault(subject.files[0], cause))
+
+
+def _wrong_for_everybody(inspection: Inspection, atlas: Atlas | None) -> Iterator[SubjectError]:
+    data, kept = inspection.listing.data, [inspection.facts[subject] for subject in inspection.included]
+    where, size = (
+        ", ".join(map(str, data.files or data.subjects)),
+        inspection.features[inspection.included[0]].size,
+    )
+    if atlas is not None and data.kind == "features" and size != (edges := math.comb(atlas.n_regions, 2)):
+        cause = "The features are not the atlas's edges. Give one feature for each edge, or remove the atlas."
+        yield fault(where, cause, f"There are {size}, for {edges} edges.")
+    if all(each.stored_regions < each.regions for each in kept):
+        cause = "No file has all the atlas's regions. Give the atlas that the files were made with."
+        yield fault(where, cause, f"The first has {kept[0].stored_regions} of {kept[0].regions}.")
+    if data.kind == "fisher_z" and all(each.like_correlation for each in kept):
+        cause = 'Every matrix has a diagonal of 1 and nothing larger, unlike z. Set kind = "correlation".'
+        yield fault(where, cause)
+
+
+def _extent(size: int, data: DataSettings) -> str:
+    return f"{size} features" if data.kind == "features" else f"{regions_of(size)} regions"
+
+
+def _leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> None:
+    """A scan under two ids would be tested on itself. It is used once, or never if its rows disagree."""
+    in_order = sorted(subjects, key=lambda subject: subject.key)
+    holders = collect((run, subject) for subject in in_order for run in facts[subject].runs)
+    for first, *others in holders.values():
+        agree = all(other.label == first.label for other in others)
+        for other in others:
+            other.leave_out("same scan as another id", first.id)
+        if not agree:
+            first.leave_out("same scan as another id", f"{others[0].id}, whose diagnosis differs")
+
+
+def wild_values(inspection: Inspection) -> Iterator[str]:
+    """Those far beyond the rest of their column, such as a 9999 for "unknown". The notes name subjects."""
+    yield from _in_covariates(inspection)
+    if inspection.listing.data.kind in UNBOUNDED:
+        yield from _in_features(inspection)
+
+
+def _in_covariates(inspection: Inspection) -> Iterator[str]:
+    data, subjects = inspection.listing.data, inspection.included
+    values, categories = covariates.values(data, subjects), covariates.in_words(data, subjects)
+    for place, name in enumerate(data.covariates):
+        (known,) = np.nonzero(np.isfinite(values[:, place]))
+        if place not in categories and (cells := _far(column := values[known, place, None])):
+            path = next(path for path in data.subjects if open_table(path, data.id).find(name) is not None)
+            for row, _ in cells[:_SHOWN]:
+                yield _note(path, subjects[known[row]], f"'{name}'", column[:, 0], row)
+            yield from _more(len(cells))
+
+
+def _in_features(inspection: Inspection) -> Iterator[str]:
+    data, subjects = inspection.listing.data, inspection.included
+    values = np.array([inspection.features[subject] for subject in subjects])
+    cells = _far(values)
+    for row, column in cells[:_SHOWN]:
+        if inspection.feature_names:
+            name = inspection.feature_names[column]
+            path, what = table_with(data, name), f"'{name}'"
+        elif data.kind == "matrix":
+            ends = np.tril_indices(inspection.facts[subjects[row]].regions, -1)
+            path, what = subjects[row].files[0], f"regions {ends[1][column] + 1} and {ends[0][column] + 1}"
+        else:
+            path, what = subjects[row].files[0], f"feature {column + 1}"
+        yield _note(path, subjects[row], what, values[:, column], row)
+    yield from _more(len(cells))
+
+
+def _far(values: NDArray[np.floating]) -> list[tuple[int, int]]:
+    """Rows and columns; first the usual codes for "unknown", which need not be as far out, nor rare."""
+    if len(values) < 3:
+        return []
+    found = wild(values) & (len(values) >= _FEWEST_ROWS)
+    marked = np.isin(values, _MARKERS)
+    for column in np.flatnonzero(marked.any(axis=0) & ~marked.all(axis=0)):
+        own, others = values[:, column], values[~marked[:, column], column]
+        found[:, column] |= marked[:, column] & (np.abs(own - np.median(others)) > 2 * np.ptp(others))
+    rows, columns = np.nonzero(found)
+    order = np.argsort(~marked[rows, columns], kind="stable")
+    return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
+
+
+def _note(path: Path, subject: Subject, what: str, column: NDArray[np.floating], row: int) -> str:
+    return (
+        f"{path}: {subject.id} has {column[row]:g} for {what}, far from the site's median of "
+        f"{np.median(column):.4g}. Correct it or, if it means unknown, list it under `missing`."
+    )
+
+
+def _more(count: int) -> Iterator[str]:
+    if count > _SHOWN:
+        yield f"… and {count - _SHOWN:,} more such values at that site."
