@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.groups import run_until_stopped, subcommands
+from federated.cli.groups import run_action, run_until_stopped, subcommands
 from federated.errors import InputError
 
 HELP = "Run this machine as a node of a Ray cluster, inside one institution."
+run = run_action
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,11 +24,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the cluster's secret, which the head makes if it is missing (default: ~/.ray/auth_token)",
     )
-
-
-def run(args: Namespace) -> int:
-    args.action(args)
-    return 0
 
 
 def _start(args: Namespace) -> None:

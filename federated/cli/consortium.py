@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.groups import run_until_stopped, subcommands
+from federated.cli.groups import run_action, run_until_stopped, subcommands
 from federated.cli.text import say, say_all
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from federated.consortium.proposal import Proposal
 
 HELP = "For a consortium's coordinator: certificates, the roster of sites, and proposing a study."
+run = run_action
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,11 +36,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     for each in map(command, (_propose, _listen)):
         each.add_argument("study", type=Path, help="a study file with a [consortium] table")
     renew.add_argument("--replace", action="store_true", help="keep only the names given with --host")
-
-
-def run(args: Namespace) -> int:
-    args.action(args)
-    return 0
 
 
 def _init(args: Namespace) -> None:

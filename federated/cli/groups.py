@@ -24,6 +24,11 @@ def subcommands(parser: ArgumentParser) -> Callable[[Action], ArgumentParser]:
     return add
 
 
+def run_action(args: Namespace) -> int:
+    args.action(args)
+    return 0
+
+
 def run_until_stopped() -> None:
     """For commands that stay: a timed log on stderr, and an orderly end when a service manager asks."""
     handler = logging.StreamHandler()

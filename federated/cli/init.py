@@ -81,9 +81,9 @@ def run(args: Namespace) -> int:
             raise InputError(f"--entities has {name} twice. Give one, or {name}={both} to use them together.")
     stated = Stated(args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site)
     table, folder = (Path(os.path.abspath(path)) for path in (args.table, args.folder or args.table.parent))  # noqa: PTH100
-    drafted = draft(table, folder, out.parent, stated)
+    text, to_do = draft(table, folder, out.parent, stated)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_new(out, drafted.text.encode(errors="replace"))
-    steps = [*drafted.to_do, f"Run: federated check {out}"]
+    write_new(out, text.encode(errors="replace"))
+    steps = [*to_do, f"Run: federated check {out}"]
     say(f"Wrote {out}. Next:", *(f"- {step}" for step in steps))
     return 0

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.groups import run_until_stopped, subcommands
+from federated.cli.groups import run_action, run_until_stopped, subcommands
 from federated.cli.text import say, say_all
 from federated.errors import InputError
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from federated.consortium.member import Member
 
 HELP = "For a site's administrator: join a consortium, approve studies, serve them, and see what was sent."
+run = run_action
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,11 +33,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="although the cohort or the sites differ from last time",
     )
     withdraw.add_argument("hash", help="as `federated site approvals` lists it")
-
-
-def run(args: Namespace) -> int:
-    args.action(args)
-    return 0
 
 
 def _request(args: Namespace) -> None:

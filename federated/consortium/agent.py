@@ -43,19 +43,17 @@ class Guard:
             raise InputError("Its administrator has withdrawn the approval of this study.")
         kind = request.WhichOneof("kind")
         if kind == "screening":
-            with kept_at_site(_UNREADABLE):
-                same = self._cohort.has_table_of(self._files, self._site)
-            _require(same)
+            _require(lambda: self._cohort.has_table_of(self._files, self._site))
         elif kind == "open":  # until which the site serves nothing that needs its cohort
             self.check_cohort()
 
     def check_cohort(self) -> None:
-        with kept_at_site(_UNREADABLE):
-            same = Snapshot.take(self._files, self._site) == self._cohort
-        _require(same)
+        _require(lambda: Snapshot.take(self._files, self._site) == self._cohort)
 
 
-def _require(unchanged: bool) -> None:
+def _require(is_unchanged: Callable[[], bool]) -> None:
+    with kept_at_site(_UNREADABLE):
+        unchanged = is_unchanged()
     if not unchanged:
         raise InputError(
             "Its subject table, scans or [data] settings have changed since it approved the study. Its "

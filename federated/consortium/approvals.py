@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -27,12 +27,6 @@ from federated.storage.checkpoints import (
 )
 from federated.storage.files import WriteError
 from federated.storage.kept import Versions, write_new
-
-
-class Difference(NamedTuple):
-    added: int
-    removed: int
-    changed: int
 
 
 class Snapshot(BaseModel):
@@ -65,10 +59,11 @@ class Snapshot(BaseModel):
         """Reads no scan."""
         return self.table == _table_digest(list_subjects(files.data, labelled=True), site)
 
-    def since(self, earlier: "Snapshot") -> Difference:
+    def since(self, earlier: "Snapshot") -> tuple[int, int, int]:
+        """How many subjects were added, removed and changed."""
         now, then = self.subjects, earlier.subjects
         changed = sum(now[key] != then[key] for key in now.keys() & then.keys())
-        return Difference(len(now.keys() - then.keys()), len(then.keys() - now.keys()), changed)
+        return len(now.keys() - then.keys()), len(then.keys() - now.keys()), changed
 
 
 def _table_digest(listing: Listing, site: str) -> str:

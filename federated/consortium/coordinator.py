@@ -61,13 +61,11 @@ class _Revocations:
             return
         latest = self._authority.roster()
         if gone := sorted(name for name, _ in self._keys.items() - latest.keys().items()):
-            raise SiteError(
-                dict.fromkeys(
-                    gone,
-                    f"Its key is not on roster {latest.version}, so the study has stopped. Send that roster "
-                    "to the sites, and propose the study again.",
-                )
+            cause = (
+                f"Its key is not on roster {latest.version}, so the study has stopped. Send that roster "
+                "to the sites, and propose the study again."
             )
+            raise SiteError(dict.fromkeys(gone, cause))
         self._version = latest.version
 
 

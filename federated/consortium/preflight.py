@@ -4,7 +4,6 @@ import socket
 import ssl
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from federated.consortium.agent import GuardedPolicy, admit, credentials
 from federated.consortium.certificates import out_of_date, validity
@@ -34,22 +33,17 @@ _CERTIFICATE_FAULTS = {
 }
 
 
-class Passed(NamedTuple):
-    step: str
-    detail: str
-
-
-def preflight(member: Member) -> Iterator[Passed]:
-    """Each step needs those before it, so the first that fails raises InputError."""
+def preflight(member: Member) -> Iterator[tuple[str, str]]:
+    """Each step that passes, with what it found. It needs those before it, so a failure raises InputError."""
     own, roster = credentials(member), member.roster()
-    yield Passed("Roster", f"version {roster.version}, {spoken(roster.digest())}")
+    yield "Roster", f"version {roster.version}, {spoken(roster.digest())}"
     if problem := out_of_date(own.certificate):
         raise InputError(
             f"This site's certificate {problem}. {_RENEW} for {member.name}, and sends the roster."
         )
     until = validity(own.certificate)[1]
     soon = "; ask the coordinator to renew it now" * (until - datetime.now(UTC) < _NOTICE)
-    yield Passed("Certificate", f"{member.name}, until {until:%Y-%m-%d}{soon}")
+    yield "Certificate", f"{member.name}, until {until:%Y-%m-%d}{soon}"
     try:
         hello = probe(member.coordinator, own)
     except Unreachable as error:
@@ -57,12 +51,12 @@ def preflight(member: Member) -> Iterator[Passed]:
         raise InputError(
             (error.reason in causes and _closer_look(member.coordinator, own)) or str(error)
         ) from None
-    yield Passed("Connection", f"{member.coordinator} is the coordinator, and accepts this site")
+    yield "Connection", f"{member.coordinator} is the coordinator, and accepts this site"
     policy = admit(member.path, hello).policy
-    yield Passed("Study", f"{spoken(hello.study)} is approved; the release and the atlas are the same")
+    yield "Study", f"{spoken(hello.study)} is approved; the release and the atlas are the same"
     assert isinstance(policy, GuardedPolicy)
     policy.guard.check_cohort()
-    yield Passed("Data", "as they were when the study was approved")
+    yield "Data", "as they were when the study was approved"
 
 
 def _closer_look(address: str, own: Credentials) -> str:

@@ -27,7 +27,7 @@ from federated.features.scaling import wild
 from federated.mappings import collect
 from federated.settings.data import DataSettings
 
-UNBOUNDED = ("features", "matrix")  # the kinds that can have such values, as correlations cannot
+UNBOUNDED = ("features", "matrix")  # the kinds that can have wild values, as correlations cannot
 _MARKERS = (999, 9999, 99999, 999999, -99, -99999)
 _FEWEST_ROWS = 8  # with fewer, chance alone puts a value far from the rest
 _SHOWN = 3  # of a site's covariates, and of its features

@@ -36,16 +36,9 @@ def measurement(subject: Subject, column: str) -> float:
     """NaN if it is missing."""
     value = number(subject.cells[column])
     if value is None or math.isinf(value):
-        raise _not_a_number(subject, column)
+        cause = f"'{column}' holds text where a number is needed. Correct it, or list it under `missing`."
+        raise fault(f"Line {subject.line} of the subject table", cause, f"It is '{subject.cells[column]}'.")
     return value
-
-
-def _not_a_number(subject: Subject, column: str) -> SubjectError:
-    return fault(
-        f"Line {subject.line} of the subject table",
-        f"'{column}' holds text where a number is needed. Correct it, or list that text under `missing`.",
-        f"It is '{subject.cells[column]}'.",
-    )
 
 
 def check_numbers_are_clear(data: DataSettings, subjects: list[Subject]) -> None:

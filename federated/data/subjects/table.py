@@ -176,7 +176,9 @@ def _join(subjects: list[Subject], rows: Iterator[Subject], path: Path, data: Da
             for name, value in row.cells.items():
                 known = subject.cells.get(name)
                 if known and value and code(known) != code(value):
-                    raise _disagreement(f"Line {row.line} of {path}", subject, name, known, value)
+                    cause = "The subject tables give a subject two values for one column. Correct one."
+                    facts = f"'{name}' of {subject.id} is '{value}' here but '{known}' before."
+                    raise fault(f"Line {row.line} of {path}", cause, facts)
                 subject.cells[name] = known or value
             _fill(subject.told, row.told)
 
@@ -193,14 +195,6 @@ def _at_other_visits(one: Subject, other: Subject) -> bool:
 def _fill(cells: dict[str, str], others: dict[str, str]) -> None:
     for name, value in others.items():
         cells[name] = cells.get(name) or value
-
-
-def _disagreement(where: str, subject: Subject, column: str, known: str, value: str) -> SubjectError:
-    return fault(
-        where,
-        "The subject tables give a subject two values for one column. Correct one of them.",
-        f"'{column}' of {subject.id} is '{value}' here but '{known}' before.",
-    )
 
 
 def merge_rows(subjects: list[Subject], data: DataSettings) -> None:

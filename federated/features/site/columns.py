@@ -26,7 +26,7 @@ _OTHER_UNITS = (
 )
 
 
-class Columns:
+class CohortColumns:
     """`rows` are the cohort's, with the covariates as the study codes them and no wild training value."""
 
     def __init__(self, cohort: Cohort, trains: Callable[[], NDArray[np.bool_]], min_count: int) -> None:

@@ -12,7 +12,7 @@ from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.features import covariates, tangent
 from federated.features.preparation import Preparation, least_left_out
-from federated.features.site.columns import Columns
+from federated.features.site.columns import CohortColumns
 from federated.features.transform import Combat, Rows, Step, Tangent, Transform, checked_step
 from federated.protocol.arrays import unpack
 from federated.protocol.preparation_pb2 import PreparationRequest
@@ -42,7 +42,7 @@ class Preparer:
     def __init__(
         self, cohort: Cohort, training_rows: Callable[[int], NDArray[np.bool_]], min_count: int
     ) -> None:
-        self.columns = Columns(cohort, lambda: training_rows(FINAL), min_count)
+        self.columns = CohortColumns(cohort, lambda: training_rows(FINAL), min_count)
         self.derived: dict[type, Any] = {}  # what others work out from `features`, and goes with them
         self._rows = cohort.rows
         self._hold(cohort.features, ())

@@ -23,8 +23,17 @@ from federated.errors import InputError
 from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.study.drafting import file_sets
-from federated.study.drafting.choice import NEARLY_ALL, Candidate, Wanted, ask, choose, is_named, shown
-from federated.study.drafting.contents import Contents, look_inside
+from federated.study.drafting.choice import (
+    NEARLY_ALL,
+    Choice,
+    Contents,
+    Wanted,
+    ask,
+    choose,
+    is_named,
+    look_inside,
+    shown,
+)
 from federated.study.drafting.file_sets import FileSet
 from federated.study.drafting.roles import SubjectTable
 
@@ -62,7 +71,7 @@ def guess_files(
     folder: Path,
     files: list[Path],
     wanted: Wanted,
-) -> Candidate:
+) -> Choice:
     """`ids` are the columns that may be the id, and `files` all that `folder` holds."""
     known = {column: Ids(map(id_key, columns.values[column])) for column in ids}
     chosen = [path for text in wanted.files for path in _matching(text, folder, files)] or files
@@ -74,7 +83,7 @@ def guess_files(
     names = {path: path.relative_to(folder).as_posix() for path in usable}
     located = {column: file_sets.locate(each, names) for column, each in known.items()}
     fits = {column: _fit({name.text for name in each.values()}) for column, each in located.items()}
-    choices: list[Candidate] = []
+    choices: list[Choice] = []
     others: list[FileSet] = []
     if max(fits.values())[0] >= min(3, len(set(columns.values[ids[0]]))):
         column = columns.best_id(fits)
@@ -128,7 +137,7 @@ def _matching(text: str, folder: Path, files: list[Path]) -> list[Path]:
 
 def _as_stated(
     columns: SubjectTable, known: dict[str, Ids], patterns: list[Path], entities: runs.Entities
-) -> Candidate:
+) -> Choice:
     found = [(pattern, path) for pattern in map(Pattern.parse, patterns) for path in pattern.scans(entities)]
     owners = {
         name: {path: pattern.owners(path, ids) for pattern, path in found} for name, ids in known.items()
@@ -139,9 +148,7 @@ def _as_stated(
             f"No file of --files has an id of {columns.table} in the place of {{id}}. Correct the pattern, "
             "or name the column with --id."
         )
-    return Candidate(
-        column, FileSet(patterns, files, set().union(*owners[column].values())), look_inside(files)
-    )
+    return Choice(column, FileSet(patterns, files, set().union(*owners[column].values())), look_inside(files))
 
 
 def _file_sets(
@@ -179,12 +186,12 @@ def _file_sets(
     return [*found, *file_sets.by_pattern(rest, folder, visits.of_file, row_of)]
 
 
-def _scans(column: str, found: list[FileSet]) -> tuple[list[Candidate], list[FileSet]]:
+def _scans(column: str, found: list[FileSet]) -> tuple[list[Choice], list[FileSet]]:
     """Those that hold scans or features, and the others."""
     found.sort(key=lambda file_set: -len(file_set.people))
     likely = [file_set for file_set in found if not _is_beside_a_scan(file_set)] or found
     everybody = set().union(*(file_set.people for file_set in likely))
-    choices: list[Candidate] = []
+    choices: list[Choice] = []
     few = 0
     for file_set in likely:
         with suppress(InputError):
@@ -192,7 +199,7 @@ def _scans(column: str, found: list[FileSet]) -> tuple[list[Candidate], list[Fil
                 c.file_set.session for c in choices
             }
             if not is_stray and not _names_motion(contents := look_inside(file_set.files)):
-                choices.append(Candidate(column, file_set, contents))
+                choices.append(Choice(column, file_set, contents))
                 # Beside scans of nearly everybody, a few stray files, such as a backup, are no choice.
                 # Another session is one, however few have it.
                 if contents.kind != "features" and 4 <= len(file_set.people) >= NEARLY_ALL * len(everybody):
@@ -226,7 +233,7 @@ def _has_volumes(path: Path) -> bool:
     return len(shape) == 4 and shape[3] > 1 and not re.search(r"(^|[_.])dwi[_.]", path.name)
 
 
-def _freesurfer_tables(columns: SubjectTable, known: dict[str, Ids], files: list[Path]) -> Candidate | None:
+def _freesurfer_tables(columns: SubjectTable, known: dict[str, Ids], files: list[Path]) -> Choice | None:
     """Its tables are parts of one set of measures, so all are used."""
     cells: dict[Path, list[str]] = {}
     texts = [path for path in files if ending(path) in (*_TABLES, ".txt", ".dat", ".table", ".stats")]
@@ -239,12 +246,10 @@ def _freesurfer_tables(columns: SubjectTable, known: dict[str, Ids], files: list
     if not any(people.values()):
         return None
     column = columns.best_id({column: _fit(keys) for column, keys in people.items()})
-    return Candidate(column, FileSet(sorted(cells), [], people[column]), Contents("features"))
+    return Choice(column, FileSet(sorted(cells), [], people[column]), Contents("features"))
 
 
-def _feature_tables(
-    columns: SubjectTable, known: dict[str, Ids], files: list[Path], stated: bool
-) -> Candidate:
+def _feature_tables(columns: SubjectTable, known: dict[str, Ids], files: list[Path], stated: bool) -> Choice:
     """The other tables that have the id column; if there are none, the subject table is all there is."""
     tables = [path for path in files if stated or ending(path) in _TABLES][:_TABLES_TO_OPEN]
     for column, ids in known.items():
@@ -254,7 +259,7 @@ def _feature_tables(
                 table = open_table(path, column)
                 place = table.find(column) or 0
                 if people := {key for row in table.rows if (key := ids.find(row.cells[place]))}:
-                    found.append(Candidate(column, FileSet([path], [], people), Contents("features")))
+                    found.append(Choice(column, FileSet([path], [], people), Contents("features")))
         if len(found) > 1 and not stated:
             raise ask(found)
         if found:
@@ -265,10 +270,10 @@ def _feature_tables(
             f"Nothing under --files has an id of {columns.table} in its name or in a column. Give other "
             "files, or name the column with --id."
         )
-    return Candidate(next(iter(known)), FileSet([], [], set()), Contents("features"))
+    return Choice(next(iter(known)), FileSet([], [], set()), Contents("features"))
 
 
-def guess_atlas(found: Candidate, files: Sequence[Path], word: str | None) -> Path | None:
+def guess_atlas(found: Choice, files: Sequence[Path], word: str | None) -> Path | None:
     """The table of centres or label image that fits the files best. `word` is its name, if that is known."""
     own = {
         path

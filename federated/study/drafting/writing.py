@@ -44,14 +44,8 @@ class Stated:
     one_site: bool = False  # a real site's own file
 
 
-@dataclass(frozen=True)
-class Draft:
-    text: str
-    to_do: list[str]
-
-
-def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
-    """Paths are written relative to `home`, the folder that the file will be in."""
+def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
+    """The text, and what is left to do. Paths are relative to `home`, the folder that the file will be in."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the subjects' files.")
     columns, files = SubjectTable(table), guess.list_files(folder)
@@ -95,7 +89,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> Draft:
         *(_OWN_SETTINGS if stated.one_site else _model_settings(kind, _site_sizes(columns, site, found))),
     ]
     to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
-    return Draft("\n".join(lines) + "\n", to_do)
+    return "\n".join(lines) + "\n", to_do
 
 
 def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label: str | None) -> Iterator[str]:
@@ -116,7 +110,7 @@ def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label:
         yield f"Confirm that the diagnosis is '{label}', which has {columns.counts(label)}."
 
 
-def _files_to_do(stated: Stated, found: choice.Candidate, atlas: Path | str | None) -> Iterator[str]:
+def _files_to_do(stated: Stated, found: choice.Choice, atlas: Path | str | None) -> Iterator[str]:
     file_set = found.file_set
     if not file_set.patterns:
         yield "No file's name holds an id. Set files and kind, or name the table's own feature columns."
@@ -141,7 +135,7 @@ def _codes(values: Sequence[str]) -> list[int | str]:
     return [int(code(value)) if re.fullmatch(r"-?\d{1,9}", code(value)) else value for value in values]
 
 
-def _atlas(stated: str | None, found: choice.Candidate, files: list[Path]) -> Path | str | None:
+def _atlas(stated: str | None, found: choice.Choice, files: list[Path]) -> Path | str | None:
     if stated and choice.stated_atlas(stated):
         return stated.lower() if stated.lower() in BUILT_IN else Path(stated)
     if found.contents.kind == "nifti" and not found.contents.dense:
@@ -150,7 +144,7 @@ def _atlas(stated: str | None, found: choice.Candidate, files: list[Path]) -> Pa
 
 
 def _file_settings(
-    found: choice.Candidate, kind: str | None, wanted: choice.Wanted, home: Path
+    found: choice.Choice, kind: str | None, wanted: choice.Wanted, home: Path
 ) -> Iterator[str]:
     file_set = found.file_set
     if patterns := [_relative(pattern, home) for pattern in file_set.patterns]:
@@ -182,7 +176,7 @@ def _covariates(columns: SubjectTable, one_site: bool) -> str:
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
 
-def _site_sizes(columns: SubjectTable, site: str | None, found: choice.Candidate) -> Counter[str]:
+def _site_sizes(columns: SubjectTable, site: str | None, found: choice.Choice) -> Counter[str]:
     """Of the people who have files."""
     keys = map(id_key, columns.cells[found.id])
     rows = set(zip(keys, map(code, columns.cells[site]) if site else repeat("all"), strict=False))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from federated.errors import SubjectError
-from federated.study.drafting.contents import look_inside
+from federated.study.drafting.choice import look_inside
 from tests.site_files import NAMED_ATLAS, NAMES, edges, series
 
 R = np.corrcoef(series(0).T)

@@ -14,7 +14,7 @@ from federated.atlas import load_atlas
 from federated.data.readers import cifti
 from federated.data.readers.arrays import read_array
 from federated.errors import InputError, SubjectError
-from federated.study.drafting.contents import look_inside
+from federated.study.drafting.choice import look_inside
 from tests.site_files import ATLAS, NAMED_ATLAS, NAMES, pearson, series
 
 X = series(0)

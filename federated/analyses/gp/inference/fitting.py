@@ -36,7 +36,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Fit:
+class GpFit:
     posterior: Posterior
     prior: Prior
     optimum: Optimum  # for a sampler, Laplace's, where it started
@@ -48,7 +48,7 @@ class Fit:
 
 def fit(
     geometry: Geometry, labels: Vector, model: GpModel, sampling: Sampling, tick: Callable[[], None]
-) -> Fit:
+) -> GpFit:
     """`tick` is a sampler's."""
     check_subjects(len(labels), model.inference)
     pairs = geometry.pairs()
@@ -59,7 +59,7 @@ def fit(
         chains = sample(pairs, labels, prior, optimum.logs, **vars(sampling), tick=tick)
         values = prior.hyperparameters(np.median(np.concatenate(chains.logs), axis=0))
         at_medians = Evidence(pairs, labels, "ep").fit(values).log_marginal_likelihood
-        return Fit(
+        return GpFit(
             _of_draws(geometry, pairs, prior, chains), prior, optimum, chains, values, at_medians, True
         )
     evidence = Evidence(pairs, labels, model.inference)
@@ -67,7 +67,7 @@ def fit(
     values = prior.hyperparameters(optimum.logs)
     found = evidence.fit(values)
     posterior, converged = Posterior.of(geometry, values, found), optimum.converged and found.converged
-    return Fit(posterior, prior, optimum, None, values, found.log_marginal_likelihood, converged)
+    return GpFit(posterior, prior, optimum, None, values, found.log_marginal_likelihood, converged)
 
 
 def _of_draws(geometry: Geometry, pairs: Pairs, prior: Prior, chains: Chains) -> Posterior:
