@@ -104,7 +104,8 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
     if study_hash != hello.study:
         raise InputError(
             f"The site's roster (version {roster.version}), its copy of the study or the analysis's package "
-            "has changed since it approved this study. Both sides need the same, and then a new approval."
+            "has changed since it approved this study. Both sides need the same roster, study and package, "
+            "and then a new approval."
         )
     roster.check_size()
     return replace(
