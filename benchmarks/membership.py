@@ -17,8 +17,8 @@ from scipy.cluster.hierarchy import fcluster, ward
 
 from benchmarks.setting import REAL, ROOT, Data, Setting, header, row
 from federated import run_study
-from federated.report.regions import study_regions
-from federated.report.wording import n_selected
+from federated.results.fields import n_selected
+from federated.results.support import study_regions
 
 Results = dict[str, Any]
 

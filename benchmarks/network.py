@@ -20,9 +20,9 @@ from federated.engines.simulated import simulated_federation
 from federated.protocol.arrays import pack
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Request
+from federated.report.model import model_report
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
-from federated.study.convergence import convergence_problems
 from federated.validation.plan import Plan
 
 EDGES = 60_031
@@ -95,7 +95,7 @@ def _searches(data: Data, grid: tuple[float, ...], with_delay: bool = False) -> 
 
 def _search(federation: Federation, model: Model, plan: Plan) -> dict:
     results = train(federation, open_cohorts(federation), model, plan)
-    assert not convergence_problems(results), "a time without its certificates is void"
+    assert not any(model_report(results).problems()), "a time without its certificates is void"
     return results
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
     from federated.report.folder import write_report
-    from federated.study.comparison.running import compare_study
+    from federated.study.comparison import compare_study
     from federated.study.prediction import adapt_study, predict_study
     from federated.study.running import run_study
 
@@ -36,7 +36,7 @@ _HOMES = {
     "MultisiteSVCCV": "estimators",
     "SiteError": "errors",
     "adapt_study": "study.prediction",
-    "compare_study": "study.comparison.running",
+    "compare_study": "study.comparison",
     "leave_one_out": "analyses.gp.validation",
     "predict_study": "study.prediction",
     "run_study": "study.running",

@@ -14,7 +14,9 @@ from federated.site.operations import CORE
 from federated.site.privacy.operation import Operation, Output
 
 if TYPE_CHECKING:
+    from federated.analyses.saved import SavedModel
     from federated.atlas import Atlas
+    from federated.report.model import Report
     from federated.report.page.gallery import Gallery
     from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
@@ -40,6 +42,7 @@ class Analysis(ABC):
 
     preparation = Preparation(rescale=False)  # which features it may have the sites learn or scale
     keeps: ClassVar[str] = ""  # what it leaves in a site's folder, for the approval
+    saved: ClassVar["type[SavedModel] | None"] = None  # the model that it leaves there, for `predict`
 
     @classmethod
     def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
@@ -87,7 +90,9 @@ class Analysis(ABC):
         """Files for other programs, by name. Called like `report`."""
         return ()
 
-    def fields(self, run: Run) -> dict[str, Any]:
+    # The rest joins the above to results.json. A classifier has a layout of its own, and replaces it.
+
+    def fields(self, run: Run) -> Any:
         """Run it, and return its part of results.json."""
         from pydantic import TypeAdapter
 
@@ -98,6 +103,17 @@ class Analysis(ABC):
             "result": adapter.dump_python(result, mode="json"),
             "shareable_result": adapter.dump_python(self.shareable(result), mode="json"),
         }
+
+    @classmethod
+    def shareable_fields(cls, results: Any) -> Any:
+        kept = {key: value for key, value in results.items() if key != "unused_sites"}
+        return kept | {"result": results["shareable_result"], "shareable_result": None}
+
+    @classmethod
+    def report_of(cls, results: Any) -> "Report":
+        from federated.report.model import Report  # which a site never needs
+
+        return Report(results)
 
     @classmethod
     def result_in(cls, results: Mapping[str, Any]) -> Any:

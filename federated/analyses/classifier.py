@@ -9,6 +9,8 @@ from federated.analyses.analysis import Analysis, Run
 from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.features.site.operations import LEARNT, PREPARATION
+from federated.results.fields import Results
+from federated.results.sharing import without_small_counts
 from federated.site.operations import COHORT, COMPARISON
 from federated.site.privacy.operation import Output
 from federated.site.privacy.policy import WITHOUT_A_SITE
@@ -58,9 +60,25 @@ class Classifier(Analysis):
         always = [output for output in super().outputs() if output != LEARNT or self.preparation]
         return always + [WITHOUT_A_SITE] * self.plan.leave_site_out
 
-    def fields(self, run: Run) -> dict[str, Any]:
-        """A classifier's results have a layout of their own, which docs/scores.md describes."""
+    @classmethod
+    @abstractmethod
+    def shareable(cls, result: Results) -> Results:
+        """A copy that tells nothing of a single feature."""
+
+    def fields(self, run: Run) -> Results:
+        """docs/scores.md describes their layout."""
         return self.run(run)
+
+    @classmethod
+    def shareable_fields(cls, results: Results) -> Results:
+        shared = cls.shareable(without_small_counts(results))
+        if "cohort" in shared["rounded"]:  # or it would show how a withheld site's subjects are divided
+            shared["cohort"] = shared["cohort"] | {"one_class_sites": None}
+        return shared
+
+    @classmethod
+    def result_in(cls, results: Any) -> Results:
+        return results
 
 
 def preparation_for(study: "StudySettings", atlas: "Atlas | None") -> Preparation:

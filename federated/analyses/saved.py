@@ -103,12 +103,12 @@ class SavedModel(ABC):
             return replace(model, transform=Transform.from_arrays(arrays, model.n_features, about))
 
 
-def classifier_in(path: Path) -> str | None:
-    """The name that a saved model gives, if any. What is wrong with a damaged one is for `load` to say."""
+def classifier_in(path: Path) -> str:
+    """Whose model it is. Linear ones do not say. What is wrong with a damaged file is for `load` to say."""
     with suppress(Exception), zipfile.ZipFile(path) as archive, archive.open("about.npy") as text:
         if archive.getinfo("about.npy").file_size <= _MAX_TEXT_BYTES:
             return str(json.loads(np.lib.format.read_array(text, allow_pickle=False).item())["classifier"])
-    return None
+    return "linear"
 
 
 def check_model_id(model_id: str) -> None:

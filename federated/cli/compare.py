@@ -3,10 +3,10 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from federated.cli.fit import add_engine_argument, point_to_reports
 from federated.cli.text import say
+from federated.results.fields import Comparison
 from federated.text import printable
 
 HELP = (
@@ -34,12 +34,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from federated.cli.progress import show_time_left
+    from federated.cli.progress import show_progress
     from federated.results.sharing import shareable
-    from federated.study.comparison.running import compare_models
+    from federated.study.comparison import compare_models
 
     try:
-        with show_time_left() as progress:
+        with show_progress() as progress:
             comparison = compare_models(args.study, args.out, args.models, args.engine, progress)
     except KeyboardInterrupt:
         print("Run the same command again to go on from the finished models and fits.", file=sys.stderr)
@@ -49,13 +49,13 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _print_table(comparison: dict[str, Any]) -> None:
+def _print_table(comparison: Comparison) -> None:
     """Plain text, so that no figure is cut short to fit a narrow terminal."""
     from rich.console import Console
 
     from federated.report.comparison.table import notes, sections
+    from federated.report.model import model_report
     from federated.results.comparison import finished
-    from federated.study.convergence import convergence_problems
 
     for title, headings, lines in sections(comparison):
         table = [["Model", *headings], *([row.name, *cells] for row, cells in lines)]
@@ -69,11 +69,11 @@ def _print_table(comparison: dict[str, Any]) -> None:
     for note in notes(comparison):
         console.print(printable(note))
     for name, found in finished(comparison).items():
-        for problem in convergence_problems(found):
+        for problem in model_report(found).problems():
             console.print(f"Warning: {name}: {problem}", style="bold yellow")
 
 
-def _print_files(comparison: dict[str, Any], out: Path) -> None:
+def _print_files(comparison: Comparison, out: Path) -> None:
     from federated.report.comparison import export
     from federated.results import comparison as stored
 

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from federated.analyses import analysis_of
 from federated.cli.text import say
 
 HELP = "Choose, train, score and save the model that a study file describes."
@@ -35,7 +36,7 @@ def run(args: Namespace) -> int:
     models = (
         ". Each site keeps its own model" if results["seed"] is None else ", and each site's model beside it"
     )
-    say(f"Wrote {args.out / 'results.json'}{models * ('analysis' not in results)}.")
+    say(f"Wrote {args.out / 'results.json'}{models * bool(analysis_of(results).saved)}.")
     point_to_reports(args.out)
     return 0
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.cli.gp_summary import INFERENCES, fit_lines
+from federated.analyses.gp.report import INFERENCES, fit_lines
 from federated.cli.groups import subcommands
 from federated.cli.text import add_out, check_out, open_out, say, say_all, write_rows
 from federated.errors import InputError

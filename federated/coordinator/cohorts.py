@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
@@ -12,25 +12,34 @@ from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, Schema, SchemaRequest, ScreeningRequest
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release, Request
+from federated.results.fields import CohortSummary
 
 
 @dataclass(frozen=True)
 class Cohorts:
     n_features: int
     counts: CohortCounts
-    sites: dict[str, dict[str, Any]]  # what each released
+    sites: dict[str, CohortSummary]  # what each released
     n_covariates: int = 0  # columns, of which a covariate has one for each of its categories
     covariates: tuple[str, ...] = ()  # their names as the first site wrote them, if they have any
     measure: str = ""
     feature_names: tuple[str, ...] = ()
     covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
-    figures: dict[str, Any] = field(default_factory=dict)  # of the outcome, over all training subjects
+    figures: CohortSummary = field(
+        default_factory=CohortSummary
+    )  # of the outcome, over all training subjects
 
-    def overall(self) -> dict[str, Any]:
+    def overall(self) -> CohortSummary:
         """As results give it."""
-        about = {"features": self.n_features, "measure": self.measure, "covariates": list(self.covariates)}
-        about["feature_names"] = list(self.feature_names) or None
-        return {"sites": len(self.sites), **about, **self.counts._asdict(), **self.figures}
+        return {
+            "sites": len(self.sites),
+            "features": self.n_features,
+            "measure": self.measure,
+            "covariates": list(self.covariates),
+            "feature_names": list(self.feature_names) or None,
+            **cast(CohortSummary, self.counts._asdict()),
+            **self.figures,
+        }
 
 
 def open_cohorts(federation: Federation) -> Cohorts:
@@ -92,10 +101,10 @@ def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) ->
     return None
 
 
-def _census(release: Release, outcome: Outcome) -> dict[str, Any]:
+def _census(release: Release, outcome: Outcome) -> CohortSummary:
     if release.HasField("withheld"):
         return {"withheld": release.withheld}
-    counts = CohortCounts(*unpack(release.census.counts).tolist())._asdict()
+    counts = cast(CohortSummary, CohortCounts(*unpack(release.census.counts).tolist())._asdict())
     counts |= outcome.cohort_figures(unpack(release.census.outcome))
     counts["one_class"] = bool(counts.pop("one_class_sites"))
     return counts | {"excluded_by_reason": dict(sorted(release.census.excluded.items()))}

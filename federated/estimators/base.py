@@ -29,19 +29,20 @@ from federated.estimators.covariates import rows_of
 from federated.estimators.inputs import (
     NEW_SITE,
     codes,
+    grid_values,
     locate,
     no_sites,
     signs_or_unknown,
-    strengths,
     two_classes,
     weight_of_classes,
 )
 from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.features.preparation import Preparation
 from federated.features.transform import Rows
+from federated.report.model import warn_if_unconverged
+from federated.results.fields import Results
 from federated.results.folder import atlas_fields
 from federated.site.setup import ONLY_SITE
-from federated.study.convergence import warn_if_unconverged
 from federated.validation.site.shared_people import shared_codes
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
@@ -233,7 +234,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         covariates: ArrayLike | None,
         seed: int,
         **validation: Any,
-    ) -> dict[str, Any]:
+    ) -> Results:
         for name in ("coef_", "mean_coef_", "mean_intercept_", "feature_names_in_"):
             self.__dict__.pop(name, None)  # a fit that fails must not leave an older model looking current
         columns = Columns.of(X, self.site_column, self.covariate_columns, getattr(self, "group_column", None))
@@ -245,7 +246,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         model, preparation = self._model(features.shape[1], classes, atlas), self._preparation()
         plan = plan_for(
             model,
-            self._strengths(),
+            self._hyperparameters(),
             tol=self.tol,
             max_iter=self.max_iter,
             preparation=preparation,
@@ -295,9 +296,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         self._settings = {name: final[name] for name in ("loss", "class_weight", "thresholds")}
         self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
-    def _strengths(self) -> dict[str, tuple[float, ...] | None]:
+    def _hyperparameters(self) -> dict[str, tuple[float, ...] | None]:
         names = COUPLINGS.get(str(self.coupling), Coupling).hyperparameters  # `Model` refuses an unknown one
-        return {n: None if (given := getattr(self, n)) is None else strengths(given, n) for n in names}
+        return {n: None if (given := getattr(self, n)) is None else grid_values(given, n) for n in names}
 
     def _preparation(self) -> Preparation:
         steps: dict[str, Any] = {step: bool(getattr(self, step)) for step in _STEPS}

@@ -15,7 +15,7 @@ from federated.errors import InputError
 _UNKNOWN = ("None", "nan", "<NA>")  # as text, since pandas' NA can be neither true nor false
 
 
-def strengths(values: float | Sequence[float], name: str) -> tuple[float, ...]:
+def grid_values(values: float | Sequence[float], name: str) -> tuple[float, ...]:
     try:
         return tuple(dict.fromkeys(np.asarray(values, dtype=np.float64).ravel().tolist()))
     except (TypeError, ValueError):

@@ -72,7 +72,7 @@ class MultisiteSVC(MultisiteClassifier):
         self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
         """`sites` gives the site of each row. Without it or a column of sites, they are all one site."""
-        if any(values is None or len(values) != 1 for values in self._strengths().values()):
+        if any(values is None or len(values) != 1 for values in self._hyperparameters().values()):
             raise InputError(
                 "MultisiteSVC takes one lam, one gamma and one mu. To search several, use MultisiteSVCCV."
             )
@@ -82,7 +82,7 @@ class MultisiteSVC(MultisiteClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MultisiteSVCCV(MultisiteClassifier):
-    """`MultisiteSVC` with its strengths chosen by cross-validation inside each site, then refitted.
+    """`MultisiteSVC` with its hyperparameters chosen by cross-validation inside each site, then refitted.
 
     The out-of-fold decisions also set `intercept_`, so that `predict` weighs the two classes equally, and
     calibrate `predict_proba`.
@@ -112,9 +112,9 @@ class MultisiteSVCCV(MultisiteClassifier):
 
     Attributes
     ----------
-    lam_, gamma_, mu_ : the chosen strengths
+    lam_, gamma_, mu_ : the chosen hyperparameters
     auc_, auc_interval_ : the within-site AUC corrected for that choice, and its 95% interval
-    best_score_ : the criterion at the chosen cell, which is optimistic
+    best_score_ : the criterion at the chosen grid point, which is optimistic
     cv_results_ : an array for each of lam, gamma, mu (if shared), within_site_auc, accuracy and sparsity
     p_value_, selection_frequency_ : None unless asked for
     results_ : every figure, laid out as in results.json

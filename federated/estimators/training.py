@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from federated.features.transform import Rows, Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
+from federated.results.fields import Results
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.validation.plan import Plan
@@ -29,7 +30,7 @@ _OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave
 
 
 class Trained(NamedTuple):
-    results: dict[str, Any]
+    results: Results
     weights: NDArray[np.float64]  # sites × features
     intercepts: NDArray[np.float64]
     transforms: list[Transform]

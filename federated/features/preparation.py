@@ -2,9 +2,9 @@
 
 from dataclasses import astuple, dataclass, replace
 from numbers import Real
-from typing import Any
 
 from federated.errors import InputError
+from federated.results.fields import FinalModel
 
 MOST_SHRINKAGE = 0.9
 
@@ -38,7 +38,7 @@ class Preparation:
         """Only ready-made features can be in mixed units. Rows that were handed over have no measure."""
         return self.rescale and measure in ("", "features") and not (self.tangent or self.standardize)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> FinalModel:
         """As results give it."""
         steps = [step for step, value in vars(self).items() if value is True]
         return {"features": steps, "shrinkage": float(self.shrinkage)}

@@ -1,7 +1,7 @@
 """What every outcome has. A site calls the methods that take subjects, and the coordinator those of sums."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.protocol.scoring_pb2 import SiteScores
-from federated.validation.intervals import Estimate
+from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
 
 Floats = NDArray[np.float64]
-Figures = dict[str, Any]  # as results hold them
+Figures = Mapping[str, Any]  # as results hold them
 Sums = Sequence[np.ndarray]
 
 
@@ -21,7 +21,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 class Score(NamedTuple):
-    key: str  # in results
+    key: ScoreKey  # in results
     criterion: str  # in settings
     title: str  # in a sentence
 
@@ -61,7 +61,7 @@ class Outcome(ABC):
     def cohort_sums(self, targets: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def cohort_figures(self, sums: np.ndarray) -> Figures: ...
+    def cohort_figures(self, sums: np.ndarray) -> CohortSummary: ...
 
     @abstractmethod
     def check_cohort(self, cohort: Figures) -> None:
@@ -72,7 +72,7 @@ class Outcome(ABC):
         """Of a cohort, or of scored subjects. Figures are released only if none of these is small."""
 
     def sizes_of(self, targets: np.ndarray) -> list[int]:
-        return self.class_sizes({"subjects": len(targets)} | self.cohort_figures(self.cohort_sums(targets)))
+        return self.class_sizes({"subjects": len(targets), **self.cohort_figures(self.cohort_sums(targets))})
 
     @abstractmethod
     def can_score(self, predictions: Predictions) -> bool:
@@ -102,8 +102,8 @@ class Outcome(ABC):
 
     @abstractmethod
     def intervals(
-        self, sums: Floats, values: Figures, uncorrected: Figures, noise: float, folds: int
-    ) -> tuple[dict[str, Estimate], float]:
+        self, sums: Floats, values: Scores, uncorrected: Scores, noise: float, folds: int
+    ) -> tuple[dict[ScoreKey, Estimate], float]:
         """For each of `values` that is defined; and how the headline's error follows the baseline's."""
 
     @abstractmethod
@@ -111,7 +111,7 @@ class Outcome(ABC):
         """The fields of the Tally message, for one model. `training` are the training subjects' targets."""
 
     @abstractmethod
-    def figures(self, tally: Sums, is_held_out: bool) -> Figures: ...
+    def figures(self, tally: Sums, is_held_out: bool) -> Scores: ...
 
     def tally_fault(self, totals: Floats, least: int) -> str | None:
         """Why a real site withholds its own tally although its classes are large enough, if it does."""

@@ -14,8 +14,9 @@ from federated.outcomes import auc
 from federated.outcomes.outcome import Figures, Floats, Outcome, Predictions, Score, Sums, ratio
 from federated.protocol.arrays import unpack
 from federated.protocol.scoring_pb2 import SiteScores
+from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
 from federated.validation import calibration
-from federated.validation.intervals import Estimate, Spread, Terms, accuracy_terms, auc_terms, sums
+from federated.validation.intervals import Spread, Terms, accuracy_terms, auc_terms, sums
 from federated.validation.scores import binomial_p
 
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
@@ -59,8 +60,8 @@ class TwoClasses(Outcome):
         cases = np.count_nonzero(targets > 0)
         return np.array([cases, cases in (0, len(targets))], dtype=np.int64)
 
-    def cohort_figures(self, sums: np.ndarray) -> Figures:
-        return dict(zip(("cases", "one_class_sites"), sums.tolist(), strict=True))
+    def cohort_figures(self, sums: np.ndarray) -> CohortSummary:
+        return {"cases": sums[0].item(), "one_class_sites": sums[1].item()}
 
     def check_cohort(self, cohort: Figures) -> None:
         if not all(self.class_sizes(cohort)):
@@ -100,13 +101,13 @@ class TwoClasses(Outcome):
         return np.array([sums(*pair, own.groups) for pair in pairs])
 
     def intervals(
-        self, sums: Floats, values: Figures, uncorrected: Figures, noise: float, folds: int
-    ) -> tuple[dict[str, Estimate], float]:
+        self, sums: Floats, values: Scores, uncorrected: Scores, noise: float, folds: int
+    ) -> tuple[dict[ScoreKey, Estimate], float]:
         found, correlations = {}, {}
-        for (key, *_), classes, totals in zip(self.scores, (2, 1), sums, strict=True):
-            if values[key] is not None:
+        for (key, _, _), classes, totals in zip(self.scores, (2, 1), sums, strict=True):
+            if (value := values[key]) is not None:
                 spread = Spread.of(totals, classes)
-                found[key] = spread.estimate(values[key], noise, folds, uncorrected[key] - values[key])
+                found[key] = spread.estimate(value, noise, folds, (uncorrected[key] or 0) - value)
                 correlations[key] = spread.correlation
         return found, correlations.get(self.scores[0].key, 0.0)
 
@@ -141,14 +142,14 @@ class TwoClasses(Outcome):
             auc_sum=auc_sum,
         )
 
-    def figures(self, tally: Sums, is_held_out: bool) -> Figures:
+    def figures(self, tally: Sums, is_held_out: bool) -> Scores:
         totals, histogram, curve = tally
         counts = TallyCounts(*totals.tolist())
         subjects, correct = round(counts.subjects), round(counts.true_cases + counts.true_controls)
         fine_enough = np.count_nonzero(histogram.any(axis=0)) >= BINS_PER_SITE * round(counts.sites)
         fine_enough &= histogram.sum() == subjects  # a site may keep its part back
         mixed_curve = auc.roc_from_counts(histogram) if fine_enough else None
-        figures = {
+        figures: Scores = {
             "sites_scored": round(counts.sites),
             "subjects": subjects,
             "cases": round(counts.cases),

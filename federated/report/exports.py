@@ -1,16 +1,28 @@
 """The selected edges, and their counts by network, as files for other programs."""
 
-import csv
-import io
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import numpy as np
 
 from federated.data.tables.cells import csv_text
-from federated.report.regions import Regions
-from federated.report.support import Support
-from federated.report.wording import Results
+from federated.results.fields import ByNetwork, Results, is_restricted
+from federated.results.support import Regions, Support
+from federated.text import csv_bytes
+
+
+def feature_files(results: Results) -> Iterator[tuple[str, bytes]]:
+    if by_network := results["model"].get("by_network"):
+        yield "networks.csv", _network_table(by_network)
+    if is_restricted(results):
+        support = Support.of(results)
+        yield f"{support.noun}s.csv", edge_table(support)
+        if support.regions and support.regions.centres is not None:
+            parts = {"brain": support} | ({"largest": part} if (part := support.pictured()).part_of else {})
+            for name, edges in parts.items():
+                yield f"{name}.node", _brainnet_nodes(edges, support.regions)
+                yield f"{name}.edge", _brainnet_edges(edges, support.regions)
 
 
 def edge_table(support: Support) -> bytes:
@@ -33,25 +45,21 @@ def edge_table(support: Support) -> bytes:
     return _csv(columns)
 
 
-def network_table(by_network: Results) -> bytes:
+def _network_table(by_network: ByNetwork) -> bytes:
     """CSV, with a row for each pair of networks."""
     names = _cells(by_network["names"])
     pairs = np.tril_indices(len(names))
     columns = {"network_a": names[pairs[0]].tolist(), "network_b": names[pairs[1]].tolist()}
     for key in filter(by_network.get, ("edges", "selected", "largest")):
-        columns[key] = np.array(by_network[key], dtype=object)[pairs].tolist()
+        columns[key] = np.array(by_network.get(key), dtype=object)[pairs].tolist()
     return _csv(columns)
 
 
 def _csv(columns: dict[str, list]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows(zip(*columns.values(), strict=True))
-    return text.getvalue().encode(errors="backslashreplace")
+    return csv_bytes([columns, *zip(*columns.values(), strict=True)])
 
 
-def brainnet_nodes(support: Support, regions: Regions) -> bytes:
+def _brainnet_nodes(support: Support, regions: Regions) -> bytes:
     """x, y and z; the network's number, for colour; the selected edges, for size; and a label."""
     assert regions.centres is not None
     rows = zip(regions.centres, regions.groups()[1], support.degrees(), regions.names, strict=True)
@@ -61,7 +69,7 @@ def brainnet_nodes(support: Support, regions: Regions) -> bytes:
     return "".join(lines).encode()
 
 
-def brainnet_edges(support: Support, regions: Regions) -> bytes:
+def _brainnet_edges(support: Support, regions: Regions) -> bytes:
     """A symmetric matrix, with 1 for a selected edge."""
     characters = np.tile(np.frombuffer(b"0\t", dtype=np.uint8), (len(regions), len(regions), 1))
     a, b = support.ends

@@ -6,17 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.analyses import analysis_of
+from federated.analyses.training import meaningful
 from federated.errors import InputError
-from federated.report import exports
-from federated.report.support import Support
-from federated.report.wording import Results, is_gp
+from federated.report.model import report_of
 from federated.results import comparison as comparisons
 from federated.results import folder as results
+from federated.results.fields import Stored, is_restricted
 from federated.results.folder import RESTRICTED
-from federated.results.sharing import each_model, is_restricted, models_of, shareable
+from federated.results.sharing import each_model, models_of, shareable
 from federated.storage.files import WriteError, private_folder, write_file
-from federated.validation.coordinator.figures import meaningful
 
 if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
@@ -40,7 +38,7 @@ _EXPORTS = (
 _log = logging.getLogger("federated.report")
 
 
-def draw_safely(stored: Results, out: Path) -> Path | None:
+def draw_safely(stored: Stored, out: Path) -> Path | None:
     """The pages of results that have just been written. They are safe, so no failure here is the study's."""
     path = out / PAGE
     try:
@@ -91,7 +89,7 @@ def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path
         raise InputError(f"The report cannot be written to {folder}: {error.strerror}. {remedy}") from None
 
 
-def _read(source: Path) -> tuple[Path, Results]:
+def _read(source: Path) -> tuple[Path, Stored]:
     """Of a folder that holds both a fit and a comparison, the later."""
     paths = [source / name for name in (results.FILE, comparisons.FILE)] if source.is_dir() else [source]
     found = [
@@ -101,11 +99,11 @@ def _read(source: Path) -> tuple[Path, Results]:
     return max(found, key=lambda each: max(_model_ids(each[1])))
 
 
-def _model_ids(stored: Results) -> list[str]:
+def _model_ids(stored: Stored) -> list[str]:
     return [each["model"]["id"] for each in models_of(stored)]
 
 
-def _whole(stored: Results, path: Path) -> Results:
+def _whole(stored: Stored, path: Path) -> Stored:
     """The restricted form of the results at `path`, or else those themselves."""
     if stored["format"] == 1:  # which held figures that mean nothing
         return each_model(stored, meaningful)
@@ -117,15 +115,17 @@ def _whole(stored: Results, path: Path) -> Results:
     return stored
 
 
-def _pages(stored: Results) -> Iterator[tuple[Results, bytes, "Gallery"]]:
+def _pages(stored: Stored) -> Iterator[tuple[Stored, bytes, "Gallery"]]:
     """The shareable page and then, if the results are restricted, theirs. Each comes with its content."""
     # These bring matplotlib, which a study should neither wait for nor fail by.
-    from federated.report.page.comparison import comparison_page
-    from federated.report.page.fit import analysis_page, fit_page
     from federated.report.page.gallery import Gallery
+    from federated.report.page.pages import comparison_page, study_page
 
-    draw, shared, gallery = comparison_page if "models" in stored else fit_page, shareable(stored), Gallery()
-    draw = analysis_page if "analysis" in stored else draw
+    draw, shared, gallery = (
+        comparison_page if "models" in stored else study_page,
+        shareable(stored),
+        Gallery(),
+    )
     yield shared, draw(shared, gallery), gallery
     if is_restricted(stored):
         # Where sharing has changed no score, only the figures of the features are new.
@@ -136,33 +136,18 @@ def _pages(stored: Results) -> Iterator[tuple[Results, bytes, "Gallery"]]:
         yield stored, draw(stored, gallery), gallery
 
 
-def _exports(stored: Results, gallery: "Gallery") -> Iterator[tuple[str, bytes]]:
-    from federated.report.page.comparison import featured
+def _exports(stored: Stored, gallery: "Gallery") -> Iterator[tuple[str, bytes]]:
+    from federated.report.page.pages import featured
 
     yield from gallery.files()
-    if "analysis" in stored:
-        analysis = analysis_of(stored)
-        if (result := analysis.result_in(stored)) is not None:
-            yield from analysis.exports(result)
-        return
-    shown = featured(stored) if "models" in stored else stored
-    if by_network := shown["model"].get("by_network"):
-        yield "networks.csv", exports.network_table(by_network)
-    if is_restricted(stored) and not is_gp(shown):
-        support = Support.of(shown)
-        yield f"{support.noun}s.csv", exports.edge_table(support)
-        if support.regions and support.regions.centres is not None:
-            parts = {"brain": support} | ({"largest": part} if (part := support.pictured()).part_of else {})
-            for name, edges in parts.items():
-                yield f"{name}.node", exports.brainnet_nodes(edges, support.regions)
-                yield f"{name}.edge", exports.brainnet_edges(edges, support.regions)
+    yield from report_of(featured(stored) if "models" in stored else stored).exports()
 
 
-def _folder_for(content: Results, out: Path) -> Path:
+def _folder_for(content: Stored, out: Path) -> Path:
     return private_folder(out / RESTRICTED) if is_restricted(content) else out
 
 
-def _save(content: Results, page: bytes, files: dict[str, bytes], out: Path, suffix: str) -> list[Path]:
+def _save(content: Stored, page: bytes, files: dict[str, bytes], out: Path, suffix: str) -> list[Path]:
     out.mkdir(parents=True, exist_ok=True)
     folder = _folder_for(content, out)
     export = folder / f"export{suffix}"

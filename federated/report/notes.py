@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.errors import sites_by
-from federated.report.wording import PARTS, Results, is_gp, min_count, n_selected, total
+from federated.report.wording import total
+from federated.results.fields import PARTS, Results, min_count, site_scores
 
 
 def exclusions(results: Results) -> list[tuple[str, int]]:
@@ -36,22 +38,11 @@ def cohort_notes(results: Results) -> Iterator[str]:
     if cohort["one_class_sites"]:
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"
-        adds_nothing = model.get("fit_intercept") and model["coupling"] not in ("pooled", "shared")
+        adds_nothing = model.get("fit_intercept") and not COUPLINGS[model["coupling"]].has_mean
         yield (
             f"Only one class at {where}. Such a site is left out of within-site AUC and balanced score"
             + (", adds nothing to the model, and always predicts its one class." if adds_nothing else ".")
         )
-
-
-def model_notes(results: Results) -> Iterator[str]:
-    model = results["model"]
-    if not is_gp(results) and not n_selected(model):
-        yield "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
-    for name, end in (results["search"] or {}).get("on_edge", {}).items():
-        beyond = "smaller" if end == "least" else "larger"
-        yield f"The chosen {name} is the {end} in the grid, so a {beyond} one may do better."
-    if results.get("resumed", {}).get("attempts", 1) > 1:
-        yield f"Resumed after an interruption, with {results['resumed']['fits_reused']:,} finished fits."
 
 
 def rounding_note(results: Results) -> str:
@@ -62,21 +53,21 @@ def rounding_note(results: Results) -> str:
 
 
 def score_notes(results: Results) -> Iterator[str]:
-    parts = {part: name for part, name in PARTS.items() if results.get(part)}
+    parts = {part: scores for part in PARTS if (scores := results.get(part))}
     withheld: dict[tuple[str, str], list[str]] = defaultdict(list)  # the parts, by reason and sites
-    for part, name in parts.items():
+    for part in parts:
         reasons = {
-            site["name"]: site[part]["withheld"] for site in results["sites"] if "withheld" in site[part]
+            name: own["withheld"] for name, own in site_scores(results, part).items() if "withheld" in own
         }
         for reason, sites in sites_by(reasons).items():
-            withheld[reason, sites].append(name)
+            withheld[reason, sites].append(PARTS[part])
     for (reason, sites), names in withheld.items():
         yield f"No {' or '.join(names)} figures of their own from {sites}: {reason}."
     rounded = results.get("rounded", ())
     if rounded:
         yield rounding_note(results)
     for part in (part for part in parts if part not in rounded):
-        figures = results[part]
+        figures = parts[part]
         is_exact = part == "held_out" and "cohort" not in rounded
         if is_exact and (unscored := results["cohort"]["held_out"] - figures["subjects"]):
             yield (
@@ -85,4 +76,4 @@ def score_notes(results: Results) -> Iterator[str]:
             )
         if 0 < figures["subjects_in_auc"] < figures["subjects"]:
             share = f"{figures['subjects_in_auc']:,} of {figures['subjects']:,}"
-            yield f"The {parts[part]} within-site AUC rests on {share} subjects."
+            yield f"The {PARTS[part]} within-site AUC rests on {share} subjects."

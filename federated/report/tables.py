@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from federated.report.wording import PARTS, Results, number, share, total
+from federated.report.wording import number, share, total
+from federated.results.fields import PARTS, Part, Results, Scores, scored_parts, site_scores
 
 _TITLES = {
     "cross_validation": "Cross-validation",
@@ -11,56 +12,63 @@ _TITLES = {
 }
 
 
-def _is_optimistic(results: Results, part: str) -> bool:
-    return part == "cross_validation" and results["estimate"]["method"] == "bias_corrected"
+def is_corrected(results: Results) -> bool:
+    """Whether cross-validation both chose the model and scored it."""
+    return results["estimate"] is not None and results["estimate"]["method"] == "bias_corrected"
 
 
-def score_title(results: Results, part: str) -> str:
+def _is_optimistic(results: Results, part: Part) -> bool:
+    return part == "cross_validation" and is_corrected(results)
+
+
+def score_title(results: Results, part: Part) -> str:
     if _is_optimistic(results, part):
         return "Cross-validation of the chosen model (optimistic, since these scores chose it)"
     return _TITLES[part]
 
 
-def short_title(results: Results, part: str) -> str:
+def short_title(results: Results, part: Part) -> str:
     return PARTS[part].capitalize() + " (optimistic)" * _is_optimistic(results, part)
 
 
-def score_table(results: Results, part: str) -> tuple[list[str], list[list[str]], list[str]]:
+def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]], list[str]]:
     """The headings, a row for each site that is not withheld, and one for all sites."""
-    overall = results[part]
-    scores = {
-        "AUC": "within_site_auc",
-        "Accuracy": "accuracy",
-        "Majority": "majority",
-        "Balanced": "balanced_score",
-    }
-    if overall.get("stability") is not None:
-        scores["Stability"] = "stability"
+    overall = scored_parts(results)[part]
+    has_stability = overall.get("stability") is not None
 
-    def cells(figures: Results) -> list[str]:
-        rounded = ("accuracy", "majority", "balanced_score") if figures is overall else ()
-        figures = figures | {"majority": figures["baseline"]["accuracy"]}
+    def row(name: str, scores: Scores, rounded_as: str) -> list[str]:
+        shares = scores["accuracy"], scores["baseline"]["accuracy"], scores["balanced_score"]
         return [
-            share(results, figures[key], part, "~") if key in rounded else number(figures[key])
-            for key in scores.values()
+            name,
+            *(total(results, count, rounded_as, "~") for count in (scores["subjects"], scores["cases"])),
+            number(scores["within_site_auc"]),
+            *(share(results, value, rounded_as, "~") for value in shares),
+            *([number(scores["stability"])] if has_stability else ()),
         ]
 
-    rows = [
-        [site["name"], f"{own['subjects']:,}", f"{own['cases']:,}", *cells(own)]
-        for site in results["sites"]
-        if "withheld" not in (own := site[part]) and len(results["sites"]) > 1
+    sites = site_scores(results, part) if len(results["sites"]) > 1 else {}
+    rows = [row(name, own, "") for name, own in sites.items() if "withheld" not in own]
+    headings = [
+        "Site",
+        "n",
+        "Cases",
+        "AUC",
+        "Accuracy",
+        "Majority",
+        "Balanced",
+        *["Stability"] * has_stability,
     ]
-    counts = (total(results, overall[key], part, "~") for key in ("subjects", "cases"))
-    return ["Site", "n", "Cases", *scores], rows, ["All sites", *counts, *cells(overall)]
+    return headings, rows, row("All sites", overall, part)
 
 
-def calls_line(results: Results, part: str) -> str:
-    found, cleared = (share(results, results[part][key], part) for key in ("sensitivity", "specificity"))
+def calls_line(results: Results, part: Part) -> str:
+    scores = scored_parts(results)[part]
+    found, cleared = (share(results, value, part) for value in (scores["sensitivity"], scores["specificity"]))
     return f"Sensitivity is {found} and specificity {cleared}."
 
 
-def lines_beneath(results: Results, part: str) -> Iterator[str]:
-    figures = results[part]
+def lines_beneath(results: Results, part: Part) -> Iterator[str]:
+    figures = scored_parts(results)[part]
     if figures["sensitivity"] is not None or figures["specificity"] is not None:
         yield calls_line(results, part)
     if figures["auc"] is not None and len(results["sites"]) > 1:
@@ -73,8 +81,8 @@ def lines_beneath(results: Results, part: str) -> Iterator[str]:
         yield f"With sites mixed the AUC is about {figures['auc']:.2f}{alone}."
 
 
-def density_lines(figures: Results) -> list[str]:
-    """Of a Gaussian process."""
+def density_lines(figures: Scores) -> list[str]:
+    """Of a model whose probabilities are scored."""
     if (density := figures.get("log_predictive_density")) is None:
         return []
     baseline = figures["baseline"]["log_predictive_density"]

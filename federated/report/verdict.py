@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from federated.report.model import model_report
 from federated.report.tables import calls_line
-from federated.report.wording import Results, listed, number, scored_parts, share, with_interval
-from federated.study.convergence import convergence_problems
+from federated.report.wording import listed, number, share, with_interval
+from federated.results.fields import Estimate, Part, PermutationTest, Results, Scores, scored_parts
 from federated.validation.intervals import difference
 
 CHANCE = 0.5  # the within-site AUC of knowing only the site
@@ -31,14 +32,18 @@ _WHERE = {
 
 @dataclass(frozen=True)
 class Assessment:
-    """One way of scoring the model. Each estimate has a `value`, a `low` and a `high`."""
+    """One way of scoring the model."""
 
-    part: str
-    auc: Results
-    accuracy: Results
-    majority: float | None
-    covariates: Results | None  # their own AUC
-    lead: Results | None  # over that
+    part: Part
+    scores: Scores
+    auc: Estimate
+    accuracy: Estimate
+    covariates: Estimate | None  # their own AUC
+    lead: Estimate | None  # over that
+
+    @property
+    def majority(self) -> float | None:
+        return self.scores["baseline"]["accuracy"]
 
     @property
     def where(self) -> str:
@@ -50,11 +55,11 @@ class Assessment:
 
     @property
     def beats_covariates(self) -> bool | None:
-        return None if self.lead is None else self.beats_chance and self.lead["low"] > 0
+        return None if self.lead is None else self.beats_chance and (self.lead["low"] or 0) > 0
 
     @property
     def trails_covariates(self) -> bool:
-        return self.lead is not None and self.lead["high"] <= 0
+        return self.lead is not None and (self.lead["high"] or 0) <= 0
 
 
 class Finding(NamedTuple):
@@ -64,24 +69,28 @@ class Finding(NamedTuple):
 
 
 def assessments(results: Results) -> list[Assessment]:
-    found = []
-    for part in scored_parts(results):
-        is_folds = part == "cross_validation"
-        estimate = results["estimate"] if is_folds else results[part]["intervals"]
-        alone = (results.get("confounds") or {}).get("estimate" if is_folds else part)
-        auc, majority = estimate["within_site_auc"], results[part]["baseline"]["accuracy"]
-        alone, lead = alone and alone["within_site_auc"], estimate.get("lead")
+    found, confounds = [], results.get("confounds")
+    for part, scores in scored_parts(results).items():
+        estimate = scores.get("intervals") or results["estimate"] or {}
+        baselines = (
+            {"cross_validation": confounds["estimate"], "held_out": confounds["held_out"]}
+            if confounds
+            else {}
+        )
+        auc, lead = estimate["within_site_auc"], estimate.get("lead")
+        alone = baseline["within_site_auc"] if (baseline := baselines.get(part)) else None
         if not lead and alone and None not in (auc["low"], alone["low"]):
             lead = difference(auc, alone, correlation=0)  # format 1 did not pair them
-        found.append(Assessment(part, auc, estimate["accuracy"], majority, alone, lead))
+        found.append(Assessment(part, scores, auc, estimate["accuracy"], alone, lead))
     return found
 
 
 def estimate_method(results: Results) -> str:
+    assert results["estimate"] and results["search"]
     return _METHODS[results["estimate"]["method"]].format(cells=len(results["search"].get("cells", ())))
 
 
-def permutation_line(test: Results) -> str:
+def permutation_line(test: PermutationTest) -> str:
     least = ", the least that so many can give" * _is_least(test)
     return f"Against {test['permutations']:,} shuffles within sites, p = {test['p']:.3g}{least}."
 
@@ -96,7 +105,7 @@ def against_covariates(scored: Assessment) -> str:
     verdict = "the model does better" if scored.beats_covariates else "the model is not clearly better"
     if scored.trails_covariates:
         verdict = "the model does no better"
-    alone, lead = (with_interval(entry or {}) for entry in (scored.covariates, scored.lead))
+    alone, lead = (with_interval(entry) for entry in (scored.covariates, scored.lead) if entry)
     return f"covariates alone give an AUC of {alone}, so the model's lead is {lead}: {verdict}."
 
 
@@ -113,10 +122,10 @@ def site_finding(results: Results) -> Finding:
             outcomes.append(is_significant)
     for scored in scores[:1]:
         reasons.append(_against_majority(results, scored, len(scores) > 1))
-        if results["model"].get("thresholds") and results[scored.part]["sensitivity"] is not None:
+        if results["model"].get("thresholds") and scored.scores["sensitivity"] is not None:
             aim = "The threshold weighs the two classes equally, and does not aim at accuracy."
             reasons.append(f"{aim} {calls_line(results, scored.part)}")
-    is_refuted = all(s.auc["high"] <= CHANCE for s in scores if s.beats_chance is not None)
+    is_refuted = all((s.auc["high"] or 0) <= CHANCE for s in scores if s.beats_chance is not None)
     question = "Is it better than guessing from the site?"
     return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
 
@@ -138,9 +147,9 @@ def covariate_finding(results: Results) -> Finding:
 
 def cautions(results: Results) -> list[str]:
     """What must stand beside the verdict."""
-    found = convergence_problems(results)
+    found = list(model_report(results).problems())
     for scored in () if results["model"].get("thresholds") else assessments(results)[:1]:
-        balanced, auc = (results[scored.part][name] for name in ("balanced_score", "within_site_auc"))
+        balanced, auc = scored.scores["balanced_score"], scored.scores["within_site_auc"] or CHANCE
         if scored.beats_chance and balanced is not None and balanced - CHANCE < _LOPSIDED * (auc - CHANCE):
             found.append(
                 "The model ranks subjects better than it calls them: within a site it gives most the same "
@@ -153,12 +162,9 @@ def cautions(results: Results) -> list[str]:
 def _against_majority(results: Results, scored: Assessment, says_where: bool) -> str:
     """A model can rank subjects well and still call them no better."""
     subject, relation = f"{scored.where}, accuracy" if says_where else "Accuracy", "not clearly above"
-    if scored.accuracy["low"] is not None and scored.majority is not None:
-        is_above, is_below = (
-            scored.accuracy["low"] > scored.majority,
-            scored.accuracy["high"] < scored.majority,
-        )
-        relation = "above" if is_above else "below" if is_below else relation
+    low, high, majority = scored.accuracy["low"], scored.accuracy["high"], scored.majority
+    if low is not None and high is not None and majority is not None:
+        relation = "above" if low > majority else "below" if high < majority else relation
     accuracy = share(results, scored.accuracy["value"], scored.part)
     return (
         f"{subject} is {accuracy}, {relation} the {share(results, scored.majority, scored.part, '~')} of "
@@ -173,5 +179,5 @@ def _answer(outcomes: Iterable[bool | None], is_refuted: bool) -> str:
     return UNTESTED if not known else NO if is_refuted else UNCLEAR
 
 
-def _is_least(test: Results) -> bool:
+def _is_least(test: PermutationTest) -> bool:
     return test["p"] == 1 / (1 + test["permutations"])

@@ -13,7 +13,8 @@ from typing import Any
 
 from federated.atlas import Atlas
 from federated.errors import InputError
-from federated.results.sharing import is_restricted, shareable, without_small_counts
+from federated.results.fields import Stored, is_restricted
+from federated.results.sharing import shareable, without_small_counts
 from federated.storage.files import WriteError, private_folder, write_file
 from federated.storage.formats import Damaged, open_record
 
@@ -46,11 +47,9 @@ def prepare(out: Path) -> None:
         raise InputError(f"Results cannot be written to {out}: {error.strerror}. {remedy}") from None
 
 
-def write(results: dict[str, Any], out: Path, file_name: str = FILE) -> dict[str, Any]:
+def write(results: Stored, out: Path, file_name: str = FILE) -> Stored:
     """Return the restricted results. Earlier ones are kept under another name, with their weights."""
-    whole: dict[str, Any] = _finite(
-        {"format": FORMAT, "restricted": True, **results, "libraries": _libraries()}
-    )
+    whole: Stored = _finite({"format": FORMAT, "restricted": True, **results, "libraries": _libraries()})
     if (
         whole["engine"] == "grpc"
     ):  # what a consortium's sites withhold is kept from its coordinator's files too
@@ -63,7 +62,7 @@ def write(results: dict[str, Any], out: Path, file_name: str = FILE) -> dict[str
     return whole
 
 
-def write_both(whole: dict[str, Any], out: Path, file_name: str) -> None:
+def write_both(whole: Stored, out: Path, file_name: str) -> None:
     """The shareable file comes last, since it is what makes a fit the latest."""
     write_file(private_folder(out / RESTRICTED) / file_name, as_json(whole))
     write_file(out / file_name, as_json(shareable(whole)), shareable=True)
@@ -90,14 +89,14 @@ def _kept_as(model_id: str) -> str:
     return f"results-{model_id}.json"
 
 
-def as_json(content: dict[str, Any]) -> bytes:
+def as_json(content: Stored) -> bytes:
     """Indented, but with each list of numbers on one line."""
     text = json.dumps(content, indent=2, allow_nan=False)
     text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
     return f"{text}\n".encode()
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> Stored:
     """`path` is a results file or its folder."""
     path = path / FILE if path.is_dir() else path
     remedy = "Give the folder that `federated fit` wrote, or one model's .json file from `federated compare`."
@@ -109,7 +108,7 @@ def read(path: Path) -> dict[str, Any]:
         return results
 
 
-def read_restricted(results: dict[str, Any], path: Path) -> dict[str, Any] | None:
+def read_restricted(results: Stored, path: Path) -> Stored | None:
     """The whole of the `results` that are stored at `path`, if this user has it."""
     if is_restricted(results):
         return results
@@ -121,7 +120,7 @@ def read_restricted(results: dict[str, Any], path: Path) -> dict[str, Any] | Non
     return None
 
 
-def output_folder(path: Path, results: dict[str, Any]) -> Path:
+def output_folder(path: Path, results: Stored) -> Path:
     """The study's own folder, from a file in it or in its restricted folder."""
     folder = path if path.is_dir() else path.parent
     is_inside = results.get("restricted") and folder.resolve().name == RESTRICTED

@@ -6,10 +6,10 @@ docs/privacy.md says what it leaves out, and benchmarks/membership.py measures w
 from collections.abc import Callable, Collection
 from typing import Any
 
+from federated.analyses import analysis_of
 from federated.outcomes import outcome_of
 from federated.protocol.counts import CohortCounts
-from federated.report.support import Support
-from federated.report.wording import PARTS, Results, is_gp, min_count
+from federated.results.fields import PARTS, Results, Stored, is_restricted, min_count
 
 BY_POLICY = "the site's policy"
 _COUNTS = (*CohortCounts._fields, "cases")
@@ -19,12 +19,7 @@ _SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_si
 _STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
-def is_restricted(results: Results) -> bool:
-    """Format 1 did not say, and held everything. So do an estimator's results."""
-    return bool(results.get("restricted", True))
-
-
-def models_of(results: Results) -> list[Results]:
+def models_of(results: Stored) -> list[Results]:
     """A fit's own results, or those of each model that a comparison ran."""
     return (
         [entry["results"] for entry in results["models"] if entry["results"]]
@@ -33,7 +28,7 @@ def models_of(results: Results) -> list[Results]:
     )
 
 
-def each_model(results: Results, change: Callable[[Results], Results]) -> Results:
+def each_model(results: Stored, change: Callable[[Stored], Results]) -> Stored:
     if "models" not in results:
         return change(results)
     return results | {
@@ -41,63 +36,30 @@ def each_model(results: Results, change: Callable[[Results], Results]) -> Result
     }
 
 
-def shareable(results: Results) -> Results:
+def shareable(results: Stored) -> Stored:
     """Of a fit or of a comparison. It holds nothing about one feature, and no small count of a class."""
     if not is_restricted(results):
         return results
-    if "analysis" in results:  # which has said what it can share
-        whole = {key: value for key, value in results.items() if key != "unused_sites"}
-        return whole | {"result": results["shareable_result"], "shareable_result": None, "restricted": False}
-    if "models" in results:
-        shared = each_model(results, shareable)
-    else:
-        shared = _without_features(without_small_counts(results))
-        shared.pop("settings_digest", None)  # of the counts too, which could be tried one by one
-        if "cohort" in shared["rounded"]:
-            shared |= _without_shares_of_cases(shared)
-    if any(model["rounded"] for model in models_of(shared)):
+    shared = (
+        each_model(results, shareable)
+        if "models" in results
+        else analysis_of(results).shareable_fields(results)
+    )
+    shared.pop("settings_digest", None)  # of the counts too, which could be tried one by one
+    if any(model.get("rounded") for model in models_of(shared)):
         shared.pop("sent", None)  # which shows the sites that withheld of their own accord, and why
-    if not results["privacy"].get("site_figures", True):
+    if "unused_sites" in shared and not results["privacy"].get("site_figures", True):
         shared["unused_sites"] = dict.fromkeys(results["unused_sites"])
     return shared | {"restricted": False}
 
 
-def _without_features(results: Results) -> Results:
-    """Even which features are selected shows who trained, to someone with other scans to compare."""
-    if is_gp(results):
-        return dict(results)
-    support, refitted = Support.of(results), results.get("selection_frequency")
-    model = results["model"] | dict.fromkeys(("selected", "fold_counts", "largest", "signs"))
-    return results | {
-        "model": model | {"n_selected": len(support), "by_network": support.by_network()},
-        "selection_frequency": refitted and refitted | {"counts": None},
-    }
-
-
-def _without_shares_of_cases(results: Results) -> Results:
-    """The fields that would show how a withheld site's subjects are divided, such as all in one class."""
-    cohort, model, search = results["cohort"], results["model"], results["search"]
-    if last := model.get("objective"):  # which is a sum of the sites' shares, if little is selected
-        trace = [[at, value and float(f"{value / last:.7g}")] for at, value in model.get("trace", ())]
-        model = model | {"objective": None, "trace": trace}
-    if model.get("fit_intercept") and model["coupling"] in ("multitask", "separate"):
-        # A site with one class has no weights, so sparsity is taken over the others.
-        share = 1 - cohort["one_class_sites"] / cohort["sites"] or 1
-
-        def rescaled(fit: Results) -> Results:
-            return fit | {"sparsity": min(1.0, float(f"{fit['sparsity'] / share:.3g}"))}
-
-        model, search = rescaled(model), search and search | {"cells": list(map(rescaled, search["cells"]))}
-    return {"cohort": cohort | {"one_class_sites": None}, "model": model, "search": search}
-
-
-def without_small_counts(results: Results) -> Results:
+def without_small_counts(results: Stored) -> Stored:
     """No withheld site's figures follow from these, nor from their difference with another study's.
 
     More sites are withheld, until all of them together are safe to tell; and totals that include any of
     them are rounded, with every score from which a total could be worked out again.
     """
-    if "rounded" in results or "analysis" in results:
+    if "rounded" in results or "cohort" not in results:
         return results
     least, sites = min_count(results), results["sites"]
     withheld = {"cohort": _to_withhold(results, "cohort", least, ())}
@@ -122,7 +84,7 @@ def without_small_counts(results: Results) -> Results:
     return found
 
 
-def _to_withhold(results: Results, part: str, least: int, already: Collection[str]) -> set[str]:
+def _to_withhold(results: Stored, part: str, least: int, already: Collection[str]) -> set[str]:
     """The names of the sites whose figures are left out. Empty if the total holds none of theirs."""
 
     sizes = outcome_of(results).class_sizes
@@ -147,14 +109,14 @@ def _to_withhold(results: Results, part: str, least: int, already: Collection[st
 class _Rounding:
     """A share of n subjects, in steps of at least 1/n, can take any value whatever n is."""
 
-    def __init__(self, totals: Results, least: int) -> None:
+    def __init__(self, totals: Stored, least: int) -> None:
         self._least = least
         subjects, cases = self._count(totals["subjects"]), self._count(totals["cases"])
         # From the rounded counts, so that the steps tell no more than they do.
         self._subjects = max(subjects - least, 1)
         self._smaller_class = min(cases - least, subjects - cases - 2 * least)
 
-    def of(self, results: Results, part: str) -> Results:
+    def of(self, results: Stored, part: str) -> Stored:
         """The fields that are figures of the subjects of `part`."""
         if part == "cohort":
             counts = {key: self._count(n) for key, n in results[part].items() if key in _COUNTS}
@@ -175,7 +137,7 @@ class _Rounding:
     def _count(self, count: int) -> int:
         return (count + self._least) // (2 * self._least) * 2 * self._least
 
-    def _cell(self, cell: Results) -> Results:
+    def _cell(self, cell: Stored) -> Stored:
         """Among many AUCs their common denominator would show, as it does not in one."""
         return cell | {
             key: _in_steps(cell[key], 1 / self._subjects) for key in ("within_site_auc", "accuracy")

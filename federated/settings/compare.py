@@ -5,26 +5,36 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from federated.analyses.gp.settings import GpSettings
+from federated.analyses.linear.objective.couplings import COUPLINGS, IN_TABLE_ORDER
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
 from federated.settings.section import OneOrMore, Section
 from federated.text import did_you_mean
 
-GP = "gp"
-PAPER_COUPLINGS = ("pooled", "separate", "multitask")  # in the order of its Table 1
-_COUPLINGS = (*PAPER_COUPLINGS, "shared")
-# Each name's coupling and penalty.
-LINEAR = {f"{coupling}-{penalty}": (coupling, penalty) for coupling in _COUPLINGS for penalty in PENALTIES}
-NAMES = (*LINEAR, GP)
+# Each name's coupling and penalty, in the order of the paper's Table 1.
+LINEAR = {
+    f"{coupling.name}-{penalty}": (coupling.name, penalty)
+    for coupling in IN_TABLE_ORDER
+    for penalty in PENALTIES
+}
+# The other classifiers. Each is one model, and has a table of its own name in a study file.
+OWN_TABLES = {"gp": GpSettings}
+LABELS = {
+    name: f"{PENALTIES[penalty].label} ({COUPLINGS[coupling].label})"
+    for name, (coupling, penalty) in LINEAR.items()
+}
+LABELS |= {name: table.label for name, table in OWN_TABLES.items()}
+NAMES = tuple(LABELS)
 
 
 def checked_choice(choice: str) -> str:
-    known = (*NAMES, *_COUPLINGS, *PENALTIES)
+    known = (*NAMES, *COUPLINGS, *PENALTIES)
     if (word := choice.strip().lower()) not in known:
         raise InputError(
             f"{choice[:70]!r} is not a model.{did_you_mean(word[:70], known)} Give a coupling "
-            f"({', '.join(_COUPLINGS)}), a penalty ({', '.join(PENALTIES)}), both as in multitask-graphnet, "
-            f"or {GP}."
+            f"({', '.join(COUPLINGS)}), a penalty ({', '.join(PENALTIES)}), both as in multitask-graphnet, "
+            f"or {' or '.join(OWN_TABLES)}."
         )
     return word
 

@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from federated.analyses import package_of
+from federated.analyses.gp.settings import GpSettings
 from federated.analyses.linear import recommended
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
-from federated.settings.compare import GP, LINEAR, PAPER_COUPLINGS, CompareSettings, chosen_names
+from federated.settings.compare import LINEAR, OWN_TABLES, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings
 from federated.settings.features import FeatureSettings
 from federated.settings.files import WholeFile
-from federated.settings.gp import SHARED_SETTINGS, GpSettings, check_classifier
 from federated.settings.section import Number, OneOrMore, Section, Whole
 
 _PLACES = ("data", "consortium", "cluster")
@@ -25,16 +26,16 @@ _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLAC
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
 
 Kind = TypeVar("Kind")
-Strengths = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
+GridValues = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
 
 class ModelSettings(Section):
     classifier: Literal["linear", "gp"] = "linear"
     penalty: str = "elastic_net"
     coupling: str = "multitask"
-    lam: Strengths | None = None
-    gamma: Strengths | None = None
-    mu: Strengths | None = None
+    lam: GridValues | None = None
+    gamma: GridValues | None = None
+    mu: GridValues | None = None
     loss: str = "hinge"
     class_weight: str | None = None
     fit_intercept: bool = True
@@ -45,7 +46,7 @@ class ModelSettings(Section):
     @property
     def name(self) -> str:
         """As a comparison calls this model."""
-        return GP if self.classifier == "gp" else f"{self.coupling}-{self.penalty}"
+        return self.classifier if self.classifier in OWN_TABLES else f"{self.coupling}-{self.penalty}"
 
 
 class ValidationSettings(Section):
@@ -119,37 +120,56 @@ class StudySettings(WholeFile):
         if self.compare is not None:
             return terms | {"compare": {"models": self.compared()}}
         del terms["compare"]
-        for table, used in SHARED_SETTINGS.items() if self.model.classifier == "gp" else ():
+        for table, used in self._uses.items():
             terms[table] = {name: value for name, value in terms[table].items() if name in used}
         return terms
 
     def compared(self, choices: Iterable[str] | None = None) -> list[str]:
         """The names of the models that `federated compare` runs. `choices` overrides those of [compare]."""
         shared = f"shared-{self.model.penalty if self.model.coupling == 'shared' else 'elastic_net'}"
-        usual = [name for name, (coupling, _) in LINEAR.items() if coupling in PAPER_COUPLINGS]
+        usual = [name for name, (coupling, _) in LINEAR.items() if COUPLINGS[coupling].in_paper]
         if choices is None and self.compare:
             choices = self.compare.models
-        return chosen_names(choices, [*usual, shared, GP])
+        return chosen_names(choices, [*usual, shared, *OWN_TABLES])
 
     def for_model(self, name: str) -> Self:
         """The study that fits one of the compared models, with only the settings that it can use."""
         changes: dict[str, Any] = {"compare": None}
-        if name == GP:
-            folds = ValidationSettings(folds=self.validation.folds)
-            return self.model_copy(
-                update=changes | {"model": ModelSettings(classifier="gp"), "validation": folds}
-            )
+        if own := OWN_TABLES.get(name):
+            validation = ValidationSettings(**self.validation.model_dump(include=own.uses["validation"]))
+            alone = ModelSettings.model_validate({"classifier": name})
+            return self.model_copy(update=changes | {"model": alone, "validation": validation})
         coupling, penalty = LINEAR[name]
         model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
-        if coupling != "shared":
+        if COUPLINGS[coupling].in_paper:
             model |= _AS_IN_THE_PAPER
         elif self.model.coupling != "shared":
             model |= recommended.LOSS | {"solver": "auto"}
-        if (coupling == "shared") != (self.model.coupling == "shared"):  # whose strengths have another scale
+        if (coupling == "shared") != (self.model.coupling == "shared"):  # whose grid has another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))
-        if coupling not in ("pooled", "shared"):
+        if not COUPLINGS[coupling].has_mean:
             changes["validation"] = self.validation.model_copy(update={"leave_site_out": False})
-        return self.model_copy(update=changes | {"model": self.model.model_copy(update=model), "gp": None})
+        return self.model_copy(
+            update=changes | {"model": self.model.model_copy(update=model)} | dict.fromkeys(OWN_TABLES)
+        )
+
+    @property
+    def _uses(self) -> dict[str, set[str]]:
+        """The only settings of [model] and [validation] that the classifier takes. Empty if it takes all."""
+        return own.uses if (own := OWN_TABLES.get(self.model.classifier)) else {}
+
+    def _check_classifier(self) -> None:
+        """A setting of another classifier would be ignored without a word."""
+        chosen = self.model.classifier
+        for name in OWN_TABLES:
+            if name != chosen and getattr(self, name) is not None:
+                raise ValueError(
+                    f'[{name}] has no effect. Add classifier = "{name}" under [model], or add [compare], or '
+                    f"remove [{name}]."
+                )
+        for name, used in self._uses.items():
+            if unused := sorted(set(getattr(self, name).model_dump(exclude_defaults=True)) - used):
+                raise ValueError(f'with classifier = "{chosen}", remove {", ".join(unused)} from [{name}].')
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -157,9 +177,8 @@ class StudySettings(WholeFile):
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
         if self.analysis and (unused := [name for name in _OF_MODELS if name in self.model_fields_set]):
             raise ValueError(f"[{unused[0]}] has no effect beside [analysis]. Remove one of them.")
-        tables = {"model": self.model, "validation": self.validation}
-        if self.compare is None:  # a comparison has use for the settings of both classifiers
-            check_classifier(self.model.classifier, tables, self.gp is not None)
+        if self.compare is None:  # a comparison has use for the settings of every classifier
+            self._check_classifier()
         places = [f"[{name}]" for name in _PLACES if getattr(self, name) is not None]
         if not places:
             raise ValueError("say where the subjects are, by adding [data], [consortium] or [cluster].")

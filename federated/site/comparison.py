@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from federated.analyses.linear.site.weights import SiteModel, check_model_id
+from federated.analyses.saved import check_model_id
 from federated.errors import InputError
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.site.setup import SiteSetup
@@ -37,10 +37,9 @@ class FinishedModels:
         return []
 
     def _note(self, folder: Path, model_id: str) -> bytes | None:
-        from federated.analyses.gp.saved import SavedGp  # which every other study's sites can start without
-
-        for path in (folder / kind.file_name(model_id) for kind in (SiteModel, SavedGp)):
-            if path.is_file():
+        for path in folder.glob(f"*-{model_id}.npz"):
+            prefix, _, rest = path.stem.partition("-")
+            if rest == model_id and prefix != "mean":  # which is only a part of the site's own model
                 with path.open("rb") as file:
                     parts = [*self._basis, hashlib.file_digest(file, "sha256").hexdigest()]
                 digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from federated.analyses.gp.saved import SavedGp
+from federated.analyses import analysis_of, find_analysis
+from federated.analyses.analysis import Analysis
 from federated.analyses.linear.adaptation import PULL
 from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.site.weights import NO_MEAN_MODEL, SiteModel
@@ -34,7 +35,6 @@ from federated.text import column_key
 
 _SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
 _log = logging.getLogger("federated")
-_KINDS: dict[str | None, type[SavedModel]] = {None: SiteModel, "gp": SavedGp}
 
 
 class Prediction(NamedTuple):
@@ -144,7 +144,14 @@ def _predict(saved: SavedModel, cohort: Cohort, site: str) -> Iterator[Predictio
 
 
 def load_models(model: str | Path) -> list[SavedModel]:
-    return [_named(_KINDS[classifier_in(path)].load(path), path) for path in _model_files(model)]
+    paths = _model_files(model)
+    return [_named(_reader(find_analysis(classifier_in(path)), path).load(path), path) for path in paths]
+
+
+def _reader(analysis: type[Analysis], path: Path) -> type[SavedModel]:
+    if analysis.saved is None:
+        raise InputError(f"{path} is of an analysis that saves no model. Give the results of a classifier.")
+    return analysis.saved
 
 
 def _named(saved: SavedModel, path: Path) -> SavedModel:
@@ -164,7 +171,7 @@ def _model_files(model: str | Path) -> list[Path]:
         return [path]
     found = results.read(path)
     out = results.output_folder(path, found)
-    file_name = _KINDS[found["model"].get("classifier")].file_name(found["model"]["id"])
+    file_name = _reader(analysis_of(found), path).file_name(found["model"]["id"])
     if found.get("seed") is None:
         raise InputError(
             f"{path} is from real sites, whose models stay with them. Run this at a site, and give the "

@@ -13,10 +13,10 @@ from federated.coordinator.journal import Journal
 from federated.errors import SiteError, SitesRestarted
 from federated.progress import Progress, no_progress
 from federated.report.folder import draw_safely
+from federated.report.model import warn_if_unconverged
 from federated.results import folder as results
 from federated.settings.study import StudySettings
 from federated.site.setup import classes_of
-from federated.study.convergence import warn_if_unconverged
 from federated.study.deployment import deploy
 from federated.study.planning import Planned, read_study
 

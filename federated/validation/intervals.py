@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.results.fields import Estimate
+
 _NORMAL = NormalDist()
 _Z = _NORMAL.inv_cdf(0.975)
 _SCORES = np.linspace(0, 1, 20_001)
@@ -18,8 +20,6 @@ _OVERLAP, _OVERLAP_OF_FEW = 0.8, 45  # subjects who are scored also train the fi
 _OPTIMISM = 1.5  # for the same reason, the bootstrap corrects too little
 _LEARNING = 1.25  # the final model averages the noise over more subjects than a fold's fit did
 _MOST_LEARNT = 0.2  # of the interval's width: with many features, fits seem all noise yet gain little
-
-Estimate = dict[str, float]  # its `value`, and the `low` and `high` ends of its interval
 
 
 class Terms(NamedTuple):
@@ -124,10 +124,13 @@ def noise_share(left_out: float, trained: float) -> float:
 
 def difference(first: Estimate, second: Estimate, correlation: float) -> Estimate:
     """By the method of variance estimates recovery, which keeps the two intervals' asymmetry."""
+    (value, low, high), (other, other_low, other_high) = (
+        np.array([each["value"], each["low"], each["high"]], dtype=float).tolist() for each in (first, second)
+    )
 
-    def reach(own_end: str, other_end: str) -> float:
-        one, other = abs(first[own_end] - first["value"]), abs(second[other_end] - second["value"])
-        return round(math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0)), _DIGITS)
+    def reach(one: float, two: float) -> float:
+        return round(math.sqrt(max(one**2 + two**2 - 2 * correlation * abs(one * two), 0)), _DIGITS)
 
-    lead = first["value"] - second["value"]
-    return {"value": lead, "low": lead - reach("low", "high"), "high": lead + reach("high", "low")}
+    lead = value - other
+    below, above = reach(value - low, other_high - other), reach(high - value, other - other_low)
+    return {"value": lead, "low": lead - below, "high": lead + above}

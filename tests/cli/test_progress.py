@@ -1,19 +1,20 @@
-import re
-
-from federated.cli import progress
+from federated.cli.progress import show_progress
 
 
-def test_a_log_gets_the_time_left_at_each_stage_and_once_a_minute(monkeypatch, capsys):
-    """Starting takes ten minutes, and then each of 1,000 steps takes three seconds."""
-    clock = [0.0]
-    monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
-    with progress.show_time_left() as update:
-        update("Reading", 0, 1)
-        update("Reading", 1, 1)
-        for done in range(1001):
-            update("First" if done < 410 else "Second", done, 1000)
-            clock[0] += 3 if done else 600
-    lines = capsys.readouterr().err.splitlines()
-    assert lines[:2] == ["Reading", "First"] and "Second: 41%, about 30 min left" in lines
-    told = [re.search(r"(\d+)%, about (\d+) min", line) for line in lines[4:]]
-    assert 47 <= len(told) <= 52 and all(abs(int(t[2]) - (100 - int(t[1])) / 2) <= 1 for t in told[:-1])
+def test_a_log_gets_each_stage_and_each_tenth_of_a_long_one(capsys):
+    with show_progress() as update:
+        for stage, total in (("Reading", 3), ("Fitting", 1000)):
+            for done in range(total + 1):
+                update(stage, done, total)
+    tenths = [f"  {done:,} of 1,000" for done in range(100, 1001, 100)]
+    assert capsys.readouterr().err.splitlines() == ["Reading", "Fitting", *tenths]
+
+
+def test_a_terminal_gets_one_bar_for_the_stage_in_hand(monkeypatch, capsys):
+    for name, value in (("FORCE_COLOR", "1"), ("TTY_COMPATIBLE", "1"), ("TERM", "xterm")):
+        monkeypatch.setenv(name, value)
+    with show_progress() as update:
+        for step in (("Reading", 0, 1), ("Reading", 1, 1), ("Fitting", 0, 9), ("Fitting", 4, 9)):
+            update(*step)
+    last = capsys.readouterr().err.rpartition("Fitting")[2]
+    assert "4/9" in last and "Reading" not in last

@@ -24,7 +24,7 @@ MODELS = ["pooled-elastic_net", "separate-graphnet", "multitask-elastic_net", "g
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr("federated.study.comparison.running.draw_safely", lambda *_: None)
+    monkeypatch.setattr("federated.study.comparison.draw_safely", lambda *_: None)
 
 
 def propose(deployment, models=MODELS):

@@ -4,9 +4,9 @@ import tomllib
 import pytest
 from pydantic import BaseModel
 
+from federated.analyses.gp.settings import GpSettings
 from federated.settings.cluster import ClusterSettings
 from federated.settings.data import DataSettings
-from federated.settings.gp import GpSettings
 from federated.settings.study import StudySettings
 from tests.docs.pages import ROOT
 from tests.docs.settings import validate

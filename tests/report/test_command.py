@@ -14,7 +14,7 @@ from federated import write_report
 from federated.atlas import load_atlas
 from federated.cli import main
 from federated.report.exports import edge_table
-from federated.report.support import Support
+from federated.results.support import Support
 from tests.report.names import NETWORKS, REGIONS
 from tests.report.pages import Page
 

@@ -10,7 +10,7 @@ from federated import InputError, MultisiteSVCCV
 from federated.report import figures
 from federated.report.figures.outline import outline
 from federated.report.figures.style import BLUE, DARK, RED, render
-from federated.report.support import Support
+from federated.results.support import Support
 from federated.simulation import simulate
 
 

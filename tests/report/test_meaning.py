@@ -10,7 +10,7 @@ from federated.cli import main
 from federated.report.comparison.table import notes
 from federated.report.exports import edge_table
 from federated.report.folder import draw_safely
-from federated.report.support import Support
+from federated.results.support import Support
 from tests.report.pages import Page
 from tests.report.studies import write_table_study
 

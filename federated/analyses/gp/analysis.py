@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from federated.analyses import classifier
 from federated.analyses.analysis import Run
 from federated.analyses.gp.coordinator import gp_plan, train_gp
 from federated.analyses.gp.inference.model import MAX_MODALITIES, GpModel
+from federated.analyses.gp.saved import SavedGp
 from federated.analyses.gp.site import SiteGp
 from federated.features.preparation import BASELINE
 from federated.features.site.operations import Stage
 from federated.protocol.gp_pb2 import GpRequest
+from federated.results.fields import Results
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms
 from federated.validation.plan import MAX_FOLDS
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
+    from federated.report.model import Report
     from federated.settings.study import StudySettings
     from federated.site.site import Site
 
@@ -62,6 +65,7 @@ class GaussianProcess(classifier.Classifier):
 
     title = "A Gaussian process"
     operations = (OPERATION, *classifier.OPERATIONS)
+    saved = SavedGp
     keeps = "This site's Gaussian-process file, which holds its subjects' features."
 
     @classmethod
@@ -79,5 +83,15 @@ class GaussianProcess(classifier.Classifier):
         yield "Each site fits its own Gaussian process, and only a few hyperparameters are learnt together."
         yield from super().describe()
 
-    def run(self, run: Run) -> dict[str, Any]:
+    def run(self, run: Run) -> Results:
         return train_gp(run.federation, run.open_cohorts(), self.model, self.plan, run.progress, run.journal)
+
+    @classmethod
+    def shareable(cls, result: Results) -> Results:
+        return result.copy()
+
+    @classmethod
+    def report_of(cls, results: Results) -> "Report":
+        from federated.analyses.gp.report import GpReport
+
+        return GpReport(results)

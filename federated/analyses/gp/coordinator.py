@@ -1,8 +1,8 @@
-"""A study of Gaussian processes, from open cohorts to saved and scored models. docs/gp.md describes it."""
+"""A Gaussian process's steps in the course of a study. docs/gp.md describes them."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,36 +10,105 @@ from federated.analyses.gp.inference.covariance import hyperparameter_names
 from federated.analyses.gp.inference.gaussian import Vector
 from federated.analyses.gp.inference.model import GpModel
 from federated.analyses.gp.inference.prior import Optimum, Prior, optimise
+from federated.analyses.training import Training, Validation
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.features.coordinator.preparation import prepare, settle
 from federated.features.preparation import BASELINE, Preparation
-from federated.outcomes import TwoClasses
-from federated.outcomes.outcome import Figures
 from federated.progress import Progress, no_progress
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.scoring_pb2 import Predictions
-from federated.validation.coordinator.figures import outcome
-from federated.validation.coordinator.scores import Scored, held_out_scores, score
+from federated.results.fields import FinalModel, Intervals, Results, Scores, SearchSummary
+from federated.validation.coordinator.scores import Scored, score
 from federated.validation.coordinator.selection import draw_folds, estimate
 from federated.validation.layout import FINAL
 from federated.validation.plan import Plan
 
 
-@dataclass(frozen=True)
-class GpFitter:
-    federation: Federation
+def gp_plan(folds: int, preparation: Preparation) -> Plan:
+    """To the sites' scoring, a Gaussian process is a search of one grid point."""
+    return Plan((0.0,), (0.0,), folds=folds, preparation=preparation)
+
+
+def train_gp(
+    federation: Federation,
+    cohorts: Cohorts,
+    model: GpModel,
+    plan: Plan,
+    progress: Progress = no_progress,
+    journal: Journal | None = None,
+) -> Results:
+    plan = settle(federation, cohorts, plan, model.modality_of(cohorts.n_features))
+    return _GpTraining(federation, plan, model, cohorts.n_features, journal or Journal()).run(
+        cohorts, progress
+    )
+
+
+@dataclass
+class _GpTraining(Training):
     model: GpModel
     n_features: int
-    preparation: Preparation
     journal: Journal
-    stage: str  # names its checkpoints
+    stage: str = "gp"  # names its checkpoints
 
-    def fit(self, split: int) -> dict[str, Any]:
+    def on_covariates(self, n_covariates: int) -> Self:
+        model, plan = GpModel(self.model.inference), replace(self.plan, preparation=BASELINE)
+        return replace(self, plan=plan, model=model, n_features=n_covariates, stage="gpbaseline")
+
+    def validate(self, progress: Progress, baseline: Intervals | None) -> Validation:
+        federation, plan, fits = self.federation, self.plan, []
+        if not plan.folds:
+            return Validation()
+        draw_folds(federation, plan)
+        progress("Cross-validating", 0, plan.folds)
+        for split in plan.layout.keys:
+            fits.append(self._fit(split))
+            progress("Cross-validating", len(fits), plan.folds)
+        predictions = Predictions(point_of_fold=[0] * plan.folds)
+        overall, sites = score(federation, plan.outcome, predictions)
+        self._add_density(overall, predictions)
+        overall["stability"] = None  # no feature is selected
+        search: SearchSummary = {
+            "folds": plan.folds,
+            "fits": len(fits),
+            "rounds": sum(fit["rounds"] for fit in fits),
+            "unconverged": sum(not fit["converged"] for fit in fits),
+            "hyperparameters": [fit["hyperparameters"] for fit in fits],
+        }
+        return Validation(
+            estimate(federation, plan, predictions, overall, baseline), search, (overall, sites)
+        )
+
+    def fit_baseline(self) -> None:
+        self._fit(FINAL)
+
+    def fit_and_save(self) -> FinalModel:
+        final = self._fit(FINAL)
+        self.federation.total(Request(gp=GpRequest(save=GpRequest.Save(model_id=self.journal.model_id))))
+        return {
+            "id": self.journal.model_id,
+            "classifier": "gp",
+            "inference": self.model.inference,
+            "thresholds": True,
+            **self.plan.preparation.describe(),
+            **final,
+        }
+
+    def test(self, baseline: Intervals | None) -> Scored:
+        overall, sites = super().test(baseline)
+        self._add_density(overall, Predictions())
+        return overall, sites
+
+    def _add_density(self, scores: Scores, predictions: Predictions) -> None:
+        subjects, *sums = self._ask(density=predictions).tolist()
+        means = [total / subjects if subjects else None for total in sums]
+        scores["log_predictive_density"], scores["baseline"]["log_predictive_density"] = means
+
+    def _fit(self, split: int) -> FinalModel:
         """Afterwards each site holds its predictions for the subjects whom the split leaves out."""
-        prepare(self.federation, self.preparation, split)
+        prepare(self.federation, self.plan.preparation, split)
         model, name = self.model, f"{self.stage}_{split}"
         sums = self._ask(begin={"split": split, "inference": model.inference, "modalities": model.modalities})
         prior = model.prior(self.n_features, sums[1:] / sums[0])
@@ -79,98 +148,3 @@ class GpFitter:
     def _ask(self, **kind: Any) -> Vector:
         (sums,) = self.federation.total(Request(gp=GpRequest(**kind)))
         return sums
-
-
-def gp_plan(folds: int, preparation: Preparation) -> Plan:
-    """To the sites' scoring, a Gaussian process is a search of one grid point."""
-    return Plan((0.0,), (0.0,), folds=folds, preparation=preparation)
-
-
-def train_gp(
-    federation: Federation,
-    cohorts: Cohorts,
-    model: GpModel,
-    plan: Plan,
-    progress: Progress = no_progress,
-    journal: Journal | None = None,
-) -> dict[str, Any]:
-    """What `training.train` does for a linear model."""
-    plan = settle(federation, cohorts, plan, model.modality_of(cohorts.n_features))
-    fitter = GpFitter(federation, model, cohorts.n_features, plan.preparation, journal or Journal(), "gp")
-    has_held_out, confounds = cohorts.counts.held_out > 0, None
-    if cohorts.n_covariates and (plan.folds or has_held_out):
-        confounds = _confounds(fitter, plan, cohorts.n_covariates, has_held_out)
-    alone = confounds or {}
-    found, search, validated = (
-        _cross_validate(fitter, plan, progress, alone.get("estimate")) if plan.folds else (None, None, None)
-    )
-    progress("Fitting the final model", 0, 1)
-    final = fitter.fit(FINAL)
-    federation.total(Request(gp=GpRequest(save=GpRequest.Save(model_id=fitter.journal.model_id))))
-    held_out = _test(federation, alone.get("held_out")) if has_held_out else None
-    progress("Fitting the final model", 1, 1)
-    settings = {
-        "classifier": "gp",
-        "inference": model.inference,
-        "thresholds": True,
-        **plan.preparation.describe(),
-    }
-    return outcome(
-        cohorts,
-        {"id": fitter.journal.model_id, **settings, **final},
-        estimate=found,
-        search=search,
-        confounds=confounds,
-        cross_validation=validated,
-        held_out=held_out,
-    )
-
-
-def _cross_validate(
-    fitter: GpFitter, plan: Plan, progress: Progress, baseline: Figures | None = None
-) -> tuple[Figures, Figures, Scored]:
-    """The estimate, how the fits ended, and the scores."""
-    federation, fits = fitter.federation, []
-    draw_folds(federation, plan)
-    progress("Cross-validating", 0, plan.folds)
-    for split in plan.layout.keys:
-        fits.append(fitter.fit(split))
-        progress("Cross-validating", len(fits), plan.folds)
-    predictions = Predictions(point_of_fold=[0] * plan.folds)
-    overall, sites = score(federation, TwoClasses(), predictions)
-    _add_density(overall, federation, predictions)
-    for figures in (overall, *(site for site in sites.values() if "withheld" not in site)):
-        figures["stability"] = None  # no feature is selected
-    search = {
-        "folds": plan.folds,
-        "fits": len(fits),
-        "rounds": sum(fit["rounds"] for fit in fits),
-        "unconverged": sum(not fit["converged"] for fit in fits),
-        "hyperparameters": [fit["hyperparameters"] for fit in fits],
-    }
-    return estimate(federation, plan, predictions, overall, baseline), search, (overall, sites)
-
-
-def _test(federation: Federation, baseline: Figures | None) -> Scored:
-    overall, sites = held_out_scores(federation, TwoClasses(), baseline)
-    _add_density(overall, federation, Predictions())
-    return overall, sites
-
-
-def _add_density(figures: Figures, federation: Federation, predictions: Predictions) -> None:
-    subjects, *sums = federation.total(Request(gp=GpRequest(density=predictions)))[0].tolist()
-    for part, total in zip((figures, figures["baseline"]), sums, strict=True):
-        part["log_predictive_density"] = total / subjects if subjects else None
-
-
-def _confounds(fitter: GpFitter, plan: Plan, n_covariates: int, has_held_out: bool) -> Figures:
-    """What the covariates alone can tell, by a Gaussian process on the same folds."""
-    model = GpModel(fitter.model.inference)
-    fitter = replace(fitter, model=model, n_features=n_covariates, preparation=BASELINE, stage="gpbaseline")
-    plan = replace(plan, preparation=BASELINE)
-    found = _cross_validate(fitter, plan, no_progress)[0] if plan.folds else None
-    held_out = None
-    if has_held_out:
-        fitter.fit(FINAL)
-        held_out = held_out_scores(fitter.federation, TwoClasses(), is_baseline=True)[0]["intervals"]
-    return {"covariates": n_covariates, "estimate": found, "held_out": held_out}

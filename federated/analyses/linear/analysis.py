@@ -4,20 +4,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from federated.analyses import classifier
 from federated.analyses.analysis import Run
-from federated.analyses.linear.coordinator.confounds import baseline_study
-from federated.analyses.linear.coordinator.training import train
+from federated.analyses.linear.coordinator.training import baseline_study, train
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.operations import MEAN_MODEL, OPERATIONS
+from federated.analyses.linear.site.weights import SiteModel
+from federated.results.fields import Results
 from federated.site.privacy.operation import Output
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
+    from federated.report.model import Report
     from federated.settings.study import StudySettings
 
 
@@ -27,6 +29,7 @@ class Linear(classifier.Classifier):
 
     title = "A linear model"
     operations = (*OPERATIONS, *classifier.OPERATIONS)
+    saved = SiteModel
 
     @classmethod
     def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
@@ -67,8 +70,20 @@ class Linear(classifier.Classifier):
         is_plain = COUPLINGS[self.model.coupling].plain_sums
         return [output for output in super().outputs() if output != MEAN_MODEL or is_plain]
 
-    def run(self, run: Run) -> dict[str, Any]:
+    def run(self, run: Run) -> Results:
         self.model.check_groups(run.groups)
         cohorts = run.open_cohorts()
         model = replace(self.model, n_features=cohorts.n_features)
         return train(run.federation, cohorts, model, self.plan, run.progress, run.journal)
+
+    @classmethod
+    def shareable(cls, result: Results) -> Results:
+        from federated.analyses.linear.sharing import shareable_model  # which a site never needs
+
+        return shareable_model(result)
+
+    @classmethod
+    def report_of(cls, results: Results) -> "Report":
+        from federated.analyses.linear.report import LinearReport
+
+        return LinearReport(results)

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from federated.data.tables.cells import csv_text
-from federated.report.comparison.table import KEY, Estimate, Scores, Section, notes, rows, sections
-from federated.results.comparison import Comparison, finished
+from federated.report.comparison.table import KEY, Columns, Section, notes, rows, sections
+from federated.results.comparison import finished
+from federated.results.fields import Comparison
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import shareable
 from federated.storage.files import write_file
@@ -44,7 +45,7 @@ def write(comparison: Comparison, out: Path) -> None:
 def as_csv(comparison: Comparison) -> str:
     ran, records = finished(comparison), []
     for row in rows(comparison):
-        model = ran[row.name]["model"] if row.name in ran else {}
+        model = ran[row.name]["model"] if row.name in ran else dict[str, None]()
         records.append(
             {
                 "model": row.name,
@@ -64,10 +65,12 @@ def as_csv(comparison: Comparison) -> str:
     return text.getvalue()
 
 
-def _columns(part: str, scores: Scores | None) -> Iterator[tuple[str, float | None]]:
-    scores = scores or Scores(Estimate(None), Estimate(None))
+def _columns(part: str, scores: Columns | None) -> Iterator[tuple[str, float | None]]:
+    scores = scores or Columns()
     for name, estimate in (("accuracy", scores.accuracy), ("within_site_auc", scores.auc)):
-        yield from zip((f"{part}_{name}{end}" for end in ("", "_low", "_high")), estimate, strict=True)
+        yield f"{part}_{name}", estimate["value"]
+        yield f"{part}_{name}_low", estimate["low"]
+        yield f"{part}_{name}_high", estimate["high"]
     yield f"{part}_mixed_auc", scores.mixed_auc
     yield f"{part}_balanced_score", scores.balanced_score
 

@@ -1,38 +1,37 @@
 """A comparison as the rows of the paper's Table 1, and what a reader must know of them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from federated.errors import by_reason
+from federated.report.model import model_report
 from federated.report.notes import rounding_note
+from federated.report.tables import is_corrected
 from federated.report.verdict import against_chance, assessments
-from federated.report.wording import Results, class_line, scored_parts, total
-from federated.results.comparison import Comparison, finished
-from federated.settings.compare import LINEAR
+from federated.report.wording import class_line, total
+from federated.results.comparison import finished
+from federated.results.fields import Comparison, Entry, Estimate, Intervals, Results, Scores, scored_parts
+from federated.settings.compare import LABELS
 from federated.validation.scores import binomial_p
 
 MAJORITY, COVARIATES = "site-majority", "covariates-only"
-_PENALTIES = {"elastic_net": "EN", "graphnet": "GN", "fused_lasso": "FL", "total_variation": "TV"}
-_COUPLINGS = {"pooled": "ℓ1", "separate": "ℓ1/ℓ1", "multitask": "ℓ1/ℓ2", "shared": "shared"}
 KEY = (
     "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation. ℓ1 is one model for all "
     "sites, ℓ1/ℓ1 a separate one for each, and ℓ1/ℓ2 the multitask model."
 )
 
 
-class Estimate(NamedTuple):
-    """With its 95% interval."""
-
-    value: float | None
-    low: float | None = None
-    high: float | None = None
+def _alone(value: float | None) -> Estimate:
+    return {"value": value, "low": None, "high": None}
 
 
-class Scores(NamedTuple):
-    accuracy: Estimate
-    auc: Estimate  # within sites
+class Columns(NamedTuple):
+    """Of one way of scoring."""
+
+    accuracy: Estimate = _alone(None)
+    auc: Estimate = _alone(None)  # within sites
     mixed_auc: float | None = None
     balanced_score: float | None = None
     binomial_p: float | None = None  # of held-out subjects only
@@ -44,11 +43,16 @@ class Row:
     label: str  # as in the paper
     is_baseline: bool = False
     reason: str | None = None  # why it did not run
-    cross_validation: Scores | None = None
-    held_out: Scores | None = None
+    cross_validation: Columns | None = None
+    held_out: Columns | None = None
     stability: float | None = None
     sparsity: float | None = None
     permutation_p: float | None = None
+
+    @property
+    def auc(self) -> Estimate:
+        """In cross-validation, since the held-out set chooses nothing."""
+        return (self.cross_validation or Columns()).auc
 
 
 class Section(NamedTuple):
@@ -58,87 +62,67 @@ class Section(NamedTuple):
 
 
 def rows(comparison: Comparison) -> list[Row]:
-    ran = finished(comparison)
-    return [*map(_model, comparison["models"]), _majority(next(iter(ran.values()))), *_covariates(ran)]
+    table = [*map(_model, comparison["models"]), _majority(next(iter(finished(comparison).values())))]
+    if (hardest := hardest_baseline(comparison)) and (confounds := hardest["confounds"]):
+        label = f"Covariates only ({model_report(hardest).kind})"
+        held_out = _columns(confounds["held_out"]) if "held_out" in scored_parts(hardest) else None
+        table.append(Row(COVARIATES, label, True, None, _columns(confounds["estimate"]), held_out))
+    return table
 
 
-def best(comparison: Comparison) -> Row | None:
-    """By cross-validated within-site AUC. The held-out set chooses nothing."""
-    scored = [row for row in rows(comparison) if not row.is_baseline and _auc(row).value is not None]
-    return max(scored, key=lambda row: _auc(row).value or 0, default=None)
+def labelled(comparison: Comparison) -> dict[str, Results]:
+    return {LABELS[name]: results for name, results in finished(comparison).items()}
 
 
-def _auc(row: Row) -> Estimate:
-    return row.cross_validation.auc if row.cross_validation else Estimate(None)
+def hardest_baseline(comparison: Comparison) -> Results | None:
+    """Each model fits the covariates under its own coupling. This is the one whose fit is hardest to beat."""
 
+    def auc(found: Results) -> float:
+        estimate = found["confounds"]["estimate"] if found["confounds"] else None
+        return (estimate["within_site_auc"]["value"] or 0) if estimate else 0
 
-def _model(entry: dict[str, Any]) -> Row:
-    name, found, label = entry["name"], entry["results"], "Gaussian process"
-    if name in LINEAR:
-        coupling, penalty = LINEAR[name]
-        label = f"{_PENALTIES[penalty]} ({_COUPLINGS[coupling]})"
-    if not found:
-        return Row(name, label, reason=entry["reason"])
-    validated, held_out = found["cross_validation"], _held_out(found)
-    return Row(
-        name,
-        label,
-        cross_validation=validated and _scores(found["estimate"], validated),
-        held_out=_scores(held_out["intervals"], held_out) if held_out else None,
-        stability=validated and validated["stability"],
-        sparsity=found["model"].get("sparsity"),
-        permutation_p=(found["permutation_test"] or {}).get("p"),
+    return max(
+        (found for found in finished(comparison).values() if found["confounds"]), key=auc, default=None
     )
 
 
-def _held_out(found: Results) -> Results | None:
-    return found["held_out"] if "held_out" in scored_parts(found) else None
+def _model(entry: Entry) -> Row:
+    name, found = entry["name"], entry["results"]
+    if not found:
+        return Row(name, LABELS[name], reason=entry["reason"])
+    validated, held_out = found["cross_validation"], scored_parts(found).get("held_out")
+    return Row(
+        name,
+        LABELS[name],
+        cross_validation=_columns(found["estimate"], validated),
+        held_out=_columns(held_out["intervals"], held_out) if held_out else None,
+        stability=validated["stability"] if validated else None,
+        sparsity=found["model"].get("sparsity"),
+        permutation_p=found["permutation_test"]["p"] if found["permutation_test"] else None,
+    )
 
 
-def _scores(estimate: Results, figures: Results) -> Scores:
-    accuracy, auc = (Estimate(**estimate[name]) for name in ("accuracy", "within_site_auc"))
-    return Scores(accuracy, auc, *map(figures.get, ("auc", "balanced_score", "binomial_p")))
+def _columns(intervals: Intervals | None, scores: Scores | None = None) -> Columns | None:
+    others = (scores["auc"], scores["balanced_score"], scores.get("binomial_p")) if scores else (None,) * 3
+    return Columns(intervals["accuracy"], intervals["within_site_auc"], *others) if intervals else None
 
 
 def _majority(found: Results) -> Row:
     """It calls everybody at a site the same, so within sites it is at chance exactly."""
 
-    def scores(figures: Results | None) -> Scores | None:
-        if figures is None:
-            return None
-        accuracy, subjects = figures["baseline"]["accuracy"], figures["subjects"]
-        return Scores(
-            Estimate(accuracy),
-            Estimate(None if figures["within_site_auc"] is None else 0.5),
-            figures["baseline"]["auc"],
-            None if figures["balanced_score"] is None else 0.5,
-            binomial_p(round(accuracy * subjects), subjects)
-            if figures.get("binomial_p") is not None
-            else None,
+    def columns(scores: Scores) -> Columns:
+        accuracy, subjects = scores["baseline"]["accuracy"], scores["subjects"]
+        is_tested = scores.get("binomial_p") is not None
+        return Columns(
+            _alone(accuracy),
+            _alone(None if scores["within_site_auc"] is None else 0.5),
+            scores["baseline"]["auc"],
+            None if scores["balanced_score"] is None else 0.5,
+            binomial_p(round((accuracy or 0) * subjects), subjects) if is_tested else None,
         )
 
-    validated, held_out = scores(found["cross_validation"]), scores(_held_out(found))
-    return Row(MAJORITY, "Site majority", True, cross_validation=validated, held_out=held_out)
-
-
-def _covariates(ran: dict[str, Results]) -> list[Row]:
-    """Each model has this baseline under its own coupling. The row is the one that is hardest to beat."""
-
-    def row(found: Results) -> Row:
-        validated, held_out = (
-            found["confounds"]["estimate"],
-            _held_out(found) and found["confounds"]["held_out"],
-        )
-        return Row(
-            COVARIATES,
-            f"Covariates only ({found['model'].get('coupling', 'gp')})",
-            is_baseline=True,
-            cross_validation=validated and _scores(validated, {}),
-            held_out=_scores(held_out, {}) if held_out else None,
-        )
-
-    candidates = [row(found) for found in ran.values() if found["confounds"]]
-    return [max(candidates, key=lambda each: _auc(each).value or 0)] if candidates else []
+    parts = {part: columns(scores) for part, scores in scored_parts(found).items()}
+    return Row(MAJORITY, "Site majority", True, None, parts.get("cross_validation"), parts.get("held_out"))
 
 
 def sections(comparison: Comparison) -> list[Section]:
@@ -150,10 +134,10 @@ def sections(comparison: Comparison) -> list[Section]:
         subjects = total(first, first["cross_validation"]["subjects"], "cross_validation")
         title = f"Cross-validation ({subjects} subjects)"
         found.append(Section(title, [*shared, "Stab."], lines))
-    if held_out := _held_out(first):
+    if held_out := scored_parts(first).get("held_out"):
         has_p = _has_p(table)
         lines = [
-            (row, _cells(row.held_out) + [_p(row.held_out and row.held_out.binomial_p)] * has_p)
+            (row, _cells(row.held_out) + [_p((row.held_out or Columns()).binomial_p)] * has_p)
             for row in table
         ]
         title = f"Held-out set ({total(first, held_out['subjects'], 'held_out')} subjects)"
@@ -170,7 +154,7 @@ def sections(comparison: Comparison) -> list[Section]:
     ]
 
 
-def _cells(scores: Scores | None) -> list[str]:
+def _cells(scores: Columns | None) -> list[str]:
     if scores is None:
         return ["-"] * 4
     estimates = map(_with_interval, (scores.accuracy, scores.auc))
@@ -183,10 +167,10 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def _with_interval(estimate: Estimate) -> str:
-    if estimate.low is None or estimate.low == estimate.high:  # resamples that all agree give no interval
-        return number(estimate.value)
-    low, high = (number(end, 2).replace("1.00", "1") for end in (estimate.low, estimate.high))
-    return f"{number(estimate.value)} ({low}-{high})"
+    value, low, high = estimate["value"], estimate["low"], estimate["high"]
+    if low is None or low == high:  # resamples that all agree give no interval
+        return number(value)
+    return f"{number(value)} ({'-'.join(number(end, 2).replace('1.00', '1') for end in (low, high))})"
 
 
 def _has_p(table: list[Row]) -> bool:
@@ -209,20 +193,19 @@ def notes(comparison: Comparison, call: Callable[[Row], str] = attrgetter("name"
 
 
 def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str]) -> Iterator[str]:
-    top = best(comparison)
-    if top is None or (low := _auc(top).low) is None:
+    models = [row for row in table if not row.is_baseline and row.auc["value"] is not None]
+    top = max(models, key=lambda row: row.auc["value"] or 0, default=None)
+    if top is None or (low := top.auc["low"]) is None:
         return
-    others = [row for row in table if not row.is_baseline and row != top and _auc(row).value is not None]
-    scored, clauses = assessments(finished(comparison)[top.name])[0], []
-    for row in table:
-        if row.name == COVARIATES and (alone := _auc(row)).value is not None:
-            is_better = replace(scored, covariates=alone._asdict()).beats_covariates
-            how = "better" if is_better else "not clearly better"
-            clauses.append(f", and {how} than the {alone.value:.3f} of the covariates alone")
+    others = [row for row in models if row != top]
+    scored, clause = assessments(finished(comparison)[top.name])[0], ""
+    if table[-1].name == COVARIATES and (alone := table[-1].auc["value"]) is not None:
+        how = "better" if scored.beats_covariates else "not clearly better"
+        clause = f", and {how} than the {alone:.3f} of the covariates alone"
     has = "the highest within-site AUC," if others else "a within-site AUC of"
-    yield f"{call(top)} has {has} {_auc(top).value:.3f}: {against_chance(scored)}{''.join(clauses)}."
+    yield f"{call(top)} has {has} {top.auc['value']:.3f}: {against_chance(scored)}{clause}."
     if others:
-        close = sum((_auc(row).value or 0) >= low for row in others)
+        close = sum((row.auc["value"] or 0) >= low for row in others)
         yield (
             f"Picking the best of {len(others) + 1} models is itself a choice, for which no figure here is "
             f"corrected, so expect the winner to do worse on new subjects. Its interval holds the AUC of "
@@ -240,19 +223,15 @@ def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str
         "Stab. the stability of the selected features, unless nearly all are selected, and SP% the share of "
         "weights that are not zero."
     )
-    if any(found["estimate"] and found["estimate"]["method"] == "bias_corrected" for found in ran.values()):
+    if any(map(is_corrected, ran.values())):
         yield (
-            "In cross-validation, ACC and AUC are corrected for each model's choice of strengths. Mixed and "
-            "BSR are not, and so are optimistic."
+            "In cross-validation, ACC and AUC are corrected for each model's choice of hyperparameters. "
+            "Mixed and BSR are not, and so are optimistic."
         )
-    for row, model in ((row, ran[row.name]["model"]) for row in table if row.name in ran):
-        loss, is_balanced = model.get("loss", "hinge"), bool(model.get("class_weight"))
-        if loss != "hinge" or is_balanced:
-            classes = ", and weights a site's two classes equally, which favours BSR over ACC" * is_balanced
-            yield f"{call(row)} has the {loss.replace('_', ' ')} loss{classes}."
-    if on_edge := [
-        call(row) for row in table if row.name in ran and (ran[row.name]["search"] or {}).get("on_edge")
-    ]:
+    reports = {call(row): model_report(ran[row.name]) for row in table if row.name in ran}
+    for label, report in reports.items():
+        yield from report.legend(label)
+    if on_edge := [label for label, report in reports.items() if report.search.get("on_edge")]:
         yield f"The winner is on its grid's edge, so a wider grid may do better: {', '.join(on_edge)}."
     if _has_p(table):
         yield "PVAL is the chance that a coin is as accurate."

@@ -27,9 +27,9 @@ from federated.report.figures.style import (
     styled,
     write,
 )
-from federated.report.regions import Regions
-from federated.report.support import Missing, Support, edges_of, why_no_atlas
-from federated.report.wording import Results, is_tangent
+from federated.report.wording import is_tangent
+from federated.results.fields import Results
+from federated.results.support import Missing, Regions, Support, edges_of, why_no_atlas
 
 MOST_LINES = 200  # with more, the brain is a blot
 _PAIRS = 4

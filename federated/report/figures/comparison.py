@@ -1,23 +1,24 @@
 """The models of a comparison side by side. Each function takes the content of comparison.json."""
 
+from itertools import cycle
+
 from matplotlib.figure import Figure
 
-from federated.report.comparison.table import rows
+from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.penalties import PENALTIES
+from federated.report.comparison.table import labelled, rows
 from federated.report.figures.matrix import draw_matrix, draw_networks
 from federated.report.figures.roc import NO_ROC, points, roc_panels
 from federated.report.figures.scores import Interval, plot_intervals
 from federated.report.figures.style import BLUE, DARK, ORANGE, RED, WIDTH, note_tangent, panel, styled
-from federated.report.support import Missing, by_network, edges_of
-from federated.report.wording import PARTS, Results, is_gp, is_tangent, n_selected, percent, scored_parts
-from federated.results.comparison import Comparison, finished
+from federated.report.wording import is_tangent, percent
+from federated.results.fields import PARTS, Comparison, n_selected, scored_parts
+from federated.results.support import Missing, by_network, edges_of
 
-_DASHES = {
-    "multitask": "-",
-    "pooled": (0, (4, 1.5)),
-    "separate": (0, (1, 1.2)),
-    "shared": (0, (6, 1.5, 1, 1.5)),
-}
-_COLOURS = {"elastic_net": BLUE, "graphnet": "#2a9d8f", "fused_lasso": RED, "total_variation": ORANGE}
+_DASHES = dict(
+    zip(COUPLINGS, cycle(["-", (0, (1, 1.2)), (0, (4, 1.5)), (0, (6, 1.5, 1, 1.5))]), strict=False)
+)
+_COLOURS = dict(zip(PENALTIES, cycle([BLUE, "#2a9d8f", RED, ORANGE]), strict=False))
 _ACROSS = 4  # matrices: one coupling's penalties
 
 
@@ -27,8 +28,8 @@ def plot_models(comparison: Comparison) -> Figure:
     intervals = []
     for row in rows(comparison):
         scores = row.cross_validation or row.held_out
-        if scores and scores.auc.value is not None and scores.auc.low is not None:
-            intervals.append(Interval(row.label, scores.auc._asdict(), ORANGE if row.is_baseline else BLUE))
+        if scores and scores.auc["value"] is not None and scores.auc["low"] is not None:
+            intervals.append(Interval(row.label, scores.auc, ORANGE if row.is_baseline else BLUE))
     return plot_intervals(intervals)
 
 
@@ -38,7 +39,9 @@ def plot_models_roc(comparison: Comparison) -> Figure:
     models = labelled(comparison)
     first = next(iter(models.values()))
     parts = [
-        part for part in scored_parts(first) if part != "leave_site_out" and first[part]["within_site_roc"]
+        part
+        for part, scores in scored_parts(first).items()
+        if part != "leave_site_out" and scores["within_site_roc"]
     ]
     if not parts:
         raise Missing(NO_ROC)
@@ -46,10 +49,9 @@ def plot_models_roc(comparison: Comparison) -> Figure:
     for axes, part in zip(panels, parts, strict=True):
         axes.set_title(PARTS[part].capitalize())
         for name, results in models.items():
-            model, colour, dashes = results["model"], DARK, _DASHES["multitask"]
-            if not is_gp(results):
-                colour, dashes = _COLOURS[model["penalty"]], _DASHES[model["coupling"]]
-            curve = points(results[part]["within_site_roc"])
+            colour = _COLOURS.get(results["model"].get("penalty", ""), DARK)
+            dashes = _DASHES.get(results["model"].get("coupling", ""), "-")
+            curve = points(scored_parts(results)[part]["within_site_roc"] or [])
             axes.plot(*curve.T, color=colour, linestyle=dashes, linewidth=1.2, label=name)
     panels[-1].legend(loc="upper left", bbox_to_anchor=(1.03, 1), handlelength=2.6, borderaxespad=0)
     return figure
@@ -57,8 +59,10 @@ def plot_models_roc(comparison: Comparison) -> Figure:
 
 @styled()
 def plot_models_support(comparison: Comparison) -> Figure:
-    """A small support matrix for each linear model: of edges or, from shareable results, of networks."""
-    models = {name: results for name, results in labelled(comparison).items() if not is_gp(results)}
+    """A support matrix for each model that selects: of edges or, from shareable results, of networks."""
+    models = {
+        name: results for name, results in labelled(comparison).items() if "selected" in results["model"]
+    }
     if not models:
         raise Missing("No model that ran selects features.")
     side, has_note = WIDTH / _ACROSS - 0.2, any(map(is_tangent, models.values()))
@@ -79,14 +83,3 @@ def plot_models_support(comparison: Comparison) -> Figure:
     if has_note:
         note_tangent(figure)
     return figure
-
-
-def labelled(comparison: Comparison) -> dict[str, Results]:
-    ran = whole_results(comparison)
-    return {row.label: ran[row.name] for row in rows(comparison) if row.name in ran}
-
-
-def whole_results(comparison: Comparison) -> dict[str, Results]:
-    """Each model's results by name, with the atlas that the comparison keeps for all of them."""
-    atlas = {"atlas": comparison["atlas"]} if "atlas" in comparison else {}
-    return {name: results | atlas for name, results in finished(comparison).items()}

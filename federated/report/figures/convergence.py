@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.report.figures.style import BLUE, DARK, ORANGE, WIDTH, panel, styled
-from federated.report.support import Missing
-from federated.report.wording import Results, is_gp
+from federated.results.fields import FinalModel, Results
+from federated.results.support import Missing
 
 
 @styled()
@@ -14,11 +15,11 @@ def plot_convergence(results: Results) -> Figure:
     """The solver's running estimate of the objective, against the lower bound that it certified at last."""
     model = results["model"]
     if not model.get("trace"):
-        raise Missing(f"There is no record of the final fit's course: {_why_not(results)}.")
+        raise Missing(f"There is no record of the final fit's course: {_why_not(model)}.")
     rounds, objectives = np.array(model["trace"], dtype=float).T
     gap, tol = np.inf if model["gap"] is None else model["gap"], model["tol"]
     is_relative = model["objective"] is None  # in rounded results
-    final = 1.0 if is_relative else model["objective"]
+    final = 1.0 if model["objective"] is None else model["objective"]
     bound = final / (1 + gap)  # 0 if the fit stopped before it had one
     figure = Figure(figsize=(WIDTH if bound else WIDTH / 2, 2.9))
     values = panel(
@@ -48,11 +49,10 @@ def plot_convergence(results: Results) -> Figure:
     return figure
 
 
-def _why_not(results: Results) -> str:
-    model = results["model"]
-    if is_gp(results):
-        return "a Gaussian process has no duality gap"
-    if model["coupling"] == "separate":
+def _why_not(model: FinalModel) -> str:
+    if "gap" not in model:
+        return "this kind of model has no duality gap"
+    if COUPLINGS[model["coupling"]].alone:
         return "each site solved by itself"
     if model["solver"] == "paper":
         return "the paper's algorithm computes its objective only at the end"

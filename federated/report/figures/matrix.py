@@ -21,8 +21,9 @@ from federated.report.figures.style import (
     styled,
     write,
 )
-from federated.report.support import Support, by_network, edges_of
-from federated.report.wording import Results, is_tangent, percent
+from federated.report.wording import is_tangent, percent
+from federated.results.fields import ByNetwork, Results
+from federated.results.support import Support, by_network, edges_of
 
 _MOST_PIXELS = 350  # along a side; with more regions, a pixel is the mean of several edges
 _FAINTEST = 0.25  # an edge that only the final model selects
@@ -82,7 +83,7 @@ def plot_networks(results: Results) -> Figure:
     return figure
 
 
-def draw_networks(axes: Axes, found: Results, has_numbers: bool = True) -> None:
+def draw_networks(axes: Axes, found: ByNetwork, has_numbers: bool = True) -> None:
     chosen = np.array(found["largest"] or found["selected"], dtype=float)
     _draw_shares(axes, np.nan_to_num(chosen), np.where(np.isnan(chosen), 0, found["edges"]), has_numbers)
 

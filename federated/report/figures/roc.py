@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from federated.outcomes.auc import ROC_RATES
 from federated.report.figures.style import BLUE, GREY, ORANGE, panel, styled
-from federated.report.support import Missing
 from federated.report.tables import short_title
-from federated.report.wording import Results, scored_parts
+from federated.results.fields import Results, scored_parts, site_scores
+from federated.results.support import Missing
 
 NO_ROC = "There is no ROC curve, since too few cases and controls were scored."
 _MARGIN = 0.62  # inches, for an axis's numbers and name
@@ -18,20 +18,24 @@ _MARGIN = 0.62  # inches, for an axis's numbers and name
 @styled()
 def plot_roc(results: Results) -> Figure:
     """For each way of scoring: the sites' mean curve, each site's own, and the curve with sites mixed."""
-    parts = [part for part in scored_parts(results) if results[part]["within_site_roc"]]
+    parts = {part: scores for part, scores in scored_parts(results).items() if scores["within_site_roc"]}
     if not parts:
         raise Missing(NO_ROC)
     figure, panels = roc_panels(len(parts), 2.35 if len(parts) > 2 else 3.2)
-    for axes, part in zip(panels, parts, strict=True):
-        figures, is_several = results[part], len(results["sites"]) > 1
+    is_several = len(results["sites"]) > 1
+    for axes, (part, figures) in zip(panels, parts.items(), strict=True):
         auc = "" if figures["within_site_auc"] is None else f", {figures['within_site_auc']:.2f}"
         axes.plot(
-            *points(figures["within_site_roc"]).T, color=BLUE, linewidth=2.2, label=f"Within sites{auc}"
+            *points(figures["within_site_roc"] or []).T, color=BLUE, linewidth=2.2, label=f"Within sites{auc}"
         )
         if figures["roc"] and is_several:
             name = f"Sites mixed, {figures['auc']:.2f}"
             axes.plot(*points(figures["roc"]).T, color=ORANGE, linewidth=1.3, label=name)
-        own = [points(curve) for site in results["sites"] if (curve := site[part].get("within_site_roc"))]
+        own = [
+            points(curve)
+            for site in site_scores(results, part).values()
+            if (curve := site.get("within_site_roc"))
+        ]
         if own and is_several:
             axes.add_collection(
                 LineCollection(own, colors="#b4bcc6", linewidths=0.7, zorder=1, label="Each site")

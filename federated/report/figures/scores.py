@@ -20,10 +20,11 @@ from federated.report.figures.style import (
     room_for,
     styled,
 )
-from federated.report.support import Missing
 from federated.report.tables import short_title
 from federated.report.verdict import CHANCE, NO_AUC, NOT_SCORED, assessments
-from federated.report.wording import Results, number, scored_parts
+from federated.report.wording import number
+from federated.results.fields import Estimate, Results, Scores, scored_parts, site_scores
+from federated.results.support import Missing
 
 _ROW = 0.24  # inches
 _MARKS = {"cross_validation": ("o", BLUE), "held_out": ("s", "#2a9d8f"), "leave_site_out": ("D", "#8e5ea2")}
@@ -31,7 +32,7 @@ _MARKS = {"cross_validation": ("o", BLUE), "held_out": ("s", "#2a9d8f"), "leave_
 
 class Interval(NamedTuple):
     name: str
-    estimate: Results
+    estimate: Estimate
     colour: str
 
 
@@ -57,12 +58,12 @@ def plot_intervals(rows: Sequence[Interval]) -> Figure:
     )
     name_rows(axes, names)
     for place, (_, estimate, colour) in enumerate(rows):
-        value, low, high = (estimate[key] for key in ("value", "low", "high"))
+        value, low, high = np.array([estimate["value"], estimate["low"], estimate["high"]], dtype=float)
         axes.plot([low, high], [place, place], color=colour, linewidth=2, clip_on=False)
         axes.plot(value, place, "o", color=colour, clip_on=False)
         text = f"{number(value)} ({number(low)} to {number(high)})"
         axes.text(1.03, place, text, va="center", transform=axes.get_yaxis_transform())
-    axes.set_xlim(max(0, min(0.4, min(row.estimate["low"] for row in rows) - 0.03)), 1)
+    axes.set_xlim(max(0, min(0.4, min(row.estimate["low"] or 0 for row in rows) - 0.03)), 1)
     _mark_chance(axes)
     axes.text(
         CHANCE,
@@ -81,7 +82,8 @@ def plot_sites(results: Results) -> Figure:
     parts, sites = scored_parts(results), results["sites"]
     if not parts:
         raise Missing(NOT_SCORED)
-    if all("withheld" in site[part] for site in sites for part in parts):
+    own = {part: list(site_scores(results, part).values()) for part in parts}
+    if all("withheld" in scores for part in parts for scores in own[part]):
         raise Missing("Every site's own scores are withheld.")
     names = [*(label(site["name"]) for site in sites), "All sites"]
     height, left = _ROW * len(names), room_for(names)
@@ -93,7 +95,7 @@ def plot_sites(results: Results) -> Figure:
     reach = 0.1
     for offset, part in zip(0.2 * (np.arange(len(parts)) - (len(parts) - 1) / 2), parts, strict=True):
         aucs, accuracies, majorities = np.array(
-            [_scores(figures) for figures in (*(site[part] for site in sites), results[part])], dtype=float
+            [_scores(figures) for figures in (*own[part], parts[part])], dtype=float
         ).T
         marker, colour = _MARKS[part]
         for axes, values in ((auc, aucs), (gain, accuracies - majorities)):
@@ -105,9 +107,9 @@ def plot_sites(results: Results) -> Figure:
     for axes, labels in ((auc, names), (gain, [""] * len(names))):
         name_rows(axes, labels)
         axes.hlines(range(len(names)), -2, 2, color=PALE, linewidth=0.5, zorder=0)
-    for row, site in enumerate(sites):
-        if all(site[part].get("within_site_auc") is None for part in parts):
-            why = "withheld" if all("withheld" in site[part] for part in parts) else "no AUC"
+    for row, site in enumerate(zip(*own.values(), strict=True)):
+        if all(scores.get("within_site_auc") is None for scores in site):
+            why = "withheld" if all("withheld" in scores for scores in site) else "no AUC"
             auc.text(0.02, row, why, color=GREY, va="center", bbox={"color": "white", "pad": 1})
     _mark_chance(auc)
     _mark_chance(gain, 0)
@@ -133,7 +135,7 @@ def plot_permutations(results: Results) -> Figure:
     return figure
 
 
-def _scores(figures: Results) -> tuple[float | None, ...]:
+def _scores(figures: Scores) -> tuple[float | None, ...]:
     if "withheld" in figures:
         return (None,) * 3
     return figures["within_site_auc"], figures["accuracy"], figures["baseline"]["accuracy"]

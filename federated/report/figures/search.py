@@ -1,4 +1,4 @@
-"""The grid of strengths, as maps of the score and of the share of weights that are not zero."""
+"""The grid of hyperparameters, as maps of the score and of the share of weights that are not zero."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,9 +10,13 @@ from matplotlib.colors import CenteredNorm, Colormap, LinearSegmentedColormap, N
 from matplotlib.figure import Figure
 
 from federated.report.figures.style import DARK, ORANGE, WIDTH, panel, styled, write
-from federated.report.support import Missing
-from federated.report.verdict import CHANCE
-from federated.report.wording import Results, percent, strength
+from federated.report.verdict import CHANCE, assessments
+from federated.report.wording import hyperparameter, percent
+from federated.results.fields import (
+    Results,
+    SearchSummary,
+)
+from federated.results.support import Missing
 
 _GREYS = LinearSegmentedColormap.from_list("greys", ["#f7f8fa", "#5b6572"])
 _MOST_MUS = 3
@@ -30,11 +34,11 @@ class _Measure(NamedTuple):
 
 @styled()
 def plot_search(results: Results) -> Figure:
-    """λ across and γ up, with the chosen cell outlined. A shared model has a column for each μ."""
-    cells = (results["search"] or {}).get("cells", ())
-    if len(cells) < 2:
-        raise Missing("There was no grid of strengths to search.")
-    best = cells[results["search"]["best_cell"]]
+    """λ across and γ up, with the chosen point outlined. A shared model has a column for each μ."""
+    search = results["search"] or {}
+    if len(cells := search.get("cells", [])) < 2:
+        raise Missing("There was no grid of hyperparameters to search.")
+    best = cells[search["best_cell"]]
     lams, gammas, all_mus = (sorted({cell.get(key, 0) for cell in cells}) for key in ("lam", "gamma", "mu"))
     first = max(0, min(all_mus.index(best.get("mu", 0)) - 1, len(all_mus) - _MOST_MUS))
     mus = all_mus[first : first + _MOST_MUS]
@@ -46,13 +50,13 @@ def plot_search(results: Results) -> Figure:
     height, across = min(3.2, 0.15 + 0.36 * len(gammas)), width + margin + (0 if has_numbers else 0.7)
     foot = 0.25 * (len(mus) < len(all_mus))
     figure = Figure(figsize=(columns * across + 0.1, rows * (height + 0.9) + foot))
-    for index, (measure, mu) in enumerate((m, mu) for m in _measures(results) for mu in mus):
+    for index, (measure, mu) in enumerate((m, mu) for m in _measures(results, search) for mu in mus):
         row, column = divmod(index, columns)
         left, bottom = margin + column * across, foot + 0.52 + (rows - 1 - row) * (height + 0.9)
         axes = panel(figure, left, bottom, width, height, xlabel="λ (larger selects fewer)", frame_on=False)
         axes.set_ylabel("γ", rotation=0, labelpad=8, va="center")
         axes.set_title(
-            measure.title + f", μ = {strength(mu)}" * any(all_mus), size=10 if columns < 3 else 8.5
+            measure.title + f", μ = {hyperparameter(mu)}" * any(all_mus), size=10 if columns < 3 else 8.5
         )
         values = np.full((len(gammas), len(lams)), np.nan)
         for cell in (cell for cell in cells if cell.get("mu", 0) == mu):
@@ -73,11 +77,11 @@ def plot_search(results: Results) -> Figure:
     return figure
 
 
-def _measures(results: Results) -> list[_Measure]:
+def _measures(results: Results, search: SearchSummary) -> list[_Measure]:
     title, key, baseline = "Within-site AUC", "within_site_auc", CHANCE
-    if results["search"]["criterion"] == "accuracy":
-        title, key, baseline = "Accuracy", "accuracy", results["cross_validation"]["baseline"]["accuracy"]
-    scores = np.array([cell[key] for cell in results["search"]["cells"]], dtype=float)
+    if search["criterion"] == "accuracy":
+        title, key, baseline = "Accuracy", "accuracy", assessments(results)[0].majority or 0
+    scores = np.array([cell[key] for cell in search["cells"]], dtype=float)
     reach = np.nanmax(np.abs(scores - baseline), initial=_LEAST_REACH)
     return [
         _Measure(title, key, "RdBu", CenteredNorm(baseline, 1.2 * reach), lambda v: f"{v:.3f}".lstrip("0")),
@@ -103,7 +107,7 @@ def _map(
 
 def _written(values: list[float]) -> list[str]:
     """All as powers of two, or none."""
-    powers = [strength(value) for value in values]
+    powers = [hyperparameter(value) for value in values]
     return [f"{value:.3g}" for value in values] if any("." in text for text in powers) else powers
 
 

@@ -7,24 +7,16 @@ from federated.report import figures, verdict
 from federated.report.figures.style import TANGENT
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, table, tag
-from federated.report.regions import study_regions
-from federated.report.support import Support, why_no_atlas
-from federated.report.wording import Results, is_gp, is_tangent, n_selected, percent
-from federated.results.sharing import is_restricted
+from federated.report.wording import is_tangent, percent
+from federated.results.fields import Results, is_restricted, n_selected
+from federated.results.support import Support, study_regions, why_no_atlas
 
 MOST_ROWS = MOST_RANKED
 
 
 def edge_section(results: Results, gallery: Gallery) -> Content:
-    if is_gp(results):
-        yield aside("A Gaussian process uses every feature, and selects none.")
-        return
-    regions, n_features, count = (
-        study_regions(results),
-        results["cohort"]["features"],
-        n_selected(results["model"]),
-    )
-    noun = "edge" if regions else "feature"
+    n_features, count = results["cohort"]["features"], n_selected(results["model"])
+    noun = "edge" if study_regions(results) else "feature"
     text = f"The final model uses all {n_features:,} {noun}s. A larger λ selects fewer."
     if count < n_features:
         text = (

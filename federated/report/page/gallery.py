@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 from matplotlib.figure import Figure
 
 from federated.report.figures.style import render
 from federated.report.page.markup import Content, aside, image, tag
-from federated.report.support import Missing
-from federated.report.wording import Results
+from federated.results.support import Missing
 
+Shown = TypeVar("Shown")
 _log = logging.getLogger("federated.report")
 
 
@@ -21,7 +22,7 @@ class Gallery:
         self.figures: dict[str, tuple[Figure, bytes]] = {}  # with its SVG
         self._drawn = drawn or {}
 
-    def show(self, plot: Callable[[Results], Figure], results: Results, caption: str) -> Content:
+    def show(self, plot: Callable[[Shown], Figure], results: Shown, caption: str) -> Content:
         """The figure, or the reason why there is none."""
         name = plot.__name__.removeprefix("plot_")
         try:

@@ -2,28 +2,16 @@
 
 from collections.abc import Iterator
 
+from federated.report.model import model_report
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, tag
-from federated.report.regions import study_regions
-from federated.report.wording import (
-    INFERENCES,
-    Results,
-    class_line,
-    counted,
-    is_gp,
-    listed,
-    model_name,
-    n_selected,
-    penalty_name,
-    strengths,
-    total,
-)
+from federated.report.tables import is_corrected
+from federated.report.wording import class_line, counted, listed, total
+from federated.results.fields import Record, Results
+from federated.results.support import study_regions
 from federated.validation.coordinator.scores import RESAMPLES
 
 _SOURCES = {
-    "svm": "Watanabe T, Kessler D, Scott C, Sripada C. Multisite disease classification with functional "
-    "connectomes via multitask structured sparse SVM.",
-    "gp": "Solin A, Särkkä S. The 10th annual MLSP competition: first place. 2014.",
     "tangent": "Varoquaux G, Baronnet F, Kleinschmidt A, Fillard P, Thirion B. Detection of brain "
     "functional-connectivity difference in post-stroke patients using group-level covariance modeling. "
     "MICCAI, 2010.",
@@ -41,13 +29,6 @@ _STEPS = {
     "remove_covariates": "freed of the covariates by regression",
     "combat": "harmonised with ComBat",
     "standardize": "standardised",
-}
-_COUPLINGS = {
-    "multitask": "Each site had its own weights, and an ℓ1/ℓ2 penalty made all select the same features.",
-    "separate": "Each site trained its own weights, under an ℓ1 penalty.",
-    "pooled": "All sites trained one set of weights, under an ℓ1 penalty.",
-    "shared": "Each site had its own weights, under an ℓ1/ℓ2 penalty. A pull towards the sites' mean "
-    "weights was added, which that paper does not have.",
 }
 _MEASURES = {
     "correlation": "Pearson correlations",
@@ -69,27 +50,27 @@ class Citations:
         return f" [{self.cited.setdefault(source, len(self.cited) + 1)}]"
 
 
-def methods_section(run: Results, models: list[Results], chosen: Results, gallery: Gallery) -> Content:
+def methods_section(run: Record, models: list[Results], chosen: Results, gallery: Gallery) -> Content:
     """Describes `chosen`, one of `models`."""
     cite = Citations()
     sentences = [
         *_data(chosen, cite),
         *_comparison(models, chosen, cite),
-        *_model(chosen, cite),
+        *model_report(chosen).methods(cite),
         *_scoring(chosen, cite),
     ]
     sentences += _software(run, chosen)
     if "brain" in gallery.figures:
-        sentences.append(f"The glass brain is nilearn's{cite('nilearn')}.")
+        sentences.append(f"The glass brain is nilearn's{cite(_SOURCES['nilearn'])}.")
     yield tag("p", " ".join(sentences))
-    yield tag("ol", (tag("li", _SOURCES[source]) for source in cite.cited))
+    yield tag("ol", (tag("li", source) for source in cite.cited))
 
 
 def _data(results: Results, cite: Citations) -> Iterator[str]:
     cohort, regions = results["cohort"], study_regions(results)
     what = counted(cohort["features"], "feature")
     if regions:
-        measure = _MEASURES.get(cohort.get("measure"), "connections")
+        measure = _MEASURES.get(cohort.get("measure", ""), "connections")
         what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
     yield (
         f"We classified {total(results, cohort['cases'])} cases and "
@@ -109,64 +90,32 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
     if shrinkage := results["model"].get("shrinkage"):
         yield f"Each correlation matrix was moved a further {shrinkage:.0%} of the way to the identity."
     if steps := [
-        text + (cite(step) if step in _SOURCES else "") for step, text in _STEPS.items() if step in used
+        text + (cite(_SOURCES[step]) if step in _SOURCES else "")
+        for step, text in _STEPS.items()
+        if step in used
     ]:
         yield f"Features were {listed(steps)}, by statistics of the training subjects alone."
 
 
 def _comparison(models: list[Results], chosen: Results, cite: Citations) -> Iterator[str]:
     if len(models) > 1:
-        kinds = {"gp": "a Gaussian process", "svm": "penalised linear classifiers"}
-        used = dict.fromkeys("gp" if is_gp(results) else "svm" for results in models)
+        families = {report.family: report.reference for report in map(model_report, models)}
         yield (
             f"We compared {len(models)} models on the same subjects and folds: "
-            f"{listed([kinds[kind] + cite(kind) for kind in used])}. What follows is of one: "
-            f"{model_name(chosen)}."
+            f"{listed([family + cite(reference) for family, reference in families.items()])}. "
+            f"What follows is of one: {model_report(chosen).name}."
         )
-
-
-def _model(results: Results, cite: Citations) -> Iterator[str]:
-    model, search = results["model"], results["search"]
-    if is_gp(results):
-        yield (
-            f"Each site fitted a Gaussian-process classifier{cite('gp')} by "
-            f"{INFERENCES[model['inference']]}, with hyperparameters that were learnt from the sum of the "
-            "sites' log marginal likelihoods."
-        )
-        if model.get("thresholds"):
-            yield "A subject was called a case above the mean probability of the site's training subjects."
-        return
-    parts = [f"the {model.get('loss', 'hinge').replace('_', ' ')} loss", f"the {penalty_name(model)} penalty"]
-    parts += ["balanced class weights"] * bool(model.get("class_weight"))
-    parts.append("an unpenalised intercept" if model["fit_intercept"] else "no intercept")
-    yield f"The model was a penalised linear classifier{cite('svm')} with {listed(parts)}."
-    yield _COUPLINGS[model["coupling"]]
-    if search and len(search["cells"]) > 1:
-        criterion = "within-site AUC" if search["criterion"] == "auc" else "accuracy"
-        yield f"Of {len(search['cells']):,} settings, {strengths(model)} had the best {criterion}."
-    else:
-        yield f"The strengths were fixed at {strengths(model)}."
-    if model.get("thresholds"):
-        yield (
-            "Thresholds were set midway between the classes' out-of-fold decisions, and each fold was scored "
-            "at the threshold that the other folds gave."
-        )
-    if model.get("calibrated"):
-        yield "Probabilities were calibrated by logistic regression on the out-of-fold decisions."
-    solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
-    gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
-    yield f"The final model was fitted to all training subjects by {solver}{gap}."
-    yield f"It selected {n_selected(model):,} of the features."
 
 
 def _scoring(results: Results, cite: Citations) -> Iterator[str]:
-    if estimate := results["estimate"]:
+    if (estimate := results["estimate"]) and results["search"]:
         yield (
             f"We scored by {'nested ' * (estimate['method'] == 'nested')}{results['search']['folds']}-fold "
             "cross-validation, stratified within each site, and averaged the sites' AUCs by their sizes."
         )
         if estimate["method"] == "bias_corrected":
-            yield f"A bootstrap corrected the estimate for the choice of settings{cite('bootstrap')}."
+            source = cite(_SOURCES["bootstrap"])
+            yield f"A bootstrap corrected the estimate for the choice of settings{source}."
     if (held_out := results["held_out"]) and held_out["subjects"]:
         subjects = total(results, held_out["subjects"], "held_out")
         yield f"The final model was tested once on {subjects} held-out subjects."
@@ -178,8 +127,7 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
         names = listed(results["cohort"].get("covariates", ())) or counted(
             confounds["covariates"], "covariate"
         )
-        baseline = "A Gaussian process" if is_gp(results) else "A logistic regression"
-        yield f"{baseline} on {names} alone was scored in the same way."
+        yield f"{model_report(results).baseline} on {names} alone was scored in the same way."
         if results.get("interval_method"):
             yield "The interval of the difference in AUC was paired by subject."
     if test := results.get("permutation_test"):
@@ -200,18 +148,18 @@ def _intervals(results: Results, cite: Citations) -> Iterator[str]:
             yield f"Intervals of test sets are the central 95% of {RESAMPLES:,} resamples within sites."
         return
     yield (
-        f"Intervals are 95% score intervals, Newcombe's for an AUC{cite('intervals')} and Wilson's for "
-        "accuracy, with the variance adjusted to the subjects' residuals and to any groups."
+        f"Intervals are 95% score intervals, Newcombe's for an AUC{cite(_SOURCES['intervals'])} and "
+        "Wilson's for accuracy, with the variance adjusted to the subjects' residuals and to any groups."
     )
     if results["estimate"] or results.get("leave_site_out"):
         yield "Where scored subjects also trained other fits, the variance was raised for their shared error."
     if results["estimate"]:
         yield "The upper ends of cross-validated intervals allow for the final model's larger training set."
-        if results["estimate"]["method"] == "bias_corrected":
-            yield "Those intervals were also lowered for the optimism that the bootstrap leaves."
+    if is_corrected(results):
+        yield "Those intervals were also lowered for the optimism that the bootstrap leaves."
 
 
-def _software(run: Results, results: Results) -> Iterator[str]:
+def _software(run: Record, results: Results) -> Iterator[str]:
     libraries = [f"{name} {version}" for name, version in results.get("libraries", {}).items()]
     others = f"with {listed(libraries)}" if libraries else "whose libraries' versions were not stored"
     yield f"The software was federated {run['version']}, {others}, on its {run['engine']} engine."

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from federated.analyses import find_operation, title_of
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
 from federated.report.page.markup import Content, aside, bullets, table, tag
-from federated.report.wording import PARTS, Results
+from federated.results.fields import PARTS, CohortSummary, Record, Results, Scores
 
 # A kind of request, with " withheld" or " failure" if that was the answer; and the messages and their bytes.
 Sent = list[tuple[str, list[int]]]
@@ -17,7 +18,7 @@ _LINEAR = (
 )
 
 
-def release_section(run: Results, models: list[Results], reused: Sequence[Results] = ()) -> Content:
+def release_section(run: Record, models: list[Results], reused: Sequence[Results] = ()) -> Content:
     """`run` says how the sites were run, and `models` are their results. Earlier runs gave the `reused`."""
     is_masked = run["privacy"].get("masked", False)
     sent: dict[str, Sent] = defaultdict(list)
@@ -27,7 +28,10 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
     yield from (tag("p", text) for text in _setting(run, models, is_masked))
     rows, own = [], ["Its own counts", "Its own scores", "Its model's file"] * ("cohort" in models[0])
     for sites in zip(*(results["sites"] for results in models), strict=True):
-        name, scores = sites[0]["name"], [site[part] for site in sites for part in PARTS if site.get(part)]
+        name, scores = (
+            sites[0]["name"],
+            [each for site in sites for part in PARTS if (each := site.get(part))],
+        )
         amounts = _amounts(amount for _, amount in sent[name]) if sent else []
         rows.append([name, *([_fate([sites[0]["cohort"]]), _fate(scores), "Kept"] if own else ()), *amounts])
     headings = ["Site", *own, *["Messages", "kB sent"] * bool(sent)]
@@ -49,7 +53,7 @@ def release_section(run: Results, models: list[Results], reused: Sequence[Result
         yield aside(f"{why} {total}")
 
 
-def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[str]:
+def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[str]:
     sums = (
         "Sums were masked, so the coordinator saw only their totals over the sites."
         if is_masked
@@ -60,7 +64,7 @@ def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[s
         yield "All sites ran on one machine, whose owner holds all the data."
     is_linear = any(
         set(r["model"].get("features", ())) - {"rescale"}
-        or r["model"].get("coupling") in ("pooled", "shared")
+        or ("coupling" in r["model"] and COUPLINGS[r["model"]["coupling"]].plain_sums)
         for r in models
     )
     yield (
@@ -72,7 +76,7 @@ def _setting(run: Results, models: list[Results], is_masked: bool) -> Iterable[s
     )
 
 
-def _fate(parts: list[Results]) -> str:
+def _fate(parts: Sequence[CohortSummary | Scores]) -> str:
     reasons = dict.fromkeys(part["withheld"] for part in parts if "withheld" in part)
     if not reasons:
         return "Released" if parts else "None to give"

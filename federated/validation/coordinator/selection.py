@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
-from federated.outcomes.outcome import Figures
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import (
     GridRequest,
@@ -18,6 +16,7 @@ from federated.protocol.scoring_pb2 import (
     ResampleRequest,
     SearchRequest,
 )
+from federated.results.fields import Intervals, PermutationTest, Scores, SearchSummary
 from federated.validation.coordinator.scores import RESAMPLES, intervals, score
 from federated.validation.plan import HYPERPARAMETERS, Plan, Point
 from federated.validation.scores import stability
@@ -27,11 +26,11 @@ from federated.validation.scores import stability
 class Selection:
     plan: Plan  # with its grid scaled to the features
     point: Point
-    search: dict[str, Any]
-    estimate: dict[str, Any]
-    permutation_test: dict[str, Any] | None
-    overall: Figures
-    sites: dict[str, Figures]
+    search: SearchSummary
+    estimate: Intervals
+    permutation_test: PermutationTest | None
+    overall: Scores
+    sites: dict[str, Scores]
     fold_counts: NDArray[np.intp]  # for each feature, the folds whose fit of this grid point selects it
 
 
@@ -77,8 +76,8 @@ def select(
     names: Sequence[str],
     supports: NDArray[np.uint8],
     n_features: int,
-    convergence: Figures,
-    baseline: Figures | None = None,
+    convergence: SearchSummary,
+    baseline: Intervals | None = None,
 ) -> Selection:
     """From fits that the sites hold. `names` are the hyperparameters that the model has, and `supports` the
     outer fits' packed supports, as folds × grid points × bytes.
@@ -93,7 +92,12 @@ def select(
     keys = [*names, *(score.key for score in plan.outcome.scores), "sparsity"]
     columns = [*np.transpose(plan.points)[: len(names)], *grid.scores[:, 0], sparsity]
     points = [dict(zip(keys, row, strict=True)) for row in np.transpose(columns).tolist()]
-    search = {"folds": plan.folds, "criterion": plan.criterion, "nested": plan.nested, **convergence}
+    search: SearchSummary = {
+        "folds": plan.folds,
+        "criterion": plan.criterion,
+        "nested": plan.nested,
+        **convergence,
+    }
     search |= {
         "best_cell": best,
         "on_edge": _on_edge(plan, best, grid.merits[0]),
@@ -124,22 +128,22 @@ def _on_edge(plan: Plan, best: int, scores: NDArray[np.float64]) -> dict[str, st
     return edges
 
 
-def _permutation_test(federation: Federation, plan: Plan, observed: float) -> dict[str, Any]:
+def _permutation_test(federation: Federation, plan: Plan, observed: float) -> PermutationTest:
     """The winner's headline against those of the winners under shuffled labels, so the choice is paid for."""
     grid = _Grid.ask(federation, plan, GridRequest(permuted=True))
     null = grid.scores[0, np.arange(plan.permutations), grid.winners()]
     as_good = int((null >= observed - 1e-12).sum())
     return {
         "permutations": plan.permutations,
-        plan.outcome.scores[0].key: float(observed),
+        "within_site_auc": float(observed),
         "p": (1 + as_good) / (1 + plan.permutations),
         "null": np.sort(null).round(3).tolist(),
     }
 
 
 def estimate(
-    federation: Federation, plan: Plan, predictions: Predictions, overall: Figures, baseline: Figures | None
-) -> dict[str, Any]:
+    federation: Federation, plan: Plan, predictions: Predictions, overall: Scores, baseline: Intervals | None
+) -> Intervals:
     """`baseline` is the estimate of the covariates alone, if the study has them."""
     request, values = IntervalRequest(is_baseline=plan.preparation.covariates_only), overall
     if plan.layout.points > 1 and not plan.nested:
@@ -148,10 +152,9 @@ def estimate(
         request.points[:] = _Grid.ask(federation, plan, GridRequest(resamples=RESAMPLES)).winners()
         asked = Request(resample=ResampleRequest(point_of_resample=request.points))
         defined = (row[~np.isnan(row)] for row in plan.outcome.score_values(federation.total(asked)))
-        values = {
-            score.key: float(row.mean()) if row.size else None
-            for score, row in zip(plan.outcome.scores, defined, strict=True)
-        }
+        values = Scores()
+        for each, row in zip(plan.outcome.scores, defined, strict=True):
+            values[each.key] = float(row.mean()) if row.size else None
     else:  # no choice has seen these predictions, so they need no correction
         method = "nested" if plan.nested else "single_model"
         request.MergeFrom(IntervalRequest(predictions=predictions, points=predictions.point_of_fold))

@@ -4,7 +4,7 @@ import pytest
 
 from federated import compare_study
 from federated.data import loading
-from federated.study.comparison import running
+from federated.study import comparison as running
 from tests.study.comparison.studies import small_study, watch_training
 
 

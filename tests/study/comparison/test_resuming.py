@@ -70,9 +70,13 @@ def test_neither_finished_models_nor_finished_fits_are_redone(whole, study, tmp_
         compare(study, out)
     comparison = compare(study, out, progress=lambda *step: steps.append(step))
     assert fits == dict.fromkeys(range(7), 2 * 3)  # each fit of two models, once at each of three sites
-    assert reused(comparison) == [False, True, False] and is_as_uninterrupted(comparison, whole)
-    assert finished(comparison)["pooled-elastic_net"]["resumed"] == {"attempts": 2, "fits_reused": 6}
-    assert steps[-1][1] == steps[-1][2] < steps[4][2]  # what was reused is not counted as work
+    assert reused(comparison) == [True, False, False] and is_as_uninterrupted(comparison, whole)
+    assert finished(comparison)["multitask-graphnet"]["resumed"] == {"attempts": 2, "fits_reused": 6}
+    assert steps[-1] == (
+        "Fitting the final model, 2 of 2: gp",
+        1,
+        1,
+    )  # what was reused is not counted as work
 
 
 def test_a_site_that_restarts_loses_no_finished_model(whole, study, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from federated import InputError
 from federated.report.comparison.export import as_csv, as_latex
-from federated.report.comparison.table import best, notes, number, rows, sections
+from federated.report.comparison.table import notes, number, rows, sections
 from federated.results.comparison import read
 
 HOSTILE = '=1+1, "x"\n\\input{a} & 5% $_#~^ <b>'
@@ -44,7 +44,7 @@ def test_the_site_majority_is_counted_from_the_subject_table(whole):
         if part == "test"
     ]
     scores = rows(whole.comparison)[-1].held_out
-    assert scores.accuracy.value == sum(right) / len(right) and scores.auc.value == 0.5
+    assert scores.accuracy["value"] == sum(right) / len(right) and scores.auc["value"] == 0.5
     assert scores.binomial_p == pytest.approx(binomtest(sum(right), len(right), alternative="greater").pvalue)
 
 
@@ -65,8 +65,8 @@ def test_the_best_is_by_cross_validation_and_is_called_a_choice(comparison):
             "high": 0.7,
         }
         entry["results"]["held_out"]["intervals"]["within_site_auc"]["value"] = place / 20
-    assert best(comparison).name == "pooled-elastic_net"
     verdict, caveat, *_ = notes(comparison)
+    assert verdict.startswith("pooled-elastic_net has the highest")
     assert ": better than chance" in verdict and "best of 14 models is itself a choice" in caveat
     assert "4 of the other 13" in caveat
     comparison["models"][0]["results"]["estimate"]["within_site_auc"]["low"] = 0.5

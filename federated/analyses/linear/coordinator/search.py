@@ -1,6 +1,6 @@
 """Fit a grid on every fold, and have the sites set thresholds and probabilities from the decisions."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +11,19 @@ from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.federation import Federation
-from federated.outcomes.outcome import Figures
 from federated.progress import Progress
 from federated.protocol.arrays import pack
 from federated.protocol.calibration_pb2 import CalibrationRequest, MomentsRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import SpreadRequest
+from federated.results.fields import Intervals, SearchSummary
 from federated.validation.calibration import Link, likeliest_slope
 from federated.validation.coordinator.selection import Selection, draw_folds, select
 from federated.validation.plan import Plan
 
 
 def search(
-    fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search", baseline: Figures | None = None
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search", baseline: Intervals | None = None
 ) -> Selection:
     federation, model = fitter.federation, fitter.model
     draw_folds(federation, plan)
@@ -43,7 +43,7 @@ def _unit(fitter: Fitter) -> float:
 
 def _fit_all(
     fitter: Fitter, plan: Plan, progress: Progress, stage: str
-) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+) -> tuple[NDArray[np.uint8], SearchSummary]:
     """The outer fits' packed supports, as folds × grid points × bytes, and how all the fits ended."""
     layout, points, problems = plan.layout, plan.points, []
     for key in layout.keys:

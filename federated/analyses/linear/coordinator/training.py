@@ -1,27 +1,30 @@
-"""A study from open cohorts to a saved and scored model. docs/scores.md describes what is returned."""
+"""A linear model's steps in the course of a study."""
 
 import json
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
 
-from federated.analyses.linear.coordinator.confounds import confound_baseline
 from federated.analyses.linear.coordinator.fitter import Fitter
 from federated.analyses.linear.coordinator.new_sites import check_sites, leave_each_out, mean_model
-from federated.analyses.linear.coordinator.search import calibrate, search, sets_thresholds
+from federated.analyses.linear.coordinator.search import calibrate, search, set_thresholds, sets_thresholds
 from federated.analyses.linear.grids import check_plan
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
+from federated.analyses.linear.objective.penalties import RIDGE
+from federated.analyses.training import Training, Validation
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.features.coordinator.preparation import settle
+from federated.features.preparation import BASELINE
 from federated.progress import Progress, no_progress
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import SaveRequest
-from federated.validation.coordinator.figures import outcome
-from federated.validation.coordinator.scores import held_out_scores
+from federated.results.fields import FinalModel, Intervals, Results, SelectionFrequency
+from federated.validation.coordinator.selection import Selection
 from federated.validation.layout import FINAL
 from federated.validation.plan import Plan, Point
 
@@ -33,91 +36,109 @@ def train(
     plan: Plan,
     progress: Progress = no_progress,
     journal: Journal | None = None,
-) -> dict[str, Any]:
+) -> Results:
     check_plan(plan, model)
     check_sites(plan, federation.n_sites)
     plan = settle(federation, cohorts, plan)
     if federation.n_sites == 1:  # whose weights are their own mean, so that mu changes nothing
         plan = replace(plan, mu=(0.0,))
     fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)
-    has_held_out, confounds = cohorts.counts.held_out > 0, None
-    if cohorts.n_covariates and (plan.folds or has_held_out):
-        confounds = confound_baseline(fitter, plan, cohorts.n_covariates, has_held_out)
-    chosen = (
-        search(fitter, plan, progress, baseline=confounds and confounds["estimate"]) if plan.folds else None
-    )
-    plan, point = (chosen.plan, chosen.point) if chosen else (plan, plan.points[0])
-    left_out = leave_each_out(fitter, plan, progress) if plan.leave_site_out else None
-    frequency = _selection_frequency(fitter, plan, point, progress) if plan.refits else None
-    progress("Fitting the final model", 0, 1)
-    final = _fit_and_save(fitter, plan, point)
-    held_out = (
-        held_out_scores(federation, plan.outcome, confounds and confounds["held_out"])
-        if has_held_out
-        else None
-    )
-    progress("Fitting the final model", 1, 1)
-    return outcome(
-        cohorts,
-        final | {"fold_counts": chosen and chosen.fold_counts[final["selected"]].tolist()},
-        estimate=chosen.estimate if chosen else None,
-        search=chosen.search if chosen else None,
-        confounds=confounds,
-        cross_validation=(chosen.overall, chosen.sites) if chosen else None,
-        held_out=held_out,
-        leave_site_out=left_out,
-        permutation_test=chosen.permutation_test if chosen else None,
-        selection_frequency=frequency,
-    )
+    return _LinearTraining(federation, plan, fitter).run(cohorts, progress)
 
 
-def _selection_frequency(fitter: Fitter, plan: Plan, point: Point, progress: Progress) -> dict[str, Any]:
-    """How often each feature is selected by the chosen model, refitted to half of each site's subjects."""
-    lam, gamma, mu = point
-    problems = [Problem(-half, lam, gamma, -half, mu) for half in range(1, plan.refits + 1)]
-    counts, unconverged = np.zeros(fitter.model.n_features, dtype=np.int64), 0
-    progress("Refitting to halves", 0, plan.refits)
-    for done, fit in enumerate(fitter.fit("halves", problems, plan.search_tol), start=1):
-        counts += fit.support
-        unconverged += not fit.converged
-        progress("Refitting to halves", done, plan.refits)
-    return {"refits": plan.refits, "unconverged": unconverged, "counts": counts.tolist()}
+def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, Plan]:
+    """A lightly ridged logistic regression, which needs no tuning on a few standardised columns.
+
+    It keeps the study's coupling, so it asks of the sites nothing that the study does not.
+    """
+    simple = Model(n_covariates, RIDGE.name, model.coupling, loss="logistic", class_weight=model.class_weight)
+    mu = 1.0 if "mu" in model.hyperparameters else 0.0
+    return simple, Plan((0.0,), (2.0**-5,), (mu,), plan.folds, plan.criterion, preparation=BASELINE)
 
 
-def _fit_and_save(fitter: Fitter, plan: Plan, point: Point) -> dict[str, Any]:
-    federation, model, (lam, gamma, mu) = fitter.federation, fitter.model, point
-    (fit,) = fitter.fit("final", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.tol)
-    fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
-    probabilities = calibrate(federation, model, plan, plan.points.index(point))
-    settings = {
-        "penalty": model.penalty,
-        "coupling": model.coupling,
-        "loss": model.loss,
-        "class_weight": model.class_weight,
-        "fit_intercept": model.fit_intercept,
-        "solver": model.solver,
-        **plan.preparation.describe(),
-        **dict(zip(model.hyperparameters, point, strict=False)),
-        "thresholds": sets_thresholds(model, plan),
-        "calibrated": bool(probabilities),
-    }
-    request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))
-    if probabilities:
-        request.slope, request.mean_link[:] = probabilities
-    if model.coupling == "shared":
-        pack(mean_model(federation), request.mean)
-    (nonzero,) = federation.total(Request(save=request))
-    return {
-        "id": request.model_id,
-        **settings,
-        "objective": float(fit.objective),
-        "gap": float(fit.gap),
-        "tol": plan.tol,
-        "rounds": int(fit.rounds),
-        "converged": bool(fit.converged),
-        "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
-        "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
-        "selected": np.flatnonzero(fit.support).tolist(),
-        "largest": [edge for edge, _ in fit.largest],
-        "signs": [sign for _, sign in fit.largest] if model.has_mean else None,
-    }
+@dataclass
+class _LinearTraining(Training):
+    fitter: Fitter
+    stage: str = "search"  # names the search's checkpoints
+    chosen: Selection | None = None
+
+    @property
+    def point(self) -> Point:
+        return self.chosen.point if self.chosen else self.plan.points[0]
+
+    def on_covariates(self, n_covariates: int) -> Self:
+        model, plan = baseline_study(self.fitter.model, self.plan, n_covariates)
+        fitter = replace(self.fitter, model=model, preparation=plan.preparation, max_iter=None)
+        return replace(self, plan=plan, fitter=fitter, stage="baseline")
+
+    def validate(self, progress: Progress, baseline: Intervals | None) -> Validation:
+        found = Validation()
+        if self.plan.folds:
+            self.chosen = chosen = search(self.fitter, self.plan, progress, self.stage, baseline)
+            self.plan, scored = chosen.plan, (chosen.overall, chosen.sites)
+            found = Validation(chosen.estimate, chosen.search, scored, chosen.permutation_test)
+        if self.plan.leave_site_out:
+            found.leave_site_out = leave_each_out(self.fitter, self.plan, progress)
+        if self.plan.refits:
+            found.selection_frequency = self._selection_frequency(progress)
+        return found
+
+    def fit_baseline(self) -> None:
+        list(self.fitter.fit("baselinefinal", [self._problem(FINAL)], self.plan.tol))
+        set_thresholds(self.federation, self.fitter.model, self.plan, point=0)
+
+    def fit_and_save(self) -> FinalModel:
+        federation, fitter, model, plan = self.federation, self.fitter, self.fitter.model, self.plan
+        (fit,) = fitter.fit("final", [self._problem(FINAL)], plan.tol)
+        fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
+        probabilities = calibrate(federation, model, plan, plan.points.index(self.point))
+        settings: FinalModel = {
+            "penalty": model.penalty,
+            "coupling": model.coupling,
+            "loss": model.loss,
+            "class_weight": model.class_weight,
+            "fit_intercept": model.fit_intercept,
+            "solver": model.solver,
+            **plan.preparation.describe(),
+            **cast(FinalModel, dict(zip(model.hyperparameters, self.point, strict=False))),
+            "thresholds": sets_thresholds(model, plan),
+            "calibrated": bool(probabilities),
+        }
+        request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))
+        if probabilities:
+            request.slope, request.mean_link[:] = probabilities
+        if model.has_mean and not COUPLINGS[model.coupling].one_model:
+            pack(mean_model(federation), request.mean)
+        (nonzero,) = federation.total(Request(save=request))
+        selected = np.flatnonzero(fit.support)
+        return {
+            "id": request.model_id,
+            **settings,
+            "objective": float(fit.objective),
+            "gap": float(fit.gap),
+            "tol": plan.tol,
+            "rounds": int(fit.rounds),
+            "converged": bool(fit.converged),
+            "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
+            "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
+            "selected": selected.tolist(),
+            "largest": [edge for edge, _ in fit.largest],
+            "signs": [sign for _, sign in fit.largest] if model.has_mean else None,
+            "fold_counts": self.chosen.fold_counts[selected].tolist() if self.chosen else None,
+        }
+
+    def _problem(self, split: int) -> Problem:
+        lam, gamma, mu = self.point
+        return Problem(split, lam, gamma, split, mu)
+
+    def _selection_frequency(self, progress: Progress) -> SelectionFrequency:
+        """How often the chosen model selects each feature, when refitted to half of each site's subjects."""
+        refits = self.plan.refits
+        problems = [self._problem(-half) for half in range(1, refits + 1)]
+        counts, unconverged = np.zeros(self.fitter.model.n_features, dtype=np.int64), 0
+        progress("Refitting to halves", 0, refits)
+        for done, fit in enumerate(self.fitter.fit("halves", problems, self.plan.search_tol), start=1):
+            counts += fit.support
+            unconverged += not fit.converged
+            progress("Refitting to halves", done, refits)
+        return {"refits": refits, "unconverged": unconverged, "counts": counts.tolist()}

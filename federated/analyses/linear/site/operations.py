@@ -12,7 +12,8 @@ from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.calibration import calibrate, own_moments
 from federated.analyses.linear.site.fits import Fits
 from federated.analyses.linear.site.solver import SiteSolver
-from federated.analyses.linear.site.weights import SiteModel, check_model_id
+from federated.analyses.linear.site.weights import SiteModel
+from federated.analyses.saved import check_model_id
 from federated.data.cohort import Cohort
 from federated.features.scaling import mean_squares
 from federated.features.site.operations import Stage

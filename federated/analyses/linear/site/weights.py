@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from federated.analyses.linear.adaptation import adapt
 from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
+from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.saved import Arrays, SavedModel
-from federated.analyses.saved import check_model_id as check_model_id
 from federated.features.transform import Rows, Transform
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release
@@ -49,8 +49,10 @@ class SiteModel(SavedModel):
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         intercepts, rows = np.array([self.intercept]), np.zeros(len(features), np.intp)
         values = decisions(features, self.weights[None], intercepts, rows)
-        has_probabilities = self.settings.get("loss") == "logistic"
-        return values, scipy.special.expit(self.link.log_odds(values)) if has_probabilities else None
+        loss = LOSSES.get(str(self.settings.get("loss")))
+        return values, scipy.special.expit(
+            self.link.log_odds(values)
+        ) if loss and loss.gives_probabilities else None
 
     def why_not_at(self, site: str | None, trained: str) -> str:
         if site is None:

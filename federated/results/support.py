@@ -1,24 +1,81 @@
-"""The features that the final model selects, and what is known of each."""
+"""The features that the final model selects, what is known of each, and the regions that they join."""
 
 import math
+import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from federated.atlas.images import NO_NETWORK
 from federated.errors import InputError
-from federated.report.regions import Regions, study_regions
-from federated.report.wording import Results, is_gp
-from federated.validation.coordinator.figures import selects_nearly_all
+from federated.features.edges import regions_of
+from federated.results.fields import ByNetwork, FinalModel, Results, selects_nearly_all
 
 _DENSE, _PICTURED = 0.25, 0.1  # shares of all features
 _FEWEST_EDGES = 10  # in a pair of networks whose count is shared; of fewer, it would point to single edges
 IN_RESTRICTED = "Single features are only in the restricted results, which are in the folder restricted/."
+MOST_GROUPS = 20  # that a figure can label and tell apart by colour
+_DEPTHS = ("front", "middle", "back")
+_CUTS = (0, -50)  # MNI y in mm: the anterior commissure, and about the back of the corpus callosum
+_PLACES = [f"{side} {depth}" for side in ("Left", "Right") for depth in _DEPTHS]
 
 
 class Missing(InputError):
     """The results do not hold what was asked for. The text says why, in words that a page can show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    names: list[str]  # the atlas's; or else its label numbers; or else their places, from 0
+    centres: NDArray[np.float64] | None
+    networks: list[str] | None  # the atlas's, or else where each region lies
+    group_noun: str  # "network" only if the atlas names them
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def describe(self, region: int) -> str:
+        """With its centre, since an atlas can give several regions one name."""
+        if self.centres is None:
+            return self.names[region]
+        return f"{self.names[region]} ({','.join(str(round(mm)) for mm in self.centres[region])})"
+
+    def groups(self) -> tuple[list[str], NDArray[np.intp]]:
+        """The networks' names in order, and each region's place in them. The smallest may share one."""
+        networks = self.networks or ["All regions"] * len(self)
+        sizes = Counter(networks)
+        kept = sizes if len(sizes) <= MOST_GROUPS else dict(sizes.most_common(MOST_GROUPS - 1))
+        names = sorted(kept, key=_order)
+        place = {name: index for index, name in enumerate(names)}
+        others = [f"{len(sizes) - len(kept)} others"] * (len(kept) < len(sizes))
+        return names + others, np.array([place.get(name, len(names)) for name in networks])
+
+
+def study_regions(results: Results) -> Regions | None:
+    """None if the features are not known to be edges."""
+    count, atlas = regions_of(results["cohort"]["features"]), results.get("atlas")
+    if count is None:
+        return None
+    if not atlas or len(atlas["centres"] or atlas["names"] or atlas["labels"]) != count:
+        is_edges = results["cohort"].get("measure") not in (None, "", "features")
+        return Regions([str(index) for index in range(count)], None, None, "group") if is_edges else None
+    centres = atlas["centres"] and np.array(atlas["centres"], dtype=np.float64).reshape(count, 3)
+    names = [str(name) for name in atlas["names"] or atlas["labels"] or range(count)]
+    if atlas["networks"]:
+        return Regions(names, centres, [str(name) or NO_NETWORK for name in atlas["networks"]], "network")
+    if centres is None:
+        return Regions(names, None, None, "group")
+    places = len(_DEPTHS) * (centres[:, 0] >= 0) + np.digitize(centres[:, 1], _CUTS)
+    return Regions(names, centres, [_PLACES[place] for place in places], "group")
+
+
+def _order(name: str) -> tuple[int, str]:
+    """2 comes before 10, and regions of no network come last."""
+    rank = _PLACES.index(name) if name in _PLACES else len(_PLACES) + (name == NO_NETWORK)
+    return rank, re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +94,15 @@ class Support:
 
     @classmethod
     def of(cls, results: Results, weights: ArrayLike | None = None) -> "Support":
-        if is_gp(results):
-            raise Missing("A Gaussian process uses every feature, and selects none.")
         model, n_features = results["model"], results["cohort"]["features"]
+        if "selected" not in model:
+            raise Missing("This kind of model uses every feature, and selects none.")
         if model["selected"] is None and weights is None:
             raise Missing(IN_RESTRICTED)
         rows = None if weights is None else _checked(weights, n_features)
-        listed = (
-            np.flatnonzero(np.any(rows, axis=0)) if rows is not None and model["selected"] is None else None
-        )
-        selected = np.array(model["selected"] if listed is None else listed, dtype=np.int64)
+        selected = np.array(model["selected"] or (), dtype=np.int64)
+        if rows is not None and model["selected"] is None:
+            selected = np.flatnonzero(np.any(rows, axis=0))
         counts = {} if selects_nearly_all(len(selected), n_features) else _counts(results, selected)
         found = cls(
             n_features, selected, study_regions(results), counts, names=results["cohort"].get("feature_names")
@@ -133,7 +189,7 @@ class Support:
         possible = np.outer(sizes, sizes) - np.diag(sizes * (sizes + 1) // 2)
         return ordered + ordered.T - np.diag(ordered.diagonal()), possible
 
-    def by_network(self) -> Results | None:
+    def by_network(self) -> ByNetwork | None:
         """For each pair of networks, the `selected` edges and, if the model is dense, the `largest`."""
         if not (self.regions and self.regions.networks):
             return None
@@ -167,13 +223,13 @@ def _counts(results: Results, selected: NDArray[np.int64]) -> dict[str, tuple[ND
     counts = {}
     if (refitted := results.get("selection_frequency")) and refitted["counts"]:
         counts["refits"] = np.array(refitted["counts"], dtype=np.int64)[selected], refitted["refits"]
-    if (folds := results["model"].get("fold_counts")) is not None:
+    if (folds := results["model"].get("fold_counts")) is not None and results["search"]:
         counts["folds"] = np.array(folds, dtype=np.int64), results["search"]["folds"]
     return counts
 
 
 def _ranks_and_signs(
-    model: Results, selected: NDArray[np.int64]
+    model: FinalModel, selected: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64] | None, NDArray[np.int64] | None]:
     if not model.get("largest"):
         return None, None
@@ -190,7 +246,7 @@ def edges_of(results: Results, weights: ArrayLike | None = None) -> tuple[Suppor
     return support, support.regions
 
 
-def by_network(results: Results) -> Results:
+def by_network(results: Results) -> ByNetwork:
     model = results["model"]
     found = model["by_network"] if "by_network" in model else Support.of(results).by_network()
     if not found:

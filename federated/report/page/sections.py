@@ -1,11 +1,18 @@
-"""The verdict, and the scores behind it."""
+"""The sections that are alike for every classifier: the verdict, the scores behind it, and the cohort."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 from federated.report import figures, notes, tables, verdict
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
-from federated.report.wording import Results, scored_parts
+from federated.report.wording import counted, total
+from federated.results.fields import (
+    CohortSummary,
+    Results,
+    min_count,
+    scored_parts,
+)
 
 _TONES = {verdict.YES: "yes", verdict.UNTESTED: "untested"}
 WITHIN_SITE = (
@@ -44,12 +51,12 @@ def score_section(results: Results, gallery: Gallery) -> Content:
         "Each site's scores. Points to the right of a dashed line beat guessing. A small site's are noisy."
     )
     yield from gallery.show(figures.plot_sites, results, caption)
-    for part in parts:
+    for part, scores in parts.items():
         headings, rows, overall = tables.score_table(results, part)
         yield tag("h3", tables.score_title(results, part))
         yield from table(headings, rows, total=overall)
-        yield aside(" ".join([*tables.lines_beneath(results, part), *tables.density_lines(results[part])]))
-    has_stability = any(results[part].get("stability") is not None for part in parts)
+        yield aside(" ".join([*tables.lines_beneath(results, part), *tables.density_lines(scores)]))
+    has_stability = any(scores.get("stability") is not None for scores in parts.values())
     yield aside(
         "AUC is within sites. Majority is the accuracy of calling everybody the larger class of their site. "
         "Balanced is the mean of sensitivity and specificity."
@@ -62,3 +69,40 @@ def score_section(results: Results, gallery: Gallery) -> Content:
         "than the data. With sites mixed, a model gains from merely recognising the site."
     )
     yield from gallery.show(figures.plot_roc, results, caption)
+
+
+def cohort_section(results: Results) -> Content:
+    cohort, sites = results["cohort"], results["sites"]
+    extra = {"Held out": cohort["held_out"], "Excluded": cohort["excluded"]}
+
+    def counts(of: CohortSummary) -> list[int]:
+        optional = compress((of["held_out"], of["excluded"]), extra.values())
+        return [of["subjects"], of["cases"], of["subjects"] - of["cases"], *optional]
+
+    rows = [
+        [site["name"], *(f"{count:,}" for count in counts(site["cohort"]))]
+        for site in sites
+        if "withheld" not in site["cohort"]
+    ]
+    headings = ["Site", "Training subjects", "Cases", "Controls", *filter(extra.get, extra)]
+    totals = [total(results, count, about="~") for count in counts(cohort)]
+    yield from table(headings, rows, total=["All sites", *totals])
+    is_rounded = "cohort" in results.get("rounded", ())
+    if kept := len(sites) - len(rows):
+        yield aside(
+            f"The totals include {counted(kept, 'site')} whose own counts are withheld"
+            + f", and so are rounded to the nearest {2 * min_count(results)}" * is_rounded
+            + "."
+        )
+    if rows and results["seed"] is None:
+        yield aside("Each site rounds its counts down, but for those of training subjects.")
+    reasons = [[why, f"{count:,}"] for why, count in notes.exclusions(results)]
+    unexplained = cohort["excluded"] - sum(count for _, count in notes.exclusions(results))
+    if unexplained > 0:
+        reasons.append(["reason not released", total(results, unexplained, about="~")])
+    if reasons:
+        yield tag("h3", "Exclusions")
+        yield from table(["Reason", "Rows of the subject table"], reasons)
+    elif not is_rounded:
+        yield tag("p", "Nobody was excluded at these sites.")
+    yield from bullets(notes.cohort_notes(results))

@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from federated import __version__
 from federated.analyses.analysis import Run
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.journal import Journal
 from federated.errors import InputError, SiteError, by_reason
@@ -17,16 +19,14 @@ from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.report.comparison import export
 from federated.report.folder import draw_safely
+from federated.report.model import warn_if_unconverged
 from federated.results import comparison as stored
 from federated.results import folder as results
+from federated.results.fields import Comparison, Entry, Results
 from federated.settings.study import StudySettings
-from federated.study.comparison.work import Work
-from federated.study.convergence import warn_if_unconverged
 from federated.study.deployment import Deployment, deploy
 from federated.study.planning import Planned, plan_comparison, read_study
 from federated.study.running import attempt, study_terms
-
-Entry = dict[str, Any]  # of "models" in comparison.json
 
 _log = logging.getLogger("federated")
 
@@ -38,12 +38,11 @@ def compare_study(
     models: str | Iterable[str] | None = None,
     engine: str | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> Comparison:
     """Do what `federated compare` does, and return what it writes to `out`/restricted/comparison.json.
 
     Models and fits that `out` holds already are reused, if their settings and data are unchanged.
-    `models` and `engine` override the study file's. In `progress(stage, done, total)`, the numbers
-    measure the work of all models together.
+    `models` and `engine` override the study file's. Each stage of `progress` ends with its model's name.
     """
     choices = [models] if isinstance(models, str) else models
     comparison = compare_models(Path(study), Path(out), choices, engine, progress)
@@ -54,7 +53,7 @@ def compare_study(
 
 def compare_models(
     path: Path, out: Path, choices: Iterable[str] | None, engine: str | None, progress: Progress
-) -> dict[str, Any]:
+) -> Comparison:
     """`compare_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
     (study, _), atlas = read_study(path)
@@ -67,7 +66,7 @@ def compare_models(
         entries = Journal().persist(sites.federation, lambda: run.attempt(planned))
         entries |= {name: _entry(name, reason=reason) for name, reason in reasons.items()}
         if not any(entry["results"] for entry in entries.values()):
-            raise _nothing_ran({name: entries[name]["reason"] for name in names})
+            raise _nothing_ran({name: str(entries[name]["reason"]) for name in names})
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
         export.write(comparison, out)
         draw_safely(comparison, out)
@@ -98,7 +97,7 @@ def _nothing_ran(reasons: dict[str, str]) -> InputError:
 
 
 def _entry(
-    name: str, found: dict[str, Any] | None = None, *, reused: bool = False, reason: str | None = None
+    name: str, found: Results | None = None, *, reused: bool = False, reason: str | None = None
 ) -> Entry:
     return {"name": name, "reused": reused, "reason": reason, "results": found}
 
@@ -119,11 +118,12 @@ class _Run:
             for name, journal in journals.items()
             if (found := self._finished(name, journal))
         }
-        remaining = {name: each for name, each in planned.items() if name not in entries}
-        work = Work(remaining, self.sites.federation.n_sites, self.progress)
-        for name in work.order:
+        # The slow penalties come last, so that an interruption leaves the most models finished.
+        remaining = [name for name in planned if name not in entries]
+        remaining.sort(key=lambda name: not PENALTIES[planned[name].study.model.penalty].smooth)
+        for number, name in enumerate(remaining, 1):
+            progress = partial(self._follow, f"{number} of {len(remaining)}: {name}")
             try:
-                progress = work.follow(name, journals[name])
                 entries[name] = _entry(
                     name, self._fit(name, planned[name], cohorts, journals[name], progress)
                 )
@@ -135,8 +135,10 @@ class _Run:
                 journals[name].discard(self.sites.federation)
                 entries[name] = _entry(name, reason=str(error))
                 _log.warning("%s cannot run, and the reason will be under the table.", name)
-            work.end(name)
         return entries
+
+    def _follow(self, model: str, stage: str, done: int, total: int) -> None:
+        self.progress(f"{stage}, {model}", done, total)
 
     def _journal(self, study: StudySettings, cohorts: Cohorts) -> Journal:
         """Its digest covers all that a model's results hold, but for what only the sites can compare."""
@@ -144,7 +146,7 @@ class _Run:
         terms = study_terms(study, self.sites.atlas, self.sites.federation)
         return Journal(self.out, [*terms, setting, asdict(cohorts)])
 
-    def _finished(self, name: str, journal: Journal) -> dict[str, Any] | None:
+    def _finished(self, name: str, journal: Journal) -> Results | None:
         found = stored.read_model(self.out, name)
         # Another release may have other default grids.
         if not found or (found.get("version"), found.get("settings_digest")) != (__version__, journal.study):
@@ -157,7 +159,7 @@ class _Run:
 
     def _fit(
         self, name: str, planned: Planned, cohorts: Cohorts, journal: Journal, progress: Progress
-    ) -> dict[str, Any]:
+    ) -> Results:
         federation, started = self.sites.federation, time.perf_counter()
         before = self.sites.usage()
         self._ask(begin=name)

@@ -1,26 +1,23 @@
-"""The page of a comparison."""
+"""The page of one study, and that of a comparison."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 
+from federated import __version__
 from federated.report import figures, verdict
-from federated.report.comparison.table import COVARIATES, KEY, notes, rows, sections
-from federated.report.figures.comparison import labelled, whole_results
-from federated.report.page.cohort import cohort_section
-from federated.report.page.edges import edge_section
-from federated.report.page.fit import FOOTER
-from federated.report.page.fitting import fitting_section
+from federated.report.comparison.table import KEY, hardest_baseline, labelled, notes, rows, sections
+from federated.report.model import model_report, report_of
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, document, table, tag
 from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
-from federated.report.page.scores import WITHIN_SITE, cards, score_section
-from federated.report.wording import Results, cohort_line, counted, is_gp, model_name, strengths
-from federated.results.comparison import Comparison, model_file
-from federated.results.sharing import is_restricted
-from federated.study.convergence import convergence_problems
+from federated.report.page.sections import WITHIN_SITE, cards, cohort_section, score_section
+from federated.report.wording import cohort_line, counted, hyperparameter_values
+from federated.results.comparison import finished, model_file
+from federated.results.fields import Comparison, Results, Stored, is_restricted
 
+_FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
 _ANSWERS = {
     verdict.YES: "Yes",
     verdict.MIXED: "Yes by one test, but not by another",
@@ -30,57 +27,61 @@ _ANSWERS = {
 }
 
 
+def study_page(results: Stored, gallery: Gallery) -> bytes:
+    report = report_of(results)
+    parts = {**report.sections(gallery), "What left each site": release_section(results, [results])}
+    if "Methods" in parts:  # which come last
+        parts["Methods"] = parts.pop("Methods")
+    footer = f"Model {results['model']['id']}, named for when its study began (UTC). {_FOOTER}"
+    return document(report.name, report.subtitle, parts, footer, is_restricted=is_restricted(results))
+
+
 def featured(comparison: Comparison) -> Results:
-    """The one model that is shown in full: the linear one that cross-validates best, since it has edges."""
+    """The one model that is shown in full: of those that have edges to show, the best in cross-validation."""
 
     def merit(results: Results) -> tuple[bool, float]:
-        return not is_gp(results), (
-            results["estimate"] and results["estimate"]["within_site_auc"]["value"]
-        ) or 0
+        auc = results["estimate"]["within_site_auc"]["value"] if results["estimate"] else None
+        return "selected" in results["model"], auc or 0
 
-    return max(whole_results(comparison).values(), key=merit)
+    return max(finished(comparison).values(), key=merit)
 
 
 def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
-    models, shown = whole_results(comparison), featured(comparison)
-    which = f"Of one model: {model_name(shown)}"
-    if shown["estimate"] and sum(not is_gp(results) for results in models.values()) > 1:
+    models, shown = finished(comparison), featured(comparison)
+    report = model_report(shown)
+    which = f"Of one model: {report.name}"
+    if shown["estimate"] and sum("selected" in results["model"] for results in models.values()) > 1:
         which += ", the linear model that cross-validates best"
-    reused = [entry["results"] for entry in comparison["models"] if entry["reused"]]
+    reused = [entry["results"] for entry in comparison["models"] if entry["reused"] and entry["results"]]
     parts = {
         "Verdict": _verdict(comparison, models, gallery),
         "Models": _models(comparison, models, gallery),
         "Cohort": cohort_section(shown),
         "Scores": chain([aside(f"{which}.")], score_section(shown, gallery)),
-        "Fitting": chain([aside(f"{which}.")], fitting_section(shown, gallery)),
-        "Selected features": chain([aside(f"{which}.")], edge_section(shown, gallery)),
+        "Fitting": chain([aside(f"{which}.")], report.fitting(gallery)),
+        "Selected features": chain([aside(f"{which}.")], report.features(gallery)),
         "What left each site": release_section(comparison, list(models.values()), reused),
         "Methods": methods_section(comparison, list(models.values()), shown, gallery),
     }
     title = f"A comparison of {counted(len(models), 'model')}"
-    return document(title, cohort_line(shown), parts, FOOTER, is_restricted=is_restricted(comparison))
+    return document(title, cohort_line(shown), parts, _FOOTER, is_restricted=is_restricted(comparison))
 
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:
     finders = verdict.site_finding, verdict.covariate_finding
-    baseline = _table_baseline(comparison)
-    judged = {label: results | baseline for label, results in labelled(comparison).items()}
+    # Each model has its own baseline on the covariates, but all are judged by the one in the table.
+    hardest = hardest_baseline(comparison)
+    judged = {
+        label: results | {"confounds": hardest and hardest["confounds"]}
+        for label, results in labelled(comparison).items()
+    }
     yield from cards(_over_models(find, judged) for find in finders)
     for name, results in models.items():
-        yield from (tag("p", f"{name}: {problem}", "warning") for problem in convergence_problems(results))
+        yield from (tag("p", f"{name}: {problem}", "warning") for problem in model_report(results).problems())
     where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
     yield from gallery.show(
         figures.plot_models, comparison, f"Each model's score {where}. {KEY} {WITHIN_SITE}"
     )
-
-
-def _table_baseline(comparison: Comparison) -> Results:
-    """Each model has its own baseline on the covariates, but all are judged by the one that is shown."""
-    for row in rows(comparison):
-        if row.name == COVARIATES:
-            parts = {"estimate": row.cross_validation, "held_out": row.held_out}
-            return {"confounds": {k: v and {"within_site_auc": v.auc._asdict()} for k, v in parts.items()}}
-    return {}
 
 
 def _over_models(find: Callable[[Results], verdict.Finding], models: dict[str, Results]) -> verdict.Finding:
@@ -106,7 +107,7 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
         cells = [[row.label, *(cells or ["-"] * len(headings))] for row, cells in lines]
         yield from table(["Model", *headings], cells)
     yield from bullets(notes(comparison, lambda row: row.label))
-    caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen strengths."
+    caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen hyperparameters."
     yield from gallery.show(figures.plot_models_roc, comparison, caption)
     what = "support matrix" if is_restricted(comparison) else "selection by pair of networks,"
     caption = f"Each model's {what} and the share of edges that any site selects, grouped as below."
@@ -115,8 +116,8 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
     yield tag("h3", "What each model is")
     labels = {row.name: row.label for row in rows(comparison)}
     listing = [
-        [labels[name], model_name(results), strengths(results["model"]), model_file(name)]
+        [labels[name], model_report(results).name, hyperparameter_values(results["model"]), model_file(name)]
         for name, results in models.items()
     ]
-    yield from table(["Model", "In full", "Chosen strengths", "File"], listing, text=range(4))
+    yield from table(["Model", "In full", "Chosen hyperparameters", "File"], listing, text=range(4))
     yield aside("“federated report” with one of these files writes that model's own page.")

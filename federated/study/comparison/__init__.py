@@ -1,1 +1,0 @@
-"""Many models on the same folds, and the table of their scores."""
