@@ -10,6 +10,8 @@ import pytest
 from federated import workers
 from federated.data.connectomes.scans import Extractor
 from federated.errors import SubjectError
+from federated.simulation import simulate
+from federated.simulation.files import write_study
 from tests.site_files import ATLAS, Folder, pearson, series
 
 
@@ -41,8 +43,9 @@ def test_a_worker_that_dies_is_reported():
         list(workers.on_every_core([partial(time.sleep, 0.001)] * 3 + [partial(os._exit, 1)]))
 
 
-def test_check_starts_without_the_slow_imports():
-    code = (
-        "import sys, federated.study.checking; print(*{'numba', 'scipy.linalg', 'pandas'} & set(sys.modules))"
-    )
-    assert not subprocess.check_output([sys.executable, "-c", code]).strip()
+def test_check_runs_without_the_slow_imports(tmp_path):
+    study = write_study(simulate(regions=5, sites=1, subjects=20), tmp_path)
+    code = f"import sys, federated.cli as cli; cli.main(['check', {str(study)!r}]); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "No problems" in printed
+    assert not {"numba", "scipy.linalg", "scipy.special", "pandas", "matplotlib"} & set(printed.split())

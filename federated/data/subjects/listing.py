@@ -296,4 +296,12 @@ def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Pa
 
 def _row(subject: Subject) -> list[str]:
     status, files = "out" if subject.reason else "in", "; ".join(map(str, subject.files))
-    return [subject.id, subject.site, CLASSES[subject.label], status, subject.reason, subject.note, files]
+    return [
+        subject.id,
+        subject.site,
+        CLASSES[int(subject.label)],
+        status,
+        subject.reason,
+        subject.note,
+        files,
+    ]

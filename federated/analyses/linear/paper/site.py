@@ -12,7 +12,7 @@ whole connectome, that no penalty touches.
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft, linalg
+import scipy  # which loads its parts only when they are used
 
 from federated.analyses.linear.messages import StepSums
 from federated.analyses.linear.objective.neighbours import Neighbourhood
@@ -39,7 +39,7 @@ class PaperUpdates:
         self._constant = edges * part.mean_square * context.setup.fit_intercept  # that feature, squared
         rows = context.features.matrix(np.float64)[part.rows].astype(np.float64, copy=False)
         self._gram = rows @ rows.T / self._diagonal + self._constant
-        self._factor = linalg.cho_factor(self._gram + np.eye(len(rows)))
+        self._factor = scipy.linalg.cho_factor(self._gram + np.eye(len(rows)))
 
     @property
     def multipliers(self) -> np.ndarray:
@@ -57,7 +57,7 @@ class PaperUpdates:
         part = self._part
         # Line 4 by the inversion lemma: w is the proposal plus a combination of the subjects.
         offset = self.intercept - self._intercept_u
-        coefficients = linalg.cho_solve(
+        coefficients = scipy.linalg.cho_solve(
             self._factor, part.targets * (self._v1 - self._u1) - products - offset
         )
         coefficients *= not part.idle
@@ -129,7 +129,7 @@ class AugmentedLattice:
         for axis, (here, ahead) in enumerate(_axis_slices(slice(None, -1), slice(1, None))):
             mask[axis][here] = real[here] & real[ahead]
         self.kept = np.flatnonzero(mask)  # where the diagonal of B is 1
-        frequencies = [*map(fft.fftfreq, self.shape[:-1]), fft.rfftfreq(self.shape[-1])]
+        frequencies = [*map(scipy.fft.fftfreq, self.shape[:-1]), scipy.fft.rfftfreq(self.shape[-1])]
         self._spectrum = 1 + sum(2 - 2 * np.cos(2 * np.pi * f) for f in np.ix_(*frequencies))
 
     def augment(self, weights: np.ndarray) -> np.ndarray:
@@ -157,9 +157,9 @@ class AugmentedLattice:
 
     def solve(self, box: np.ndarray) -> np.ndarray:
         """(C̃ᵀC̃ + I)⁻¹v, by FFT."""
-        transform = fft.rfftn(box)
+        transform = scipy.fft.rfftn(box)
         transform /= self._spectrum
-        return fft.irfftn(transform, self.shape, overwrite_x=True)
+        return scipy.fft.irfftn(transform, self.shape, overwrite_x=True)
 
 
 def _axis_slices(here: slice, ahead: slice) -> list[tuple[tuple[slice, ...], tuple[slice, ...]]]:
