@@ -33,7 +33,7 @@ def checked_choice(choice: str) -> str:
     if (word := choice.strip().lower()) not in known:
         raise InputError(
             f"{choice[:70]!r} is not a model.{did_you_mean(word[:70], known)} Give a coupling "
-            f"({', '.join(COUPLINGS)}), a penalty ({', '.join(PENALTIES)}), both as in multitask-graphnet, "
+            f"({', '.join(COUPLINGS)}), a penalty ({', '.join(PENALTIES)}), both as in {NAMES[0]}, "
             f"or {' or '.join(OWN_TABLES)}."
         )
     return word

@@ -28,7 +28,7 @@ def plan_for(model: Model, hyperparameters: Mapping[str, Sequence[float] | None]
 
 def check_plan(plan: Plan, model: Model) -> None:
     for point in plan.points:
-        model.check_strengths(*point)
+        model.check_hyperparameters(*point)
     if plan.leave_site_out and not model.has_mean:
         raise InputError(
             f"A {model.coupling} model has no weights for a site that did not train, so none can be left "

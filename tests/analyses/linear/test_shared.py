@@ -61,4 +61,4 @@ def test_a_site_with_one_class_borrows_the_others_weights(loss):
 )
 def test_a_pull_that_makes_no_sense_is_refused(coupling, mu):
     with pytest.raises(InputError, match="mu"):
-        Model(10, "elastic_net", coupling).check_strengths(0.1, 0.1, mu)
+        Model(10, "elastic_net", coupling).check_hyperparameters(0.1, 0.1, mu)

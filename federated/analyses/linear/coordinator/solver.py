@@ -32,7 +32,7 @@ def solve(
     The units come from the training subjects of the problems' splits, and of any other `splits`.
     """
     for problem in problems:
-        model.check_strengths(problem.lam, problem.gamma, problem.mu)
+        model.check_hyperparameters(problem.lam, problem.gamma, problem.mu)
     if not 0 < tol < np.inf or (max_iter is not None and max_iter < 1):
         raise InputError(f"tol must be above 0 and max_iter at least 1; got tol={tol}, max_iter={max_iter}.")
     setup = Setup(

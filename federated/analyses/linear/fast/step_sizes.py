@@ -108,7 +108,7 @@ class StepRule:
 
 
 class SharedStepRule(StepRule):
-    """Between a multitask model's steps and the shorter, more even ones that bring sites to agree.
+    """Between the steps without a pull and the shorter, more even ones that bring sites to agree.
 
     Where between depends on how μ compares with the curvature that the penalties have at the weights.
     """
@@ -150,7 +150,7 @@ class SharedStepRule(StepRule):
         self._tuning = _Tuning(length, unselected, selected, share * together.disagreement * self._n_sites)
 
     def _lam(self, problem: Problem) -> float:
-        """In a multitask model's units, which are this objective's times the number of sites."""
+        """In the units of an objective that is a sum over the sites, where this one is their mean."""
         return problem.lam * self._n_sites**0.5
 
 

@@ -70,7 +70,7 @@ class Model:
     def hyperparameters(self) -> tuple[str, ...]:
         return COUPLINGS[self.coupling].hyperparameters
 
-    def check_strengths(self, lam: float, gamma: float, mu: float = 0.0) -> None:
+    def check_hyperparameters(self, lam: float, gamma: float, mu: float = 0.0) -> None:
         if not (0 <= lam < np.inf and 0 <= gamma < np.inf):
             raise InputError(f"lam and gamma must be finite and not negative; got lam={lam}, gamma={gamma}.")
         if not 0 <= mu < np.inf:
