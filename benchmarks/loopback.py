@@ -27,7 +27,7 @@ from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
 from federated.protocol.arrays import unpack
 from federated.simulation import simulate
-from federated.site.privacy.identity import Identity
+from federated.site.privacy.agreement import Identity
 from federated.site.privacy.operation import Operation
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup

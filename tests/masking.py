@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.protocol.envelope_pb2 import Reply, Request
-from federated.site.privacy.identity import Identity
+from federated.site.privacy.agreement import Identity
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from tests.cohorts import cohort

@@ -18,7 +18,7 @@ from federated.protocol.envelope_pb2 import Request
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
-from federated.site.privacy.identity import Identity
+from federated.site.privacy.agreement import Identity
 from federated.site.privacy.operation import Output
 from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup

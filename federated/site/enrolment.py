@@ -34,18 +34,12 @@ class Enrolment:
 
     @cached_property
     def cohort(self) -> Cohort:
-        source = self._setup.source
-        if isinstance(source, Cohort):
+        if isinstance(source := self._setup.source, Cohort):
             return source
         from federated.data.loading import load_cohort
 
-        return load_cohort(
-            source.data,
-            source.atlas,
-            self._setup.name,
-            workspace=self._setup.folder,
-            screening=self._screening,
-        )
+        name, folder = self._setup.name, self._setup.folder
+        return load_cohort(source.data, source.atlas, name, workspace=folder, screening=self._screening)
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -54,8 +48,7 @@ class Enrolment:
         return Evaluation(self.cohort, setup.policy.min_count, setup.secret, grouping)
 
     def screening_sums(self) -> np.ndarray:
-        source = self._setup.source
-        if isinstance(source, Cohort):
+        if (source := self._setup.files) is None:
             return np.zeros((0, 3))
         from federated.data.loading import screening_sums
 
@@ -81,21 +74,19 @@ class Enrolment:
                 f"site out, or lower {'min_cohort' if policy.min_cohort > policy.min_count else 'min_count'} "
                 "under [privacy]. `federated check` shows who is out and why."
             )
-        if policy.simulated and self._setup.folder and not isinstance(self._setup.source, Cohort):
+        if policy.simulated and self._setup.folder and self._setup.files:
             leave_sample(self._setup.folder, self.cohort, self.evaluation.trains)
         self.is_open = True
         return [np.array(self._counts(), dtype=np.int64), self.cohort.outcome.cohort_sums(self._training)]
 
     def schema(self, request: SchemaRequest) -> Schema:
-        cohort, source = self.cohort, self._setup.source
-        covariates = cohort.rows.known_as
-        has_atlas = not isinstance(source, Cohort) and source.atlas is not None
-        names = () if has_atlas else cohort.public_names
+        cohort, files, covariates = self.cohort, self._setup.files, self.cohort.rows.known_as
+        names = () if files and files.atlas else cohort.public_names
         return Schema(
-            measure="" if isinstance(source, Cohort) else source.measure,
+            measure=self._setup.measure,
             covariates=covariates,
             covariates_in_words=[
-                name for i, name in enumerate(covariates) if i in cohort.covariates_in_words
+                each for i, each in enumerate(covariates) if i in cohort.covariates_in_words
             ],
             gives_names=bool(names),
             feature_names=names if request.feature_names else (),
@@ -131,7 +122,7 @@ class Enrolment:
 
     def note_trained(self, model_id: str) -> None:
         """So that `federated predict` can tell a saved model's training subjects from new ones."""
-        if self._setup.folder and not isinstance(self._setup.source, Cohort):
+        if self._setup.folder and self._setup.files:
             from federated.data.fingerprints import write_trained
 
             rows = compress(self.cohort.features, self.evaluation.trains)

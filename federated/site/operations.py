@@ -1,6 +1,6 @@
 """The operations that analyses have in common: masks, recovery, and opening the cohort."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from federated.protocol.envelope_pb2 import Release
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.comparison import FinishedModels
 from federated.site.privacy.operation import Operation, Output, no_choices
-
-if TYPE_CHECKING:
-    from federated.site.site import Site
+from federated.site.site import Site
 
 KEYS = Output(
     title="Keys for masking",
@@ -40,7 +38,7 @@ SITE_FIGURES = Output(
 )
 
 
-def _compare(site: "Site", request: ComparisonRequest) -> list[np.ndarray]:
+def _compare(site: Site, request: ComparisonRequest) -> list[np.ndarray]:
     if not request.HasField("begin"):
         return FinishedModels(site.setup, site.enrolment.basis).handle(request)
     site.policy = site.policy.for_model(request.begin, len(site.roster) if site.roster else None)
@@ -49,62 +47,22 @@ def _compare(site: "Site", request: ComparisonRequest) -> list[np.ndarray]:
     return []
 
 
+# These leave the coordinator nothing to choose: keys are signed with the study's hash and the roster, the
+# screening totals are pinned, and `Policy.for_model` tests a compared model's name.
+_fixed = partial(Operation, limits=no_choices, as_approved=no_choices)
+_early = partial(_fixed, before_open=True)
+
 # Every analysis has these.
 CORE = (
-    Operation(
-        name="masking",
-        sends=KEYS,
-        limits=no_choices,
-        as_approved=no_choices,  # the keys are signed with the study's hash and the roster
-        answer=lambda site, request: site.summands.handle(request),
-        before_open=True,
-    ),
-    Operation(
-        name="forget",
-        sends=KEPT,
-        limits=no_choices,
-        as_approved=no_choices,
-        answer=lambda site, request: site.enrolment.forget(request.study),
-    ),
+    _early(name="masking", sends=KEYS, answer=lambda site, request: site.summands.handle(request)),
+    _fixed(name="forget", sends=KEPT, answer=lambda site, request: site.enrolment.forget(request.study)),
 )
 # What `coordinator.cohorts.open_cohorts` asks.
 COHORT = (
-    Operation(
-        name="screening",
-        sends=COHORT_SUMS,
-        limits=no_choices,
-        as_approved=no_choices,
-        answer=lambda site, _: [site.enrolment.screening_sums()],
-        before_open=True,
-    ),
-    Operation(
-        name="open",
-        sends=COHORT_SUMS,
-        limits=no_choices,
-        as_approved=no_choices,  # its totals are pinned
-        answer=lambda site, request: site.enrolment.open(request),
-        before_open=True,
-    ),
+    _early(name="screening", sends=COHORT_SUMS, answer=lambda site, _: [site.enrolment.screening_sums()]),
+    _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: site.enrolment.open(request)),
     COLUMNS,
-    Operation(
-        name="schema",
-        sends=SCHEMA,
-        limits=no_choices,
-        as_approved=no_choices,
-        answer=lambda site, request: Release(schema=site.enrolment.schema(request)),
-    ),
-    Operation(
-        name="census",
-        sends=SITE_FIGURES,
-        limits=no_choices,
-        as_approved=no_choices,
-        answer=lambda site, _: Release(census=site.enrolment.census()),
-    ),
+    _fixed(name="schema", sends=SCHEMA, answer=lambda site, ask: Release(schema=site.enrolment.schema(ask))),
+    _fixed(name="census", sends=SITE_FIGURES, answer=lambda site, _: Release(census=site.enrolment.census())),
 )
-COMPARISON = Operation(
-    name="comparison",
-    sends=KEPT,
-    limits=no_choices,
-    as_approved=no_choices,  # `Policy.for_model` tests the name
-    answer=_compare,
-)
+COMPARISON = _fixed(name="comparison", sends=KEPT, answer=_compare)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from federated.site.privacy.identity import Identity
+from federated.site.privacy.agreement import Identity
 from federated.site.privacy.policy import Policy
 
 if TYPE_CHECKING:
@@ -46,6 +46,15 @@ class SiteSetup:
     policy: Policy = field(default_factory=Policy)
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples
     identity: Identity | None = None  # in a consortium; the site then sends no sum unmasked
+
+    @property
+    def files(self) -> Files | None:
+        """None for rows that were handed over."""
+        return self.source if isinstance(self.source, Files) else None
+
+    @property
+    def measure(self) -> str:
+        return self.files.measure if self.files else ""
 
     @property
     def study(self) -> bytes:

@@ -17,13 +17,13 @@ from federated.features.site.operations import Stage
 from federated.protocol.gp_pb2 import GpRequest
 from federated.results.fields import Results
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms
+from federated.site.site import Site
 from federated.validation.plan import MAX_FOLDS
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.report.model import Report
     from federated.settings.study import StudySettings
-    from federated.site.site import Site
 
 
 def _limits(request: GpRequest) -> Ranges:
@@ -31,7 +31,7 @@ def _limits(request: GpRequest) -> Ranges:
     yield "folds", len(request.density.point_of_fold), 0, MAX_FOLDS
 
 
-def _terms(site: "Site", request: GpRequest) -> Terms:
+def _terms(site: Site, request: GpRequest) -> Terms:
     if request.HasField("begin"):
         begin, study = request.begin, site.part(Stage.of).study
         yield "inference", begin.inference == study.model.inference
@@ -39,11 +39,11 @@ def _terms(site: "Site", request: GpRequest) -> Terms:
         yield "folds", study.has_split(begin.split)
 
 
-def _site_gp(site: "Site") -> SiteGp:
+def _site_gp(site: Site) -> SiteGp:
     return SiteGp(site.setup, site.cohort, site.evaluation, site.preparer)
 
 
-def _answer(site: "Site", request: GpRequest) -> list[np.ndarray]:
+def _answer(site: Site, request: GpRequest) -> list[np.ndarray]:
     terms = site.part(_site_gp).handle(request)
     if request.HasField("save"):
         site.enrolment.note_trained(request.save.model_id)

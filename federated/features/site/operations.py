@@ -1,18 +1,15 @@
 """The operations that settle the columns, and learn features."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from federated.data.cohort import Cohort
 from federated.protocol.columns_pb2 import ColumnsRequest
 from federated.protocol.kinds import READY
 from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.privacy.operation import Operation, Output, Terms, no_choices
-
-if TYPE_CHECKING:
-    from federated.site.site import Site
+from federated.site.site import Site
 
 COHORT_SUMS = Output(
     title="Sums that describe the cohort",
@@ -44,17 +41,16 @@ class Stage:
     study: Any
 
     @staticmethod
-    def of(site: "Site") -> "Stage":
+    def of(site: Site) -> "Stage":
         return Stage(site.approved)
 
 
-def _column_terms(site: "Site", request: ColumnsRequest) -> Terms:
+def _column_terms(site: Site, request: ColumnsRequest) -> Terms:
     if request.WhichOneof("kind") in ("squares", "scales"):
-        measure = "" if isinstance(source := site.setup.source, Cohort) else source.measure
-        yield "rescale", site.approved.preparation.may_rescale(measure)
+        yield "rescale", site.approved.preparation.may_rescale(site.setup.measure)
 
 
-def _begin_terms(site: "Site", request: PreparationRequest) -> Terms:
+def _begin_terms(site: Site, request: PreparationRequest) -> Terms:
     begin = request.begin
     study = site.approved.baseline if begin.covariates_only else site.approved
     steps = study.preparation
@@ -65,18 +61,18 @@ def _begin_terms(site: "Site", request: PreparationRequest) -> Terms:
     site.part(Stage.of).study = study
 
 
-def _step_terms(site: "Site", request: PreparationRequest) -> Terms:
+def _step_terms(site: Site, request: PreparationRequest) -> Terms:
     kind, steps = request.WhichOneof("kind") or "", site.approved.preparation
     wanted = kind == "learnt" or any(getattr(steps, step) for step in _STEPS_THAT_ASK.get(kind, ()))
     yield "features", wanted and site.part(Stage.of).study is site.approved
 
 
-def _settle(site: "Site", request: ColumnsRequest) -> list[np.ndarray]:
+def _settle(site: Site, request: ColumnsRequest) -> list[np.ndarray]:
     site.preparer.derived.clear()
     return site.preparer.columns.handle(request)
 
 
-def _prepare(site: "Site", request: PreparationRequest) -> list[np.ndarray]:
+def _prepare(site: Site, request: PreparationRequest) -> list[np.ndarray]:
     return site.preparer.handle(request, site.sits_out)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
@@ -12,11 +13,19 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from federated.errors import InputError, sites_by
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.limits import MAX_SITES
-from federated.site.privacy.identity import Identity
 from federated.site.privacy.masks import Masks, Pair
 
 _PURPOSE = b"federated masks 1"
 _ECDSA = ec.ECDSA(hashes.SHA256())
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who a consortium site is, and whom it has agreed to add up its numbers with."""
+
+    key: bytes = field(repr=False)  # the site's private P-256 key, as PEM
+    roster: Mapping[str, bytes]  # every site's public key as PEM, its own too, by name
+    study: bytes  # the hash of the study that it approved
 
 
 class Agreement:

@@ -12,8 +12,7 @@ from federated.protocol.arrays import describe, pack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import MaskingReply, MaskingRequest
-from federated.site.privacy.agreement import Agreement
-from federated.site.privacy.identity import Identity
+from federated.site.privacy.agreement import Agreement, Identity
 from federated.site.privacy.masks import Mask, Masks
 
 _OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."

@@ -1,16 +1,12 @@
 """The operations that draw folds and score predictions."""
 
-from typing import TYPE_CHECKING
-
 from federated.protocol import scoring_pb2 as messages
 from federated.site.operations import SITE_FIGURES
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
+from federated.site.site import Site
 from federated.validation.coordinator.scores import RESAMPLES
 from federated.validation.layout import Layout
 from federated.validation.plan import MAX_FITS, MAX_FOLDS, MAX_POINTS, Plan
-
-if TYPE_CHECKING:
-    from federated.site.site import Site
 
 SCORES = Output(
     title="Sums of scores",
@@ -31,7 +27,7 @@ def _search_limits(request: messages.SearchRequest) -> Ranges:
     )
 
 
-def _search_terms(site: "Site", request: messages.SearchRequest) -> Terms:
+def _search_terms(site: Site, request: messages.SearchRequest) -> Terms:
     def terms(plan: Plan) -> Terms:
         yield "folds", request.folds == plan.folds
         yield "grid", request.points == plan.layout.points
@@ -41,7 +37,7 @@ def _search_terms(site: "Site", request: messages.SearchRequest) -> Terms:
     return () if all(same for _, same in terms(site.approved.baseline.plan)) else terms(site.approved.plan)
 
 
-def _grid_terms(_: "Site", request: messages.GridRequest) -> Terms:
+def _grid_terms(_: Site, request: messages.GridRequest) -> Terms:
     is_plain = not (request.permuted or request.HasField("outer_fold"))
     yield "resamples", request.resamples in (0, RESAMPLES * is_plain)
 

@@ -1,25 +1,22 @@
 """What a site keeps of its finished fits, in memory and in checkpoints."""
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from federated.analyses.linear.site.solver import Solution
 from federated.errors import InputError
 from federated.protocol.recovery_pb2 import RecallRequest
+from federated.site.site import Site
 from federated.storage.checkpoints import Checkpoints
 from federated.validation.calibration import Link
 from federated.validation.layout import FINAL
-
-if TYPE_CHECKING:
-    from federated.site.site import Site
 
 
 class Fits:
     """Of a search's hundreds of fits only predictions and supports are kept. The final one is kept whole."""
 
-    def __init__(self, site: "Site") -> None:
+    def __init__(self, site: Site) -> None:
         self._enrolment, self._cohort, self._evaluation = site.enrolment, site.cohort, site.evaluation
         self.links = Link(), Link()  # of the saved model, and of the mean model
         self._checkpoints: Checkpoints | None = None

@@ -1,7 +1,6 @@
 """What a site does for a linear model, and the limits and approval that it holds each request to."""
 
 import json
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,13 +26,11 @@ from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
 from federated.site.operations import KEPT
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
 from federated.site.setup import classes_of
+from federated.site.site import Site
 from federated.validation.calibration import Link
 from federated.validation.layout import FINAL
 from federated.validation.plan import MAX_FITS, MAX_POINTS, MAX_REFITS, Plan
 from federated.validation.site.operations import SCORES
-
-if TYPE_CHECKING:
-    from federated.site.site import Site
 
 SOLVER = Output(
     title="The solver's sums",
@@ -75,12 +72,12 @@ def _solver_limits(request: SolverRequest) -> Ranges:
         yield "grid points", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_POINTS
 
 
-def _possible_units(site: "Site") -> list[float]:
+def _possible_units(site: Site) -> list[float]:
     """A default grid is scaled to the features. These scales agree with every request so far."""
     return list(_UNITS)
 
 
-def _solver_terms(site: "Site", request: SolverRequest) -> Terms:
+def _solver_terms(site: Site, request: SolverRequest) -> Terms:
     study, n_features = site.part(Stage.of).study, site.cohort.features.shape[1]
     model, plan = study.model, study.plan
     if request.HasField("setup"):
@@ -115,7 +112,7 @@ def _is_on_grid(plan: Plan, task: Task) -> bool:
     return point == grid[plan.layout.place(task.key).point] if task.key > FINAL else point in grid
 
 
-def _solve(site: "Site", request: SolverRequest) -> list[np.ndarray]:
+def _solve(site: Site, request: SolverRequest) -> list[np.ndarray]:
     if request.HasField("setup") and COUPLINGS[request.setup.coupling].plain_sums:
         site.policy.require(MEAN_MODEL)
     if SiteSolver not in (derived := site.preparer.derived):
@@ -129,12 +126,12 @@ def _solve(site: "Site", request: SolverRequest) -> list[np.ndarray]:
     return derived[SiteSolver].handle(request)
 
 
-def _spread(site: "Site", request: SpreadRequest) -> list[np.ndarray]:
+def _spread(site: Site, request: SpreadRequest) -> list[np.ndarray]:
     rows = site.evaluation.training_rows(request.split)
     return [np.array([rows.sum() - 1, mean_squares(site.preparer.features[rows])])]
 
 
-def _mean(site: "Site", request: MeanRequest) -> list[np.ndarray]:
+def _mean(site: Site, request: MeanRequest) -> list[np.ndarray]:
     summands = site.part(Fits).mean_summands(site.sits_out)
     if not request.HasField("weights"):
         return summands
@@ -143,7 +140,7 @@ def _mean(site: "Site", request: MeanRequest) -> list[np.ndarray]:
     return [np.array([has_both * (own - unpack(request.weights)) @ centre])]
 
 
-def _predict_as_new_site(site: "Site", request: AsNewSiteRequest) -> list[np.ndarray]:
+def _predict_as_new_site(site: Site, request: AsNewSiteRequest) -> list[np.ndarray]:
     if request.site == site.name:
         mean = unpack(request.mean)
         site.evaluation.record_as_new_site(site.preparer.features @ mean[:-1] + mean[-1])
@@ -159,7 +156,7 @@ def _save_limits(request: SaveRequest) -> Ranges:
     yield "the length of a link", len(request.mean_link), 0, 2
 
 
-def _save(site: "Site", request: SaveRequest) -> list[np.ndarray]:
+def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     check_model_id(request.model_id)
     fits, source, learnt = site.part(Fits), site.setup.source, site.preparer.transform
     final, files = fits.final, None if isinstance(source, Cohort) else source
@@ -183,7 +180,7 @@ def _save(site: "Site", request: SaveRequest) -> list[np.ndarray]:
     return [np.array([np.count_nonzero(final.weights)], dtype=np.int64)]
 
 
-def _weights(site: "Site", _: WeightsRequest) -> Release:
+def _weights(site: Site, _: WeightsRequest) -> Release:
     fits, learnt = site.part(Fits), site.preparer.transform
     return Release(
         weights=pack(learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))),
