@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from federated.cli.text import say_all
-from federated.text import first_few, printable
+from federated.text import first_few
 
 if TYPE_CHECKING:
-    from rich.table import Table
-
     from federated.study.checking import Check
 
 HELP = "Show who is in, who is out and why, and every problem with the data, without training."
@@ -26,16 +24,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rich.console import Console
-
-    from federated.cli.progress import show_progress
+    from federated.cli.progress import print_table, show_progress
     from federated.data.subjects.listing import write_listing
     from federated.study.checking import check_study
 
     with show_progress() as progress:
         check = check_study(args.study, progress)
     if check.sites:
-        Console(markup=False, emoji=False, highlight=False).print(_table(check))
+        print_table(*_table(check))
     lines = ["", *_left_out(check), *(f"Note: {note}" for note in check.notes)]
     if args.out and check.subjects:
         lines.append(f"Wrote {write_listing(args.out, check.subjects, check.strays)}.")
@@ -51,10 +47,7 @@ def run(args: Namespace) -> int:
     return 2 if check.problems else 0
 
 
-def _table(check: "Check") -> "Table":
-    from rich import box
-    from rich.table import Table
-
+def _table(check: "Check") -> tuple[list[str], list[list[str]], list[str]]:
     sites = check.sites.values()
     columns = {
         "rows": [site.rows for site in sites],
@@ -64,15 +57,10 @@ def _table(check: "Check") -> "Table":
         "held out": [site.held_out for site in sites],
         "flat regions": [site.with_flat_regions for site in sites],
     }
-    table = Table("site", box=box.SIMPLE_HEAD, show_edge=False)
-    table.columns[0].overflow = "fold"
-    for title in columns:
-        table.add_column(title, justify="right")
-    for name, *counts in zip(check.sites, *columns.values(), strict=True):
-        table.add_row(printable(name), *(f"{count:,}" for count in counts))
-    if len(sites) > 1:
-        table.add_row("total", *(f"{sum(counts):,}" for counts in columns.values()), style="bold")
-    return table
+    by_site = zip(check.sites, *columns.values(), strict=True)
+    rows = [[name, *(f"{count:,}" for count in counts)] for name, *counts in by_site]
+    total = ["total", *(f"{sum(counts):,}" for counts in columns.values())]
+    return ["site", *columns], rows, total if len(sites) > 1 else []
 
 
 def _left_out(check: "Check") -> Iterator[str]:

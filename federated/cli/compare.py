@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from federated.cli.fit import add_engine_argument, point_to_reports
+from federated.cli.fit import add_study_arguments, point_to_reports
 from federated.cli.text import say
 from federated.results.fields import Comparison
 from federated.text import printable
@@ -15,13 +15,8 @@ HELP = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("study", type=Path, help="a study file")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("comparison"),
-        metavar="DIR",
-        help="for the table and the models; what is finished there is not redone (default: comparison)",
+    add_study_arguments(
+        parser, "comparison", "for the table and the models; what is finished there is not redone"
     )
     parser.add_argument(
         "--models",
@@ -30,7 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="A,B",
         help="only these: a coupling, a penalty, a name such as multitask-graphnet, or gp",
     )
-    add_engine_argument(parser)
 
 
 def run(args: Namespace) -> int:
@@ -51,8 +45,7 @@ def run(args: Namespace) -> int:
 
 def _print_table(comparison: Comparison) -> None:
     """Plain text, so that no figure is cut short to fit a narrow terminal."""
-    from rich.console import Console
-
+    from federated.cli.progress import plain_console
     from federated.report.comparison.table import notes, sections
     from federated.report.model import model_report
     from federated.results.comparison import finished
@@ -64,7 +57,7 @@ def _print_table(comparison: Comparison) -> None:
         for cells in table:
             padded = " ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
             print(padded.rstrip() if cells[1:] else f"{padded} not run: see below")
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = plain_console()
     console.print()
     for note in notes(comparison):
         console.print(printable(note))

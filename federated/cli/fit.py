@@ -12,13 +12,15 @@ HELP = "Choose, train, score and save the model that a study file describes."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    add_study_arguments(
+        parser, "results", "for the results and report; an interrupted study goes on from there"
+    )
+
+
+def add_study_arguments(parser: ArgumentParser, out: str, purpose: str) -> None:
     parser.add_argument("study", type=Path, help="a study file")
     parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("results"),
-        metavar="DIR",
-        help="for the results and report; an interrupted study goes on from there (default: results)",
+        "--out", type=Path, default=Path(out), metavar="DIR", help=f"{purpose} (default: {out})"
     )
     add_engine_argument(parser)
 
@@ -52,11 +54,12 @@ def point_to_reports(out: Path) -> None:
 def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:
     from federated.cli.progress import show_progress
     from federated.cli.summary import print_summary
-    from federated.study.running import fit_study
+    from federated.study.planning import read_study
+    from federated.study.running import run_planned
 
     try:
         with show_progress() as progress:
-            results = fit_study(study, out, engine, progress)
+            results = run_planned(*read_study(study), out, engine, progress)
     except KeyboardInterrupt:
         if (out / "checkpoints").is_dir():
             print("Run the same command again to go on from the finished fits.", file=sys.stderr)

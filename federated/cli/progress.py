@@ -1,14 +1,34 @@
-"""A progress bar on a terminal, and a few plain lines anywhere else."""
+"""Tables and progress. Progress is a bar on a terminal, and a few plain lines anywhere else."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
+from rich import box
 from rich import progress as bars
 from rich.console import Console
+from rich.table import Table
 
 from federated.progress import Progress
-from federated.text import printable_lines
+from federated.text import printable, printable_lines
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """Users' text stays text in it."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], total: Sequence[str] = ()) -> None:
+    """Each row is a name, and then numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if total:
+        table.add_row(*total, style="bold")
+    plain_console().print(table)
 
 
 class _Notices(logging.Handler):
@@ -19,12 +39,12 @@ class _Notices(logging.Handler):
         self._console = console
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._console.print(printable_lines(record.getMessage()), markup=False, emoji=False, soft_wrap=True)
+        self._console.print(printable_lines(record.getMessage()), soft_wrap=True)
 
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    console = Console(stderr=True, highlight=False)
+    console = plain_console(stderr=True)
     log, notices = logging.getLogger("federated"), _Notices(console)
     log.addHandler(notices)
     try:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from federated.cli.progress import plain_console, print_table
 from federated.cli.text import say_all
 from federated.report import notes, tables, verdict
 from federated.report.model import ModelReport, report_of
 from federated.report.wording import cohort_line, share, share_with_interval, with_interval
-from federated.results.fields import Part, Results, Stored, scored_parts
+from federated.results.fields import Results, Stored, scored_parts
 from federated.results.sharing import shareable
 from federated.text import printable
 
@@ -19,7 +17,7 @@ from federated.text import printable
 def print_summary(whole: Stored) -> None:
     """Terminals are logged and pasted, so the figures are the shareable ones."""
     results = shareable(whole)
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = plain_console()
     console.print()
     if not isinstance(report := report_of(results), ModelReport):
         say_all(report.summary())
@@ -28,7 +26,7 @@ def print_summary(whole: Stored) -> None:
         console.print(printable(line) if isinstance(line, str) else line)
     for part in scored_parts(results):
         console.print(f"\n{tables.score_title(results, part)}")
-        console.print(_table(results, part))
+        print_table(*tables.score_table(results, part))
         for line in tables.lines_beneath(results, part):
             console.print(line)
     console.print()
@@ -73,15 +71,3 @@ def _headline(results: Results) -> Iterator[Text | str]:
             yield f"  {verdict.permutation_line(test)}"
     if not scores:
         yield verdict.NOT_SCORED
-
-
-def _table(results: Results, part: Part) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    (first, *headings), rows, overall = tables.score_table(results, part)
-    table.add_column(first, overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    for name, *cells in rows:
-        table.add_row(Text(printable(name)), *cells)
-    table.add_row(*overall, style="bold")
-    return table

@@ -24,15 +24,8 @@ _OF_SCORES = ("estimates", "permutations", "sites", "roc", "search", "convergenc
 _OF_FEATURES = ("networks", "support", "brain", "models_support")
 _EXPORTS = (
     *(f"{figure}.{kind}" for figure in (*_OF_SCORES, *_OF_FEATURES) for kind in ("svg", "png")),
-    *(
-        "networks.csv",
-        "edges.csv",
-        "features.csv",
-        "brain.node",
-        "brain.edge",
-        "largest.node",
-        "largest.edge",
-    ),
+    *(f"{table}.csv" for table in ("networks", "edges", "features")),
+    *(f"{part}.{kind}" for part in ("brain", "largest") for kind in ("node", "edge")),
 )
 
 _log = logging.getLogger("federated.report")
@@ -121,11 +114,8 @@ def _pages(stored: Stored) -> Iterator[tuple[Stored, bytes, "Gallery"]]:
     from federated.report.page.gallery import Gallery
     from federated.report.page.pages import comparison_page, study_page
 
-    draw, shared, gallery = (
-        comparison_page if "models" in stored else study_page,
-        shareable(stored),
-        Gallery(),
-    )
+    draw = comparison_page if "models" in stored else study_page
+    shared, gallery = shareable(stored), Gallery()
     yield shared, draw(shared, gallery), gallery
     if is_restricted(stored):
         # Where sharing has changed no score, only the figures of the features are new.

@@ -9,7 +9,8 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_vali
 from federated.analyses import package_of
 from federated.analyses.gp.settings import GpSettings
 from federated.analyses.linear import recommended
-from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.couplings import COUPLINGS, Shared
+from federated.analyses.linear.objective.penalties import RIDGE
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import LINEAR, OWN_TABLES, CompareSettings, chosen_names
@@ -126,7 +127,7 @@ class StudySettings(WholeFile):
 
     def compared(self, choices: Iterable[str] | None = None) -> list[str]:
         """The names of the models that `federated compare` runs. `choices` overrides those of [compare]."""
-        shared = f"shared-{self.model.penalty if self.model.coupling == 'shared' else 'elastic_net'}"
+        shared = f"{Shared.name}-{self.model.penalty if self.model.coupling == Shared.name else RIDGE.name}"
         usual = [name for name, (coupling, _) in LINEAR.items() if COUPLINGS[coupling].in_paper]
         if choices is None and self.compare:
             choices = self.compare.models
@@ -143,9 +144,9 @@ class StudySettings(WholeFile):
         model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
         if COUPLINGS[coupling].in_paper:
             model |= _AS_IN_THE_PAPER
-        elif self.model.coupling != "shared":
+        elif self.model.coupling != Shared.name:
             model |= recommended.LOSS | {"solver": "auto"}
-        if (coupling == "shared") != (self.model.coupling == "shared"):  # whose grid has another scale
+        if (coupling == Shared.name) != (self.model.coupling == Shared.name):  # whose grid has another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))
         if not COUPLINGS[coupling].has_mean:
             changes["validation"] = self.validation.model_copy(update={"leave_site_out": False})

@@ -60,3 +60,14 @@ class SiteSetup:
     def study(self) -> bytes:
         """The hash of the study that it approved; empty outside a consortium."""
         return self.identity.study if self.identity else b""
+
+    def recorded(self, cohort: Cohort, settings: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a `SavedModel` that say where it is from."""
+        files = self.source if isinstance(self.source, Files) else None
+        return {
+            "settings": settings | {"classes": files and classes_of(files.data)},
+            "site": self.name,
+            "measure": files.measure if files else None,
+            "names_digest": cohort.names_digest,
+            "centres": files.atlas.centres if files and files.atlas else None,
+        }

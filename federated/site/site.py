@@ -36,8 +36,8 @@ class Site:
         self.policy = setup.policy  # in a comparison, with the model in hand as the approved one
         self.threads, self.sharing = threads, sharing
         self.roster = setup.identity.roster if setup.identity else None
-        self.summands = Summands(setup.name, setup.identity)
-        self.enrolment = Enrolment(setup)
+        self.summands: Summands = Summands(setup.name, setup.identity)
+        self.enrolment: Enrolment = Enrolment(setup)
         self.left_out = ""  # the site that the sum in hand is taken without
         self.parts: dict[Callable[[Site], Any], Any] = {}
         self._audit = Audit(setup.audit, setup.study)

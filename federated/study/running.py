@@ -33,19 +33,15 @@ def run_study(
     A study that was interrupted goes on from its checkpoints in `out`.
     `engine` overrides the study file's. `progress(stage, done, total)` is called as work is done.
     """
-    outcome = fit_study(Path(study), Path(out), engine, progress)
+    outcome = run_planned(*read_study(Path(study)), Path(out), engine, progress)
     warn_if_unconverged(outcome)
     return outcome
-
-
-def fit_study(path: Path, out: Path, engine: str | None, progress: Progress) -> dict[str, Any]:
-    """`run_study` for callers that report non-convergence themselves."""
-    return run_planned(*read_study(path), out, engine, progress)
 
 
 def run_planned(
     planned: Planned, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
 ) -> dict[str, Any]:
+    """`run_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
     with deploy(planned.study, atlas, out, engine, progress) as sites:
         federation = sites.federation

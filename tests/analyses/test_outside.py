@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from federated import InputError, SiteError, run_study, write_report
+from federated import InputError, SiteError, predict_study, run_study, write_report
 from federated.coordinator.cohorts import open_cohorts
 from federated.engines.local import LocalEngine
 from federated.errors import SitesRestarted
@@ -88,6 +88,12 @@ def test_it_runs_on_simulated_sites(study, tmp_path, engine):
     (out / "restricted/report.html").unlink()
     write_report(out)
     check(results, study, out)
+
+
+def test_it_has_no_model_to_predict_with(study, tmp_path):
+    run_study(study, out := tmp_path / "out", engine="local")
+    with pytest.raises(InputError, match="saves no model"):
+        predict_study(out, study)
 
 
 def test_it_goes_on_after_a_site_restarts(study, tmp_path, monkeypatch):

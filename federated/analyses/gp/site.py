@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from federated.analyses.gp.inference.evidence import APPROXIMATIONS, Evidence
+from federated.analyses.gp.inference.fitting import APPROXIMATIONS, Evidence
 from federated.analyses.gp.inference.gaussian import Vector
 from federated.analyses.gp.inference.geometry import Geometry
 from federated.analyses.gp.inference.model import GpModel, check_subjects
@@ -17,7 +17,7 @@ from federated.errors import InputError
 from federated.features.site.preparation import Preparer
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.scoring_pb2 import Predictions
-from federated.site.setup import Files, SiteSetup, classes_of
+from federated.site.setup import SiteSetup
 from federated.validation.layout import FINAL
 from federated.validation.site.evaluation import Evaluation
 
@@ -95,22 +95,13 @@ class SiteGp:
 
     def _save(self, model_id: str, inference: str, posterior: Posterior) -> None:
         check_model_id(model_id)
-        setup = self._setup
-        files = setup.source if isinstance(setup.source, Files) else None
-        if setup.folder:
-            SavedGp(
-                posterior,
-                settings={
-                    "inference": inference,
-                    "classes": files and classes_of(files.data),
-                    "threshold": self._thresholds[FINAL],
-                },
-                site=setup.name,
-                measure=files.measure if files else None,
-                names_digest=self._cohort.names_digest,
-                centres=files.atlas.centres if files and files.atlas else None,
-                transform=self._preparer.transform,
-            ).write(setup.folder / SavedGp.file_name(model_id))
+        if folder := self._setup.folder:
+            about = self._setup.recorded(
+                self._cohort, {"inference": inference, "threshold": self._thresholds[FINAL]}
+            )
+            SavedGp(posterior, transform=self._preparer.transform, **about).write(
+                folder / SavedGp.file_name(model_id)
+            )
 
 
 def _checked(message: GpRequest.Hyperparameters, split: _Split) -> Vector:

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_X_y
 
 from federated.analyses.gp.estimator import GPClassifier, blas_threads
-from federated.analyses.gp.inference.evidence import Evidence
+from federated.analyses.gp.inference.fitting import Evidence
 from federated.analyses.gp.inference.geometry import Geometry
 from federated.analyses.gp.inference.posterior import Posterior
 from federated.errors import InputError

@@ -6,10 +6,10 @@ from numbers import Integral
 
 import numpy as np
 
+from federated.analyses.gp.inference import ep, laplace
 from federated.analyses.gp.inference.chains import Chains, sample
-from federated.analyses.gp.inference.covariance import JITTER, covariance, variances
-from federated.analyses.gp.inference.evidence import Evidence
-from federated.analyses.gp.inference.gaussian import Gaussian, Vector
+from federated.analyses.gp.inference.covariance import JITTER, chain_rule, covariance, variances
+from federated.analyses.gp.inference.gaussian import Approximation, Gaussian, Vector
 from federated.analyses.gp.inference.geometry import Geometry, Pairs
 from federated.analyses.gp.inference.model import GpModel, check_subjects
 from federated.analyses.gp.inference.posterior import Posterior
@@ -80,3 +80,23 @@ def _of_draws(geometry: Geometry, pairs: Pairs, prior: Prior, chains: Chains) ->
         for values, terms, draw in zip(hyperparameters, precisions, latent, strict=True)
     ]
     return Posterior(geometry, hyperparameters, precisions, np.array(weights))
+
+
+APPROXIMATIONS = {"ep": ep, "laplace": laplace}
+
+
+class Evidence:
+    def __init__(self, pairs: Pairs, labels: Vector, inference: str) -> None:
+        self._pairs, self._labels, self._method = pairs, labels, APPROXIMATIONS[inference]
+        self._latest: Approximation | None = None
+
+    def fit(self, hyperparameters: Vector) -> Approximation:
+        """From scratch, so that the result does not depend on what was tried before."""
+        return self._method.approximate(covariance(self._pairs, hyperparameters), self._labels)
+
+    def __call__(self, hyperparameters: Vector) -> tuple[float, Vector]:
+        """Its logarithm, and the gradient by the hyperparameters' logarithms. Starts from the last call."""
+        prior = covariance(self._pairs, hyperparameters)
+        self._latest = fit = self._method.approximate(prior, self._labels, self._latest)
+        by_entry = self._method.sensitivity(fit, self._labels)
+        return fit.log_marginal_likelihood, chain_rule(self._pairs, hyperparameters, by_entry)

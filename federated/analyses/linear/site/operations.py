@@ -13,7 +13,6 @@ from federated.analyses.linear.site.fits import Fits
 from federated.analyses.linear.site.solver import SiteSolver
 from federated.analyses.linear.site.weights import SiteModel
 from federated.analyses.saved import check_model_id
-from federated.data.cohort import Cohort
 from federated.features.scaling import mean_squares
 from federated.features.site.operations import Stage
 from federated.protocol.arrays import pack, unpack
@@ -25,7 +24,6 @@ from federated.protocol.solver_pb2 import Setup, SolverRequest, Task
 from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
 from federated.site.operations import KEPT
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
-from federated.site.setup import classes_of
 from federated.site.site import Site
 from federated.validation.calibration import Link
 from federated.validation.layout import FINAL
@@ -158,23 +156,19 @@ def _save_limits(request: SaveRequest) -> Ranges:
 
 def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     check_model_id(request.model_id)
-    fits, source, learnt = site.part(Fits), site.setup.source, site.preparer.transform
-    final, files = fits.final, None if isinstance(source, Cohort) else source
+    fits, learnt = site.part(Fits), site.preparer.transform
+    final = fits.final
     fits.links = fits.link(request.slope) if request.HasField("slope") else Link(), Link(*request.mean_link)
     if site.setup.folder:
         SiteModel(
-            site=site.name,
             model_id=request.model_id,
             weights=learnt.per_unit(np.append(final.weights, 0))[:-1],
             intercept=float(final.intercept),
-            settings=json.loads(request.description) | {"classes": files and classes_of(files.data)},
-            measure=files.measure if files else None,
-            names_digest=site.cohort.names_digest,
-            centres=files.atlas.centres if files and files.atlas else None,
             transform=learnt,
             mean=learnt.per_unit(unpack(request.mean)) if request.HasField("mean") else None,
             link=fits.links[0],
             mean_link=fits.links[1],
+            **site.setup.recorded(site.cohort, json.loads(request.description)),
         ).save(site.setup.folder)
         site.enrolment.note_trained(request.model_id)
     return [np.array([np.count_nonzero(final.weights)], dtype=np.int64)]

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from federated import GPClassifier, leave_one_out
 from federated.analyses.gp.inference import probit
 from federated.analyses.gp.inference.covariance import covariance, variances
-from federated.analyses.gp.inference.evidence import APPROXIMATIONS, Evidence
+from federated.analyses.gp.inference.fitting import APPROXIMATIONS, Evidence
 from federated.analyses.gp.inference.geometry import Geometry
 from federated.analyses.gp.tables import read_training
 from tests.analyses.gp.inference.plain import by_quadrature, kernel_matrix, pairs_of, problem
