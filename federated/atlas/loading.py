@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -89,30 +89,17 @@ def _grid() -> Atlas:
     return Atlas(points[inside != 0])
 
 
-def _power() -> Atlas:
-    from nilearn.datasets import fetch_coords_power_2011
+def _published(fetcher: str, **options: bool) -> Atlas:
+    from nilearn import datasets
 
-    return Atlas(fetch_coords_power_2011().rois[["x", "y", "z"]].to_numpy(np.float64))
-
-
-def _dosenbach() -> Atlas:
-    from nilearn.datasets import fetch_coords_dosenbach_2010
-
-    found = fetch_coords_dosenbach_2010(ordered_regions=False)
-    centres = found.rois[["x", "y", "z"]].to_numpy(np.float64)
-    return Atlas(centres, tuple(map(str, found.labels)), tuple(map(str, found.networks)))
-
-
-def _seitzman() -> Atlas:
-    from nilearn.datasets import fetch_coords_seitzman_2018
-
-    found = fetch_coords_seitzman_2018(ordered_regions=False)
-    return Atlas(found.rois[["x", "y", "z"]].to_numpy(np.float64), networks=tuple(map(str, found.networks)))
+    found = getattr(datasets, fetcher)(**options)
+    names, networks = (tuple(map(str, found.get(part, ()))) or None for part in ("labels", "networks"))
+    return Atlas(found.rois[["x", "y", "z"]].to_numpy(np.float64), names, networks)
 
 
 BUILT_IN: dict[str, Callable[[], Atlas]] = {
     "grid": _grid,
-    "power": _power,
-    "dosenbach": _dosenbach,
-    "seitzman": _seitzman,
+    "power": partial(_published, "fetch_coords_power_2011"),
+    "dosenbach": partial(_published, "fetch_coords_dosenbach_2010", ordered_regions=False),
+    "seitzman": partial(_published, "fetch_coords_seitzman_2018", ordered_regions=False),
 }

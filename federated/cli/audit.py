@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from federated.analyses import title_of
 from federated.consortium.digests import spoken
 from federated.mappings import collect
-from federated.site.privacy.audit import Entry, Summary
+from federated.site.privacy.audit import Messages, Summary
 
 _COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
 
@@ -29,6 +29,6 @@ def _title(study: str) -> str:
         return f"Study {study}"
 
 
-def _line(content: str, sent: str, rows: list[Entry]) -> str:
+def _line(content: str, sent: str, rows: list[Messages]) -> str:
     messages, size = sum(row.messages for row in rows), sum(row.bytes for row in rows)
     return _COLUMNS.format(content, sent, f"{messages:,}", f"{size:,}")

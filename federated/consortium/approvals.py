@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from federated.analyses.linear.site.weights import SiteModel
 from federated.consortium.digests import digest, spoken
 from federated.consortium.proposal import Proposal
-from federated.consortium.records import Record
+from federated.consortium.roster import JsonFile
 from federated.data.inspection import inspect_site
 from federated.data.subjects.listing import Listing, list_subjects
 from federated.data.subjects.screening import is_held_out
@@ -74,7 +74,7 @@ def _table_digest(listing: Listing, site: str) -> str:
     return digest("table", [rules, [[subject.cells, subject.reason] for subject in listing.at(site)]]).hex()
 
 
-class ApprovalRecord(Record):
+class ApprovalRecord(JsonFile):
     what = "an approval"
     remedy = "Restore it from a backup, or move it away and approve the study again."
     max_bytes = 1 << 27  # a million subjects
@@ -177,7 +177,7 @@ class Approvals:
 
 def _named(model: Path) -> str:
     """A comparison leaves many files of weights, whose own names hold only an id."""
-    if model.name.startswith("gp-"):
+    if not model.name.startswith((SiteModel.prefix, "mean")):
         return ""
     try:
         return " ({coupling}-{penalty})".format_map(SiteModel.load(model).settings)

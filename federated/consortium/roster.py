@@ -1,19 +1,46 @@
 """Who is in a consortium. Masks are agreed only between the keys of a roster that each site has accepted."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from federated.consortium.certificates import is_issued_by, name_of, public_key, validity
 from federated.consortium.digests import digest, key_digest, spoken
-from federated.consortium.records import Record
 from federated.errors import InputError
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.limits import MAX_SITES
+from federated.storage.formats import Damaged, open_record
+
+FORMAT = 1
 
 
-class Roster(Record):
+class JsonFile(BaseModel):
+    """A roster or an approval, as it is stored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    what: ClassVar[str]  # for errors
+    remedy: ClassVar[str]
+    max_bytes: ClassVar[int] = 1 << 20
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with open_record(path, FORMAT, cls.max_bytes, cls.what, cls.remedy) as values:
+            try:
+                return cls.model_validate(values)
+            except ValidationError as error:
+                stated = error.errors()[0].get("ctx", {}).get("error", "")  # by a validator of ours
+                raise Damaged(stated) from None
+
+    def content(self) -> bytes:
+        return f"{self.model_dump_json(indent=2)}\n".encode()
+
+
+class Roster(JsonFile):
     what = "a roster"
     remedy = "Use a roster file just as the coordinator's `federated consortium` wrote it."
 

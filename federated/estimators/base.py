@@ -24,7 +24,7 @@ from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError, SiteError
-from federated.estimators.columns import Column, Columns, Parts, naming_text
+from federated.estimators.columns import Column, NamedColumns, Parts, naming_text
 from federated.estimators.covariates import rows_of
 from federated.estimators.inputs import (
     NEW_SITE,
@@ -237,7 +237,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     ) -> Results:
         for name in ("coef_", "mean_coef_", "mean_intercept_", "feature_names_in_"):
             self.__dict__.pop(name, None)  # a fit that fails must not leave an older model looking current
-        columns = Columns.of(X, self.site_column, self.covariate_columns, getattr(self, "group_column", None))
+        columns = NamedColumns.of(
+            X, self.site_column, self.covariate_columns, getattr(self, "group_column", None)
+        )
         features, sites, covariates, groups = columns.split(X, sites, covariates, groups)
         with naming_text(features):
             features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)

@@ -31,7 +31,7 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Columns:
+class NamedColumns:
     """Positions in X."""
 
     names: tuple[str, ...]  # of all columns; empty if X has none

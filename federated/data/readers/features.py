@@ -1,8 +1,10 @@
-"""Ready-made features, in tables with a row for each subject."""
+"""Ready-made features, in tables with a row for each subject. FreeSurfer's have an id column of their own."""
 
 import glob
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +13,22 @@ from numpy.typing import NDArray
 
 from federated.data.names import places, qualified
 from federated.data.readers import ending, reader_for
-from federated.data.readers.freesurfer import is_freesurfers_id, open_freesurfer
 from federated.data.subjects.table import PERSON, VISIT, Ids, Subject, id_key
 from federated.data.subjects.visits import visit_key
 from federated.data.tables.cells import MISSING_NUMBERS, PLAIN_NUMBERS, code, is_missing, number, numbers
-from federated.data.tables.table import Row, Table, column_fits, open_table
+from federated.data.tables.table import Row, Table, column_fits, open_table, read_rows
 from federated.errors import InputError, SubjectError, fault, kept_at_site
 from federated.settings.data import DataSettings
 from federated.text import column_key
 
 _UNREADABLE = "A feature table cannot be read, or has no id column. Run `federated check`."
 _SAME = 1e-5  # FreeSurfer prints one measure to different numbers of digits
+# Such as lh.aparc.a2009s.thickness or Measure:volume, which R saves as Measure.volume.
+_CORNER = re.compile(
+    r"(?i)[lr]h\.[\w.-]+\.(area|volume|thickness(std|\.T1)?|(mean|gaus)curv|(fold|curv)ind)|measure[:.](volume|area(_mm2)?|mean|std|max|snr|nv[a-z]+)"
+)
+_MEASURE = re.compile(r"(?i)[lr]h_.+_[a-z]+|(left|right|wm[-.][lr]h|ctx[-.][lr]h)[-.]\D+")
+_TITLE_ROWS = 30
 
 
 class _Source(NamedTuple):
@@ -194,16 +201,18 @@ def _fill(
         try:
             values = numbers(cells)
         except ValueError as error:
-            yield _text_in_feature(table.path, row, table.columns, columns[error.args[0]])
+            cause = "A feature is text or an unclear number. Choose the features with `columns`."
+            at = columns[error.args[0]]
+            facts = f"'{table.columns[at]}' is '{row.cells[at][:40]}'."
+            yield fault(f"Line {row.line} of {table.path}", f"{cause} {PLAIN_NUMBERS}", facts)
             continue
         values[np.isin(values, markers) | ~(np.abs(values) <= np.finfo(np.float32).max)] = np.nan
-        if key in seen and not np.array_equal(
-            block[position[key]], values.astype(np.float32), equal_nan=True
-        ):
+        target = block[position[key]]
+        if key in seen and not np.array_equal(target, values.astype(np.float32), equal_nan=True):
             cause = "A feature table has two different rows for one id. Remove one, or give each visit an id."
             yield fault(f"Line {row.line} of {table.path}", cause)
         seen.add(key)
-        block[position[key]] = values
+        target[:] = values
 
 
 def _distinct(
@@ -239,9 +248,33 @@ def _disagreement(first: _Column, second: _Column, subject: Subject) -> SubjectE
     )
 
 
-def _text_in_feature(path: Path, row: Row, names: list[str], column: int) -> SubjectError:
-    return fault(
-        f"Line {row.line} of {path}",
-        f"A feature is text or an unclear number. Choose the features with `columns`. {PLAIN_NUMBERS}",
-        f"'{names[column]}' is '{row.cells[column][:40]}'.",
-    )
+def is_freesurfers_id(column: str) -> bool:
+    return bool(_CORNER.fullmatch(column))
+
+
+def open_freesurfer(path: Path) -> Table | None:
+    """What aparcstats2table or asegstats2table wrote, with the bare id first; or None for any other file."""
+    cells = (cell.strip() for row in islice(read_rows(path), _TITLE_ROWS) for cell in row.cells)
+    if (corner := next(filter(is_freesurfers_id, cells), None)) is None:
+        return None
+    table = open_table(path, corner)
+    first = table.columns.index(corner) if corner in table.columns else 0
+    order = [first, *range(first), *range(first + 1, len(table.columns))]
+    columns = [table.columns[i] for i in order]
+    rows = (Row(line, [cells[i] for i in order]) for line, cells in table.rows)
+    head = list(islice(rows, _TITLE_ROWS))
+    body = chain(head, rows)
+    if _has_measures([row.cells[0] for row in head]) and not _has_measures(columns):  # --transpose
+        header, *subjects = map(list, zip(columns, *(row.cells for row in body), strict=True))
+        columns, body = [name.strip() for name in header], chain(Row(1, cells) for cells in subjects)
+    return Table(path, columns, (Row(line, [_bare(cells[0]), *cells[1:]]) for line, cells in body))
+
+
+def _has_measures(names: list[str]) -> bool:
+    return any(_MEASURE.fullmatch(name.strip()) for name in names)
+
+
+def _bare(subject: str) -> str:
+    """The tables repeat a subject's folder as it was typed, such as /data/sub-01/."""
+    folder = subject.strip().rstrip("/")
+    return folder if folder.casefold() in ("n/a", "#n/a") else folder.rpartition("/")[2]

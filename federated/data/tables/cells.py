@@ -18,16 +18,8 @@ _GROUPED = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 UNCOMPUTED = "(a formula with no stored value)"  # stands for such a cell of a workbook
 PLAIN_NUMBERS = "Write numbers with a decimal point and no thousands separator."
-_SYNONYMS = {
-    "male": "m",
-    "man": "m",
-    "female": "f",
-    "woman": "f",
-    "no": "n",
-    "false": "n",
-    "yes": "y",
-    "true": "y",
-}
+_SPELLINGS = {"m": ("male", "man"), "f": ("female", "woman"), "n": ("no", "false"), "y": ("yes", "true")}
+_SYNONYMS = {word: letter for letter, words in _SPELLINGS.items() for word in words}
 
 
 def code(cell: str) -> str:

@@ -17,7 +17,7 @@ FORMAT = 1
 _LONGEST_LINE = 4096  # bytes
 
 
-class Entry(NamedTuple):
+class Messages(NamedTuple):
     study: str  # its hash; empty at a site that serves any study
     request: str
     sent: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 
 class Summary(NamedTuple):
-    rows: list[Entry]  # in the order of their first messages
+    rows: list[Messages]  # in the order of their first messages
     unreadable: int  # lines, such as one that a crash cut short
 
 
@@ -75,7 +75,7 @@ def _append(path: Path, line: bytes) -> None:
 
 
 def summarise(path: Path) -> Summary:
-    rows: dict[tuple[str, ...], Entry] = {}
+    rows: dict[tuple[str, ...], Messages] = {}
     unreadable = 0
     try:
         with path.open("rb") as file:
@@ -108,13 +108,13 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
             yield line
 
 
-def _row(line: bytes, path: Path) -> Entry | None:
+def _row(line: bytes, path: Path) -> Messages | None:
     try:
         entry = json.loads(line)
         check_format(path, entry["format"], FORMAT)
         time = datetime.fromisoformat(entry["time"]).astimezone(UTC)
         study, request, sent = (str(entry[name]) for name in ("study", "request", "sent"))
-        return Entry(study, request, sent, 1, int(entry["bytes"]), time, time)
+        return Messages(study, request, sent, 1, int(entry["bytes"]), time, time)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):

@@ -14,7 +14,7 @@ from federated.atlas.images import is_dense, is_image
 from federated.data.files import bids, runs
 from federated.data.files.finding import Pattern
 from federated.data.readers import ending, known_reader
-from federated.data.readers.freesurfer import open_freesurfer
+from federated.data.readers.features import open_freesurfer
 from federated.data.subjects.table import Ids, Subject, id_key, read_subjects
 from federated.data.subjects.visits import match_visits
 from federated.data.tables.cells import code
