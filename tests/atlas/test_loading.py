@@ -94,7 +94,7 @@ def test_nilearns_coordinate_atlases(name, regions):
 
 def test_the_grid_is_a_lattice_in_rank_order():
     neighbourhood = Neighbourhood.from_centres(load_atlas("grid").centres)
-    assert neighbourhood.cells is not None
+    assert neighbourhood.points is not None
     assert neighbourhood.rank.tolist() == list(range(332))
 
 
