@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=lambda text: text.split(","),
         action="extend",
         metavar="A,B",
-        help="only these: a coupling, a penalty, a name such as multitask-graphnet, or gp",
+        help="only these: a coupling, a penalty, both joined by a hyphen, or gp",
     )
 
 

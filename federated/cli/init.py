@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
 from pathlib import Path
 
 from federated.cli.text import say
@@ -14,50 +15,25 @@ _KINDS = ("correlation", "fisher_z", "matrix")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("table", type=Path, help="the subject table: CSV, TSV or xlsx")
-    parser.add_argument(
-        "folder", type=Path, nargs="?", help="holds the subjects' files (default: the table's)"
-    )
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: study.toml, or site.toml")
-    parser.add_argument(
-        "--case", nargs="+", action="extend", default=[], metavar="VALUE", help="the diagnoses of patients"
-    )
-    parser.add_argument(
-        "--control", nargs="+", action="extend", default=[], metavar="VALUE", help="and of controls"
-    )
-    parser.add_argument(
-        "--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)"
-    )
-    parser.add_argument(
-        "--id", metavar="COLUMN", help="default: the one whose values are in the files' names"
-    )
-    sites = parser.add_mutually_exclusive_group()
-    sites.add_argument("--site", metavar="COLUMN", help="splits the table into sites (default: a guess)")
-    sites.add_argument(
-        "--one-site", action="store_true", help="write one real site's own file, with no model"
-    )
-    parser.add_argument(
+    option = parser.add_argument
+    several = partial(option, nargs="+", action="extend", default=[])
+    option("table", type=Path, help="the subject table: CSV, TSV or xlsx")
+    option("folder", type=Path, nargs="?", help="holds the subjects' files (default: the table's)")
+    option("--out", type=Path, metavar="FILE", help="default: study.toml, or site.toml")
+    several("--case", metavar="VALUE", help="the diagnoses of patients")
+    several("--control", metavar="VALUE", help="and of controls")
+    option("--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)")
+    option("--id", metavar="COLUMN", help="default: the one whose values are in the files' names")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--site", metavar="COLUMN", help="splits the table into sites (default: a guess)")
+    either("--one-site", action="store_true", help="write one real site's own file, with no model")
+    option(
         "--atlas",
         help="a file, a built-in name, or its name in the files' (default: one in the folder that fits)",
     )
-    parser.add_argument(
-        "--files",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="PATH",
-        help="folders, tables or patterns, where there is a choice",
-    )
-    parser.add_argument(
-        "--entities",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=_entity,
-        metavar="NAME=VALUE",
-        help="as in task=rest ses=1,2",
-    )
-    parser.add_argument("--kind", choices=_KINDS, help="what matrices hold, if they do not show it")
+    several("--files", metavar="PATH", help="folders, tables or patterns, where there is a choice")
+    several("--entities", type=_entity, metavar="NAME=VALUE", help="as in task=rest ses=1,2")
+    option("--kind", choices=_KINDS, help="what matrices hold, if they do not show it")
 
 
 def _entity(text: str) -> tuple[str, list[str]]:

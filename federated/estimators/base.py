@@ -25,13 +25,13 @@ from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError, SiteError
 from federated.estimators.columns import Column, NamedColumns, Parts, naming_text
-from federated.estimators.covariates import rows_of
 from federated.estimators.inputs import (
     NEW_SITE,
     codes,
     grid_values,
     locate,
     no_sites,
+    rows_of,
     signs_or_unknown,
     two_classes,
     weight_of_classes,

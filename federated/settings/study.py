@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_vali
 from federated.analyses import package_of
 from federated.analyses.gp.settings import GpSettings
 from federated.analyses.linear import recommended
-from federated.analyses.linear.objective.couplings import COUPLINGS, Shared
+from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask, Shared
 from federated.analyses.linear.objective.penalties import RIDGE
 from federated.errors import InputError
 from federated.settings.cluster import ClusterSettings
@@ -33,7 +33,7 @@ GridValues = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_leng
 class ModelSettings(Section):
     classifier: Literal["linear", "gp"] = "linear"
     penalty: str = "elastic_net"
-    coupling: str = "multitask"
+    coupling: str = Multitask.name
     lam: GridValues | None = None
     gamma: GridValues | None = None
     mu: GridValues | None = None

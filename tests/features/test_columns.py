@@ -12,7 +12,7 @@ from federated.analyses.linear.grids import plan_for
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, SiteError
-from federated.estimators.covariates import rows_of
+from federated.estimators.inputs import rows_of
 from federated.features.coordinator.preparation import prepare, settle
 from federated.features.covariates import digest, exposed
 from federated.features.preparation import Preparation
