@@ -11,7 +11,7 @@ from federated.errors import InputError
 
 if TYPE_CHECKING:
     from federated.analyses.gp.estimator import GPClassifier
-    from federated.analyses.gp.tables import Training
+    from federated.analyses.gp.tables import LabelledRows
 
 HELP = "Train and apply a Gaussian-process classifier on tables of features, on this machine."
 _UNINFORMATIVE = (
@@ -124,7 +124,7 @@ def _loo(args: Namespace) -> None:
     )
 
 
-def _prepare(args: Namespace) -> tuple["GPClassifier", "Training"]:
+def _prepare(args: Namespace) -> tuple["GPClassifier", "LabelledRows"]:
     from federated.analyses.gp.estimator import GPClassifier
     from federated.analyses.gp.tables import read_training
 

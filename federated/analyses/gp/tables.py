@@ -19,7 +19,7 @@ _NOT_FEATURES = {column_key(name) for name in (ID, LABEL, "index", "")}
 _BLOCK = 1 << 21  # numbers handed on at a time
 
 
-class Training(NamedTuple):
+class LabelledRows(NamedTuple):
     ids: list[str]
     rows: np.ndarray
     is_case: np.ndarray
@@ -81,7 +81,7 @@ def count_subjects(paths: Sequence[Path]) -> int:
     return sum(1 for _ in open_table(min(paths, key=lambda path: path.stat().st_size), ID).rows)
 
 
-def read_training(paths: Sequence[Path], labels: Path) -> Training:
+def read_training(paths: Sequence[Path], labels: Path) -> LabelledRows:
     joined, known = Joined(paths), _read_labels(labels)
     ids, blocks = [], []
     for names, block in joined.blocks():
@@ -92,7 +92,7 @@ def read_training(paths: Sequence[Path], labels: Path) -> Training:
     is_case = np.array([known.pop(id_key(name))[1] for name in ids])
     for name, _ in known.values():
         raise _unmatched(name, labels, paths[0])
-    return Training(ids, np.concatenate(blocks), is_case, joined.columns, joined.files)
+    return LabelledRows(ids, np.concatenate(blocks), is_case, joined.columns, joined.files)
 
 
 def _read_labels(path: Path) -> dict[str, tuple[str, bool]]:
