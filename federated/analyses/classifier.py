@@ -73,7 +73,9 @@ class Classifier(Analysis):
     def shareable_fields(cls, results: Results) -> Results:
         shared = cls.shareable(without_small_counts(results))
         if "cohort" in shared["rounded"]:  # or it would show how a withheld site's subjects are divided
-            shared["cohort"] = shared["cohort"] | {"one_class_sites": None}
+            shared["cohort"] = shared["cohort"] | {
+                key: None for key in shared["cohort"] if key.endswith("_sites")
+            }  # type: ignore[operator]
         return shared
 
     @classmethod

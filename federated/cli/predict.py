@@ -20,7 +20,7 @@ def run(args: Namespace) -> int:
     check_out(args)
     from federated.cli.progress import show_progress
     from federated.data.tables.cells import csv_text
-    from federated.report.wording import class_line
+    from federated.outcomes import TwoClasses
     from federated.study.prediction import load_models, predict_study
 
     with open_out(args) as file, show_progress() as progress:
@@ -29,6 +29,6 @@ def run(args: Namespace) -> int:
         write_rows(file, (row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows))
     cases = sum(row.prediction == "case" for row in rows)
     say(f"Wrote {args.out}: {len(rows):,} subjects, {cases:,} predicted to be cases.")
-    say(class_line(load_models(args.model)[0].settings.get("classes")))
+    say(TwoClasses().explain(load_models(args.model)[0].settings.get("classes")))
     say_all(f"Not predicted: {reason} ({count:,})." for reason, count in excluded.items())
     return 0

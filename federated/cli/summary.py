@@ -8,7 +8,7 @@ from federated.cli.progress import plain_console, print_table
 from federated.cli.text import say_all
 from federated.report import notes, tables, verdict
 from federated.report.model import ModelReport, report_of
-from federated.report.wording import cohort_line, share, share_with_interval, with_interval
+from federated.report.wording import cohort_line, second_score, second_with_interval, with_interval
 from federated.results.fields import Results, Stored, scored_parts
 from federated.results.sharing import shareable
 from federated.text import printable
@@ -56,12 +56,16 @@ def _study(results: Results) -> Iterator[str]:
 def _headline(results: Results) -> Iterator[Text | str]:
     scores = verdict.assessments(results)
     for scored in scores:
+        (headline, second, *_), guess = scored.outcome.scores, scored.outcome.words.guess
         is_folds = scored.part == "cross_validation"
-        name = "Within-site AUC" if is_folds else scored.where
-        value = "" if scored.beats_chance is None else f" {with_interval(scored.auc)}"
+        name = headline.heading if is_folds else scored.where
+        value = "" if scored.beats_chance is None else f" {with_interval(scored.headline)}"
         yield Text(f"{name}{value}: {verdict.against_chance(scored)}.", style="bold")
-        accuracy = share_with_interval(results, scored.accuracy, scored.part)
-        yield f"  Accuracy {accuracy}; site majority gives {share(results, scored.majority, scored.part)}."
+        value, guessed = (
+            second_with_interval(results, scored.second, scored.part),
+            second_score(results, scored.guessed, scored.part),
+        )
+        yield f"  {second.heading} {value}; site {guess} gives {guessed}."
         if is_folds:
             yield f"  Both are {verdict.estimate_method(results)}."
         yield from (f"  {line}" for line in tables.density_lines(scored.scores))

@@ -24,6 +24,39 @@ class Score(NamedTuple):
     key: ScoreKey  # in results
     criterion: str  # in settings
     title: str  # in a sentence
+    short: str  # over a column
+    is_error: bool = False  # less is better, and it has the target's unit
+
+    @property
+    def heading(self) -> str:
+        return self.title[0].upper() + self.title[1:]
+
+
+class Column(NamedTuple):
+    """A figure that tables show beside the first two scores."""
+
+    key: str  # in results
+    of_sites: str  # its heading in a table of sites, if it is there
+    of_models: str  # and in a comparison
+    in_csv: str
+    digits: int = 3
+
+
+class Words(NamedTuple):
+    """What a report says that depends on the outcome."""
+
+    model: str  # after "a penalised linear"
+    baseline: str  # the linear model of the covariates alone, at the start of a sentence
+    guess: str  # what knowing only the site predicts: its …
+    guess_heading: str
+    guessing: str
+    undefined: str  # why there is no headline
+    headline: str  # what it means
+    sites_key: str  # beneath a table of sites
+    models_key: str  # beneath a comparison
+    averaging: str  # how the sites' scores became the headline
+    intervals: str  # their method, with {} where `source` is cited
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,10 +77,20 @@ class Predictions:
 class Outcome(ABC):
     name: ClassVar[str]
     losses: ClassVar[tuple[str, ...]]  # the first is the default
-    scores: ClassVar[tuple[Score, ...]]  # the first is the headline, which knowing the site cannot inflate
+    # The first is the headline, which knowing the site cannot inflate. The second has a baseline that does.
+    scores: ClassVar[tuple[Score, ...]]
+    columns: ClassVar[tuple[Column, ...]]
+    words: ClassVar[Words]
     chance: ClassVar[float]  # the headline of knowing only the site
     unscorable: ClassVar[str]  # the cause and the remedy, if no site `can_score`
     n_moments: ClassVar[int]
+
+    def score_for(self, criterion: str) -> Score:
+        return {score.criterion: score for score in self.scores}[criterion]
+
+    @abstractmethod
+    def explain(self, definition: Figures | None) -> str:
+        """What is predicted, in a sentence. Real sites keep their definitions to themselves."""
 
     @abstractmethod
     def parse(self, cell: str) -> float | None:
@@ -68,8 +111,12 @@ class Outcome(ABC):
         """Raises an InputError if nothing can be learnt from all sites' subjects."""
 
     @abstractmethod
+    def classes(self, figures: Figures) -> dict[str, int]:
+        """How many of a cohort, or of the scored subjects, are in each. Empty if there are none."""
+
     def class_sizes(self, figures: Figures) -> list[int]:
-        """Of a cohort, or of scored subjects. Figures are released only if none of these is small."""
+        """Figures are released only if none of these is small."""
+        return list(self.classes(figures).values()) or [figures["subjects"]]
 
     def sizes_of(self, targets: np.ndarray) -> list[int]:
         return self.class_sizes({"subjects": len(targets), **self.cohort_figures(self.cohort_sums(targets))})

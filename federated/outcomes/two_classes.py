@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 from federated.data.tables.cells import code
 from federated.errors import InputError
 from federated.outcomes import auc
-from federated.outcomes.outcome import Figures, Floats, Outcome, Predictions, Score, Sums, ratio
+from federated.outcomes.outcome import (
+    Column,
+    Figures,
+    Floats,
+    Outcome,
+    Predictions,
+    Score,
+    Sums,
+    Words,
+    ratio,
+)
 from federated.protocol.arrays import unpack
 from federated.protocol.scoring_pb2 import SiteScores
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
@@ -42,13 +52,45 @@ class TwoClasses(Outcome):
 
     name = "two_classes"
     losses = ("hinge", "squared_hinge", "huberized_hinge", "logistic")
-    scores = (Score("within_site_auc", "auc", "within-site AUC"), Score("accuracy", "accuracy", "accuracy"))
+    scores = (
+        Score("within_site_auc", "auc", "within-site AUC", "AUC"),
+        Score("accuracy", "accuracy", "accuracy", "ACC"),
+    )
+    columns = (
+        Column("auc", "", "Mixed", "mixed_auc", 2),
+        Column("balanced_score", "Balanced", "BSR", "balanced_score"),
+    )
+    words = Words(
+        model="classifier",
+        baseline="A logistic regression",
+        guess="majority",
+        guess_heading="Majority",
+        guessing="calling everybody their site's larger class",
+        undefined="no site had cases and controls to compare",
+        headline="The within-site AUC is the chance that a case scores above a control of the same site.",
+        sites_key="AUC is within sites. Majority is the accuracy of calling everybody the larger class of "
+        "their site. Balanced is the mean of sensitivity and specificity.",
+        models_key="ACC is accuracy and AUC is within-site, each with its 95% interval. Mixed is the "
+        "approximate AUC with sites mixed, which knowing the site inflates. BSR is the mean of sensitivity "
+        "and specificity,",
+        averaging="averaged the sites' AUCs by their sizes",
+        intervals="Intervals are 95% score intervals, Newcombe's for an AUC{} and Wilson's for accuracy, "
+        "with the variance adjusted to the subjects' residuals and to any groups.",
+        source="Newcombe RG. Confidence intervals for an effect size measure based on the Mann–Whitney "
+        "statistic. Part 2: asymptotic methods and evaluation. Statistics in Medicine 25, 559–573, 2006.",
+    )
     chance = 0.5
     unscorable = (
         "No fold at any site holds both a case and a control, so there is no within-site AUC to choose "
         "by. Use fewer folds. If every site has only one class, diagnosis cannot be told from site."
     )
     n_moments = calibration.N_MOMENTS
+
+    def explain(self, definition: Figures | None) -> str:
+        if not definition:
+            return "Cases are those whom each training site's settings list under case."
+        case, control = (" or ".join(map(str, definition[key])) for key in ("case", "control"))
+        return f"Cases have {definition['label'] or 'y'} = {case}, and controls have {control}."
 
     def parse(self, cell: str) -> float | None:
         return (code(cell) in map(code, self.case)) - (code(cell) in map(code, self.control)) or None
@@ -70,8 +112,8 @@ class TwoClasses(Outcome):
                 ", and a classifier needs both. Check label, case and control under [data]."
             )
 
-    def class_sizes(self, figures: Figures) -> list[int]:
-        return [figures["cases"], figures["subjects"] - figures["cases"]]
+    def classes(self, figures: Figures) -> dict[str, int]:
+        return {"cases": figures["cases"], "controls": figures["subjects"] - figures["cases"]}
 
     def can_score(self, predictions: Predictions) -> bool:
         folds, is_case = predictions.folds, predictions.targets > 0
@@ -104,7 +146,7 @@ class TwoClasses(Outcome):
         self, sums: Floats, values: Scores, uncorrected: Scores, noise: float, folds: int
     ) -> tuple[dict[ScoreKey, Estimate], float]:
         found, correlations = {}, {}
-        for (key, _, _), classes, totals in zip(self.scores, (2, 1), sums, strict=True):
+        for key, classes, totals in zip([score.key for score in self.scores], (2, 1), sums, strict=True):
             if (value := values[key]) is not None:
                 spread = Spread.of(totals, classes)
                 found[key] = spread.estimate(value, noise, folds, (uncorrected[key] or 0) - value)

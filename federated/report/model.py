@@ -56,9 +56,9 @@ class ModelReport(Report, ABC):
     """Of a classifier. Its scores and verdict are told alike for all, and so are not here."""
 
     results: Results
-    family: ClassVar[str]  # as a comparison's methods list it
+    family: str  # as a comparison's methods list it
     reference: ClassVar[str]
-    baseline: ClassVar[str]  # what is fitted to the covariates alone, at the start of a sentence
+    baseline: str  # what is fitted to the covariates alone, at the start of a sentence
 
     def __init__(self, results: Results) -> None:
         super().__init__(results)

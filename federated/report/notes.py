@@ -33,9 +33,9 @@ def cohort_notes(results: Results) -> Iterator[str]:
     if cohort["with_flat_regions"]:
         flat = total(results, cohort["with_flat_regions"])
         yield f"Subjects with a flat region, whose edges count as 0: {flat}."
-    if cohort["one_class_sites"] is None:
+    if cohort.get("one_class_sites", 0) is None:
         yield "Any site with only one class is left out of within-site AUC and balanced score."
-    if cohort["one_class_sites"]:
+    if cohort.get("one_class_sites"):
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"
         adds_nothing = model.get("fit_intercept") and not COUPLINGS[model["coupling"]].has_mean
@@ -74,6 +74,6 @@ def score_notes(results: Results) -> Iterator[str]:
                 "Held-out scans not scored, since their site has too few to report on or they repeat someone "
                 f"who trained: {unscored:,}."
             )
-        if 0 < figures["subjects_in_auc"] < figures["subjects"]:
+        if 0 < figures.get("subjects_in_auc", 0) < figures["subjects"]:
             share = f"{figures['subjects_in_auc']:,} of {figures['subjects']:,}"
             yield f"The {PARTS[part]} within-site AUC rests on {share} subjects."

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from federated.report.wording import number, share, total
+from federated.outcomes import outcome_of
+from federated.outcomes.outcome import Figures
+from federated.report.wording import number, second_score, share, total
 from federated.results.fields import PARTS, Part, Results, Scores, scored_parts, site_scores
 
 _TITLES = {
@@ -33,32 +35,31 @@ def short_title(results: Results, part: Part) -> str:
 
 def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]], list[str]]:
     """The headings, a row for each site that is not withheld, and one for all sites."""
-    overall = scored_parts(results)[part]
-    has_stability = overall.get("stability") is not None
+    overall, outcome = scored_parts(results)[part], outcome_of(results)
+    headline, second = outcome.scores[:2]
 
-    def row(name: str, scores: Scores, rounded_as: str) -> list[str]:
-        shares = scores["accuracy"], scores["baseline"]["accuracy"], scores["balanced_score"]
-        return [
-            name,
-            *(total(results, count, rounded_as, "~") for count in (scores["subjects"], scores["cases"])),
-            number(scores["within_site_auc"]),
-            *(share(results, value, rounded_as, "~") for value in shares),
-            *([number(scores["stability"])] if has_stability else ()),
-        ]
+    def row(name: str, scores: Figures, rounded_as: str) -> dict[str, str]:
+        counts = {"n": scores["subjects"], **({"Cases": scores["cases"]} if "cases" in scores else {})}
+        return {
+            "Site": name,
+            **{title: total(results, count, rounded_as, "~") for title, count in counts.items()},
+            headline.short: number(scores[headline.key]),
+            second.heading: second_score(results, scores[second.key], rounded_as, "~"),
+            outcome.words.guess_heading: second_score(
+                results, scores["baseline"][second.key], rounded_as, "~"
+            ),
+            **{
+                c.of_sites: share(results, scores[c.key], rounded_as, "~")
+                for c in outcome.columns
+                if c.of_sites
+            },
+            **({} if overall.get("stability") is None else {"Stability": number(scores["stability"])}),
+        }
 
     sites = site_scores(results, part) if len(results["sites"]) > 1 else {}
-    rows = [row(name, own, "") for name, own in sites.items() if "withheld" not in own]
-    headings = [
-        "Site",
-        "n",
-        "Cases",
-        "AUC",
-        "Accuracy",
-        "Majority",
-        "Balanced",
-        *["Stability"] * has_stability,
-    ]
-    return headings, rows, row("All sites", overall, part)
+    rows = [list(row(name, own, "").values()) for name, own in sites.items() if "withheld" not in own]
+    last = row("All sites", overall, part)
+    return list(last), rows, list(last.values())
 
 
 def calls_line(results: Results, part: Part) -> str:
@@ -69,9 +70,9 @@ def calls_line(results: Results, part: Part) -> str:
 
 def lines_beneath(results: Results, part: Part) -> Iterator[str]:
     figures = scored_parts(results)[part]
-    if figures["sensitivity"] is not None or figures["specificity"] is not None:
+    if figures.get("sensitivity") is not None or figures.get("specificity") is not None:
         yield calls_line(results, part)
-    if figures["auc"] is not None and len(results["sites"]) > 1:
+    if figures.get("auc") is not None and len(results["sites"]) > 1:
         baseline = figures["baseline"]["auc"]
         alone = (
             f"; knowing only the site gives {baseline:.2f}"

@@ -4,17 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from federated.outcomes import Outcome, outcome_of
 from federated.report.model import model_report
 from federated.report.tables import calls_line
-from federated.report.wording import listed, number, share, with_interval
+from federated.report.wording import listed, number, second_score, with_interval
 from federated.results.fields import Estimate, Part, PermutationTest, Results, Scores, scored_parts
 from federated.validation.intervals import difference
 
-CHANCE = 0.5  # the within-site AUC of knowing only the site
 SIGNIFICANCE = 0.05
 YES, NO, UNCLEAR, MIXED, UNTESTED = "Yes", "No", "Not clearly", "Mixed", "Not tested"
 NOT_SCORED = "Not scored: there are no folds and no held-out subjects to score."
-NO_AUC = "not defined, since no site had cases and controls to compare"
 
 _MOST_NAMED = 4
 _LOPSIDED = 0.35  # of the AUC's lead over chance; a well-placed threshold gives the balanced score about 0.7
@@ -34,16 +33,18 @@ _WHERE = {
 class Assessment:
     """One way of scoring the model."""
 
+    outcome: Outcome
     part: Part
     scores: Scores
-    auc: Estimate
-    accuracy: Estimate
-    covariates: Estimate | None  # their own AUC
+    headline: Estimate
+    second: Estimate  # of the outcome's scores
+    covariates: Estimate | None  # their own headline
     lead: Estimate | None  # over that
 
     @property
-    def majority(self) -> float | None:
-        return self.scores["baseline"]["accuracy"]
+    def guessed(self) -> float | None:
+        """The second score, of knowing only the site."""
+        return self.scores["baseline"][self.outcome.scores[1].key]
 
     @property
     def where(self) -> str:
@@ -51,7 +52,8 @@ class Assessment:
 
     @property
     def beats_chance(self) -> bool | None:
-        return None if self.auc["value"] is None or self.auc["low"] is None else self.auc["low"] > CHANCE
+        value, low = self.headline["value"], self.headline["low"]
+        return None if value is None or low is None else low > self.outcome.chance
 
     @property
     def beats_covariates(self) -> bool | None:
@@ -70,6 +72,7 @@ class Finding(NamedTuple):
 
 def assessments(results: Results) -> list[Assessment]:
     found, confounds = [], results.get("confounds")
+    headline, second = (score.key for score in outcome_of(results).scores[:2])
     for part, scores in scored_parts(results).items():
         estimate = scores.get("intervals") or results["estimate"] or {}
         baselines = (
@@ -77,11 +80,11 @@ def assessments(results: Results) -> list[Assessment]:
             if confounds
             else {}
         )
-        auc, lead = estimate["within_site_auc"], estimate.get("lead")
-        alone = baseline["within_site_auc"] if (baseline := baselines.get(part)) else None
-        if not lead and alone and None not in (auc["low"], alone["low"]):
-            lead = difference(auc, alone, correlation=0)  # format 1 did not pair them
-        found.append(Assessment(part, scores, auc, estimate["accuracy"], alone, lead))
+        own, lead = estimate[headline], estimate.get("lead")
+        alone = baseline[headline] if (baseline := baselines.get(part)) else None
+        if not lead and alone and None not in (own["low"], alone["low"]):
+            lead = difference(own, alone, correlation=0)  # format 1 did not pair them
+        found.append(Assessment(outcome_of(results), part, scores, own, estimate[second], alone, lead))
     return found
 
 
@@ -97,7 +100,7 @@ def permutation_line(test: PermutationTest) -> str:
 
 def against_chance(scored: Assessment) -> str:
     if scored.beats_chance is None:
-        return NO_AUC
+        return f"not defined, since {scored.outcome.words.undefined}"
     return "better than chance" if scored.beats_chance else "not clearly better than chance"
 
 
@@ -106,26 +109,31 @@ def against_covariates(scored: Assessment) -> str:
     if scored.trails_covariates:
         verdict = "the model does no better"
     alone, lead = (with_interval(entry) for entry in (scored.covariates, scored.lead) if entry)
-    return f"covariates alone give an AUC of {alone}, so the model's lead is {lead}: {verdict}."
+    name = scored.outcome.scores[0].short
+    return f"covariates alone give an {name} of {alone}, so the model's lead is {lead}: {verdict}."
 
 
 def site_finding(results: Results) -> Finding:
     scores = assessments(results)
     outcomes, reasons = [scored.beats_chance for scored in scores], []
     for scored in scores:
-        value = "" if scored.beats_chance is None else f"{with_interval(scored.auc)}: "
-        reasons.append(f"{scored.where}, the within-site AUC is {value}{against_chance(scored)}.")
+        value = "" if scored.beats_chance is None else f"{with_interval(scored.headline)}: "
+        reasons.append(
+            f"{scored.where}, the {scored.outcome.scores[0].title} is {value}{against_chance(scored)}."
+        )
     if test := results.get("permutation_test"):
         reasons.append(permutation_line(test))
         is_significant = test["p"] <= SIGNIFICANCE
         if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
             outcomes.append(is_significant)
     for scored in scores[:1]:
-        reasons.append(_against_majority(results, scored, len(scores) > 1))
-        if results["model"].get("thresholds") and scored.scores["sensitivity"] is not None:
+        reasons.append(_against_guessing(results, scored, len(scores) > 1))
+        if results["model"].get("thresholds") and scored.scores.get("sensitivity") is not None:
             aim = "The threshold weighs the two classes equally, and does not aim at accuracy."
             reasons.append(f"{aim} {calls_line(results, scored.part)}")
-    is_refuted = all((s.auc["high"] or 0) <= CHANCE for s in scores if s.beats_chance is not None)
+    is_refuted = all(
+        (s.headline["high"] or 0) <= s.outcome.chance for s in scores if s.beats_chance is not None
+    )
     question = "Is it better than guessing from the site?"
     return Finding(question, _answer(outcomes, is_refuted), reasons or [NOT_SCORED])
 
@@ -141,7 +149,7 @@ def covariate_finding(results: Results) -> Finding:
         reasons += [f"{scored.where}, the {against_covariates(scored)}" for scored in scores]
     is_refuted = all(scored.trails_covariates for scored in scores)
     answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
-    reasons = reasons or ["There is no within-site AUC to compare."]
+    reasons = reasons or [f"There is no {outcome_of(results).scores[0].title} to compare."]
     return Finding(f"Is it better than {what} alone?", answer, reasons)
 
 
@@ -149,8 +157,8 @@ def cautions(results: Results) -> list[str]:
     """What must stand beside the verdict."""
     found = list(model_report(results).problems())
     for scored in () if results["model"].get("thresholds") else assessments(results)[:1]:
-        balanced, auc = scored.scores["balanced_score"], scored.scores["within_site_auc"] or CHANCE
-        if scored.beats_chance and balanced is not None and balanced - CHANCE < _LOPSIDED * (auc - CHANCE):
+        balanced, auc = scored.scores.get("balanced_score"), scored.scores.get("within_site_auc") or 0.5
+        if scored.beats_chance and balanced is not None and balanced - 0.5 < _LOPSIDED * (auc - 0.5):
             found.append(
                 "The model ranks subjects better than it calls them: within a site it gives most the same "
                 f"answer, and its balanced score is only {number(balanced)}. A search with the default "
@@ -159,16 +167,17 @@ def cautions(results: Results) -> list[str]:
     return found
 
 
-def _against_majority(results: Results, scored: Assessment, says_where: bool) -> str:
+def _against_guessing(results: Results, scored: Assessment, says_where: bool) -> str:
     """A model can rank subjects well and still call them no better."""
-    subject, relation = f"{scored.where}, accuracy" if says_where else "Accuracy", "not clearly above"
-    low, high, majority = scored.accuracy["low"], scored.accuracy["high"], scored.majority
-    if low is not None and high is not None and majority is not None:
-        relation = "above" if low > majority else "below" if high < majority else relation
-    accuracy = share(results, scored.accuracy["value"], scored.part)
+    score, part = scored.outcome.scores[1], scored.part
+    subject = f"{scored.where}, {score.title}" if says_where else score.heading
+    relation = f"not clearly {'below' if score.is_error else 'above'}"
+    low, high, guessed = scored.second["low"], scored.second["high"], scored.guessed
+    if low is not None and high is not None and guessed is not None:
+        relation = "above" if low > guessed else "below" if high < guessed else relation
     return (
-        f"{subject} is {accuracy}, {relation} the {share(results, scored.majority, scored.part, '~')} of "
-        "calling everybody their site's larger class."
+        f"{subject} is {second_score(results, scored.second['value'], part)}, {relation} the "
+        f"{second_score(results, guessed, part, '~')} of {scored.outcome.words.guessing}."
     )
 
 

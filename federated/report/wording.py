@@ -1,9 +1,10 @@
 """Numbers and names as the terminal, the figures and the page all write them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from federated.outcomes import outcome_of
 from federated.results.fields import Estimate, Results, min_count
 
 SYMBOLS = {"lam": "λ", "gamma": "γ", "mu": "μ"}
@@ -26,28 +27,41 @@ def share(results: Results, value: float | None, part: str, about: str = "about 
     return f"{about}{value:g}" if value is not None and part in results.get("rounded", ()) else number(value)
 
 
-def share_with_interval(results: Results, entry: Estimate, part: str) -> str:
+def second_score(results: Results, value: float | None, part: str, about: str = "about ") -> str:
+    return amount(value) if outcome_of(results).scores[1].is_error else share(results, value, part, about)
+
+
+def second_with_interval(results: Results, entry: Estimate, part: str) -> str:
+    if outcome_of(results).scores[1].is_error:
+        return with_interval(entry, amount)
     if part not in results.get("rounded", ()) or entry["value"] is None:
         return with_interval(entry)
     return "about {value:g} (95% interval {low:g} to {high:g})".format(**entry)
 
 
-def class_line(classes: Mapping[str, Any] | None) -> str:
-    """`classes` has the `label` column, if there was one, and its `case` and `control` values."""
-    if not classes:
-        return "Cases are those whom each training site's settings list under case."
-    case, control = (" or ".join(map(str, classes[key])) for key in ("case", "control"))
-    return f"Cases have {classes['label'] or 'y'} = {case}, and controls have {control}."
+def class_line(results: Results) -> str:
+    return outcome_of(results).explain(results["cohort"].get("classes"))
+
+
+def class_counts(results: Results) -> list[str]:
+    return [
+        f"{total(results, n)} {name}" for name, n in outcome_of(results).classes(results["cohort"]).items()
+    ]
 
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def with_interval(entry: Estimate) -> str:
+def amount(value: float | None) -> str:
+    """In the target's own unit."""
+    return "-" if value is None else f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}"
+
+
+def with_interval(entry: Estimate, text: Callable[[float | None], str] = number) -> str:
     if entry["low"] == entry["high"] == 1:
-        return f"{number(entry['value'])} (no interval: nearly every resample is perfect)"
-    return f"{number(entry['value'])} (95% interval {number(entry['low'])} to {number(entry['high'])})"
+        return f"{text(entry['value'])} (no interval: nearly every resample is perfect)"
+    return f"{text(entry['value'])} (95% interval {text(entry['low'])} to {text(entry['high'])})"
 
 
 def percent(share: float) -> str:
@@ -86,11 +100,10 @@ def listed(items: Sequence[str]) -> str:
 
 def cohort_line(results: Results) -> str:
     cohort = results["cohort"]
-    subjects, cases, held_out = (
-        total(results, n) for n in (cohort["subjects"], cohort["cases"], cohort["held_out"])
-    )
+    subjects, held_out = total(results, cohort["subjects"]), total(results, cohort["held_out"])
+    classes = ", ".join(class_counts(results)[:-1])  # the last follows
     more = f"; {held_out} more held out" * bool(cohort["held_out"])
     return (
-        f"{subjects.capitalize()} subjects ({cases} cases) at {counted(cohort['sites'], 'site')}{more}. "
-        + class_line(cohort.get("classes"))
+        f"{subjects.capitalize()} subjects{f' ({classes})' * bool(classes)} at "
+        f"{counted(cohort['sites'], 'site')}{more}. {class_line(results)}"
     )

@@ -5,22 +5,30 @@ from typing import TYPE_CHECKING
 
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.penalties import PENALTIES
+from federated.outcomes import outcome_of
 from federated.report.exports import feature_files
 from federated.report.model import Cite, ModelReport
 from federated.report.page.markup import Content, bullets, tag
 from federated.report.wording import chosen_values, hyperparameter, hyperparameter_values, listed
-from federated.results.fields import n_selected
+from federated.results.fields import Results, n_selected
 
 if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
 
 
 class LinearReport(ModelReport):
-    family, baseline = "penalised linear classifiers", "A logistic regression"
     reference = (
         "Watanabe T, Kessler D, Scott C, Sripada C. Multisite disease classification with functional "
         "connectomes via multitask structured sparse SVM."
     )
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results)
+        self._outcome = outcome_of(results)
+        self.family, self.baseline = (
+            f"penalised linear {self._outcome.words.model}s",
+            self._outcome.words.baseline,
+        )
 
     @property
     def name(self) -> str:
@@ -89,10 +97,10 @@ class LinearReport(ModelReport):
         parts = [self._loss, f"the {PENALTIES[model['penalty']].title} penalty"]
         parts += ["balanced class weights"] * bool(model.get("class_weight"))
         parts.append("an unpenalised intercept" if model["fit_intercept"] else "no intercept")
-        yield f"The model was a penalised linear classifier{cite(self.reference)} with {listed(parts)}."
+        yield f"The model was a {self.family[:-1]}{cite(self.reference)} with {listed(parts)}."
         yield COUPLINGS[model["coupling"]].methods
         if (points := len(self.search.get("cells", ()))) > 1:
-            criterion = "within-site AUC" if self.search["criterion"] == "auc" else "accuracy"
+            criterion = self._outcome.score_for(self.search["criterion"]).title
             yield f"Of {points:,} settings, {values} had the best {criterion}."
         else:
             yield f"The hyperparameters were fixed at {values}."

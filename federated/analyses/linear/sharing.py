@@ -27,7 +27,7 @@ def shareable_model(whole: Results) -> Results:
         model["objective"] = None
     if model["fit_intercept"] and not COUPLINGS[model["coupling"]].has_mean:
         # A site with one class has no weights, so sparsity is taken over the others.
-        share = 1 - (whole["cohort"]["one_class_sites"] or 0) / whole["cohort"]["sites"] or 1
+        share = 1 - (whole["cohort"].get("one_class_sites") or 0) / whole["cohort"]["sites"] or 1
         results["search"] = search = deepcopy(whole["search"])
         for fit in (model, *(search["cells"] if search else ())):
             fit["sparsity"] = min(1.0, float(f"{fit['sparsity'] / share:.3g}"))

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from federated.data.tables.cells import csv_text
-from federated.report.comparison.table import KEY, Columns, Section, notes, rows, sections
+from federated.outcomes import Outcome
+from federated.report.comparison.table import KEY, Columns, Section, notes, outcome_compared, rows, sections
 from federated.results.comparison import finished
 from federated.results.fields import Comparison
 from federated.results.folder import RESTRICTED
@@ -43,17 +44,17 @@ def write(comparison: Comparison, out: Path) -> None:
 
 
 def as_csv(comparison: Comparison) -> str:
-    ran, records = finished(comparison), []
+    ran, records, outcome = finished(comparison), [], outcome_compared(comparison)
     for row in rows(comparison):
         model = ran[row.name]["model"] if row.name in ran else dict[str, None]()
         records.append(
             {
                 "model": row.name,
                 "label": row.label,
-                **dict(_columns("cv", row.cross_validation)),
+                **dict(_columns(outcome, "cv", row.cross_validation)),
                 "cv_stability": row.stability,
                 "cv_permutation_p": row.permutation_p,
-                **dict(_columns("test", row.held_out)),
+                **dict(_columns(outcome, "test", row.held_out)),
                 "test_binomial_p": row.held_out and row.held_out.binomial_p,
                 "sparsity": row.sparsity,
                 **{name: model.get(name) for name in HYPERPARAMETERS},
@@ -65,14 +66,13 @@ def as_csv(comparison: Comparison) -> str:
     return text.getvalue()
 
 
-def _columns(part: str, scores: Columns | None) -> Iterator[tuple[str, float | None]]:
+def _columns(outcome: Outcome, part: str, scores: Columns | None) -> Iterator[tuple[str, object]]:
     scores = scores or Columns()
-    for name, estimate in (("accuracy", scores.accuracy), ("within_site_auc", scores.auc)):
-        yield f"{part}_{name}", estimate["value"]
-        yield f"{part}_{name}_low", estimate["low"]
-        yield f"{part}_{name}_high", estimate["high"]
-    yield f"{part}_mixed_auc", scores.mixed_auc
-    yield f"{part}_balanced_score", scores.balanced_score
+    for score, estimate in zip(outcome.scores[1::-1], (scores.second, scores.headline), strict=True):
+        yield f"{part}_{score.key}", estimate["value"]
+        yield f"{part}_{score.key}_low", estimate["low"]
+        yield f"{part}_{score.key}_high", estimate["high"]
+    yield from ((f"{part}_{column.in_csv}", scores.others.get(column.key)) for column in outcome.columns)
 
 
 def as_latex(comparison: Comparison) -> str:

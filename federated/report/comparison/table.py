@@ -1,22 +1,27 @@
 """A comparison as the rows of the paper's Table 1, and what a reader must know of them."""
 
+import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
+from types import MappingProxyType
 from typing import NamedTuple
 
 from federated.errors import by_reason
+from federated.outcomes import Outcome, outcome_of
+from federated.outcomes.outcome import Figures
 from federated.report.model import model_report
 from federated.report.notes import rounding_note
 from federated.report.tables import is_corrected
 from federated.report.verdict import against_chance, assessments
-from federated.report.wording import class_line, total
+from federated.report.wording import amount, class_line, listed, total
 from federated.results.comparison import finished
 from federated.results.fields import Comparison, Entry, Estimate, Intervals, Results, Scores, scored_parts
 from federated.settings.compare import LABELS
 from federated.validation.scores import binomial_p
 
-MAJORITY, COVARIATES = "site-majority", "covariates-only"
+COVARIATES = "covariates-only"
 KEY = (
     "EN is the elastic net, GN GraphNet, FL the fused lasso and TV total variation. ℓ1 is one model for all "
     "sites, ℓ1/ℓ1 a separate one for each, and ℓ1/ℓ2 the multitask model."
@@ -30,10 +35,9 @@ def _alone(value: float | None) -> Estimate:
 class Columns(NamedTuple):
     """Of one way of scoring."""
 
-    accuracy: Estimate = _alone(None)
-    auc: Estimate = _alone(None)  # within sites
-    mixed_auc: float | None = None
-    balanced_score: float | None = None
+    second: Estimate = _alone(None)
+    headline: Estimate = _alone(None)
+    others: Figures = MappingProxyType({})  # has the outcome's `columns`
     binomial_p: float | None = None  # of held-out subjects only
 
 
@@ -50,9 +54,9 @@ class Row:
     permutation_p: float | None = None
 
     @property
-    def auc(self) -> Estimate:
+    def headline(self) -> Estimate:
         """In cross-validation, since the held-out set chooses nothing."""
-        return (self.cross_validation or Columns()).auc
+        return (self.cross_validation or Columns()).headline
 
 
 class Section(NamedTuple):
@@ -65,8 +69,8 @@ def rows(comparison: Comparison) -> list[Row]:
     table = [*map(_model, comparison["models"]), _majority(next(iter(finished(comparison).values())))]
     if (hardest := hardest_baseline(comparison)) and (confounds := hardest["confounds"]):
         label = f"Covariates only ({model_report(hardest).kind})"
-        held_out = _columns(confounds["held_out"]) if "held_out" in scored_parts(hardest) else None
-        table.append(Row(COVARIATES, label, True, None, _columns(confounds["estimate"]), held_out))
+        held_out = _columns(hardest, confounds["held_out"]) if "held_out" in scored_parts(hardest) else None
+        table.append(Row(COVARIATES, label, True, None, _columns(hardest, confounds["estimate"]), held_out))
     return table
 
 
@@ -77,13 +81,17 @@ def labelled(comparison: Comparison) -> dict[str, Results]:
 def hardest_baseline(comparison: Comparison) -> Results | None:
     """Each model fits the covariates under its own coupling. This is the one whose fit is hardest to beat."""
 
-    def auc(found: Results) -> float:
-        estimate = found["confounds"]["estimate"] if found["confounds"] else None
-        return (estimate["within_site_auc"]["value"] or 0) if estimate else 0
+    with_covariates = [(found, own) for found in finished(comparison).values() if (own := found["confounds"])]
+    return max(with_covariates, key=lambda pair: headline_of(pair[0], pair[1]["estimate"]), default=[None])[0]
 
-    return max(
-        (found for found in finished(comparison).values() if found["confounds"]), key=auc, default=None
-    )
+
+def headline_of(results: Results, estimate: Intervals | None) -> float:
+    value = estimate[outcome_of(results).scores[0].key]["value"] if estimate else None
+    return -math.inf if value is None else value
+
+
+def outcome_compared(comparison: Comparison) -> Outcome:
+    return outcome_of(next(iter(finished(comparison).values())))
 
 
 def _model(entry: Entry) -> Row:
@@ -94,50 +102,69 @@ def _model(entry: Entry) -> Row:
     return Row(
         name,
         LABELS[name],
-        cross_validation=_columns(found["estimate"], validated),
-        held_out=_columns(held_out["intervals"], held_out) if held_out else None,
+        cross_validation=_columns(found, found["estimate"], validated),
+        held_out=_columns(found, held_out["intervals"], held_out) if held_out else None,
         stability=validated["stability"] if validated else None,
         sparsity=found["model"].get("sparsity"),
         permutation_p=found["permutation_test"]["p"] if found["permutation_test"] else None,
     )
 
 
-def _columns(intervals: Intervals | None, scores: Scores | None = None) -> Columns | None:
-    others = (scores["auc"], scores["balanced_score"], scores.get("binomial_p")) if scores else (None,) * 3
-    return Columns(intervals["accuracy"], intervals["within_site_auc"], *others) if intervals else None
+def _columns(found: Results, intervals: Intervals | None, scores: Scores | None = None) -> Columns | None:
+    (headline, second, *_), scores = outcome_of(found).scores, scores or {}
+    return (
+        Columns(intervals[second.key], intervals[headline.key], scores, scores.get("binomial_p"))
+        if intervals
+        else None
+    )
 
 
 def _majority(found: Results) -> Row:
-    """It calls everybody at a site the same, so within sites it is at chance exactly."""
+    """It says the same of everybody at a site, so within sites it is at chance exactly."""
+    outcome = outcome_of(found)
+    headline, second = outcome.scores[:2]
 
-    def columns(scores: Scores) -> Columns:
-        accuracy, subjects = scores["baseline"]["accuracy"], scores["subjects"]
+    def columns(scores: Figures) -> Columns:
+        guessed, subjects = scores["baseline"][second.key], scores["subjects"]
+        at_chance = {key: None if value is None else outcome.chance for key, value in scores.items()}
         is_tested = scores.get("binomial_p") is not None
         return Columns(
-            _alone(accuracy),
-            _alone(None if scores["within_site_auc"] is None else 0.5),
-            scores["baseline"]["auc"],
-            None if scores["balanced_score"] is None else 0.5,
-            binomial_p(round((accuracy or 0) * subjects), subjects) if is_tested else None,
+            _alone(guessed),
+            _alone(at_chance[headline.key]),
+            at_chance | scores["baseline"],
+            binomial_p(round((guessed or 0) * subjects), subjects) if is_tested else None,
         )
 
     parts = {part: columns(scores) for part, scores in scored_parts(found).items()}
-    return Row(MAJORITY, "Site majority", True, None, parts.get("cross_validation"), parts.get("held_out"))
+    label = f"Site {outcome.words.guess}"
+    return Row(
+        label.lower().replace(" ", "-"),
+        label,
+        True,
+        None,
+        parts.get("cross_validation"),
+        parts.get("held_out"),
+    )
 
 
 def sections(comparison: Comparison) -> list[Section]:
     """The table's cells as text: cross-validation, the held-out set if there is one, and sparsity last."""
     table, first = rows(comparison), next(iter(finished(comparison).values()))
-    shared, found = ["ACC", "AUC", "Mixed", "BSR"], []
+    outcome, found = outcome_of(first), []
+    shared = [
+        outcome.scores[1].short,
+        outcome.scores[0].short,
+        *(column.of_models for column in outcome.columns),
+    ]
     if first["cross_validation"]:
-        lines = [(row, [*_cells(row.cross_validation), number(row.stability)]) for row in table]
+        lines = [(row, [*_cells(outcome, row.cross_validation), number(row.stability)]) for row in table]
         subjects = total(first, first["cross_validation"]["subjects"], "cross_validation")
         title = f"Cross-validation ({subjects} subjects)"
         found.append(Section(title, [*shared, "Stab."], lines))
     if held_out := scored_parts(first).get("held_out"):
         has_p = _has_p(table)
         lines = [
-            (row, _cells(row.held_out) + [_p((row.held_out or Columns()).binomial_p)] * has_p)
+            (row, _cells(outcome, row.held_out) + [_p((row.held_out or Columns()).binomial_p)] * has_p)
             for row in table
         ]
         title = f"Held-out set ({total(first, held_out['subjects'], 'held_out')} subjects)"
@@ -154,23 +181,26 @@ def sections(comparison: Comparison) -> list[Section]:
     ]
 
 
-def _cells(scores: Columns | None) -> list[str]:
-    if scores is None:
-        return ["-"] * 4
-    estimates = map(_with_interval, (scores.accuracy, scores.auc))
-    return [*estimates, number(scores.mixed_auc, 2), number(scores.balanced_score)]
+def _cells(outcome: Outcome, scores: Columns | None) -> list[str]:
+    scores = scores or Columns()
+    second = _with_interval(scores.second, is_error=outcome.scores[1].is_error)
+    others = (number(scores.others.get(column.key), column.digits) for column in outcome.columns)
+    return [second, _with_interval(scores.headline), *others]
 
 
 def number(value: float | None, digits: int = 3) -> str:
     """As the paper writes it, with no zero before the point."""
-    return "-" if value is None else f"{value:z.{digits}f}".replace("0.", ".")
+    return "-" if value is None else re.sub(r"\b0\.", ".", f"{value:z.{digits}f}")
 
 
-def _with_interval(estimate: Estimate) -> str:
+def _with_interval(estimate: Estimate, *, is_error: bool = False) -> str:
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     if low is None or low == high:  # resamples that all agree give no interval
-        return number(value)
-    return f"{number(value)} ({'-'.join(number(end, 2).replace('1.00', '1') for end in (low, high))})"
+        return amount(value) if is_error else number(value)
+    if is_error:
+        return f"{amount(value)} ({amount(low)}-{amount(high)})"
+    ends = (number(end, 2).replace("1.00", "1") for end in (low, high))
+    return f"{number(value)} ({(' to ' if low < 0 else '-').join(ends)})"
 
 
 def _has_p(table: list[Row]) -> bool:
@@ -193,40 +223,43 @@ def notes(comparison: Comparison, call: Callable[[Row], str] = attrgetter("name"
 
 
 def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str]) -> Iterator[str]:
-    models = [row for row in table if not row.is_baseline and row.auc["value"] is not None]
-    top = max(models, key=lambda row: row.auc["value"] or 0, default=None)
-    if top is None or (low := top.auc["low"]) is None:
+    models = [row for row in table if not row.is_baseline and row.headline["value"] is not None]
+    top = max(models, key=lambda row: row.headline["value"] or 0, default=None)
+    if top is None or (low := top.headline["low"]) is None:
         return
     others = [row for row in models if row != top]
     scored, clause = assessments(finished(comparison)[top.name])[0], ""
-    if table[-1].name == COVARIATES and (alone := table[-1].auc["value"]) is not None:
+    if table[-1].name == COVARIATES and (alone := table[-1].headline["value"]) is not None:
         how = "better" if scored.beats_covariates else "not clearly better"
         clause = f", and {how} than the {alone:.3f} of the covariates alone"
-    has = "the highest within-site AUC," if others else "a within-site AUC of"
-    yield f"{call(top)} has {has} {top.auc['value']:.3f}: {against_chance(scored)}{clause}."
+    score = scored.outcome.scores[0]
+    has = f"the highest {score.title}," if others else f"a {score.title} of"
+    yield f"{call(top)} has {has} {top.headline['value']:.3f}: {against_chance(scored)}{clause}."
     if others:
-        close = sum((row.auc["value"] or 0) >= low for row in others)
+        close = sum((row.headline["value"] or 0) >= low for row in others)
         yield (
             f"Picking the best of {len(others) + 1} models is itself a choice, for which no figure here is "
-            f"corrected, so expect the winner to do worse on new subjects. Its interval holds the AUC of "
-            f"{close} of the other {len(others)}."
+            f"corrected, so expect the winner to do worse on new subjects. Its interval holds the "
+            f"{score.short} of {close} of the other {len(others)}."
             + " The held-out set tests the winner fairly only if it plays no part in the choice."
             * bool(top.held_out)
         )
 
 
 def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str]) -> Iterator[str]:
-    yield class_line(next(iter(ran.values()))["cohort"].get("classes"))
+    first = next(iter(ran.values()))
+    outcome = outcome_of(first)
+    yield class_line(first)
     yield (
-        "ACC is accuracy and AUC is within-site, each with its 95% interval. Mixed is the approximate AUC "
-        "with sites mixed, which knowing the site inflates. BSR is the mean of sensitivity and specificity, "
-        "Stab. the stability of the selected features, unless nearly all are selected, and SP% the share of "
-        "weights that are not zero."
+        f"{outcome.words.models_key} Stab. the stability of the selected features, unless nearly all are "
+        "selected, and SP% the share of weights that are not zero."
     )
     if any(map(is_corrected, ran.values())):
+        others = [column.of_models for column in outcome.columns]
         yield (
-            "In cross-validation, ACC and AUC are corrected for each model's choice of hyperparameters. "
-            "Mixed and BSR are not, and so are optimistic."
+            f"In cross-validation, {outcome.scores[1].short} and {outcome.scores[0].short} are corrected for "
+            f"each model's choice of hyperparameters. {listed(others)} "
+            f"{'are not, and so are' if others[1:] else 'is not, and so is'} optimistic."
         )
     reports = {call(row): model_report(ran[row.name]) for row in table if row.name in ran}
     for label, report in reports.items():

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.penalties import PENALTIES
-from federated.report.comparison.table import labelled, rows
+from federated.report.comparison.table import labelled, outcome_compared, rows
 from federated.report.figures.matrix import draw_matrix, draw_networks
 from federated.report.figures.roc import NO_ROC, points, roc_panels
 from federated.report.figures.scores import Interval, plot_intervals
@@ -24,13 +24,13 @@ _ACROSS = 4  # matrices: one coupling's penalties
 
 @styled()
 def plot_models(comparison: Comparison) -> Figure:
-    """Each model's within-site AUC in cross-validation or, with no folds, on the held-out set."""
+    """Each model's headline in cross-validation or, with no folds, on the held-out set."""
     intervals = []
     for row in rows(comparison):
         scores = row.cross_validation or row.held_out
-        if scores and scores.auc["value"] is not None and scores.auc["low"] is not None:
-            intervals.append(Interval(row.label, scores.auc, ORANGE if row.is_baseline else BLUE))
-    return plot_intervals(intervals)
+        if scores and scores.headline["value"] is not None and scores.headline["low"] is not None:
+            intervals.append(Interval(row.label, scores.headline, ORANGE if row.is_baseline else BLUE))
+    return plot_intervals(intervals, outcome_compared(comparison))
 
 
 @styled()
@@ -41,7 +41,7 @@ def plot_models_roc(comparison: Comparison) -> Figure:
     parts = [
         part
         for part, scores in scored_parts(first).items()
-        if part != "leave_site_out" and scores["within_site_roc"]
+        if part != "leave_site_out" and scores.get("within_site_roc")
     ]
     if not parts:
         raise Missing(NO_ROC)

@@ -18,7 +18,7 @@ _MARGIN = 0.62  # inches, for an axis's numbers and name
 @styled()
 def plot_roc(results: Results) -> Figure:
     """For each way of scoring: the sites' mean curve, each site's own, and the curve with sites mixed."""
-    parts = {part: scores for part, scores in scored_parts(results).items() if scores["within_site_roc"]}
+    parts = {part: scores for part, scores in scored_parts(results).items() if scores.get("within_site_roc")}
     if not parts:
         raise Missing(NO_ROC)
     figure, panels = roc_panels(len(parts), 2.35 if len(parts) > 2 else 3.2)

@@ -9,9 +9,10 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import CenteredNorm, Colormap, LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.figure import Figure
 
+from federated.outcomes import outcome_of
 from federated.report.figures.style import DARK, ORANGE, WIDTH, panel, styled, write
-from federated.report.verdict import CHANCE, assessments
-from federated.report.wording import hyperparameter, percent
+from federated.report.verdict import assessments
+from federated.report.wording import amount, hyperparameter, percent
 from federated.results.fields import (
     Results,
     SearchSummary,
@@ -78,13 +79,18 @@ def plot_search(results: Results) -> Figure:
 
 
 def _measures(results: Results, search: SearchSummary) -> list[_Measure]:
-    title, key, baseline = "Within-site AUC", "within_site_auc", CHANCE
-    if search["criterion"] == "accuracy":
-        title, key, baseline = "Accuracy", "accuracy", assessments(results)[0].majority or 0
-    scores = np.array([cell[key] for cell in search["cells"]], dtype=float)
-    reach = np.nanmax(np.abs(scores - baseline), initial=_LEAST_REACH)
+    outcome, scored = outcome_of(results), assessments(results)[0]
+    score = outcome.score_for(search["criterion"])
+    baseline = (scored.guessed or 0) if score == outcome.scores[1] else outcome.chance
+    scores = np.array([cell[score.key] for cell in search["cells"]], dtype=float)
+    least = _LEAST_REACH * (baseline if score.is_error else 1)
+    # A very poor model must not take the colour from the others.
+    reach = np.nanmax(np.minimum(np.abs(scores - baseline), baseline if score.is_error else 1), initial=least)
+    colours, text = (
+        ("RdBu_r", amount) if score.is_error else ("RdBu", lambda value: f"{value:.3f}".lstrip("0"))
+    )
     return [
-        _Measure(title, key, "RdBu", CenteredNorm(baseline, 1.2 * reach), lambda v: f"{v:.3f}".lstrip("0")),
+        _Measure(score.heading, score.key, colours, CenteredNorm(baseline, 1.2 * reach), text),
         _Measure("Non-zero weights", "sparsity", _GREYS, PowerNorm(0.5, 0, 1), percent),
     ]
 

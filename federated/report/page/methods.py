@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from federated.outcomes import outcome_of
 from federated.report.model import model_report
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, tag
 from federated.report.tables import is_corrected
-from federated.report.wording import class_line, counted, listed, total
+from federated.report.wording import class_counts, class_line, counted, listed, total
 from federated.results.fields import Record, Results
 from federated.results.support import study_regions
 from federated.validation.coordinator.scores import RESAMPLES
@@ -19,8 +20,6 @@ _SOURCES = {
     "empirical Bayes methods. Biostatistics 8, 118–127, 2007.",
     "bootstrap": "Tsamardinos I, Greasidou E, Borboudakis G. Bootstrapping the out-of-sample predictions for "
     "efficient and accurate cross-validation. Machine Learning 107, 1895–1922, 2018.",
-    "intervals": "Newcombe RG. Confidence intervals for an effect size measure based on the Mann–Whitney "
-    "statistic. Part 2: asymptotic methods and evaluation. Statistics in Medicine 25, 559–573, 2006.",
     "nilearn": "Abraham A, et al. Machine learning for neuroimaging with scikit-learn. Frontiers in "
     "Neuroinformatics 8, 14, 2014.",
 }
@@ -72,13 +71,15 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
     if regions:
         measure = _MEASURES.get(cohort.get("measure", ""), "connections")
         what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
-    yield (
-        f"We classified {total(results, cohort['cases'])} cases and "
-        f"{total(results, cohort['subjects'] - cohort['cases'])} controls at "
-        f"{counted(cohort['sites'], 'site')} from {what}."
+    classes = listed(class_counts(results))
+    did = (
+        f"classified {classes}"
+        if classes
+        else f"predicted a number for {total(results, cohort['subjects'])} subjects"
     )
+    yield f"We {did} at {counted(cohort['sites'], 'site')} from {what}."
     if cohort.get("classes"):
-        yield class_line(cohort["classes"])
+        yield class_line(results)
     if cohort["excluded"]:
         yield f"At those sites, we left out {total(results, cohort['excluded'])} of the subject table's rows."
     used = results["model"].get("features", ())
@@ -111,7 +112,7 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
     if (estimate := results["estimate"]) and results["search"]:
         yield (
             f"We scored by {'nested ' * (estimate['method'] == 'nested')}{results['search']['folds']}-fold "
-            "cross-validation, stratified within each site, and averaged the sites' AUCs by their sizes."
+            f"cross-validation, stratified within each site, and {outcome_of(results).words.averaging}."
         )
         if estimate["method"] == "bias_corrected":
             source = cite(_SOURCES["bootstrap"])
@@ -129,7 +130,8 @@ def _scoring(results: Results, cite: Citations) -> Iterator[str]:
         )
         yield f"{model_report(results).baseline} on {names} alone was scored in the same way."
         if results.get("interval_method"):
-            yield "The interval of the difference in AUC was paired by subject."
+            headline = outcome_of(results).scores[0]
+            yield f"The interval of the difference in {headline.short} was paired by subject."
     if test := results.get("permutation_test"):
         shuffles = counted(test["permutations"], "shuffle")
         yield f"The whole search was repeated for {shuffles} of the labels within sites."
@@ -147,10 +149,8 @@ def _intervals(results: Results, cite: Citations) -> Iterator[str]:
         if results["held_out"] or results.get("leave_site_out"):
             yield f"Intervals of test sets are the central 95% of {RESAMPLES:,} resamples within sites."
         return
-    yield (
-        f"Intervals are 95% score intervals, Newcombe's for an AUC{cite(_SOURCES['intervals'])} and "
-        "Wilson's for accuracy, with the variance adjusted to the subjects' residuals and to any groups."
-    )
+    words = outcome_of(results).words
+    yield words.intervals.format(words.source and cite(words.source))
     if results["estimate"] or results.get("leave_site_out"):
         yield "Where scored subjects also trained other fits, the variance was raised for their shared error."
     if results["estimate"]:

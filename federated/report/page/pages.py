@@ -6,16 +6,24 @@ from itertools import chain
 
 from federated import __version__
 from federated.report import figures, verdict
-from federated.report.comparison.table import KEY, hardest_baseline, labelled, notes, rows, sections
+from federated.report.comparison.table import (
+    KEY,
+    hardest_baseline,
+    headline_of,
+    labelled,
+    notes,
+    rows,
+    sections,
+)
 from federated.report.model import model_report, report_of
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, document, table, tag
 from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
-from federated.report.page.sections import WITHIN_SITE, cards, cohort_section, score_section
+from federated.report.page.sections import cards, cohort_section, score_section, within_site
 from federated.report.wording import cohort_line, counted, hyperparameter_values
 from federated.results.comparison import finished, model_file
-from federated.results.fields import Comparison, Results, Stored, is_restricted
+from federated.results.fields import Comparison, Results, Stored, is_restricted, scored_parts
 
 _FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
 _ANSWERS = {
@@ -40,8 +48,7 @@ def featured(comparison: Comparison) -> Results:
     """The one model that is shown in full: of those that have edges to show, the best in cross-validation."""
 
     def merit(results: Results) -> tuple[bool, float]:
-        auc = results["estimate"]["within_site_auc"]["value"] if results["estimate"] else None
-        return "selected" in results["model"], auc or 0
+        return "selected" in results["model"], headline_of(results, results["estimate"])
 
     return max(finished(comparison).values(), key=merit)
 
@@ -78,9 +85,10 @@ def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Galler
     yield from cards(_over_models(find, judged) for find in finders)
     for name, results in models.items():
         yield from (tag("p", f"{name}: {problem}", "warning") for problem in model_report(results).problems())
-    where = "in cross-validation" if next(iter(models.values()))["estimate"] else "on the held-out set"
+    first = next(iter(models.values()))
+    where = "in cross-validation" if first["estimate"] else "on the held-out set"
     yield from gallery.show(
-        figures.plot_models, comparison, f"Each model's score {where}. {KEY} {WITHIN_SITE}"
+        figures.plot_models, comparison, f"Each model's score {where}. {KEY} {within_site(first)}"
     )
 
 
@@ -108,7 +116,8 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
         yield from table(["Model", *headings], cells)
     yield from bullets(notes(comparison, lambda row: row.label))
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen hyperparameters."
-    yield from gallery.show(figures.plot_models_roc, comparison, caption)
+    if any("within_site_roc" in each for found in models.values() for each in scored_parts(found).values()):
+        yield from gallery.show(figures.plot_models_roc, comparison, caption)
     what = "support matrix" if is_restricted(comparison) else "selection by pair of networks,"
     caption = f"Each model's {what} and the share of edges that any site selects, grouped as below."
     caption += " A star marks a dense model, of which only the largest edges are drawn."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import compress
 
+from federated.outcomes import outcome_of
 from federated.report import figures, notes, tables, verdict
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
@@ -15,11 +16,15 @@ from federated.results.fields import (
 )
 
 _TONES = {verdict.YES: "yes", verdict.UNTESTED: "untested"}
-WITHIN_SITE = (
-    "The within-site AUC is the chance that a case scores above a control of the same site. Knowing only "
-    "the site gives 0.5, and a perfect model gives 1. The answer is yes only if the lead is more than the "
-    "95% intervals leave in doubt. “Not clearly” does not show that there is nothing to find."
-)
+
+
+def within_site(results: Results) -> str:
+    outcome = outcome_of(results)
+    return (
+        f"{outcome.words.headline} Knowing only the site gives {outcome.chance:g}, and a perfect model gives "
+        "1. The answer is yes only if the lead is more than the 95% intervals leave in doubt. “Not clearly” "
+        "does not show that there is nothing to find."
+    )
 
 
 def cards(findings: Iterable[verdict.Finding]) -> Content:
@@ -36,7 +41,7 @@ def verdict_section(results: Results, gallery: Gallery) -> Content:
     if scored_parts(results):
         first = f" The first is {verdict.estimate_method(results)}." if results["estimate"] else ""
         yield from gallery.show(
-            figures.plot_estimates, results, f"The scores to report.{first} {WITHIN_SITE}"
+            figures.plot_estimates, results, f"The scores to report.{first} {within_site(results)}"
         )
     if results.get("permutation_test"):
         caption = "The permutation test. Each shuffle of the labels, within sites, repeats the whole search."
@@ -58,8 +63,7 @@ def score_section(results: Results, gallery: Gallery) -> Content:
         yield aside(" ".join([*tables.lines_beneath(results, part), *tables.density_lines(scores)]))
     has_stability = any(scores.get("stability") is not None for scores in parts.values())
     yield aside(
-        "AUC is within sites. Majority is the accuracy of calling everybody the larger class of their site. "
-        "Balanced is the mean of sensitivity and specificity."
+        outcome_of(results).words.sites_key
         + " Stability is how far the folds select the same features: 1 at most, and 0 by chance."
         * has_stability
     )
@@ -68,23 +72,24 @@ def score_section(results: Results, gallery: Gallery) -> Content:
         "ROC curves, with their AUCs. The curves come from bins of several subjects, so they are smoother "
         "than the data. With sites mixed, a model gains from merely recognising the site."
     )
-    yield from gallery.show(figures.plot_roc, results, caption)
+    if any("within_site_roc" in scores for scores in parts.values()):
+        yield from gallery.show(figures.plot_roc, results, caption)
 
 
 def cohort_section(results: Results) -> Content:
-    cohort, sites = results["cohort"], results["sites"]
+    cohort, sites, classes = results["cohort"], results["sites"], outcome_of(results).classes
     extra = {"Held out": cohort["held_out"], "Excluded": cohort["excluded"]}
 
     def counts(of: CohortSummary) -> list[int]:
         optional = compress((of["held_out"], of["excluded"]), extra.values())
-        return [of["subjects"], of["cases"], of["subjects"] - of["cases"], *optional]
+        return [of["subjects"], *classes(of).values(), *optional]
 
     rows = [
         [site["name"], *(f"{count:,}" for count in counts(site["cohort"]))]
         for site in sites
         if "withheld" not in site["cohort"]
     ]
-    headings = ["Site", "Training subjects", "Cases", "Controls", *filter(extra.get, extra)]
+    headings = ["Site", "Training subjects", *map(str.capitalize, classes(cohort)), *filter(extra.get, extra)]
     totals = [total(results, count, about="~") for count in counts(cohort)]
     yield from table(headings, rows, total=["All sites", *totals])
     is_rounded = "cohort" in results.get("rounded", ())

@@ -68,8 +68,10 @@ def test_each_model_predicts_and_its_held_out_row_is_scikit_learns(whole):
         found = [p for p in predict_study(whole.out / f"{row.name}.json", whole.study).rows if p.id in truth]
         sites = [[p for p in found if p.site == name] for name in {p.site for p in found}]
         aucs = [roc_auc_score([truth[p.id] == "case" for p in at], [p.decision for p in at]) for at in sites]
-        assert row.held_out.auc["value"] == pytest.approx(np.average(aucs, weights=list(map(len, sites))))
-        assert row.held_out.accuracy["value"] == np.mean([p.prediction == truth[p.id] for p in found])
+        assert row.held_out.headline["value"] == pytest.approx(
+            np.average(aucs, weights=list(map(len, sites)))
+        )
+        assert row.held_out.second["value"] == np.mean([p.prediction == truth[p.id] for p in found])
 
 
 def test_progress_names_each_model_and_the_slow_penalties_come_last(whole):
@@ -114,10 +116,13 @@ def test_the_covariates_row_is_the_hardest_of_the_models_baselines(study, tmp_pa
         found["confounds"]["estimate"]["within_site_auc"]["value"] for found in finished(comparison).values()
     ]
     *models, _, alone = rows(comparison)
-    assert alone.name == "covariates-only" and alone.cross_validation.auc["value"] == max(own) > 0.6
-    assert alone.held_out.auc["low"] < alone.held_out.auc["value"] and alone.held_out.binomial_p is None
+    assert alone.name == "covariates-only" and alone.cross_validation.headline["value"] == max(own) > 0.6
+    assert (
+        alone.held_out.headline["low"] < alone.held_out.headline["value"]
+        and alone.held_out.binomial_p is None
+    )
     # The next model must get the connectomes again, not the covariates.
-    assert all(row.cross_validation.auc["value"] > 0.8 for row in models)
+    assert all(row.cross_validation.headline["value"] > 0.8 for row in models)
 
 
 def test_with_no_folds_only_the_held_out_set_is_shown(study, tmp_path, capsys):

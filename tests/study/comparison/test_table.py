@@ -44,7 +44,7 @@ def test_the_site_majority_is_counted_from_the_subject_table(whole):
         if part == "test"
     ]
     scores = rows(whole.comparison)[-1].held_out
-    assert scores.accuracy["value"] == sum(right) / len(right) and scores.auc["value"] == 0.5
+    assert scores.second["value"] == sum(right) / len(right) and scores.headline["value"] == 0.5
     assert scores.binomial_p == pytest.approx(binomtest(sum(right), len(right), alternative="greater").pvalue)
 
 
