@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     accuracy,
     baseline,
+    channel,
     checking,
     connectomes,
     deployment,
@@ -20,7 +21,7 @@ from benchmarks import (
 )
 from benchmarks.setting import Setting, warm_up
 from federated.analyses.linear.objective.penalties import PENALTIES
-from federated.engines.cores import available_cores
+from federated.hardware import available_cores
 
 PARTS = {
     part.__name__: part
@@ -30,6 +31,7 @@ PARTS = {
         baseline.single_fits,
         deployment.couplings,
         deployment.engines,
+        channel.channel,
         deployment.starting,
         peers.convex_solvers,
         peers.pooled_svm,

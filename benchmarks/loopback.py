@@ -22,9 +22,9 @@ from federated.consortium import certificates
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.data.cohort import Cohort
-from federated.engines.cores import threads_per_site
 from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
 from federated.engines.local import LocalEngine
+from federated.engines.scheduling import threads_per_site
 from federated.protocol.arrays import unpack
 from federated.simulation import simulate
 from federated.site.privacy.agreement import Identity

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Self
 
-from federated.engines.cores import this_machine, threads_per_site
-from federated.engines.turns import Turns
+from federated.engines.scheduling import Scheduler, this_machine, threads_per_site
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.threads import blas
@@ -19,17 +18,18 @@ class LocalEngine:
     def __init__(self, setups: Sequence[SiteSetup]) -> None:
         self.names = tuple(setup.name for setup in setups)
         self.sites = [Site(setup, threads_per_site(len(setups)), len(setups)) for setup in setups]
-        self._turns = Turns([this_machine()] * len(setups))
+        self._scheduler = Scheduler([this_machine()] * len(setups))
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(blas().limit(limits=1))
-        self._cleanup.enter_context(closing(self._turns))
+        self._cleanup.enter_context(closing(self._scheduler))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
     def exchange(self, request: bytes) -> list[bytes]:
-        in_threads = len(self.sites) > 1 and any(site.size() > _NUMBERS_WORTH_THREADS for site in self.sites)
-        return self._turns.run(lambda k: self.sites[k].answer(request), in_threads)
+        if len(self.sites) > 1 and any(site.size() > _NUMBERS_WORTH_THREADS for site in self.sites):
+            return self._scheduler.run(lambda k: self.sites[k].answer(request))
+        return [site.answer(request) for site in self.sites]

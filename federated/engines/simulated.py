@@ -9,7 +9,7 @@ from pathlib import Path
 
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
-from federated.engines.ray import RayEngine
+from federated.engines.ray.engine import ray_engine
 from federated.errors import InputError, SiteError
 from federated.protocol.engine import Engine
 from federated.protocol.limits import MAX_SITES
@@ -17,7 +17,7 @@ from federated.site.setup import SiteSetup
 
 ENGINES: dict[str, Callable[[Sequence[SiteSetup]], AbstractContextManager[Engine]]] = {
     "local": LocalEngine,
-    "ray": RayEngine,
+    "ray": ray_engine,
 }
 
 

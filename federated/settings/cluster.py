@@ -26,12 +26,12 @@ def _on_the_node(path: str) -> str:
 
 
 class ClusterSite(Section):
-    node: Annotated[str, Field(min_length=1, max_length=253)]  # its name, or its address
+    node: Annotated[str, Field(min_length=1, max_length=253)] | None = None  # its name or address
     file: Annotated[str, Field(max_length=4096), AfterValidator(_on_the_node)]  # the site file
 
 
 class ClusterSettings(Section):
-    address: Annotated[str, AfterValidator(checked_address)]
+    address: Annotated[str, AfterValidator(checked_address)] | None = None  # left out, as Ray finds it
     token: SettingsPath | None = None  # left out, wherever Ray looks for it
     wait: Annotated[Number, Field(gt=0, le=7 * 86400)] = 600  # seconds, for a site that is lost
     sites: Annotated[dict[str, ClusterSite], Field(min_length=1, max_length=MAX_SITES)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from federated.cli import main
-from federated.engines.ray.tokens import read_token
+from federated.engines.ray.node import read_token
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
@@ -19,7 +19,9 @@ TOKEN = "0123456789abcdef" * 4
 @pytest.fixture
 def start(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("federated.cli.cluster.run_until_stopped", lambda: None)
-    monkeypatch.setattr("federated.engines.ray.node.running_node", lambda *_: pytest.fail("Ray was started."))
+    monkeypatch.setattr(
+        "federated.engines.ray.node.running_node", lambda *_, **__: pytest.fail("Ray was started.")
+    )
     monkeypatch.setattr("federated.engines.ray.node.NODE_PORTS", (0,))
 
     def refusal(*arguments):

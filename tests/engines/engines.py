@@ -25,4 +25,4 @@ EVERY_ENGINE = ENGINES | {"grpc": over_grpc}
 def process_of(engine, k):
     import ray
 
-    return psutil.Process(ray.get(engine.actors.links[k].actor.__ray_call__.remote(lambda _: os.getpid())))
+    return psutil.Process(ray.get(engine.proxies[k].actor.__ray_call__.remote(lambda _: os.getpid())))

@@ -8,7 +8,7 @@ import pytest
 
 from federated import run_study
 from federated.cli import main
-from federated.engines.ray.tokens import read_token
+from federated.engines.ray.node import read_token
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.site.from_file import setup_from_settings

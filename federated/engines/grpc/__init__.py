@@ -8,9 +8,8 @@ os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # the system's, as every o
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # no child process goes on using gRPC
 
 from federated.engines.grpc.agent import serve
-from federated.engines.grpc.connection import Credentials
-from federated.engines.grpc.dialling import Unreachable, probe
+from federated.engines.grpc.connection import Credentials, Unreachable, probe
 from federated.engines.grpc.engine import GrpcEngine
-from federated.engines.grpc.handshake import Hello
+from federated.engines.grpc.frames import Hello
 
 __all__ = ["Credentials", "GrpcEngine", "Hello", "Unreachable", "probe", "serve"]

@@ -8,10 +8,17 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import Any
 
-from federated.engines.grpc.connection import Credentials
-from federated.engines.grpc.dialling import Send, Unreachable, dial
-from federated.engines.grpc.frames import Ticket, Violation, gather, split
-from federated.engines.grpc.handshake import TOKEN_BYTES, Hello, one_line, read_greeting
+from federated.engines.grpc.connection import Credentials, Send, Unreachable, dial
+from federated.engines.grpc.frames import (
+    TOKEN_BYTES,
+    Hello,
+    RequestId,
+    Violation,
+    gather,
+    one_line,
+    read_greeting,
+    split,
+)
 from federated.errors import InputError, SubjectError
 from federated.protocol.transport_pb2 import Join
 from federated.storage.files import WriteError
@@ -63,7 +70,7 @@ class _Study:
         self.greeting = session, hello
         self.memory = secrets.token_bytes(TOKEN_BYTES)
         self.answer = answer
-        self.last: Ticket | None = None
+        self.last: RequestId | None = None
         self.reply = b""
 
 
@@ -139,18 +146,18 @@ class _Agent:
         """Only a stream's first request may be a repeat, since a cut may have lost its reply."""
         may_repeat = True
         while True:
-            ticket, request = gather(call)
-            if not (may_repeat and ticket == study.last):
-                if study.last and ticket.number != study.last.number + 1:
+            request_id, request = gather(call)
+            if not (may_repeat and request_id == study.last):
+                if study.last and request_id.number != study.last.number + 1:
                     raise Violation("a request that was replayed or out of order")
                 try:
-                    study.last, study.reply = ticket, study.answer(request)
+                    study.last, study.reply = request_id, study.answer(request)
                 except Exception as error:
                     self._tell(logging.ERROR, f"The site stopped, and will start afresh: {error!r}", error)
                     self.close()
                     return
                 self._pause = FIRST_PAUSE_SECONDS
-            send(split(ticket, study.reply))
+            send(split(request_id, study.reply))
             may_repeat = False
 
     def _tell(self, level: int, text: str, error: Exception | None = None) -> None:

@@ -9,21 +9,19 @@ from typing import Self
 import grpc
 
 from federated.engines.grpc.connection import Credentials, checked_address, coordinator_options
-from federated.engines.grpc.frames import MAX_MESSAGE
-from federated.engines.grpc.handshake import Hello
-from federated.engines.grpc.seats import WORKING, Seats
-from federated.engines.grpc.service import Service
+from federated.engines.grpc.frames import MAX_MESSAGE, Hello
+from federated.engines.grpc.server import WORKING, Peers, Service
 from federated.engines.restarts import Restarts
 from federated.errors import InputError, SiteError, SitesRestarted, sites_by
 
 log = logging.getLogger("federated")
 
-LOOK_SECONDS = 1.0  # between looks at who is missing; replies are not kept waiting for one
+POLL_SECONDS = 1.0  # between checks of who is missing; replies are not kept waiting for one
 SLOW_SECONDS = 30.0  # before a site that is connected and working is named
 REMIND_SECONDS = 300.0
 MAX_RESTARTS = 20  # of one site at one step
 _SPARE_CALLS = 32  # at a time, for probes and for those who are turned away
-FAREWELL_SECONDS = 1.0
+GRACE_SECONDS = 1.0
 _REMEDY = "Its own log may say why; it may be running out of memory."
 
 
@@ -47,8 +45,8 @@ class GrpcEngine:
         self._listen = checked_address(listen)
         self._credentials = credentials
         self._patience, self._check = patience, check
-        self._seats = Seats(self.names)
-        self._service = Service(roster, hello, self._seats)
+        self._peers = Peers(self.names)
+        self._service = Service(roster, hello, self._peers)
         self._restarts = Restarts(_REMEDY, at_one_point=MAX_RESTARTS)
 
     def __enter__(self) -> Self:
@@ -74,8 +72,8 @@ class GrpcEngine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._seats.close()
-        self._server.stop(FAREWELL_SECONDS).wait()
+        self._peers.close()
+        self._server.stop(GRACE_SECONDS).wait()
         self._threads.shutdown()
 
     def exchange(self, request: bytes) -> list[bytes]:
@@ -87,9 +85,9 @@ class GrpcEngine:
         self._check()
         self._restarts.note_exchange()
         try:
-            self._seats.post(request)
+            self._peers.post(request)
             self._wait()
-            return self._seats.collect()
+            return self._peers.collect()
         except SitesRestarted as restarted:
             self._restarts.note_lost(restarted.names)
             raise
@@ -97,7 +95,7 @@ class GrpcEngine:
     def _wait(self) -> None:
         start, told_at = time.monotonic(), 0.0
         told: dict[str, str] = {}
-        while awaited := self._seats.awaited(min(LOOK_SECONDS, self._patience)):
+        while awaited := self._peers.awaited(min(POLL_SECONDS, self._patience)):
             self._check()
             waited = time.monotonic() - start
             if waited >= self._patience:

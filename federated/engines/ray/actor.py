@@ -39,11 +39,12 @@ class SiteActor:
         return self._listener.getsockname(), self._secret
 
     def serve(self, threads: int, sharing: int) -> str | None:
-        """Returns the cause of failure, if any. The driver first sends a `Place.load` over the channel."""
+        """Returns the cause of failure, if any. The channel first brings a `Placement.setup`."""
         channel = Channel.accept(self._listener, self._secret)
         pickled, setup = b"".join(iter(channel.receive, b"")), None
         try:
-            setup = pickle.loads(pickled)()
+            given = pickle.loads(pickled)
+            setup = given() if callable(given) else given
             _print_to(setup.log)
             from federated.site.site import Site  # only now, since Numba may look for its cache at home
 
@@ -57,7 +58,7 @@ class SiteActor:
             traceback.print_exception(error)
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             return f"It could not start: {cause}. Check that its folder can be written to, and see its log."
-        for work in (self._answer_all, _beat):
+        for work in (self._answer_all, _heartbeat):
             threading.Thread(target=work, args=(channel,), daemon=True).start()
         return None
 
@@ -67,12 +68,12 @@ class SiteActor:
                 channel.send(self._site.answer(channel.receive()))
 
 
-def _beat(channel: Channel) -> None:
+def _heartbeat(channel: Channel) -> None:
     """Tells a busy site from a lost one, and keeps a firewall from forgetting an idle connection."""
     with suppress(OSError):
         while True:
             time.sleep(TICK)
-            channel.pulse()
+            channel.heartbeat()
 
 
 def _print_to(log: Path | None) -> None:

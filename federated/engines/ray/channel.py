@@ -1,4 +1,4 @@
-"""Whole messages between the driver and one actor, and the actor's pulse."""
+"""Whole messages between the driver and one actor, and the actor's heartbeat."""
 
 import hmac
 import io
@@ -13,10 +13,10 @@ from typing import Any, Self
 Address = tuple[str, int]
 
 MAX_BYTES = (1 << 31) - 1  # protobuf's own limit
-TICK = 1.0  # seconds between pulses
+TICK = 1.0  # seconds between heartbeats
 
 _LENGTH = struct.Struct("<Q")
-_PULSE = (1 << 64) - 1  # in place of a length
+_HEARTBEAT = (1 << 64) - 1  # in place of a length
 _SMALL = 1 << 16  # bytes; up to here, copying a message costs less than a second system call
 
 
@@ -83,12 +83,12 @@ class Channel:
             for part in (length + message,) if len(message) <= _SMALL else (length, message):
                 self._write(part)
 
-    def pulse(self) -> None:
+    def heartbeat(self) -> None:
         with self._sending:
-            self._write(_LENGTH.pack(_PULSE))
+            self._write(_LENGTH.pack(_HEARTBEAT))
 
     def receive(self) -> bytes:
-        while (size := _LENGTH.unpack(self._read(_LENGTH.size))[0]) == _PULSE:
+        while (size := _LENGTH.unpack(self._read(_LENGTH.size))[0]) == _HEARTBEAT:
             self.waiting(0)
         if size > MAX_BYTES:
             raise ConnectionError("The other process announced a message of over 2 GiB.")

@@ -1,8 +1,8 @@
 """Sites on the nodes of a Ray cluster, each with its own site file. The driver reads none of their files."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,13 @@ import psutil
 from federated.atlas import Atlas
 from federated.consortium.digests import atlas_digest
 from federated.coordinator.federation import Federation
-from federated.engines.cores import Machine
-from federated.engines.ray.actors import running_actors
-from federated.engines.ray.head import live_nodes
-from federated.engines.ray.link import Lost, Place
-from federated.engines.ray.session import NODE_LABEL, WORKER_PORTS, joined_session, quiet_ray, using_token
-from federated.engines.ray.tokens import read_token
+from federated.engines.ray.engine import running_actors
+from federated.engines.ray.node import WORKER_PORTS, read_token
+from federated.engines.ray.proxy import Lost, Placement
+from federated.engines.ray.session import NODE_LABEL, joined_session, live_nodes, quiet_ray
+from federated.engines.scheduling import Machine
 from federated.errors import InputError, SiteError
-from federated.settings.cluster import ClusterSettings
+from federated.settings.cluster import ClusterSettings, checked_address
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
@@ -27,79 +26,92 @@ from federated.site.from_file import setup_from_settings
 from federated.site.setup import Files, SiteSetup
 
 _REMEDY = "Its node has probably run out of memory. Free some there, and run the study again."
-# Ports that a cluster's firewall must leave open anyway.
-_PORTS = WORKER_PORTS[::-1][:1000]
+_PORTS = WORKER_PORTS[::-1][:1000]  # which a cluster's firewall must leave open anyway
+
+Node = dict[str, Any]  # as `ray.nodes` describes it
 
 
 @contextmanager
 def cluster_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
     cluster = study.cluster
     assert cluster is not None
-    with ExitStack() as cleanup:
-        _join(cluster, cleanup)
-        actors = cleanup.enter_context(running_actors(_places(cluster, atlas), cluster.wait, _REMEDY))
-        yield Federation(actors, study.privacy.masked)
+    with _session(cluster), running_actors(_placements(cluster, atlas), cluster.wait, _REMEDY) as engine:
+        yield Federation(engine, study.privacy.masked)
 
 
-def _join(cluster: ClusterSettings, cleanup: ExitStack) -> None:
+def _session(cluster: ClusterSettings) -> AbstractContextManager[None]:
     if quiet_ray().is_initialized():
-        raise InputError("This process is connected to Ray already. Call ray.shutdown() before the study.")
-    if cluster.token:
-        cleanup.enter_context(using_token(read_token(cluster.token)))
-    own = {address.address for addresses in psutil.net_if_addrs().values() for address in addresses}
-    for node in live_nodes(cluster.address):
-        if node.node_manager_address in own and os.access(node.raylet_socket_name, os.W_OK):
-            cleanup.enter_context(joined_session(cluster.address, node.node_manager_address))
-            return
-    raise InputError(
-        "Ray runs a study only from one of the cluster's nodes. Run it on the head, as the user who "
-        "started the head."
-    )
+        if cluster.address:
+            raise InputError(
+                "This process is connected to Ray already. Leave out address under [cluster] to use that "
+                "cluster, or call ray.shutdown() before the study."
+            )
+        return nullcontext()
+    head = cluster.address or os.environ.get("RAY_ADDRESS") or "auto"
+    try:
+        head = head if head == "auto" else checked_address(head)
+    except ValueError as error:
+        raise InputError(f"RAY_ADDRESS is {head!r}. There, or as address under [cluster], {error}") from None
+    running = (process.info for process in psutil.process_iter(["name", "uids"]))
+    if not any(info["name"] == "raylet" and os.getuid() in (0, info["uids"].real) for info in running):
+        raise InputError(
+            "Ray runs a study only from one of the cluster's nodes, and none is running here. Run it on the "
+            "head, as the user who started the head."
+        )
+    return joined_session(head, read_token(cluster.token) if cluster.token else None)
 
 
-def _places(cluster: ClusterSettings, atlas: Atlas | None) -> list[Place]:
-    places, missing, digest = [], {}, atlas_digest(atlas)
+def _placements(cluster: ClusterSettings, atlas: Atlas | None) -> list[Placement]:
+    placements, missing, digest = [], {}, atlas_digest(atlas)
+    unpinned = sorted(name for name, site in cluster.sites.items() if not site.node)
     for name, site in sorted(cluster.sites.items()):
+        find = partial(_named, site.node) if site.node else partial(_any, unpinned.index(name))
         try:
-            node = _find(site.node)
+            node = find()
         except Lost as error:
             missing[name] = str(error)
             continue
+        machine = Machine(node["NodeManagerAddress"], max(1, _cores(node)))
         load = partial(_load, name, site.file, digest)
-        places.append(Place(name, load, _machine(node), _PORTS, partial(_locate, site.node)))
+        placements.append(Placement(name, load, machine, _PORTS, partial(_locate, find)))
     if missing:
-        present = ", ".join(sorted(map(_describe, _nodes())))
+        present = ", ".join(sorted(map(_describe, live_nodes())))
         raise InputError(f"{SiteError(missing)}\nThe cluster's nodes are: {present}.")
-    return places
+    return placements
 
 
-def _nodes() -> list[dict[str, Any]]:
-    return [node for node in quiet_ray().nodes() if node["Alive"]]
-
-
-def _find(wanted: str) -> dict[str, Any]:
+def _named(wanted: str) -> Node:
     """By the name that it was given, or else by its address or host name."""
-    nodes = _nodes()
+    nodes = live_nodes()
     found = [node for node in nodes if node["Labels"].get(NODE_LABEL) == wanted] or [
         node for node in nodes if wanted in (node["NodeManagerAddress"], node["NodeManagerHostname"])
     ]
     if not found:
-        raise Lost(f"Its node {wanted!r} is not in the cluster. Run `federated cluster start` there.")
+        raise Lost(f"Its node {wanted!r} is not in the cluster. Start it, or correct the name.")
     if len({node["NodeManagerAddress"] for node in found}) > 1:
         raise Lost(f"More than one node is called {wanted!r}. Give the address of the one with its files.")
     return min(found, key=lambda node: node["NodeID"])
 
 
-def _locate(wanted: str) -> tuple[str, str]:
-    node = _find(wanted)
+def _any(k: int) -> Node:
+    """For the kth site that names no node. Nodes get such sites in proportion to their CPUs."""
+    nodes = sorted(live_nodes(), key=lambda node: (-_cores(node), node["NodeID"]))
+    slots = sorted((i / _cores(node), n) for n, node in enumerate(nodes) for i in range(_cores(node)))
+    if not slots:
+        raise Lost("No node of the cluster offers a CPU. Start one that does, or give the site's node.")
+    return nodes[slots[k % len(slots)][1]]
+
+
+def _locate(find: Callable[[], Node]) -> tuple[str, str]:
+    node = find()
     return node["NodeID"], node["NodeManagerAddress"]
 
 
-def _machine(node: dict[str, Any]) -> Machine:
-    return Machine(node["NodeManagerAddress"], max(1, int(node["Resources"].get("CPU", 1))))
+def _cores(node: Node) -> int:
+    return int(node["Resources"].get("CPU", 0))
 
 
-def _describe(node: dict[str, Any]) -> str:
+def _describe(node: Node) -> str:
     return f"{node['Labels'].get(NODE_LABEL, node['NodeManagerHostname'])} ({node['NodeManagerAddress']})"
 
 

@@ -1,55 +1,84 @@
-"""Each site as a Ray actor on this machine."""
+"""Each site as a Ray actor: a process of its own, which reads its own files.
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+Ray starts, places and ends the actors. Messages go over a channel to each, and never into Ray's object store.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Self
 
-from federated.engines.cores import LOOPBACK, this_machine
-from federated.engines.ray.actors import running_actors
-from federated.engines.ray.link import Place
-from federated.engines.ray.session import ray_session
-from federated.errors import InputError
+from federated.engines.ray.proxy import Placement, SiteProxy
+from federated.engines.ray.session import quiet_ray, ray_session
+from federated.engines.restarts import Restarts
+from federated.engines.scheduling import LOOPBACK, Scheduler, this_machine
+from federated.errors import InputError, SiteError, SitesRestarted
 from federated.hardware import available_memory
 from federated.site.setup import SiteSetup
+from federated.threads import blas
 
+SAME_POINT = 4  # losses of one site at the same round that end a study
 _ACTOR_BYTES = 150e6  # an idle actor's own memory, roughly
-_REMEDY = 'If memory ran short, free some, or try the "local" engine.'
 
 
 class RayEngine:
-    """Use as a context manager. `wait` is the seconds allowed a lost site."""
-
-    def __init__(self, setups: Sequence[SiteSetup], wait: float = 600) -> None:
-        needed, free = len(setups) * _ACTOR_BYTES, available_memory()
-        if needed > free:
-            raise InputError(
-                f"A process for each of {len(setups)} sites needs about {needed / 1e9:.1f} GB of memory, and "
-                f'{free / 1e9:.1f} GB is free. Use the "local" engine, which runs them all in one.'
-            )
-        self.names = tuple(setup.name for setup in setups)
-        self._setups, self._wait = setups, wait
-
-    def __enter__(self) -> Self:
-        with ExitStack() as cleanup:
-            cleanup.enter_context(ray_session())
-            import ray
-
-            here = ray.get_runtime_context().get_node_id(), LOOPBACK  # with the files
-            places = [
-                Place(setup.name, partial(_given, setup), this_machine(), ports=[0], locate=lambda: here)
-                for setup in self._setups
-            ]
-            self.actors = cleanup.enter_context(running_actors(places, self._wait, _REMEDY))
-            self._cleanup = cleanup.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __init__(self, proxies: Sequence[SiteProxy], scheduler: Scheduler, remedy: str) -> None:
+        self.proxies, self._scheduler = proxies, scheduler
+        self.names = tuple(proxy.name for proxy in proxies)
+        self._restarts = Restarts(remedy, at_one_point=SAME_POINT, among_last=10, in_all=200)
+        self._start_missing(SiteProxy.start)
 
     def exchange(self, request: bytes) -> list[bytes]:
-        return self.actors.exchange(request)
+        self._restarts.note_exchange()
+        replies = self._scheduler.run(lambda k: self.proxies[k].ask(request))
+        if lost := [proxy.name for proxy in self.proxies if proxy.lost]:
+            self._restarts.note_lost(lost)
+            self._start_missing(partial(SiteProxy.restart, since=time.monotonic()))
+            raise SitesRestarted(lost)
+        return replies
+
+    def _start_missing(self, start: Callable[[SiteProxy], None]) -> None:
+        """A few at a time, or with many sites on a machine all would miss Ray's deadline for starting."""
+
+        def attempt(k: int) -> SiteError | None:
+            try:
+                if self.proxies[k].lost:
+                    start(self.proxies[k])
+            except SiteError as error:
+                return error
+            return None
+
+        if errors := list(filter(None, self._scheduler.run(attempt))):
+            causes = {name: cause for error in errors for name, cause in error.causes.items()}
+            raise SiteError(causes, is_input_error=all(error.is_input_error for error in errors))
 
 
-def _given(setup: SiteSetup) -> SiteSetup:
-    return setup
+@contextmanager
+def running_actors(placements: Sequence[Placement], wait: float, remedy: str) -> Iterator[RayEngine]:
+    """Needs a Ray session. `wait` is the seconds allowed a lost site; `remedy` is for a hopeless one."""
+    machines = [placement.machine for placement in placements]
+    sharing = Counter(machines)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores
+        scheduler = cleanup.enter_context(closing(Scheduler(machines)))
+        # These are closed before the scheduler's threads are joined, so as to wake them.
+        proxies = [cleanup.enter_context(closing(SiteProxy(p, sharing[p.machine], wait))) for p in placements]
+        yield RayEngine(proxies, scheduler, remedy)
+
+
+@contextmanager
+def ray_engine(setups: Sequence[SiteSetup], wait: float = 600) -> Iterator[RayEngine]:
+    """With every site on this machine."""
+    needed, free = len(setups) * _ACTOR_BYTES, available_memory()
+    if needed > free:
+        raise InputError(
+            f"A process for each of {len(setups)} sites needs about {needed / 1e9:.1f} GB of memory, and "
+            f'{free / 1e9:.1f} GB is free. Use the "local" engine, which runs them all in one.'
+        )
+    with ray_session():
+        here = quiet_ray().get_runtime_context().get_node_id(), LOOPBACK
+        placements = [Placement(setup.name, setup, this_machine(), [0], lambda: here) for setup in setups]
+        remedy = 'If memory ran short, free some, or try the "local" engine.'
+        with running_actors(placements, wait, remedy) as engine:
+            yield engine

@@ -1,27 +1,30 @@
-"""Keep one node of a cluster running."""
+"""Keep one node of a cluster running, and read the token that admits it."""
 
 import ipaddress
 import logging
 import math
 import os
 import re
+import secrets
 import socket
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from federated.engines.ray.head import Unreachable, live_nodes
 from federated.engines.ray.session import (
     NODE_LABEL,
-    NODE_PORTS,
-    WORKER_PORTS,
-    quiet_ray,
+    HeadUnreachable,
+    joined_session,
+    live_nodes,
     running_node,
-    using_token,
 )
-from federated.engines.ray.tokens import make_token, read_token
 from federated.errors import InputError
+from federated.storage.files import restrict
+from federated.storage.kept import write_new
 
+NODE_PORTS = (10000, 10001)
+WORKER_PORTS = range(10002, 20000)  # Ray's usual ones
+_LONGEST_TOKEN = 4096
 REJOIN_SECONDS = 3600
 
 log = logging.getLogger("federated")
@@ -35,12 +38,12 @@ def run_head(host: str, port: int, name: str, token_file: Path) -> None:
         )
     _check(host, (port, *NODE_PORTS), name)
     if not token_file.exists():
-        make_token(token_file)
-    with running_node(host, port, None, name, read_token(token_file)) as healthy:
+        write_new(token_file, secrets.token_hex().encode(), private=True)
+    with running_node(host, read_token(token_file), gcs_server_port=port, **_identity(name)) as node:
         log.info(
             "The head %r is running at %s:%d. Every node needs a copy of %s.", name, host, port, token_file
         )
-        _watch(healthy)
+        _watch(node)
     raise OSError("One of Ray's processes ended, so the cluster has stopped. Start the head again.")
 
 
@@ -48,15 +51,14 @@ def run_worker(host: str, head: str, name: str, token_file: Path) -> None:
     """Returns only by an exception. Ray ends a node that was out of touch, so it is started again."""
     _check(host, NODE_PORTS, name)
     token, deadline = read_token(token_file), -math.inf  # at first, a fault is most likely in the set-up
-    quiet_ray()
     while True:
         try:
-            with using_token(token):
-                _check_name_is_free(head, host, name)
-            with running_node(host, 0, head, name, token) as healthy:
+            with running_node(host, token, head, **_identity(name)) as node:
+                with joined_session(head, token, host):
+                    _check_name_is_free(host, name)
                 log.info("Node %r has joined the cluster at %s.", name, head)
-                _watch(healthy)
-        except (Unreachable, OSError):
+                _watch(node)
+        except (HeadUnreachable, OSError):
             if time.monotonic() > deadline:
                 raise
         else:
@@ -65,17 +67,41 @@ def run_worker(host: str, head: str, name: str, token_file: Path) -> None:
         time.sleep(2)
 
 
-def _watch(healthy: Callable[[], bool]) -> None:
-    while healthy():
+def read_token(path: Path) -> str:
+    remedy = "Copy the token file from the cluster's head."
+    try:
+        with path.open("rb") as file:
+            content = file.read(2 * _LONGEST_TOKEN)
+    except OSError as error:
+        raise InputError(f"The cluster's token {path} cannot be read: {error.strerror}. {remedy}") from None
+    token = content.decode("utf-8-sig", errors="replace").strip()
+    if not re.fullmatch(f"[!-~]{{16,{_LONGEST_TOKEN}}}", token):
+        raise InputError(
+            f"{path} does not hold a token, which is one word of 16 or more characters. {remedy}"
+        )
+    restrict(path)  # a copy is usually readable by all, and whoever reads it can run code on every node
+    return token
+
+
+def _identity(name: str) -> dict[str, Any]:
+    return {
+        "labels": {NODE_LABEL: name},
+        "node_manager_port": NODE_PORTS[0],
+        "object_manager_port": NODE_PORTS[-1],
+        "min_worker_port": WORKER_PORTS[0],
+        "max_worker_port": WORKER_PORTS[-1],
+    }
+
+
+def _watch(node: Any) -> None:
+    while not node.dead_processes():
         time.sleep(1)
 
 
-def _check_name_is_free(head: str, host: str, name: str) -> None:
-    for node in live_nodes(head):
-        if node.labels.get(NODE_LABEL) == name and node.node_manager_address != host:
-            raise InputError(
-                f"The node at {node.node_manager_address} is named {name!r}. Give another --name."
-            )
+def _check_name_is_free(host: str, name: str) -> None:
+    for node in live_nodes():
+        if node["Labels"].get(NODE_LABEL) == name and (other := node["NodeManagerAddress"]) != host:
+            raise InputError(f"The node at {other} is named {name!r}. Give another --name.")
 
 
 def _check(host: str, ports: tuple[int, ...], name: str) -> None:

@@ -1,7 +1,8 @@
-"""The one place where Ray is started.
+"""The one place where Ray is started or joined, and the only one that imports its private modules.
 
-Left to itself, Ray asks cloud metadata addresses who it is, listens on the outward-facing address,
-and under `uv run` uploads the working directory. None of that is acceptable beside patient data.
+Left to itself, Ray asks cloud metadata addresses who it is, sends a usage report even when told not to,
+listens on the outward-facing address, and under `uv run` uploads the working directory. None of that is
+acceptable beside patient data.
 """
 
 import logging
@@ -9,126 +10,53 @@ import os
 import secrets
 import signal
 import site
+import socket
+import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import psutil
 
+from federated.engines.scheduling import LOOPBACK
 from federated.errors import InputError
 from federated.hardware import available_cores
 from federated.storage.files import write_file
 
 NODE_LABEL = "federated/node"  # its value is the node's name
-NODE_PORTS = (10000, 10001)
-WORKER_PORTS = range(10002, 20000)  # Ray's usual ones
 REAL_HOME = "FEDERATED_HOME"  # the variable by which an actor finds the home folder that Ray was denied
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: loopback, unless given an address
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or older releases print a tip
 }
-_LEAN = {
+_LEAN: dict[str, Any] = {
     "worker_niceness": 0,  # or sites would give way to every other program
     # The engine paces start-up itself. Ray prints warnings once there are four times this many actors.
     "worker_maximum_startup_concurrency": 1000,
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
     # Bookkeeping for a dashboard that is not there:
     "enable_metrics_collection": False,
     "enable_timeline": False,
     "event_stats": False,
     "task_events_report_interval_ms": 0,
 }
-_NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
-_SILENT = {"log_to_driver": False, "logging_level": logging.ERROR}
 _OBJECT_STORE_BYTES = 80 << 20  # about the least that Ray accepts; a study stores nothing there
 _LONGEST_TEMP_DIR = 20  # Ray's socket names take the rest of the 103 bytes that a socket's path may have
 
 
-@contextmanager
-def ray_session() -> Iterator[None]:
-    """Use the caller's Ray if one is running. Otherwise start a private one, and end it afterwards."""
-    ray = quiet_ray()
-    if ray.is_initialized():
-        yield
-        return
-    with _private_folder(ray.shutdown) as folder:
-        # The token keeps this machine's other users out. Ray would make one too, and announce it.
-        with _quietly(folder, secrets.token_hex()):
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                _temp_dir=folder,
-                _system_config=dict(_LEAN),
-                **_hardware(),
-                **_SILENT,
-            )
-        yield
+class HeadUnreachable(InputError):
+    """The cluster's head may answer later."""
 
 
-@contextmanager
-def joined_session(head: str, host: str) -> Iterator[None]:
-    """Drive a cluster from its node at `host`, which is on this machine. Starts no process."""
-    ray = quiet_ray()
-    with _private_folder(ray.shutdown):
-        with _environment(_QUIET):
-            ray.init(address=head, _node_ip_address=host, **_SILENT)
-        yield
-
-
-@contextmanager
-def running_node(
-    host: str, port: int, head: str | None, name: str, token: str
-) -> Iterator[Callable[[], bool]]:
-    """A cluster's head at `host` and `port`, or a node that joins `head`. Yields a test of its health."""
-    quiet_ray()
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    logging.getLogger("ray").setLevel(logging.ERROR)
-
-    class QuietNode(Node):
-        def start_api_server(self, **_: Any) -> None:
-            """Even with the dashboard and usage statistics off, this process would send a report."""
-
-    def end() -> None:
-        if node:
-            node.kill_all_processes(check_alive=False, allow_graceful=True)  # so it says that it is leaving
-
-    node = None
-    role: dict[str, Any] = (
-        {"gcs_address": head}
-        if head
-        else {"gcs_server_port": port, "_system_config": _LEAN | _NO_IDLE_WORKERS}
-    )
-    with _private_folder(end) as folder:
-        with _quietly(folder, token):
-            parameters = RayParams(
-                node_ip_address=host,
-                labels={NODE_LABEL: name},
-                node_manager_port=NODE_PORTS[0],
-                object_manager_port=NODE_PORTS[1],
-                min_worker_port=WORKER_PORTS[0],
-                max_worker_port=WORKER_PORTS[-1],
-                include_dashboard=False,
-                include_log_monitor=False,  # type: ignore[arg-type]
-                no_monitor=True,  # the autoscaler
-                temp_dir=folder,
-                **_hardware(),
-                **role,
-            )
-            try:
-                node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
-            except Exception as error:  # Ray raises plain ones
-                raise OSError(f"Ray could not start. Check the firewall and the load.\n{error}") from error
-        yield lambda: not node.dead_processes()
-
-
-def quiet_ray() -> ModuleType:
+def quiet_ray() -> Any:
     """Import Ray through this."""
     with _environment(_QUIET):
         import ray
@@ -147,86 +75,181 @@ def quiet_ray() -> ModuleType:
     return ray
 
 
-@contextmanager
-def using_token(token: str) -> Iterator[None]:
-    with _environment({"RAY_AUTH_TOKEN": token}):
-        _forget_token()
-        try:
-            yield
-        finally:
-            _forget_token()
-
-
-def _hardware() -> dict[str, Any]:
-    return {
-        "num_cpus": available_cores(),
-        "num_gpus": 0,
-        "resources": {"TPU": 0},  # finding one leads to another metadata probe
-        "object_store_memory": _OBJECT_STORE_BYTES,
-    }
+def live_nodes() -> list[dict[str, Any]]:
+    return [node for node in quiet_ray().nodes() if node["Alive"]]
 
 
 @contextmanager
-def _private_folder(shut_down: Callable[[], None]) -> Iterator[str]:
-    """For Ray's files. It goes afterwards, with every process that was started in it."""
+def ray_session() -> Iterator[None]:
+    """Use the caller's Ray if one is running. Otherwise start a private one, and end it afterwards."""
+    if quiet_ray().is_initialized():
+        yield
+        return
+    token = secrets.token_hex()  # keeps this machine's other users out
+    with running_node(LOOPBACK, token) as node, joined_session(node.address, token, LOOPBACK):
+        yield
+
+
+@contextmanager
+def joined_session(head: str, token: str | None, host: str | None = None) -> Iterator[None]:
+    """Drive a cluster from its node on this machine. `head` is "auto" or an address. Starts no process."""
+    ray = quiet_ray()
     from ray._private import worker
 
     with ExitStack() as cleanup:
-        parent = tempfile.gettempdir()
-        if len(os.fsencode(parent)) > _LONGEST_TEMP_DIR and os.name == "posix":
-            parent = "/tmp"
-        if threading.current_thread() is threading.main_thread():
-            # Ray replaces this handler with one that raises SystemExit, which unwinds through here.
-            cleanup.callback(
-                signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
-            )
-        cleanup.callback(_forget_token)
+        cleanup.enter_context(_unwinding_on_sigterm())
         # Despite log_to_driver, Ray prints a paragraph about each process that dies. The engine tells of it.
         cleanup.callback(setattr, worker, "_worker_logs_enabled", worker._worker_logs_enabled)
         worker._worker_logs_enabled = False
-        folder = cleanup.enter_context(
-            tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True)
-        )
-        cleanup.callback(_stop, folder, shut_down)
-        yield folder
+        cleanup.callback(_forget_token)
+        cleanup.callback(ray.shutdown)
+        with _reaching(head), _starting(token):
+            ray.init(head, _node_ip_address=host, log_to_driver=False, logging_level=logging.CRITICAL)
+        yield
 
 
 @contextmanager
-def _quietly(folder: str, token: str) -> Iterator[None]:
-    """The environment for the processes that Ray starts."""
-    # The metadata probe runs only when this file is missing from the home folder.
-    write_file(Path(folder, "ray_bootstrap_config.yaml"), b"{}", durable=False)
-    home = {
-        "HOME": folder,
-        "USERPROFILE": folder,
-        "PYTHONUSERBASE": site.getuserbase(),
-        REAL_HOME: os.path.expanduser("~"),  # noqa: PTH111 - Path.home() raises if there is none
-    }
-    with _environment(_QUIET | home | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}):
+def running_node(host: str, token: str, head: str | None = None, **options: Any) -> Iterator[Any]:
+    """A cluster's head at `host`, or a node that joins `head`. It ends with its processes and its files."""
+    quiet_ray()
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    logging.getLogger("ray").setLevel(logging.CRITICAL)
+
+    class QuietNode(Node):
+        def start_api_server(self, **_: Any) -> None:
+            """Even with the dashboard and usage statistics off, this process would probe and report."""
+
+    parent = tempfile.gettempdir()
+    if len(os.fsencode(parent)) > _LONGEST_TEMP_DIR and os.name == "posix":
+        parent = "/tmp"
+    with (
+        _unwinding_on_sigterm(),
+        tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True) as folder,
+    ):
+        # A second guard: the metadata probe runs only when this file is missing from the home folder.
+        write_file(Path(folder, "ray_bootstrap_config.yaml"), b"{}", durable=False)
+        home = {
+            "HOME": folder,
+            "USERPROFILE": folder,
+            "PYTHONUSERBASE": site.getuserbase(),
+            REAL_HOME: os.path.expanduser("~"),  # noqa: PTH111 - Path.home() raises if there is none
+        }
+        parameters = RayParams(
+            node_ip_address=host,
+            gcs_address=head,
+            _system_config=None if head else dict(_LEAN),
+            include_dashboard=False,
+            include_log_monitor=False,  # type: ignore[arg-type]
+            no_monitor=True,  # the autoscaler
+            temp_dir=folder,
+            num_cpus=available_cores(),
+            num_gpus=0,
+            resources={"TPU": 0},  # finding one leads to another metadata probe
+            object_store_memory=_OBJECT_STORE_BYTES,
+            **options,
+        )
+        node = None
+        try:
+            with _reaching(head), _environment(home), _starting(token):
+                node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
+            yield node
+        finally:
+            _stop(folder, node, graceful=bool(head))
+            _forget_token()
+
+
+@contextmanager
+def _reaching(head: str | None) -> Iterator[None]:
+    """Names the cause of a failure to start or join. Ray alone would try a closed port for minutes."""
+    if head and head != "auto":
+        host, _, port = head.rpartition(":")
+        try:
+            socket.create_connection((host, int(port)), timeout=5).close()
+        except OSError as error:
+            raise HeadUnreachable(
+                f"The cluster's head at {head} cannot be reached: {error.strerror or error}. Check the "
+                "address and the firewall, and that the head is running."
+            ) from None
+    try:
+        with _environment({"RAY_gcs_server_port_wait_time_s": "2"} if head else {}):  # in fact, attempts
+            yield
+    except Exception as error:  # Ray raises plain ones
+        said = f"{error!r} {error.__context__!r}"
+        if head and "AuthenticationError" in said:
+            raise InputError(
+                f"The cluster's head at {head} did not accept this machine's token, or there is none. Copy "
+                "the token file from the head."
+            ) from None
+        if "Version mismatch" in str(error):
+            raise InputError(f"{error}Install the same Python and Ray on every node.") from None
+        if "connect to GCS" in said:
+            raise HeadUnreachable(
+                f"Something listens at {head}, but does not answer as a Ray cluster's head. Give the port "
+                "that nodes join, which is usually 6379."
+            ) from None
+        raise OSError(f"Ray could not start. Check the firewall and the load.\n{error}") from error
+
+
+@contextmanager
+def _starting(token: str | None) -> Iterator[None]:
+    """The environment for Ray's start. Without `token`, Ray looks for one in its usual places."""
+    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token or ""}
+    if not token:  # Ray's own default depends on its release
+        found = {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys()
+        mode = "token" if found or Path("~/.ray/auth_token").expanduser().exists() else "disabled"
+        secret = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", mode)}
+    with _environment(_QUIET | secret):
         _forget_token()
         yield
 
 
-def _stop(folder: str, shut_down: Callable[[], None]) -> None:
+def _forget_token() -> None:
+    """Ray remembers its access token, and whether to use one, from one session to the next."""
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    AuthenticationTokenLoader.instance().reset_cache()
+    Config.initialize("")
+
+
+def _stop(folder: str, node: Any, graceful: bool) -> None:
     """Ray's own shutdown does not wait for workers, and misses everything if start-up was interrupted."""
     started = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if any(folder in argument for argument in child.cmdline()):
+                if not graceful:
+                    child.suspend()  # so that it starts no other meanwhile
                 started += [child, *child.children(recursive=True)]
     try:
-        shut_down()
+        if node and graceful:  # it then tells the head that it is leaving
+            node.kill_all_processes(check_alive=False, allow_graceful=True)
     finally:
         for process in started:
             with suppress(psutil.Error):
                 process.kill()
+    deadline = time.monotonic() + 30
+    for process in started:  # a killed process lives on until it is next given a core
+        with suppress(psutil.Error):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.002)
+    if node:
+        node.kill_all_processes(check_alive=False, wait=True)
 
 
-def _forget_token() -> None:
-    """Ray remembers its access token from one session to the next."""
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    AuthenticationTokenLoader.instance().reset_cache()
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Also puts the caller's handler back, which Ray replaces."""
+    with ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+            cleanup.callback(signal.signal, signal.SIGTERM, before)
+            if before == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, lambda number, _: sys.exit(number))
+        yield
 
 
 @contextmanager

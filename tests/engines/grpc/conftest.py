@@ -10,8 +10,8 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(agent, "LONGEST_PAUSE_SECONDS", 0.05)
     monkeypatch.setattr(agent, "RECONSIDER_SECONDS", 0.02)
     monkeypatch.setattr(agent, "STOP_SECONDS", 0.02)
-    monkeypatch.setattr(engine, "LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(engine, "FAREWELL_SECONDS", 0.3)
+    monkeypatch.setattr(engine, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(engine, "GRACE_SECONDS", 0.3)
 
 
 @pytest.fixture

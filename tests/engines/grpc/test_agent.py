@@ -15,8 +15,7 @@ import pytest
 
 from federated.engines.grpc import Unreachable, probe
 from federated.engines.grpc.connection import SERVICE
-from federated.engines.grpc.frames import MAX_FRAME, Ticket, split
-from federated.engines.grpc.handshake import greeting
+from federated.engines.grpc.frames import MAX_FRAME, RequestId, greeting, split
 from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, eventually
 
 GREETING = greeting(bytes(16), HELLO)
@@ -74,15 +73,15 @@ def scripted(own, frames):
 @pytest.mark.parametrize(
     ("bad", "complaint"),
     [
-        (list(split(Ticket(5, 0), b"good")), "replayed or out of order"),
-        (list(split(Ticket(4, 0), b"bad")), "replayed or out of order"),
-        (list(split(Ticket(7, 0), b"bad")), "replayed or out of order"),
+        (list(split(RequestId(5, 0), b"good")), "replayed or out of order"),
+        (list(split(RequestId(4, 0), b"bad")), "replayed or out of order"),
+        (list(split(RequestId(7, 0), b"bad")), "replayed or out of order"),
         ([b"bad"], "a malformed frame"),
         ([bytes(MAX_FRAME + 1)], "larger than max"),
     ],
 )
 def test_a_bad_request_is_not_executed(one, caplog, bad, complaint):
-    site, frames = Echo("a"), [GREETING, *split(Ticket(5, 0), b"good"), *bad]
+    site, frames = Echo("a"), [GREETING, *split(RequestId(5, 0), b"good"), *bad]
     with scripted(one.coordinator, frames) as port, agent(port, one.sites["a"], site):
         eventually(lambda: complaint in caplog.text)
     assert site.requests == [b"good"]

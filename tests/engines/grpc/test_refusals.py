@@ -9,9 +9,8 @@ import pytest
 
 from federated.engines.grpc import GrpcEngine, Unreachable, connection, frames, probe
 from federated.engines.grpc import engine as engine_module
-from federated.engines.grpc.dialling import dial
-from federated.engines.grpc.frames import PIECE, Ticket, gather, split
-from federated.engines.grpc.handshake import MAX_REFUSALS
+from federated.engines.grpc.connection import dial
+from federated.engines.grpc.frames import MAX_REFUSALS, PIECE, RequestId, gather, split
 from federated.errors import InputError, SitesRestarted
 from federated.protocol.transport_pb2 import Join
 from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, connected, eventually
@@ -71,7 +70,7 @@ def test_a_second_agent_and_a_probe_leave_the_first_alone(one, caplog):
         ([Join(refusal="no").SerializeToString()] * MAX_REFUSALS, "100 refusals"),
     ],
 )
-def test_a_bad_join_frees_the_seat(one, sent, complaint):
+def test_a_bad_join_lets_the_site_connect_again(one, sent, complaint):
     with one.engine() as engine:
         with pytest.raises(Unreachable) as raised, dial(at(engine.port), one.sites["a"], "Attend") as line:
             line[1](sent)
@@ -81,14 +80,17 @@ def test_a_bad_join_frees_the_seat(one, sent, complaint):
             assert engine.exchange(b"1") == [b"a1"]
 
 
-def too_large(ticket):
-    return [frames._HEADER.pack(*ticket, frames.MAX_MESSAGE + 1, 0) + bytes(PIECE)]
+def too_large(request_id):
+    return [frames._HEADER.pack(*request_id, frames.MAX_MESSAGE + 1, 0) + bytes(PIECE)]
 
 
 BAD_REPLIES = {
     "short": (lambda old, new: [b"x"], "a malformed frame"),
     "replayed": (lambda old, new: split(old, b"x"), "replayed or not asked for"),
-    "guessed": (lambda old, new: split(Ticket(old.number + 1, old.nonce), b"x"), "replayed or not asked for"),
+    "guessed": (
+        lambda old, new: split(RequestId(old.number + 1, old.nonce), b"x"),
+        "replayed or not asked for",
+    ),
     "reversed": (lambda old, new: list(split(new, bytes(2 * PIECE)))[::-1], "out of order"),
     "large message": (lambda old, new: too_large(new), "where the limit is 1,073,741,824"),
     "large frame": (lambda old, new: [bytes(frames.MAX_FRAME + 1)], "larger than max"),

@@ -45,12 +45,12 @@ def test_only_the_holder_of_the_secret_is_served_and_only_once():
             Channel.connect(address, SECRET)
 
 
-def test_messages_arrive_whole_between_pulses(ends):
+def test_messages_arrive_whole_between_heartbeats(ends):
     driver, actor = ends
     messages = [np.random.default_rng(size).bytes(size) for size in (0, 1, 65_536, 65_537, 30_000_000)]
     with ThreadPoolExecutor(1) as sender, ThreadPoolExecutor(1) as heart:
         sender.map(actor.send, messages)
-        heart.map(Channel.pulse, [actor] * 300)
+        heart.map(Channel.heartbeat, [actor] * 300)
         assert [driver.receive() for _ in messages] == messages
     actor.close()
     with pytest.raises(ConnectionError):
@@ -68,9 +68,9 @@ def test_silence_is_counted_until_the_waiter_gives_up(ends, action):
         action(ends[0])
 
 
-def test_a_pulse_ends_a_silence(ends):
+def test_a_heartbeat_ends_a_silence(ends):
     driver, actor = ends
-    heard, script = [], iter([None, actor.pulse, None, lambda: actor.send(b"done")])
+    heard, script = [], iter([None, actor.heartbeat, None, lambda: actor.send(b"done")])
 
     def waiting(silent):
         heard.append(round(silent / channel.TICK))

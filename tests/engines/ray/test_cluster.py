@@ -19,7 +19,7 @@ from federated.settings.site import SiteSettings
 from federated.simulation import simulate
 from federated.simulation.files import write_study
 from federated.site.from_file import setup_from_settings
-from tests.engines.ray.clusters import running_cluster
+from tests.engines.ray.clusters import OwnersCluster, running_cluster
 
 MODEL = """
 [model]
@@ -54,16 +54,16 @@ print(json.dumps(sorted(opened)))
 OPEN = """
 import json, sys
 from federated.coordinator.cohorts import open_cohorts
-from federated.engines.ray import link
+from federated.engines.ray import proxy
 from federated.engines.ray.cluster import cluster_federation
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study.planning import study_atlas
 
-release = link.__version__
+release = proxy.__version__
 for path in sys.argv[1:]:
-    link.__version__ = "0.0.0" if path.endswith("release.toml") else release
+    proxy.__version__ = "0.0.0" if path.endswith("release.toml") else release
     study = read_settings(path, StudySettings)
     try:
         with cluster_federation(study, study_atlas(study)) as federation:
@@ -208,6 +208,7 @@ def test_each_fault_in_the_set_up_is_named(cluster, data, study, tmp_path):
     one, head = {"site1": "north"}, cluster.machines["head"].address
     studies = [
         study("address", one, address=f"{head}:6380"),
+        study("port", one, address=f"{head}:10000"),
         study("token", one, token=tmp_path / "other"),
         study("node", one | {"site2": "west"}),
         study("release", one),
@@ -215,9 +216,11 @@ def test_each_fault_in_the_set_up_is_named(cluster, data, study, tmp_path):
     ]
     with cluster.python("head", "-c", OPEN, *studies, stdin=subprocess.DEVNULL) as driver:
         try:
-            address, token, node, release, files = (json.loads(driver.stdout.readline()) for _ in studies)
+            said = [json.loads(driver.stdout.readline()) for _ in studies]
         finally:
             driver.kill()
+    address, port, token, node, release, files = said
+    assert "does not answer as a Ray cluster's head" in port
     assert f"{head}:6380 cannot be reached" in address
     assert "did not accept this machine's token" in token
     assert re.fullmatch(r"At site 'site2': Its node 'west' is not in .*\n.*head .*north .*south .*", node)
@@ -273,3 +276,34 @@ def test_a_node_runs_nothing_that_reports_and_talks_only_to_the_cluster(cluster)
         assert cluster.machines["head"].address in peers
         assert peers <= members
     assert cluster.token.stat().st_mode & 0o077 == 0
+
+
+def test_a_node_cannot_take_anothers_name(cluster):
+    cluster.stop("south")
+    where = ["--ip", cluster.machines["south"].address, "--join", cluster.address, "--token", cluster.token]
+    command = ["-m", "federated", "cluster", "start", "--name", "north", *where]
+    with cluster.python("south", *command, stderr=subprocess.STDOUT) as node:
+        assert "is named 'north'. Give another --name." in node.communicate()[0]
+
+
+def test_a_study_runs_on_a_cluster_that_its_owner_started_and_leaves_it_running(data, tmp_path):
+    expected = run_study(data / "study.toml", tmp_path / "local", engine="local")
+    sites = [f'sites.site{k}.file = "{data}/site{k}.toml"' for k in (1, 2, 3)]
+    lines = [f'atlas = "{data}/nodes.csv"', "[cluster]", *sites, 'sites.site3.node = "south"', MODEL]
+    (path := tmp_path / "study.toml").write_text("\n".join(lines))
+    with running_cluster(tmp_path, "north", "south", kind=OwnersCluster) as cluster:
+        options = {"env": {"RAY_ADDRESS": cluster.address}, "stdin": subprocess.PIPE}
+        with cluster.python("head", "-c", FIT, path, tmp_path / "out", **options) as driver:
+            try:
+                assert driver.stdout.readline()
+                actors = [cluster.actors(node) for node in ("head", "north", "south")]
+                assert list(map(len, actors)) == [0, 1, 2]
+                driver.communicate()
+            finally:
+                driver.kill()
+        assert driver.returncode == 0
+        assert not psutil.wait_procs([*actors[1], *actors[2]], timeout=60)[1]
+        assert all(node.poll() is None for node in cluster.nodes.values())
+    results = json.loads((tmp_path / "out" / "restricted" / "results.json").read_text())
+    assert results["estimate"] == expected["estimate"]
+    assert results["model"]["objective"] == pytest.approx(expected["model"]["objective"], rel=1e-7)

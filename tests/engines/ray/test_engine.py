@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from federated.engines.ray import RayEngine, actors, link
+from federated.engines.ray import proxy
+from federated.engines.ray.engine import ray_engine
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Reply, Request
@@ -24,13 +25,13 @@ DRIVER = """
 import os, signal, sys
 if sys.argv[1] == "success":
     import ray  # too early for the quiet settings to be read from the environment
-from federated.engines.ray import RayEngine
+from federated.engines.ray.engine import ray_engine
 from tests.cohorts import cohort, setups
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 before = dict(os.environ), signal.getsignal(signal.SIGTERM)
 try:
-    with RayEngine(setups([cohort(0, 9, 9)])) as engine:
+    with ray_engine(setups([cohort(0, 9, 9)])) as engine:
         engine.exchange(b"")
         print("running", flush=True)
         sys.stdin.readline()
@@ -106,8 +107,8 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
             {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"},
         )
 
-    with RayEngine(setups([cohort(0, 9, 9)], log=tmp_path / "site.log")) as engine:
-        actor = engine.actors.links[0].actor
+    with ray_engine(setups([cohort(0, 9, 9)], log=tmp_path / "site.log")) as engine:
+        actor = engine.proxies[0].actor
         assert ray.get(actor.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
         assert "patient-7" in (tmp_path / "site.log").read_text()
     assert ray.is_initialized()
@@ -117,10 +118,10 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
 def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
     running_ray, caplog, capsys, monkeypatch
 ):
-    monkeypatch.setattr(actors, "SAME_POINT", 2)
-    monkeypatch.setattr(link, "_WORRYING", 2)
+    monkeypatch.setattr("federated.engines.ray.engine.SAME_POINT", 2)
+    monkeypatch.setattr(proxy, "_WORRYING", 2)
     request = Request(open=OpenRequest()).SerializeToString()
-    with RayEngine(setups([cohort(0, 9, 9), cohort(1, 12, 9)]), wait=6) as engine:
+    with ray_engine(setups([cohort(0, 9, 9), cohort(1, 12, 9)]), wait=6) as engine:
         expected = engine.exchange(request)
         assert Reply.FromString(expected[1]).HasField("summands")
         bystander, hung = process_of(engine, 0), process_of(engine, 1)
@@ -148,5 +149,5 @@ def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
 def test_too_many_actors_for_the_memory_are_refused_at_once(monkeypatch):
     memory = psutil.virtual_memory()._replace(available=10**9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    with pytest.raises(InputError, match='"local" engine'):
-        RayEngine(setups([cohort(0, 9, 9)] * 50))
+    with pytest.raises(InputError, match='"local" engine'), ray_engine(setups([cohort(0, 9, 9)] * 50)):
+        pass

@@ -6,7 +6,8 @@ import pytest
 
 from federated import InputError, MultisiteSVC
 from federated.engines.local import LocalEngine
-from federated.engines.ray import RayEngine, link
+from federated.engines.ray import proxy
+from federated.engines.ray.engine import ray_engine
 from federated.engines.ray.session import quiet_ray
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Request
@@ -33,9 +34,9 @@ def test_rows_reach_their_actor_but_not_through_ray(running_ray, monkeypatch):
         return call(self, args, kwargs, **options)
 
     monkeypatch.setattr(ActorMethod, "_remote", overhear)
-    monkeypatch.setattr(link, "_PART", 1000)
+    monkeypatch.setattr(proxy, "_PART", 1000)
     sites, request = setups([cohort(0, 10, 12)]), Request(open=OpenRequest()).SerializeToString()
-    with RayEngine(sites) as engine, LocalEngine(sites) as local:
+    with ray_engine(sites) as engine, LocalEngine(sites) as local:
         assert engine.exchange(request) == local.exchange(request)
     row = sites[0].source.features[0].tobytes()
     assert row in pickle.dumps(sites[0])

@@ -2,8 +2,7 @@ import threading
 from collections import Counter
 from contextlib import closing
 
-from federated.engines.cores import Machine
-from federated.engines.turns import Turns
+from federated.engines.scheduling import Machine, Scheduler
 
 
 def test_machines_work_at_the_same_time_and_none_runs_more_sites_than_it_has_cores():
@@ -16,6 +15,6 @@ def test_machines_work_at_the_same_time_and_none_runs_more_sites_than_it_has_cor
         threads.add((machines[site], threading.get_ident()))
         return site
 
-    with closing(Turns(machines)) as turns:
-        assert turns.run(ask) == list(range(12))
+    with closing(Scheduler(machines)) as scheduler:
+        assert scheduler.run(ask) == list(range(12))
     assert Counter(machine for machine, _ in threads) == {small: 1, large: 3}

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from federated import __version__
-from federated.engines.cores import Machine, threads_per_site
 from federated.engines.ray.actor import SiteActor
 from federated.engines.ray.channel import TICK, Channel
+from federated.engines.ray.session import live_nodes, quiet_ray
+from federated.engines.scheduling import Machine, threads_per_site
 from federated.errors import SiteError
 from federated.site.setup import SiteSetup
 
-LONGEST_REQUEST = 24 * 3600  # seconds; a site that has a pulse may still be stuck, say on a dead disk
+LONGEST_REQUEST = 24 * 3600  # seconds; a site that has a heartbeat may still be stuck, say on a dead disk
 _WORRYING = 5  # seconds of silence
 _REMINDER = 600  # seconds between lines in the log about a site that is still working
 _FIRST_TRIES = 3
@@ -30,20 +31,21 @@ class Lost(ConnectionError):
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     """Where a site runs."""
 
     name: str
-    load: Callable[[], SiteSetup]  # called in the actor
+    setup: SiteSetup | Callable[[], SiteSetup]  # which the actor then calls
     machine: Machine
     ports: Sequence[int]  # of which the actor listens on one
     locate: Callable[[], tuple[str, str]]  # its node's id and address, which a rejoin changes; or Lost
 
 
-class Link:
-    def __init__(self, place: Place, sharing: int, wait: float) -> None:
+class SiteProxy:
+    def __init__(self, placement: Placement, sharing: int, wait: float) -> None:
         """`sharing` is the number of sites on its machine."""
-        self.place = place
+        self.name, self._placement = placement.name, placement
+        self._ray = quiet_ray()
         self.actor: Any = None
         self.lost: str | None = "It has not started."  # why, while it has no actor
         self._sharing, self._wait = sharing, wait
@@ -59,11 +61,11 @@ class Link:
         for _ in range(_FIRST_TRIES):
             if self._try_to_start():
                 return
-        raise SiteError({self.place.name: str(self.lost)})
+        raise SiteError({self.name: str(self.lost)})
 
     def restart(self, since: float) -> None:
-        """`since` is when the wait began, which is earlier than now if the site had to wait its turn."""
-        name, deadline, told = self.place.name, since + self._wait - self._silent, None
+        """`since` is when the wait began, which is earlier than now if other sites were started first."""
+        name, deadline, told = self.name, since + self._wait - self._silent, None
         while True:
             if self.lost != told:
                 told = self.lost
@@ -74,10 +76,10 @@ class Link:
             if self._closed.wait(TICK) or time.monotonic() > deadline:
                 raise SiteError({name: f"It was not back within {self._wait:g} s. {self.lost}"})
 
-    def ask(self, request: bytes) -> bytes | None:
-        """None if the site is lost."""
+    def ask(self, request: bytes) -> bytes:
+        """Empty if the site is lost."""
         if self.lost or not (channel := self._channel):
-            return None
+            return b""
         self._silent, self._asked, self._reminded = 0, time.monotonic(), 0
         try:
             channel.send(request)
@@ -85,7 +87,7 @@ class Link:
         except OSError as error:
             self.lost = str(error) if isinstance(error, Lost) else "Its process ended."
             self._drop()
-            return None
+            return b""
 
     def close(self) -> None:
         self._closed.set()
@@ -102,24 +104,18 @@ class Link:
 
     def _start(self) -> None:
         """Raises Lost if it is worth trying again, and SiteError if not."""
-        import ray
-
         self._drop()
-        self._node, host = self._locate()
-        actor: Any = (
-            ray.remote(SiteActor)
-            # Cores are shared out by the engine; Ray would never start the sites beyond its count.
-            .options(num_cpus=0, label_selector={"ray.io/node-id": self._node})
-            .remote()
-        )
-        self.actor = actor
+        self._check_open()
+        self._node, host = self._placement.locate()
+        # Cores are shared out by the engine; Ray would never start the sites beyond its count.
+        options = {"num_cpus": 0, "label_selector": {"ray.io/node-id": self._node}}
+        self.actor = actor = self._ray.remote(**options)(SiteActor).remote()
         if (release := self._result(actor.release.remote())) != __version__:
             raise self._error(
                 f"Its node has federated {release}, and this one has {__version__}. Install the same "
                 "release on every node, and start the node again."
             )
-        place = self.place
-        opened = self._result(actor.open.remote(host, place.ports))
+        opened = self._result(actor.open.remote(host, self._placement.ports))
         if isinstance(opened, str):
             raise self._error(opened)
         try:
@@ -127,7 +123,8 @@ class Link:
         except OSError:
             host, port = opened[0]
             raise Lost(f"Its process cannot be reached at {host}:{port}; check the firewall.") from None
-        serving = actor.serve.remote(threads_per_site(self._sharing, place.machine.cores), self._sharing)
+        threads = threads_per_site(self._sharing, self._placement.machine.cores)
+        serving = actor.serve.remote(threads, self._sharing)
         self._send_setup(self._channel)
         if cause := self._result(serving):
             raise self._error(cause)
@@ -141,7 +138,7 @@ class Link:
             if silent > self._to_start:
                 raise Lost(f"Its process did not start within {self._to_start:g} s.")
 
-        channel.waiting, pickled = waiting, pickle.dumps(self.place.load, pickle.HIGHEST_PROTOCOL)
+        channel.waiting, pickled = waiting, pickle.dumps(self._placement.setup, pickle.HIGHEST_PROTOCOL)
         try:
             for start in range(0, len(pickled), _PART):
                 channel.send(pickled[start : start + _PART])
@@ -150,16 +147,14 @@ class Link:
             raise error if isinstance(error, Lost) else Lost("Its process ended while starting.") from None
 
     def _drop(self) -> None:
-        import ray
-
         channel, actor, self._channel, self.actor = self._channel, self.actor, None, None
         if channel:
             channel.close()
-        if actor and ray.is_initialized():
-            ray.kill(actor)
+        if actor and self._ray.is_initialized():
+            self._ray.kill(actor)
 
     def _waiting(self, silent: float) -> None:
-        name, before, self._silent = self.place.name, self._silent, silent
+        name, before, self._silent = self.name, self._silent, silent
         if before < _WORRYING <= silent:
             log.warning("Waiting for site %r, which has been silent for %d s.", name, silent)
         elif silent < _WORRYING <= before:
@@ -175,29 +170,24 @@ class Link:
             self._reminded = working
             log.warning("Waiting for site %r, which has been working for %d minutes.", name, working // 60)
 
-    def _locate(self) -> tuple[str, str]:
-        self._check_open()
-        return self.place.locate()
-
     def _check_open(self) -> None:
         """A thread must leave Ray alone once the study is over: any call would start it with its defaults."""
         if self._closed.is_set():
             raise Lost("The study has ended.")
 
     def _check_node(self) -> None:
-        if self._locate()[0] != self._node:
-            raise Lost("Its node left the cluster and joined again.")
+        self._check_open()
+        if all(node["NodeID"] != self._node for node in live_nodes()):
+            raise Lost("Its node left the cluster.")
 
     def _result(self, call: Any) -> Any:
-        import ray
-
         for _ in range(round(self._to_start / TICK)):
             self._check_open()
             try:
-                return ray.get(call, timeout=TICK)
-            except ray.exceptions.GetTimeoutError:
+                return self._ray.get(call, timeout=TICK)
+            except self._ray.exceptions.GetTimeoutError:
                 self._check_node()
-            except ray.exceptions.RayError as error:
+            except self._ray.exceptions.RayError as error:
                 if "ImportError" in str(error) or "ModuleNotFoundError" in str(error):
                     raise self._error(
                         f"Its node cannot import federated {__version__}. Install that release in the "
@@ -207,4 +197,4 @@ class Link:
         raise Lost(f"Its process did not start within {self._to_start:g} s.")
 
     def _error(self, cause: str) -> SiteError:
-        return SiteError({self.place.name: cause}, is_input_error=True)
+        return SiteError({self.name: cause}, is_input_error=True)
