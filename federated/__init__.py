@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from federated.analyses.gp.validation import leave_one_out
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
+    from federated.features.logarithm import matrix_logarithm
     from federated.report.folder import write_report
     from federated.study.comparison import compare_study
     from federated.study.prediction import adapt_study, predict_study
@@ -23,6 +24,7 @@ __all__ = [
     "adapt_study",
     "compare_study",
     "leave_one_out",
+    "matrix_logarithm",
     "predict_study",
     "run_study",
     "write_report",
@@ -38,6 +40,7 @@ _HOMES = {
     "adapt_study": "study.prediction",
     "compare_study": "study.comparison",
     "leave_one_out": "analyses.gp.validation",
+    "matrix_logarithm": "features.logarithm",
     "predict_study": "study.prediction",
     "run_study": "study.running",
     "write_report": "report.folder",

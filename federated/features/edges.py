@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-MATRIX_SHRINKAGE = 0.1  # for correlations that come without their time series
+MATRIX_SHRINKAGE = 0.1  # for correlations that come without their time series, and for a logarithm
+_ROUNDING = 2e-3  # of a correlation stored with three decimals
 
 
 @lru_cache(maxsize=2)
@@ -25,6 +26,12 @@ def regions_of(n_edges: int) -> int | None:
     """None if no number of regions has that many edges."""
     regions = math.isqrt(2 * n_edges) + 1
     return regions if n_edges and math.comb(regions, 2) == n_edges else None
+
+
+def are_correlations(edges: np.ndarray) -> bool:
+    """Whether each row could be the edges of a matrix of correlations."""
+    extremes = np.array([edges.min(initial=0), edges.max(initial=0)])
+    return regions_of(edges.shape[1]) is not None and bool((np.abs(extremes) <= 1 + _ROUNDING).all())
 
 
 def fold(matrix: np.ndarray) -> np.ndarray:

@@ -44,10 +44,10 @@ class Preparation:
         return {"features": steps, "shrinkage": float(self.shrinkage)}
 
     def check(self, connectivity: str, n_covariates: int) -> None:
-        if self.tangent and connectivity in ("fisher_z", "partial_correlation"):
+        if self.tangent and connectivity in ("fisher_z", "partial_correlation", "logarithm"):
             raise InputError(
                 f"Tangent features are made from correlations, not from {connectivity}. "
-                "Remove connectivity under [data]."
+                "Remove connectivity, or turn tangent off."
             )
         if self.tangent and connectivity in ("matrix", "log_matrix"):
             raise InputError(

@@ -11,13 +11,12 @@ import numpy as np
 import scipy  # which loads scipy.linalg only when it is used
 from numpy.typing import NDArray
 
-from federated.compiled import kernel
 from federated.errors import InputError
-from federated.features.edges import fold, regions_of, shrunk_spectrum, unfold
+from federated.features.edges import are_correlations, fold, regions_of, shrunk_spectrum, unfold
+from federated.features.logarithm import eigh
 
 TOLERANCE = 0.005  # for the norm of the mean logarithm, as a share of the logarithms' own
 _LEAST_EIGENVALUE = 1e-3  # below it, a logarithm would show little but rounding
-_ROUNDING = 2e-3  # of a correlation stored with three decimals
 
 
 class Logarithms(NamedTuple):
@@ -32,7 +31,7 @@ def positive_definite(edges: np.ndarray, shrinkage: np.ndarray | None, further: 
     Each is moved towards the identity by its own `shrinkage`, and then by `further`.
     """
     regions = regions_of(edges.shape[1])
-    if regions is None or max(edges.max(initial=0), -edges.min(initial=0)) > 1 + _ROUNDING:
+    if regions is None or not are_correlations(edges):
         raise InputError(
             "Tangent features are made from correlations: one for each pair of regions, from -1 to 1, in the "
             "order of numpy.tril_indices(regions, -1). These features are not that; turn tangent off."
@@ -65,7 +64,7 @@ def logarithms(matrices: NDArray[np.float32], whitening: np.ndarray, curvature: 
     whitening = unfold(whitening.astype(np.float32))
     folded, bend, squared_norms = np.empty_like(matrices), np.zeros(whitening.shape), 0.0
     for matrix, out in zip(matrices, folded, strict=True):
-        spectrum, vectors = _eigh(whitening @ unfold(matrix) @ whitening)
+        spectrum, vectors = eigh(whitening @ unfold(matrix) @ whitening)
         logs = np.log(spectrum.clip(spectrum[-1] * np.finfo(np.float32).eps))
         out[:] = fold((vectors * logs) @ vectors.T)
         squared_norms += float(logs @ logs)
@@ -73,12 +72,6 @@ def logarithms(matrices: NDArray[np.float32], whitening: np.ndarray, curvature: 
             scaled = vectors * np.sqrt(_stiffness(logs))
             bend += scaled @ scaled.T
     return Logarithms(folded, fold(bend), squared_norms)
-
-
-@kernel
-def _eigh(matrix: NDArray[np.float32]) -> tuple[np.ndarray, np.ndarray]:
-    """NumPy's own works in double precision, at twice the cost, and SciPy's holds up the other threads."""
-    return np.linalg.eigh(matrix)
 
 
 def _stiffness(logs: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -33,7 +33,7 @@ def _lower(value: Any) -> Any:
 Values = OneOrMore[Annotated[str, BeforeValidator(_text)]]
 Column = Annotated[str, Field(min_length=1)]
 Kind = Literal["correlation", "fisher_z", "matrix", "timeseries", "nifti", "features"]
-Connectivity = Literal["correlation", "shrunk_correlation", "fisher_z", "partial_correlation"]
+Connectivity = Literal["correlation", "shrunk_correlation", "fisher_z", "partial_correlation", "logarithm"]
 Axis = Literal["rows", "columns"]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.features.edges import MATRIX_SHRINKAGE, lower_triangle, shrunk_spectrum
+from federated.features.logarithm import shrunk_logarithm
 from federated.settings.data import Connectivity
 
 _NEARLY_ONE = 1 - 1e-7  # keeps Fisher z finite
@@ -30,13 +31,15 @@ def from_series(runs: Sequence[Floats], flat: NDArray[np.bool_], measure: Connec
     """Each run, time × regions, is standardised and the runs are joined. A flat region's edges are 0."""
     # Single precision is enough once the mean is gone, except for a matrix that is to be inverted
     # or stretched near ±1.
-    dtype = np.float32 if measure in ("correlation", "shrunk_correlation") else np.float64
+    dtype = np.float32 if measure in ("correlation", "shrunk_correlation", "logarithm") else np.float64
     parts = [_standardised(run[:, ~flat] if flat.any() else run, dtype) for run in runs]
     series = parts[0] if len(parts) == 1 else np.concatenate(parts)
     series *= len(series) ** -0.5  # so that seriesᵀ series is the matrix of correlations
     if measure == "partial_correlation":
         return _connectome(_partial(_shrunk_precision(series)), flat, measure)
     matrix = series.T @ series
+    if measure == "logarithm":
+        return _connectome(shrunk_logarithm(matrix), flat, measure)
     return _connectome(matrix, flat, measure, _ledoit_wolf(series, float(np.vdot(matrix, matrix))))
 
 
@@ -48,6 +51,8 @@ def from_correlations(runs: Sequence[Floats], flat: NDArray[np.bool_], measure: 
         # Rounding, or fewer volumes than regions, leaves a stored matrix without an inverse.
         spectrum, vectors = shrunk_spectrum(matrix + np.eye(len(matrix)))
         return _connectome(_partial((vectors / spectrum) @ vectors.T), flat, measure)
+    if measure == "logarithm":
+        return _connectome(shrunk_logarithm(matrix + np.eye(len(matrix))), flat, measure)
     return _connectome(matrix, flat, measure, MATRIX_SHRINKAGE)
 
 
