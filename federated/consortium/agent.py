@@ -98,7 +98,8 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         study_hash = proposal.hash()
         # Consent that is given for a later study must not widen this one.
         privacy = member.settings.privacy.and_also(approval.record().privacy)
-        setup = setup_from_settings(member.settings.model_copy(update={"privacy": privacy}))
+        data = proposal.study.features.applied_to(member.settings.data)
+        setup = setup_from_settings(member.settings.model_copy(update={"privacy": privacy, "data": data}))
         key = member.key(roster)
         guard = Guard(approval, Files(member.settings.data, atlas), member.name)
     if study_hash != hello.study:

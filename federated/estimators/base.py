@@ -37,6 +37,7 @@ from federated.estimators.inputs import (
     weight_of_classes,
 )
 from federated.estimators.training import Trained, cohort_of, train_sites
+from federated.features.logarithm import matrix_logarithm
 from federated.features.preparation import Preparation
 from federated.features.transform import Rows
 from federated.report.model import warn_if_unconverged
@@ -66,6 +67,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     coupling: str = "multitask"
     loss: str = "hinge"
     class_weight: str | dict[Any, float] | None = None
+    logarithm: bool = False
     tangent: bool = False
     shrinkage: float = 0.0
     remove_covariates: bool = False
@@ -187,7 +189,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.coef_.shape[1]} features as input."
             )
-        return found._replace(features=features)
+        return found._replace(features=matrix_logarithm(features) if self.logarithm else features)
 
     def _rows(self, features: np.ndarray, covariates: ArrayLike | None) -> Rows:
         transform = self._transforms[0]
@@ -258,6 +260,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
         if group_of is not None:
             model.check_groups(zip(group_of.tolist(), site_of.tolist(), strict=True))
+        if self.logarithm:
+            preparation.check("logarithm", n_covariates=1)  # which the sites check
+            features = matrix_logarithm(features)
         given = rows_of(features, covariates)
         signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
         if preparation or preparation.rescale or plan.folds:
@@ -283,6 +288,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         trained.results["cohort"] |= {
             "classes": {"label": None, "case": [str(classes[1])], "control": [str(classes[0])]},
             "feature_names": list(columns.feature_names) or None,
+            "measure": "logarithm" if self.logarithm else "",
         }
         return trained.results | {"atlas": atlas_fields(atlas)}
 
@@ -305,11 +311,13 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     def _preparation(self) -> Preparation:
         steps: dict[str, Any] = {step: bool(getattr(self, step)) for step in _STEPS}
         return Preparation(
-            **steps, shrinkage=self.shrinkage, rescale=bool(self.rescale) and self.atlas is None
+            **steps,
+            shrinkage=self.shrinkage,
+            rescale=bool(self.rescale) and self.atlas is None and not self.logarithm,
         )
 
     def _model(self, n_features: int, classes: np.ndarray, atlas: Atlas | None) -> Model:
-        for name in ("fit_intercept", "masked", "rescale", *_STEPS):
+        for name in ("fit_intercept", "masked", "rescale", "logarithm", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
         centres = None if atlas is None else atlas.centres

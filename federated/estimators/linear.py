@@ -32,6 +32,8 @@ class MultisiteSVC(MultisiteClassifier):
         The last gives `predict_proba`.
     class_weight : None, "balanced" or a dict from class to weight
         "balanced" gives a site's two classes the same weight.
+    logarithm : bool
+        X holds correlations, and the features are each row's `matrix_logarithm`.
     tangent, remove_covariates, combat, standardize : bool
         Steps that are learnt from the training rows and applied to the features, in this order.
     shrinkage : float

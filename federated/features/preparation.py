@@ -44,10 +44,12 @@ class Preparation:
         return {"features": steps, "shrinkage": float(self.shrinkage)}
 
     def check(self, connectivity: str, n_covariates: int) -> None:
-        if self.tangent and connectivity in ("fisher_z", "partial_correlation", "logarithm"):
+        if self.tangent and connectivity == "logarithm":
+            raise InputError("Tangent features take a logarithm of their own. Turn tangent or logarithm off.")
+        if self.tangent and connectivity in ("fisher_z", "partial_correlation"):
             raise InputError(
                 f"Tangent features are made from correlations, not from {connectivity}. "
-                "Remove connectivity, or turn tangent off."
+                "Remove connectivity under [data]."
             )
         if self.tangent and connectivity in ("matrix", "log_matrix"):
             raise InputError(

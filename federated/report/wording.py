@@ -12,7 +12,10 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def is_tangent(results: Results) -> bool:
-    return "tangent" in results["model"].get("features", ())
+    """The plain logarithm is the tangent space at the identity."""
+    return (
+        "tangent" in results["model"].get("features", ()) or results["cohort"].get("measure") == "logarithm"
+    )
 
 
 def total(results: Results, count: int, part: str = "cohort", about: str = "about ") -> str:

@@ -123,6 +123,12 @@ class DataSettings(Section):
     def outcome(self) -> Outcome:
         return TwoClasses(self.case, self.control)
 
+    def with_logarithm(self) -> Self:
+        """The same files, of which any correlations are replaced by their matrix logarithm."""
+        return (
+            self.model_copy(update={"connectivity": "logarithm"}) if self.measure == "correlation" else self
+        )
+
     @field_validator("cache")
     @classmethod
     def _cache_beside_the_file(cls, cache: Path | bool | None, info: ValidationInfo) -> Path | bool | None:

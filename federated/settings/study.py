@@ -94,7 +94,7 @@ class StudySettings(WholeFile):
         """For all that needs the subjects on this machine."""
         if self.data is None:
             raise InputError("This study has no [data], since its sites keep their own. Give a site's file.")
-        return self.data
+        return self.features.applied_to(self.data)
 
     @property
     def analysis_name(self) -> str:

@@ -164,7 +164,7 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
                 if study.local_data().site
                 else f"There are {size} training subjects; the folds and [privacy] need {least}."
             )
-        elif any(study.features.model_dump().values()) and (folds := study.validation.folds):
+        elif study.features.preparation() and (folds := study.validation.folds):
             smallest = (size * (folds - 1) // folds if study.validation.nested else size) // folds
             if smallest < (needed := least_left_out(study.privacy.min_count, len(used))):
                 yield (

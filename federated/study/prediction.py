@@ -184,7 +184,8 @@ def _files_for(saved: SavedModel, study: str | Path) -> Files:
     """The subjects of a study or site file, if its settings give the features that the model takes."""
     settings = read_study_or_site(study)
     atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
-    files = Files(settings.local_data(), atlas)
+    assert settings.data is not None  # whose [features] are the model's to say
+    files = Files(settings.data.with_logarithm() if saved.measure == "logarithm" else settings.data, atlas)
     if saved.measure not in (None, files.measure):
         raise InputError(
             f"The model was trained on {saved.measure}, but {study} gives {files.measure}. "

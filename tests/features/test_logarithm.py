@@ -1,9 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.linalg import logm
 
-from federated import InputError, matrix_logarithm
+from federated import InputError, MultisiteSVC, matrix_logarithm, predict_study, run_study
+from federated.analyses.linear.site.weights import SiteModel
+from federated.cli import main
+from federated.data.connectomes import connectivity
 from federated.data.connectomes.connectivity import flat_regions, from_correlations, from_series
+from federated.features.edges import unfold
+from federated.simulation import simulate
 from tests.site_files import edges, series
 
 
@@ -50,3 +57,35 @@ def test_a_flat_region_has_zero_edges_and_changes_no_other():
 def test_what_is_not_a_row_of_correlations_is_refused(X):
     with pytest.raises(InputError, match="taken of correlations"):
         matrix_logarithm(X)
+
+
+def test_an_estimator_takes_it_to_fit_and_to_predict():
+    data = simulate(regions=8, sites=2, subjects=40)
+    logarithms = np.array([plain(unfold(np.append(row, np.ones(8)))) for row in data.features])
+    model = MultisiteSVC(logarithm=True, tol=1e-7).fit(data.features, data.labels, data.sites)
+    by_hand = MultisiteSVC(tol=1e-7).fit(logarithms, data.labels, data.sites)
+    expected = by_hand.decision_function(logarithms, data.sites)
+    np.testing.assert_allclose(model.decision_function(data.features, data.sites), expected, atol=1e-2)
+    with pytest.raises(InputError, match="Turn tangent or logarithm off"):
+        model.set_params(tangent=True).fit(data.features, data.labels, data.sites)
+
+
+def test_a_study_caches_it_and_its_model_predicts_from_a_file_that_does_not_name_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("federated.study.running.draw_safely", lambda *_: None)
+    main(["simulate", ".", "--regions=8", "--sites=2", "--subjects=40"])
+    data = Path("study.toml").read_text().split("[model]")[0]
+    Path("plain.toml").write_text(data)
+    model = "[model]\nlam = 0.01\ngamma = 0.1\n[validation]\nfolds = 0\n"
+    Path("study.toml").write_text(f"{data}[features]\nlogarithm = true\n{model}")
+    assert main(["check", "study.toml"]) == 0
+    monkeypatch.delattr(connectivity, "shrunk_logarithm")
+    assert run_study("study.toml", engine="local")["cohort"]["measure"] == "logarithm"
+    first = predict_study("results", "plain.toml").rows[0]
+    saved = SiteModel.load(next(Path("results/sites").glob(f"{first.site}*/weights-*.npz")))
+    expected = plain(np.load(f"matrices/{first.id}.npy").astype(float)) @ saved.weights + saved.intercept
+    assert saved.weights.any() and first.decision == pytest.approx(expected, abs=1e-4)
+
+    Path("study.toml").write_text(f'{data}connectivity = "fisher_z"\n[features]\nlogarithm = true\n')
+    with pytest.raises(InputError, match="logarithm is taken of correlations"):
+        run_study("study.toml", engine="local")

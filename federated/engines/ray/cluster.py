@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from federated.engines.ray.session import NODE_LABEL, joined_session, live_nodes
 from federated.engines.scheduling import Machine
 from federated.errors import InputError, SiteError
 from federated.settings.cluster import ClusterSettings, checked_address
+from federated.settings.features import FeatureSettings
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
@@ -35,7 +37,10 @@ Node = dict[str, Any]  # as `ray.nodes` describes it
 def cluster_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
     cluster = study.cluster
     assert cluster is not None
-    with _session(cluster), running_actors(_placements(cluster, atlas), cluster.wait, _REMEDY) as engine:
+    with (
+        _session(cluster),
+        running_actors(_placements(cluster, atlas, study.features), cluster.wait, _REMEDY) as engine,
+    ):
         yield Federation(engine, study.privacy.masked)
 
 
@@ -61,7 +66,7 @@ def _session(cluster: ClusterSettings) -> AbstractContextManager[None]:
     return joined_session(head, read_token(cluster.token) if cluster.token else None)
 
 
-def _placements(cluster: ClusterSettings, atlas: Atlas | None) -> list[Placement]:
+def _placements(cluster: ClusterSettings, atlas: Atlas | None, features: FeatureSettings) -> list[Placement]:
     placements, missing, digest = [], {}, atlas_digest(atlas)
     unpinned = sorted(name for name, site in cluster.sites.items() if not site.node)
     for name, site in sorted(cluster.sites.items()):
@@ -72,7 +77,7 @@ def _placements(cluster: ClusterSettings, atlas: Atlas | None) -> list[Placement
             missing[name] = str(error)
             continue
         machine = Machine(node["NodeManagerAddress"], max(1, _cores(node)))
-        load = partial(_load, name, site.file, digest)
+        load = partial(_load, name, site.file, digest, features)
         placements.append(Placement(name, load, machine, _PORTS, partial(_locate, find)))
     if missing:
         present = ", ".join(sorted(map(_describe, live_nodes())))
@@ -115,7 +120,7 @@ def _describe(node: Node) -> str:
     return f"{node['Labels'].get(NODE_LABEL, node['NodeManagerHostname'])} ({node['NodeManagerAddress']})"
 
 
-def _load(name: str, file: str, atlas: bytes) -> SiteSetup:
+def _load(name: str, file: str, atlas: bytes, features: FeatureSettings) -> SiteSetup:
     """Runs on the site's node. The text of an InputError goes to the driver."""
     path = Path(file).expanduser()
     if not os.access(path, os.R_OK):
@@ -135,4 +140,4 @@ def _load(name: str, file: str, atlas: bytes) -> SiteSetup:
         )
     if not isinstance(setup.source, Files) or atlas_digest(setup.source.atlas) != atlas:
         raise InputError(f"{file} does not have the study's atlas. Give the same atlas in both files.")
-    return setup
+    return replace(setup, source=replace(setup.files, data=features.applied_to(setup.files.data)))

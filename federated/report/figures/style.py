@@ -14,7 +14,7 @@ from federated.text import printable
 
 WIDTH = 9.0
 BLUE, ORANGE, RED, GREY, PALE, DARK = "#1f5fa8", "#d9822b", "#c0392b", "#7b8591", "#d5dae0", "#1c2430"
-TANGENT = "Tangent features: each mixes many correlations, so these are not plain edges."
+TANGENT = "Matrix logarithms: each feature mixes many correlations, so these are not plain edges."
 
 _LONGEST_LABEL = 24
 _SETTINGS: dict[Any, Any] = {

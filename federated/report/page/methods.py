@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from federated.features.edges import MATRIX_SHRINKAGE
 from federated.outcomes import outcome_of
 from federated.report.model import model_report
 from federated.report.page.gallery import Gallery
@@ -34,6 +35,7 @@ _MEASURES = {
     "shrunk_correlation": "shrunk correlations",
     "fisher_z": "Fisher-transformed correlations",
     "partial_correlation": "partial correlations",
+    "logarithm": "entries of the matrix logarithm of the correlations",
     "matrix": "connection weights",
     "log_matrix": "log-transformed connection weights",
 }
@@ -82,6 +84,8 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         yield class_line(results)
     if cohort["excluded"]:
         yield f"At those sites, we left out {total(results, cohort['excluded'])} of the subject table's rows."
+    if cohort.get("measure") == "logarithm":
+        yield f"Each matrix was first moved {MATRIX_SHRINKAGE:.0%} of the way to the identity."
     used = results["model"].get("features", ())
     if "tangent" in used:
         yield (
