@@ -1,7 +1,9 @@
 """Every engine behind one interface, and the process of a site under Ray."""
 
 import os
-from contextlib import contextmanager, nullcontext
+import re
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 import psutil
 
@@ -26,3 +28,18 @@ def process_of(engine, k):
     import ray
 
     return psutil.Process(ray.get(engine.proxies[k].actor.__ray_call__.remote(lambda _: os.getpid())))
+
+
+def found_in_memory(process, needles):
+    """Which of the needles are in the memory that one of this test's processes has written to."""
+    found = set()
+    regions = re.findall(
+        r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", Path(f"/proc/{process.pid}/smaps").read_text(), re.M | re.S
+    )
+    with Path(f"/proc/{process.pid}/mem").open("rb", buffering=0) as memory:
+        for start, end, resident in regions:
+            with suppress(OSError):
+                memory.seek(int(start, 16))
+                content = memory.read(int(end, 16) - int(start, 16)) if int(resident) else b""
+                found |= {needle for needle in needles if needle in content}
+    return found

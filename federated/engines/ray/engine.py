@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from federated.engines.ray.proxy import Placement, SiteProxy
-from federated.engines.ray.session import quiet_ray, ray_session
+from federated.engines.ray.session import FORKS, quiet_ray, ray_session
 from federated.engines.restarts import Restarts
 from federated.engines.scheduling import LOOPBACK, Scheduler, this_machine
 from federated.errors import InputError, SiteError, SitesRestarted
@@ -19,7 +19,7 @@ from federated.site.setup import SiteSetup
 from federated.threads import blas
 
 SAME_POINT = 4  # losses of one site at the same round that end a study
-_ACTOR_BYTES = 150e6  # an idle actor's own memory, roughly
+_ACTOR_BYTES = 50e6 if FORKS else 150e6  # an idle actor's own memory, roughly
 
 
 class RayEngine:

@@ -11,6 +11,7 @@ import secrets
 import signal
 import site
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -22,6 +23,7 @@ from typing import Any
 
 import psutil
 
+from federated.engines.ray import forkserver
 from federated.engines.scheduling import LOOPBACK
 from federated.errors import InputError
 from federated.hardware import available_cores
@@ -29,6 +31,7 @@ from federated.storage.files import write_file
 
 NODE_LABEL = "federated/node"  # its value is the node's name
 REAL_HOME = "FEDERATED_HOME"  # the variable by which an actor finds the home folder that Ray was denied
+FORKS = sys.platform == "linux"  # whether a private Ray's workers are copies; elsewhere those are unsound
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -86,7 +89,7 @@ def ray_session() -> Iterator[None]:
         yield
         return
     token = secrets.token_hex()  # keeps this machine's other users out
-    with running_node(LOOPBACK, token) as node, joined_session(node.address, token, LOOPBACK):
+    with running_node(LOOPBACK, token, forking=FORKS) as node, joined_session(node.address, token, LOOPBACK):
         yield
 
 
@@ -109,7 +112,9 @@ def joined_session(head: str, token: str | None, host: str | None = None) -> Ite
 
 
 @contextmanager
-def running_node(host: str, token: str, head: str | None = None, **options: Any) -> Iterator[Any]:
+def running_node(
+    host: str, token: str, head: str | None = None, forking: bool = False, **options: Any
+) -> Iterator[Any]:
     """A cluster's head at `host`, or a node that joins `head`. It ends with its processes and its files."""
     quiet_ray()
     from ray._private.node import Node
@@ -127,6 +132,7 @@ def running_node(host: str, token: str, head: str | None = None, **options: Any)
     with (
         _unwinding_on_sigterm(),
         tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True) as folder,
+        ExitStack() as cleanup,
     ):
         # A second guard: the metadata probe runs only when this file is missing from the home folder.
         write_file(Path(folder, "ray_bootstrap_config.yaml"), b"{}", durable=False)
@@ -148,16 +154,38 @@ def running_node(host: str, token: str, head: str | None = None, **options: Any)
             num_gpus=0,
             resources={"TPU": 0},  # finding one leads to another metadata probe
             object_store_memory=_OBJECT_STORE_BYTES,
+            worker_path=forkserver.__file__ if forking else None,
             **options,
         )
         node = None
         try:
-            with _reaching(head), _environment(home), _starting(token):
-                node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
+            with _reaching(head), _starting(token):
+                if forking:
+                    home |= _start_forkserver(folder, cleanup)
+                with _environment(home):
+                    node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
             yield node
         finally:
             _stop(folder, node, graceful=bool(head))
             _forget_token()
+
+
+def _start_forkserver(folder: str, cleanup: ExitStack) -> dict[str, str]:
+    """Returns the variables by which Ray's workers find it."""
+    address = f"{folder}/forkserver"
+    code = f"import sys; sys.path[:] = sys.argv[3:]; import {forkserver.__name__} as f; f.serve()"
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:  # type: ignore[arg-type]
+        server = subprocess.Popen(
+            [sys.executable, "-c", code, str(listener.fileno()), folder, *sys.path],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+            pass_fds=[listener.fileno()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    cleanup.enter_context(server)
+    return {forkserver.ADDRESS: address, forkserver.WORKER: "ray._private.workers.default_worker"}
 
 
 @contextmanager

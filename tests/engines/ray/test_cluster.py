@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from federated.settings.site import SiteSettings
 from federated.simulation import simulate
 from federated.simulation.files import write_study
 from federated.site.from_file import setup_from_settings
+from tests.engines.engines import found_in_memory
 from tests.engines.ray.clusters import OwnersCluster, running_cluster
 
 MODEL = """
@@ -112,21 +112,6 @@ def study(cluster, data, tmp_path):
         return path
 
     return write
-
-
-def found_in_memory(process, needles):
-    """Which of the needles are in the memory that one of this test's processes has written to."""
-    found = set()
-    regions = re.findall(
-        r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", Path(f"/proc/{process.pid}/smaps").read_text(), re.M | re.S
-    )
-    with Path(f"/proc/{process.pid}/mem").open("rb", buffering=0) as memory:
-        for start, end, resident in regions:
-            with suppress(OSError):
-                memory.seek(int(start, 16))
-                content = memory.read(int(end, 16) - int(start, 16)) if int(resident) else b""
-                found |= {needle for needle in needles if needle in content}
-    return found
 
 
 def weights_in(folder):

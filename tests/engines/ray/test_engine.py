@@ -18,7 +18,7 @@ from federated.errors import InputError, SiteError, SitesRestarted
 from federated.protocol.cohort_pb2 import OpenRequest
 from federated.protocol.envelope_pb2 import Reply, Request
 from tests.cohorts import cohort, setups
-from tests.engines.engines import process_of
+from tests.engines.engines import found_in_memory, process_of
 
 ROOT = Path(__file__).resolve().parents[3]
 DRIVER = """
@@ -144,6 +144,25 @@ def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
         assert not psutil.wait_procs([hung], timeout=60)[1]
     assert "site0" not in caplog.text
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux copies workers")
+def test_actors_are_copies_that_hold_only_their_own_rows_and_start_without_the_server_too(running_ray):
+    sites, request = setups([cohort(0, 9, 9), cohort(1, 12, 9)]), Request(open=OpenRequest())
+    rows = [site.source.features[0, :4].tobytes() for site in sites]
+    with ray_engine(sites) as engine:
+        expected = engine.exchange(request.SerializeToString())
+        first, second = process_of(engine, 0), process_of(engine, 1)
+        server = first.parent()
+        assert server == second.parent() and server.ppid() == os.getpid() and server.name() != "raylet"
+        assert [found_in_memory(p, rows) for p in (first, second, server)] == [{rows[0]}, {rows[1]}, set()]
+        server.kill()
+        second.kill()
+        with pytest.raises(SitesRestarted):
+            engine.exchange(request.SerializeToString())
+        assert engine.exchange(request.SerializeToString()) == expected
+        assert process_of(engine, 1).parent().name() == "raylet"
+    assert not psutil.wait_procs([first], timeout=60)[1]
 
 
 def test_too_many_actors_for_the_memory_are_refused_at_once(monkeypatch):
