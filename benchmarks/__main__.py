@@ -14,6 +14,8 @@ from benchmarks import (
     membership,
     network,
     peers,
+    private,
+    private_audit,
     pull,
     repeats,
     scaling,
@@ -54,6 +56,10 @@ PARTS = {
         validity.abide_calibration,
         features.adaptation,
         membership.membership,
+        private.private_abide,
+        private.private_sizes,
+        private.private_cost,
+        private_audit.private_audit,
     )
 }
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from federated.analyses.gp.validation import leave_one_out
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteSVC, MultisiteSVCCV
+    from federated.estimators.private import PrivateClassifier
     from federated.features.logarithm import matrix_logarithm
     from federated.report.folder import write_report
     from federated.study.comparison import compare_study
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "MultisiteSVC",
     "MultisiteSVCCV",
+    "PrivateClassifier",
     "SiteError",
     "adapt_study",
     "compare_study",
@@ -36,6 +38,7 @@ _HOMES = {
     "InputError": "errors",
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
+    "PrivateClassifier": "estimators.private",
     "SiteError": "errors",
     "adapt_study": "study.prediction",
     "compare_study": "study.comparison",

@@ -17,6 +17,7 @@ GROUP = "federated.analyses"
 BUILT_IN = {
     "linear": "federated.analyses.linear.analysis:Linear",
     "gp": "federated.analyses.gp.analysis:GaussianProcess",
+    "private": "federated.analyses.private.analysis:Private",
 }
 
 

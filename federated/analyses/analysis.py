@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
     from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
+    from federated.site.setup import SiteSetup
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Analysis(ABC):
     """An instance is the plan of one study. The coordinator and each site make their own from its file."""
 
     title: ClassVar[str]
-    operations: ClassVar[Sequence[Operation]]  # all that any of its studies asks, but for CORE
+    operations: ClassVar[Sequence[Operation]]  # all that any of its studies asks, but for the core
+    core: ClassVar[Sequence[Operation]] = CORE
     Result: ClassVar[Any]  # of `run`: a dataclass, or whatever else pydantic can write as JSON
 
     preparation = Preparation(rescale=False)  # which features it may have the sites learn or scale
@@ -53,6 +55,15 @@ class Analysis(ABC):
     def describe(self) -> Iterator[str]:
         """What is computed, in sentences for whoever approves it."""
 
+    def at_site(self, setup: "SiteSetup", n_sites: int) -> Iterable[str]:
+        """More lines for the approval, about this site. Raises an InputError if it cannot take part."""
+        return ()
+
+    @property
+    def is_private(self) -> bool:
+        """Whether differential privacy covers all that it sends."""
+        return all(output.is_private for output in self.outputs())
+
     @property
     def variant(self) -> str:
         """What the approval of a comparison must add to its name."""
@@ -60,11 +71,11 @@ class Analysis(ABC):
 
     def outputs(self) -> list[Output]:
         """All that this study has a site send. A site that approves it sends nothing else."""
-        return list(dict.fromkeys(operation.sends for operation in (*CORE, *self.operations)))
+        return list(dict.fromkeys(operation.sends for operation in (*self.core, *self.operations)))
 
     @classmethod
     def operation(cls, name: str) -> Operation | None:
-        return next((each for each in (*cls.operations, *CORE) if each.name == name), None)
+        return next((each for each in (*cls.operations, *cls.core) if each.name == name), None)
 
     @abstractmethod
     def run(self, run: Run) -> Any:

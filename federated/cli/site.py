@@ -107,10 +107,17 @@ def _approve(args: Namespace) -> None:
 
 
 def _approvals(args: Namespace) -> None:
-    """List the studies that were approved, with the models that each has left here."""
+    """List the approved studies, the models that each has left here, and the privacy spent."""
+    from federated.analyses.private.accounting import Budget
+    from federated.analyses.private.site import ledger_of
     from federated.consortium.approvals import Approvals
+    from federated.site.from_file import setup_from_settings
 
-    say_all(list(Approvals(_member(args).folder).describe()) or ["No study has been approved."])
+    member = _member(args)
+    say_all(list(Approvals(member.folder).describe()) or ["No study has been approved."])
+    if spent := (ledger := ledger_of(setup_from_settings(member.settings))).spent(Budget.delta):
+        assert ledger.limit
+        say(f"Private studies have spent ε = {spent:.3g} of the limit of {ledger.limit.epsilon:g}.")
 
 
 def _withdraw(args: Namespace) -> None:

@@ -71,6 +71,9 @@ class GuardedPolicy(Policy):
         super().check(request, output, roster)
         self.guard.check(request)
 
+    def check_cohort(self) -> None:
+        self.guard.check_cohort()
+
 
 def admit(path: Path, hello: Hello) -> SiteSetup:
     """Reads the site's file and folder afresh, and no scan. A refusal is sent to the coordinator."""

@@ -180,6 +180,7 @@ def _named(model: Path) -> str:
     if not model.name.startswith((SiteModel.prefix, "mean")):
         return ""
     try:
-        return " ({coupling}-{penalty})".format_map(SiteModel.load(model).settings)
+        settings = SiteModel.load(model).settings
+        return " ({coupling}-{penalty})".format_map(settings) if "coupling" in settings else ""
     except InputError:
         return " (damaged)"

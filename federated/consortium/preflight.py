@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from federated.consortium.agent import GuardedPolicy, admit, credentials
+from federated.consortium.agent import admit, credentials
 from federated.consortium.certificates import out_of_date, validity
 from federated.consortium.digests import spoken
 from federated.consortium.member import Member
@@ -54,8 +54,7 @@ def preflight(member: Member) -> Iterator[tuple[str, str]]:
     yield "Connection", f"{member.coordinator} is the coordinator, and accepts this site"
     policy = admit(member.path, hello).policy
     yield "Study", f"{spoken(hello.study)} is approved; the release and the atlas are the same"
-    assert isinstance(policy, GuardedPolicy)
-    policy.guard.check_cohort()
+    policy.check_cohort()
     yield "Data", "as they were when the study was approved"
 
 

@@ -1,6 +1,7 @@
 """A study that is put before a site's administrator."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from federated.consortium.approvals import Approval, Approvals, Snapshot
@@ -31,7 +32,7 @@ class Review:
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
         try:
-            self._policy = self.proposal.bind(setup_from_settings(site).policy)
+            self._policy = self.proposal.bind((setup := setup_from_settings(site)).policy)
         except NotAllowed as error:
             raise InputError(f"{member.path}: {error.for_administrator}") from None
         study.features.preparation(site.data)
@@ -41,6 +42,8 @@ class Review:
                 f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
                 f"asks for {least}. `federated check` on that file shows who is out and why."
             )
+        self._work = self.proposal.work()
+        self._about_site = list(self._work.at_site(replace(setup, folder=None), len(member.roster().sites)))
         self._data, self._privacy = site.data, site.privacy
         self._approvals = Approvals(member.folder)
 
@@ -54,16 +57,17 @@ class Review:
         if self._data.covariates and hasattr(self._policy.approved, "baseline"):
             yield f"  A baseline model is also fitted, to {', '.join(self._data.covariates)} alone."
         yield "  Any change to their rows, their scans or [data] stops the study."
-        if not any(self._approvals):
+        if not (any(self._approvals) or self._work.is_private):
             yield "  If the other sites have run a study without this one, subtracting its totals reveals"
             yield "  this site's counts and sums. Ask them."
+        yield from self._about_site
         yield from what_is_refused(self._policy, len(self.proposal.roster.sites))
         yield from what_leaves(self._policy, len(self.proposal.roster.sites), self._data.covariates)
 
     def risks(self) -> Iterator[str]:
         """What the coordinator could learn by subtracting the totals of an earlier study."""
         earlier = [approval.record() for approval in self._approvals]
-        if not earlier:
+        if not earlier or self._work.is_private:
             return
         if earlier[-1].cohort != self._cohort:
             # Any earlier cohort can be subtracted, and the nearest tells most.

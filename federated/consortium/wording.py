@@ -93,9 +93,10 @@ def what_leaves(policy: Policy, n_sites: int, covariates: Sequence[str]) -> Iter
     ):
         yield f"  {heading}"
         yield from (f"    {each.title}. {each.holds}" for each in allowed if each.is_release == is_release)
-    if covariates:
-        yield f"  The covariates are {', '.join(covariates)}."
-    yield f"  Here min_count is {policy.min_count}."
+    if not policy.approved.is_private:
+        if covariates:
+            yield f"  The covariates are {', '.join(covariates)}."
+        yield f"  Here min_count is {policy.min_count}."
     if len(compared) > 1:
         yield f"  Training and scoring are repeated for each of {len(compared)} models. Together their totals"
         yield "  tell more about the same subjects than one model's do."

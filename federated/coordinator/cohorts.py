@@ -1,6 +1,6 @@
 """Have the sites read their data, and check that they can be combined."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -49,20 +49,15 @@ def open_cohorts(federation: Federation) -> Cohorts:
     )
     counts, outcome = CohortCounts(*totals.tolist()), TwoClasses()
     schemas = _schemas(federation, SchemaRequest())
-    sizes = {name: schema.n_features for name, schema in schemas.items()}
-    if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
-        raise InputError(problem)
-    for part, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
-        if len(values := sites_by({name: getattr(schema, part) for name, schema in schemas.items()})) > 1:
-            found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
-            raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
+    check_alike(schemas)
     coding = code_covariates(federation, schemas)
     figures = outcome.cohort_figures(sums)
     outcome.check_cohort(counts._asdict() | figures)
     censuses = federation.releases(Request(census=CensusRequest()), [totals, sums])
     sites = {name: _census(release, outcome) for name, release in censuses.items()}
     first = schemas[federation.names[0]]
-    n_covariates, names = len(coding.columns) or first.n_covariates, _feature_names(federation, schemas)
+    n_covariates = len(coding.columns) or first.n_covariates
+    names = feature_names(schemas, lambda: _schemas(federation, SchemaRequest(feature_names=True)))
     return Cohorts(
         first.n_features,
         counts,
@@ -80,11 +75,21 @@ def _schemas(federation: Federation, request: SchemaRequest) -> dict[str, Schema
     return {name: release.schema for name, release in federation.releases(Request(schema=request)).items()}
 
 
-def _feature_names(federation: Federation, schemas: Mapping[str, Schema]) -> tuple[str, ...]:
+def check_alike(schemas: Mapping[str, Schema]) -> None:
+    sizes = {name: schema.n_features for name, schema in schemas.items()}
+    if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
+        raise InputError(problem)
+    for part, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
+        if len(values := sites_by({name: getattr(schema, part) for name, schema in schemas.items()})) > 1:
+            found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
+            raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
+
+
+def feature_names(schemas: Mapping[str, Schema], ask: Callable[[], Mapping[str, Schema]]) -> tuple[str, ...]:
     """Asked for only once the digests show that all sites have the same, and that none holds an id."""
     if not all(schema.gives_names for schema in schemas.values()):
         return ()
-    first = _schemas(federation, SchemaRequest(feature_names=True))[federation.names[0]]
+    first = next(iter(ask().values()))
     return tuple(first.feature_names) if len(first.feature_names) == first.n_features else ()
 
 

@@ -24,7 +24,7 @@ Content = TypeVar("Content")
 _LONGEST_TEXT = 2_000  # of a site's cause of failure
 _LONGEST_KEY = 100  # bytes, of a key or a signature
 _MOST_GUESSES = 2  # as in one fit's round; with many fits some exponent nearly always changes
-_RELEASED_AS = {"site_scores": "scores"}  # any other release has the name of its request
+_RELEASED_AS = {"site_scores": "scores", "private_open": "schema"}  # any other has its request's name
 
 
 @dataclass
@@ -152,7 +152,7 @@ def _failure(answer: bytes) -> Failure:
 def _answers(release: Release, asked: str, totals: Sequence[np.ndarray]) -> bool:
     kind = release.WhichOneof("kind")
     if kind == "withheld":
-        return asked != "schema" and len(release.withheld) <= _LONGEST_TEXT
+        return _RELEASED_AS.get(asked, asked) != "schema" and len(release.withheld) <= _LONGEST_TEXT
     if kind != _RELEASED_AS.get(asked, asked) or not is_sound(release):
         return False
     census, tally = release.census, release.scores.tally

@@ -87,10 +87,11 @@ class Journal:
                 self.checkpoints.save(name, _record(attempt, fits))
                 yield from fits
 
-    def discard(self, federation: Federation) -> None:
+    def discard(self, federation: Federation | None) -> None:
         """Once the results are safe. A site that is gone by now keeps its checkpoints, which do no harm."""
         if self.checkpoints:
             self.checkpoints.discard()
+        if self.checkpoints and federation:
             federation.total(Request(forget=ForgetRequest(study=self.study)))
 
     def _load(self, name: str, chain: Sequence[Problem]) -> list[np.ndarray] | None:

@@ -23,6 +23,7 @@ CHECK_BYTES = 8  # the words start with a zero, as the slots do, which shows whe
 _FRACTION_BITS = 272  # exact for every float32, and for a float64 from 1e-65
 _BIAS = 1 << 495  # keeps a slot positive, so that it never borrows; 65,536 terms still fit
 _SPARE_BITS = 12  # a site's largest magnitude is seldom this many doublings below the total of them
+_CANNOT_WRAP = 2**44  # a term of a 64-bit sum, even at the most sites
 _SUMMABLE = {np.dtype(code) for code in ("f4", "f8", "i4", "i8")}
 
 
@@ -50,6 +51,11 @@ class Form(NamedTuple):
 def largest_magnitude(values: np.ndarray) -> float:
     """NaN if there is one."""
     return max(float(values.max()), -float(values.min()))
+
+
+def declared(magnitude: float, form: Form) -> float:
+    """The magnitude that a site adds to their total. Whole numbers need no scale, and so mostly give none."""
+    return 0.0 if form.dtype == np.int64 and magnitude < _CANNOT_WRAP else magnitude
 
 
 def to_slots(numbers: Iterable[float]) -> int:

@@ -39,7 +39,7 @@ def edge_table(support: Support) -> bytes:
         for name, values in known.items():
             columns[f"{name}_a"], columns[f"{name}_b"] = values[support.ends].tolist()
     columns |= {kind: count.tolist() for kind, (count, _) in support.counts.items()}
-    for name, figures in (("rank", support.ranks), ("sign", support.signs)):
+    for name, figures in (("rank", support.ranks), ("sign", support.signs), ("weight", support.weights)):
         if figures is not None:
             columns[name] = [value or "" for value in figures.tolist()]
     return _csv(columns)

@@ -26,6 +26,7 @@ _EXPORTS = (
     *(f"{figure}.{kind}" for figure in (*_OF_SCORES, *_OF_FEATURES) for kind in ("svg", "png")),
     *(f"{table}.csv" for table in ("networks", "edges", "features")),
     *(f"{part}.{kind}" for part in ("brain", "largest") for kind in ("node", "edge")),
+    "model.npz",
 )
 
 _log = logging.getLogger("federated.report")
@@ -117,7 +118,7 @@ def _pages(stored: Stored) -> Iterator[tuple[Stored, bytes, "Gallery"]]:
     draw = comparison_page if "models" in stored else study_page
     shared, gallery = shareable(stored), Gallery()
     yield shared, draw(shared, gallery), gallery
-    if is_restricted(stored):
+    if is_restricted(stored) and ("models" in stored or report_of(stored).has_restricted_page):
         # Where sharing has changed no score, only the figures of the features are new.
         is_same = all(not model.get("rounded", True) for model in models_of(shared))
         gallery = Gallery(

@@ -19,6 +19,8 @@ Cite = Callable[[str], str]  # from a reference to its number in brackets
 class Report:
     """Of any analysis, from its `report`, `summary` and `exports`."""
 
+    has_restricted_page: ClassVar = True  # false if the shareable page leaves nothing out
+
     def __init__(self, results: Stored) -> None:
         self.results, self._analysis = results, analysis_of(results)
         self._result = self._analysis.result_in(results)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, Strict
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
 from federated.settings.files import WholeFile, read_settings
-from federated.settings.section import Section, SettingsPath, Whole
+from federated.settings.section import Number, Section, SettingsPath, Whole
 from federated.settings.study import PrivacySettings, StudySettings
 
 Count = Annotated[Whole, Field(ge=1)]
@@ -22,12 +22,14 @@ class SitePrivacySettings(Section):
     weights: Consent = False
     plain_sums: Consent = False
     leave_out: Consent = False
+    private_only: Consent = False
+    epsilon_limit: Annotated[Number, Field(ge=0.01, le=1e6)] = 8.0
 
     def and_also(self, other: Self) -> Self:
         """The stricter of each setting."""
-        theirs = other.model_dump()
+        theirs, restrictions = other.model_dump(), ("min_cohort", "min_count", "private_only")
         return self.model_copy(
-            update={name: (min if isinstance(own, bool) else max)(own, theirs[name]) for name, own in self}
+            update={name: (max if name in restrictions else min)(own, theirs[name]) for name, own in self}
         )
 
 

@@ -25,13 +25,15 @@ _OF_MODELS = ("features", "model", "gp", "validation", "compare")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
+_BUDGET = {"epsilon", "delta"}
+_OF_PRIVATE = {"model": {"classifier", *_BUDGET}, "validation": set[str](), "features": {"logarithm"}}
 
 Kind = TypeVar("Kind")
 GridValues = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 
 
 class ModelSettings(Section):
-    classifier: Literal["linear", "gp"] = "linear"
+    classifier: Literal["linear", "gp", "private"] = "linear"
     penalty: str = "elastic_net"
     coupling: str = Multitask.name
     lam: GridValues | None = None
@@ -43,6 +45,8 @@ class ModelSettings(Section):
     solver: str = "auto"
     tol: Number = 1e-3
     max_iter: Whole | None = None
+    epsilon: Number = 2.0
+    delta: Number = 1e-5
 
     @property
     def name(self) -> str:
@@ -118,6 +122,8 @@ class StudySettings(WholeFile):
         terms = self.model_dump(mode="json", exclude=_NOT_TERMS)
         if analysis := terms.pop("analysis"):
             return {"analysis": analysis | {"package": package_of(self.analysis_name)}}
+        if self.model.classifier != "private":
+            terms["model"] = {name: value for name, value in terms["model"].items() if name not in _BUDGET}
         if self.compare is not None:
             return terms | {"compare": {"models": self.compared()}}
         del terms["compare"]
@@ -156,7 +162,9 @@ class StudySettings(WholeFile):
 
     @property
     def _uses(self) -> dict[str, set[str]]:
-        """The only settings of [model] and [validation] that the classifier takes. Empty if it takes all."""
+        """For some tables, the only settings that the classifier takes. Empty if it takes all."""
+        if self.model.classifier == "private":
+            return _OF_PRIVATE
         return own.uses if (own := OWN_TABLES.get(self.model.classifier)) else {}
 
     def _check_classifier(self) -> None:
@@ -178,6 +186,12 @@ class StudySettings(WholeFile):
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
         if self.analysis and (unused := [name for name in _OF_MODELS if name in self.model_fields_set]):
             raise ValueError(f"[{unused[0]}] has no effect beside [analysis]. Remove one of them.")
+        if self.model.classifier != "private" and (unused := sorted(_BUDGET & self.model.model_fields_set)):
+            raise ValueError(f'{unused[0]} gives no guarantee unless classifier = "private". Add that.')
+        if self.model.classifier == "private" and self.compare is not None:
+            raise ValueError(
+                "the other models of [compare] would undo the private one's guarantee. Remove it."
+            )
         if self.compare is None:  # a comparison has use for the settings of every classifier
             self._check_classifier()
         places = [f"[{name}]" for name in _PLACES if getattr(self, name) is not None]

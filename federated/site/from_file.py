@@ -16,7 +16,7 @@ from federated.storage.kept import read_small, write_new
 _SECRET_BYTES = 32
 _STORED = (
     *("secret", "private-*.key", "site.log", "audit.log", "cohort.csv", "fingerprints.txt", "checkpoints"),
-    *("study-*[0-9]", "trained-*.txt", "weights-*.npz", "mean-*.npz", "gp-*.npz"),
+    *("ledger", "study-*[0-9]", "trained-*.txt", "weights-*.npz", "mean-*.npz", "gp-*.npz"),
 )
 
 
@@ -28,6 +28,7 @@ def setup_from_settings(site: SiteSettings) -> SiteSetup:
         folder=site.state,
         log=site.state / "site.log",
         audit=audit_file(site),
+        ledger=site.state / "ledger",
         policy=Policy(**site.privacy.model_dump()),
         secret=_secret(site.state / "secret"),
     )

@@ -16,6 +16,7 @@ KEYS = Output(
     title="Keys for masking",
     holds="A new public key and a signature, for each attempt at the study.",
     consent="always",
+    is_private=True,
 )
 KEPT = Output(
     title="Which fits it has kept",

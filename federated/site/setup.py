@@ -43,6 +43,7 @@ class SiteSetup:
     folder: Path | None = None  # for its weights and cached features
     log: Path | None = None  # for the detail of its errors
     audit: Path | None = None  # for the record of all that it sends
+    ledger: Path | None = None  # a folder, for what its private studies have spent
     policy: Policy = field(default_factory=Policy)
     secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # of its folds and resamples
     identity: Identity | None = None  # in a consortium; the site then sends no sum unmasked

@@ -59,6 +59,7 @@ class Deployment:
         return {
             "version": __version__,
             **self.description,
+            "privacy": self.description["privacy"] | {"masked": self.federation.masked},
             **self.usage(),
             "seconds": {part: round(value, 2) for part, value in seconds.items()},
             **outcome,
@@ -89,7 +90,7 @@ def deploy(
     else:
         from federated.engines.ray.cluster import cluster_federation as connect
     with _occupy(out), connect(study, atlas) as federation:
-        yield Deployment(federation, atlas, description | {"privacy": {"masked": federation.masked}})
+        yield Deployment(federation, atlas, description | {"privacy": {}})
 
 
 @contextmanager
@@ -104,6 +105,7 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
             source=Files(data, atlas),
             folder=folder,
             log=folder / "site.log",
+            ledger=folder / "ledger",
             policy=policy,
             secret=simulated_secret(study.seed, name),
         )

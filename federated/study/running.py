@@ -50,7 +50,7 @@ def run_planned(
         outcome = journal.persist(federation, lambda: attempt(planned, run))
         written = results.write(sites.record(started, outcome), out)
         try:
-            journal.discard(federation)
+            journal.discard(federation if planned.analysis.operation("forget") else None)
         except (SiteError, SitesRestarted) as error:
             log = logging.getLogger("federated")
             log.warning("The results are written, but checkpoints may be left at sites. %s", error)

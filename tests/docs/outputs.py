@@ -14,7 +14,7 @@ TABLE = re.compile(r"^\| Output \|.*?\n\n", re.MULTILINE | re.DOTALL)
 def generated():
     users = {}
     for name in BUILT_IN:
-        for operation in (*CORE, *find_analysis(name).operations):
+        for operation in (*find_analysis(name).core, *find_analysis(name).operations):
             users.setdefault(operation.sends, {})[name] = None
     users[WITHOUT_A_SITE] = ["linear"]
     rows = ["| Output | What it holds | Sent as | Needs | Analyses |", "|---|---|---|---|---|"]

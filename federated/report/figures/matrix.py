@@ -23,7 +23,7 @@ from federated.report.figures.style import (
 )
 from federated.report.wording import is_tangent, percent
 from federated.results.fields import ByNetwork, Results
-from federated.results.support import Support, by_network, edges_of
+from federated.results.support import Regions, Support, by_network, edges_of
 
 _MOST_PIXELS = 350  # along a side; with more regions, a pixel is the mean of several edges
 _FAINTEST = 0.25  # an edge that only the final model selects
@@ -31,19 +31,22 @@ _SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#5b93cf", "#0d3
 _SIGNS = LinearSegmentedColormap.from_list("signs", [BLUE, "white", RED])
 
 
-@styled()
 def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
     """The selected edges, and the share that is selected of each pair of networks.
 
     `weights`, such as an estimator's `coef_`, colours the edges by their mean over sites.
     """
-    support, regions = edges_of(results, weights)
+    return support_figure(*edges_of(results, weights), is_tangent(results))
+
+
+@styled()
+def support_figure(support: Support, regions: Regions, tangent: bool = False) -> Figure:
     groups, group_of = regions.groups()
     names, is_grouped = [label(name, 20) for name in groups], len(groups) > 1
     left = room_for(names) if is_grouped else 0.3
     side = min(4.2, (WIDTH - left - 0.45) / 2)
     is_upright = max(map(len, names)) <= 4 and len(names) <= 10
-    foot = 0.25 * is_tangent(results) + 0.3
+    foot = 0.25 * tangent + 0.3
     bottom = foot + (0.3 if is_upright or not is_grouped else 0.66 * left)
     figure = Figure(figsize=(WIDTH if is_grouped else 6, bottom + side + 0.35))
     matrix = panel(figure, left, bottom, side, side, title=_title(support))
@@ -58,7 +61,7 @@ def plot_support(results: Results, weights: ArrayLike | None = None) -> Figure:
         _name_columns(matrix, names, middles, is_upright)
         _name_columns(shares, names, (np.arange(len(names)) + 0.5) / len(names), is_upright)
     write(figure, 0.15, foot - 0.2, _key(support), color=GREY, size=8.5)
-    if is_tangent(results):
+    if tangent:
         note_tangent(figure)
     return figure
 

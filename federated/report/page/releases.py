@@ -62,6 +62,9 @@ def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[st
     yield f"No message held a subject's id, features, diagnosis, prediction or file name. {sums}"
     if run["seed"] is not None:
         yield "All sites ran on one machine, whose owner holds all the data."
+    operations = [find_operation(kind) for kinds in run.get("sent", {}).values() for kind in kinds]
+    if operations and all(operation and operation.sends.is_private for operation in operations):
+        return
     is_linear = any(
         set(r["model"].get("features", ())) - {"rescale"}
         or ("coupling" in r["model"] and COUPLINGS[r["model"]["coupling"]].plain_sums)

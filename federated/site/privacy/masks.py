@@ -34,6 +34,10 @@ class Masks:
         self._heard = hashlib.sha256()
         self._used = 0
 
+    @property
+    def n_sites(self) -> int:
+        return len(self._pairs) + 1
+
     def hear(self, request: bytes) -> None:
         self._heard.update(len(request).to_bytes(8))
         self._heard.update(request)

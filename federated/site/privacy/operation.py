@@ -25,6 +25,7 @@ class Output:
     holds: str
     consent: Consent
     is_release: bool = False  # about one site, which may withhold it. Refusing a sum ends the study
+    is_private: bool = False  # it says nothing of subjects, or the privacy ledger covers it
 
     def __post_init__(self) -> None:
         if self.consent not in get_args(Consent) or not (self.title and self.holds):

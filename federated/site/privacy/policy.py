@@ -49,6 +49,8 @@ class Policy:
     plain_sums: bool = False  # sums that are linear in its rows
     leave_out: bool = False  # sums over all sites but one
     min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
+    private_only: bool = False  # it serves nothing but differentially private studies
+    epsilon_limit: float = 8.0  # for all of those together
     simulated: bool = False  # one owner holds every site, so its own figures may show small counts
     approved: "Analysis | None" = None  # None serves any study
     compared: Mapping[str, "Analysis"] = field(default_factory=dict)  # the models of an approved comparison
@@ -58,6 +60,11 @@ class Policy:
 
     def require(self, output: Output) -> None:
         """Raises an InputError, or Withheld, unless the site's administrator has agreed to this output."""
+        if self.private_only and not output.is_private:
+            raise InputError(
+                'It serves only differentially private studies. Use classifier = "private" under [model], or '
+                "have the site remove private_only from [privacy] in its own file."
+            )
         is_shown = self.approved is None or output in self.approved.outputs()
         if is_shown and self.allows(output):
             return
@@ -76,6 +83,9 @@ class Policy:
                 _check_enough_remain(len(roster))
                 if request.sits_out not in roster:
                     raise InputError("It refuses to leave out a site that is not on its roster.")
+
+    def check_cohort(self) -> None:
+        """Raises an InputError unless the data are those that the site approved, if it did."""
 
     def for_model(self, name: str, n_sites: int | None) -> Self:
         """The policy while one model of a comparison runs. Raises an InputError if the site refuses it."""

@@ -33,6 +33,11 @@ class Summands:
         self._guess: Sequence[int] = ()
         self._masked = self._sits_out = False
 
+    @property
+    def masked_sites(self) -> int:
+        """How many sites' terms of the sum in hand can be seen only together."""
+        return self._masks.n_sites if self._masked and self._masks else 1
+
     def hear(self, request: Request, message: bytes) -> None:
         """Comes before the answer to every request."""
         self._masked, self._sits_out = request.masked, request.sits_out == self._name != ""
@@ -77,8 +82,8 @@ class Summands:
                 raise TypeError(f"Cannot mask {form.dtype}.")
             describe(values, reply.masking.exact.forms.arrays.add())
             if form.is_large:
-                numbers.append(fixed_point.largest_magnitude(values))
-                large.append(_Large(values, form, numbers[-1]))
+                large.append(_Large(values, form, fixed_point.largest_magnitude(values)))
+                numbers.append(fixed_point.declared(large[-1].magnitude, form))
             else:
                 numbers += values.ravel().tolist()
         number, mask = fixed_point.to_slots(numbers), masks.next()

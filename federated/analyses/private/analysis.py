@@ -1,0 +1,102 @@
+"""A study with classifier = "private"."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from federated.analyses.analysis import Analysis, Run
+from federated.analyses.linear.site.weights import SiteModel
+from federated.analyses.private import site, wording
+from federated.analyses.private.accounting import Budget
+from federated.analyses.private.coordinator import Guarantee, PrivateResult, run_private
+from federated.analyses.private.operations import OPERATIONS
+from federated.errors import InputError
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.private_pb2 import PrivateSaveRequest
+from federated.site.operations import CORE
+
+if TYPE_CHECKING:
+    from federated.atlas import Atlas
+    from federated.report.model import Report
+    from federated.settings.study import StudySettings
+    from federated.site.setup import SiteSetup
+
+
+@dataclass(frozen=True, eq=False)
+class Private(Analysis):
+    budget: Budget
+    centres: np.ndarray | None = None
+
+    title = "A differentially private classifier"
+    operations = OPERATIONS
+    core = tuple(each for each in CORE if each.sends.is_private)
+    Result = PrivateResult
+    saved = SiteModel
+    keeps = "The ledger of what this site has spent, and any model that it adapts to its own subjects."
+
+    @classmethod
+    def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
+        if study.analysis:
+            raise InputError('For the private model, write classifier = "private" under [model] instead.')
+        if study.data:
+            site.check_data(study.data)
+        return cls(Budget(study.model.epsilon, study.model.delta), atlas.centres if atlas else None)
+
+    def describe(self) -> Iterator[str]:
+        yield "One linear model is trained for all sites, from sums to which every site adds noise."
+        yield "It is scored by cross-validation, and on any who are held out."
+
+    def at_site(self, setup: "SiteSetup", n_sites: int) -> Iterator[str]:
+        site.check_repeats(site.read_cohort(setup), allowed=0)
+        ledger = site.ledger_of(setup)
+        assert ledger.limit
+        yield "The guarantee"
+        yield from (f"  {line}" for line in wording.guarantee(Guarantee.of(self.budget, n_sites)))
+        before, after = (ledger.spent(ledger.limit.delta, also) for also in (None, self.budget))
+        yield (
+            f"  This site's private studies have spent ε = {before:.3g} so far. A new run of this one makes "
+            f"that {after:.3g}, and the limit is {ledger.limit.epsilon:g} (at δ = {ledger.limit.delta:g})."
+        )
+        yield "  No other kind of study on the same people is covered."
+        ledger.check_room(self.budget)
+
+    def run(self, run: Run) -> PrivateResult:
+        check_groups(run.groups)
+        run.progress("Training", 0, 1)
+        result = run_private(run.federation, self.budget, self.centres)
+        weights, model_id = pack(np.array(result.weights)), run.journal.model_id
+        request = PrivateSaveRequest(model_id=model_id, weights=weights, intercept=result.intercept)
+        run.federation.total(Request(private_save=request))
+        run.progress("Training", 1, 1)
+        return result
+
+    def fields(self, run: Run) -> Any:
+        return {"analysis": "private", "package": None} | super().fields(run)
+
+    @classmethod
+    def shareable_fields(cls, results: Any) -> Any:
+        """The whole result. Only a simulation's unused rows and the time taken are outside the guarantee."""
+        return {key: value for key, value in results.items() if key not in ("unused_sites", "seconds")}
+
+    @classmethod
+    def summary(cls, result: PrivateResult) -> Iterable[str]:
+        return [*wording.scores(result), *wording.guarantee(result.guarantee)]
+
+    @classmethod
+    def report_of(cls, results: Any) -> "Report":
+        from federated.analyses.private.report import PrivateReport
+
+        return PrivateReport(results)
+
+
+def check_groups(members: Iterable[tuple[Any, Any]]) -> None:
+    """`members` is each subject's group and site, which only a simulation knows."""
+    distinct = set(members)
+    if len(distinct) > len({group for group, _ in distinct}):
+        raise InputError(
+            "A group has subjects at more than one site, and each site would spend the whole budget on it. "
+            "Keep each group at one site; or, if the sites merely reuse codes, put the site's name in each."
+        )

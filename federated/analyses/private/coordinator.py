@@ -1,0 +1,97 @@
+"""One run of the private model, from opening the cohorts to the sites' files."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from federated.analyses.private.accounting import WHOLE, Budget, honest_sites
+from federated.analyses.private.scores import Scores, cross_validated, held_out
+from federated.analyses.private.training import NoisySums, train
+from federated.coordinator.cohorts import check_alike, feature_names
+from federated.coordinator.federation import Federation
+from federated.errors import InputError
+from federated.protocol.cohort_pb2 import Schema
+from federated.protocol.envelope_pb2 import Release, Request
+from federated.protocol.fixed_point import FEWEST_SITES
+from federated.protocol.private_pb2 import PrivateOpenRequest
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    epsilon: float
+    delta: float
+    sites: int
+    colluders: int  # how many sites may be in league with the coordinator
+    epsilon_all_but_two: float  # if more are
+
+    @classmethod
+    def of(cls, budget: Budget, sites: int) -> "Guarantee":
+        masked = sites if sites >= FEWEST_SITES else 1
+        weakest = budget.epsilon_among(2, masked) if honest_sites(masked) > 2 else budget.epsilon
+        colluders = sites - honest_sites(masked)
+        return cls(float(budget.epsilon), float(budget.delta), sites, colluders, weakest)
+
+
+@dataclass(frozen=True)
+class PrivateResult:
+    """All of it follows from the noisy sums, and so may be shared."""
+
+    guarantee: Guarantee
+    controls: int  # who trained
+    cases: int
+    count_deviation: float  # of the noise in each
+    modes: int | None
+    steps: int
+    shares: dict[str, float]  # of the budget, by statistic
+    scores: Scores  # cross-validated
+    held_out: Scores | None
+    measure: str
+    names_digest: str
+    feature_names: tuple[str, ...]
+    weights: list[float]
+    intercept: float
+    spreads: list[float] | None  # each feature's usual deviation, if they are in mixed units
+
+
+def run_private(federation: Federation, budget: Budget, centres: np.ndarray | None) -> PrivateResult:
+    """`centres` are the atlas's. Of fewer sites than masks need, each adds all the noise by itself."""
+    federation.masked = federation.n_sites >= FEWEST_SITES
+
+    def opened(names: bool) -> dict[str, Release]:
+        request = PrivateOpenRequest(epsilon=budget.epsilon, delta=budget.delta, feature_names=names)
+        return federation.releases(Request(private_open=request))
+
+    def schemas_in(releases: dict[str, Release]) -> dict[str, Schema]:
+        return {name: release.schema for name, release in releases.items()}
+
+    releases = opened(names=False)
+    check_alike(schemas := schemas_in(releases))
+    names = feature_names(schemas, lambda: schemas_in(opened(names=True)))
+    schema = schemas[federation.names[0]]
+    if centres is not None and schema.n_features != (edges := len(centres) * (len(centres) - 1) // 2):
+        raise InputError(
+            f"There are {schema.n_features:,} features, but the atlas's {len(centres):,} regions have "
+            f"{edges:,} edges. Give the atlas that the features were made with, or none."
+        )
+    sums = NoisySums(federation, budget, {name: release.token for name, release in releases.items()})
+    mixed_units = centres is None and schema.measure in ("", "features")
+    trained = train(sums, schema.n_features, centres, mixed_units)
+    scores = cross_validated(sums, trained, federation.n_sites)
+    controls, cases = (max(0, round(count)) for count in trained.counts.values)
+    return PrivateResult(
+        guarantee=Guarantee.of(budget, federation.n_sites),
+        controls=controls,
+        cases=cases,
+        count_deviation=trained.counts.deviation,
+        modes=trained.modes,
+        steps=trained.steps,
+        shares={name: share / WHOLE for name, share in sums.shares.items()},
+        scores=scores,
+        held_out=held_out(sums, trained, federation.n_sites),
+        measure=schema.measure,
+        names_digest=max(each.names_digest for each in schemas.values()),
+        feature_names=names,
+        weights=trained.weights.tolist(),
+        intercept=trained.intercept,
+        spreads=None if trained.spreads is None else trained.spreads.tolist(),
+    )

@@ -1,0 +1,153 @@
+"""The private model's page. All of it may be shared, the signed weights too."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from federated.analyses.private import wording
+from federated.analyses.private.accounting import Budget
+from federated.analyses.private.coordinator import PrivateResult
+from federated.analyses.private.site import saved_model
+from federated.protocol.cohort_pb2 import Schema
+from federated.report import exports
+from federated.report.model import Report
+from federated.report.page.markup import Content, aside, table, tag
+from federated.report.wording import counted
+from federated.results.support import Support, study_regions
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from federated.report.page.gallery import Gallery
+
+_PICTURED, _MOST_PICTURED, _LISTED = 0.05, 1000, 30
+_SPENT_ON = {
+    "counts": "The numbers of cases and controls",
+    "lengths": "How far subjects lie from the centre",
+    "rows": "The features' centre and scale",
+    "gradient": "Training",
+    "decisions": "Step sizes and the threshold",
+    "ranks": "The AUC",
+    "calls": "Sensitivity and specificity",
+}
+
+
+class PrivateReport(Report):
+    _result: PrivateResult
+    has_restricted_page = False
+
+    @property
+    def subtitle(self) -> str:
+        result, given = self._result, self._result.guarantee
+        trained = f"About {result.cases + result.controls:,} people trained at {counted(given.sites, 'site')}"
+        return f"{trained}. ε = {given.epsilon:g}, δ = {given.delta:g}."
+
+    @cached_property
+    def _support(self) -> Support:
+        """Features in mixed units are compared by their weights for a usual deviation."""
+        result, n_features = self._result, len(self._result.weights)
+        cohort = {"features": n_features, "measure": result.measure}
+        about: Any = {"cohort": cohort, "atlas": self.results["atlas"]}
+        weights = np.array(result.weights) * (result.spreads or 1)
+        names = list(result.feature_names) or None
+        return Support(n_features, np.arange(n_features), study_regions(about), {}, weights, names=names)
+
+    def sections(self, gallery: "Gallery") -> Mapping[str, Content]:
+        return {
+            "Scores": self._scores(),
+            "Privacy": self._privacy(),
+            "Weights": self._weights(gallery),
+            "Methods": self._methods(),
+        }
+
+    def _scores(self) -> Content:
+        result = self._result
+        yield from (tag("p", line) for line in wording.scores(result))
+        rows = [
+            [who, *map(wording.interval, (scores.within_site_auc, scores.sensitivity, scores.specificity))]
+            for who, scores in (("Cross-validated", result.scores), ("Held out", result.held_out))
+            if scores
+        ]
+        yield from table(["Scored", "Within-site AUC", "Sensitivity", "Specificity"], rows)
+        yield aside(
+            "The within-site AUC is how often a case ranks above a control of the same site. No site's own "
+            "figures were sent, and the model has not been compared with age, sex or motion."
+        )
+
+    def _privacy(self) -> Content:
+        result = self._result
+        yield from (tag("p", line) for line in wording.guarantee(result.guarantee))
+        rows = [[what, f"{result.shares[name]:.1%}"] for name, what in _SPENT_ON.items()]
+        yield from table(["The budget was spent on", "Share"], rows)
+        yield aside(
+            f"Every count has noise: the {result.cases:,} cases "
+            f"and {result.controls:,} controls who trained are each known to within about "
+            f"{math.ceil(2 * result.count_deviation):,}. Other studies of the same people tell more."
+        )
+
+    def _weights(self, gallery: "Gallery") -> Content:
+        support = self._support
+        assert support.weights is not None
+        order = support.ranking()
+        yield tag(
+            "p",
+            "A positive weight speaks for a case. The weights hold noise, so rely on broad patterns and not "
+            f"on single {support.noun}s."
+            + " They apply to the matrix logarithm of the correlations."
+            * (self._result.measure == "logarithm")
+            + " Each is given for the feature's usual deviation." * bool(self._result.spreads),
+        )
+        if support.regions is None:
+            names = support.names or [f"Feature {index}" for index in support.selected]
+            rows = [[names[index], f"{support.weights[index]:.3g}"] for index in order[:_LISTED]]
+            yield from table(["Feature", "Weight"], rows)
+            return
+        kept = order[: min(math.ceil(_PICTURED * len(order)), _MOST_PICTURED)]
+        largest = replace(support, selected=kept, weights=support.weights[kept], part_of=len(order))
+        which = f"The {counted(len(kept), 'largest weight')}"
+        yield from gallery.show(plot_support, largest, f"{which} as a matrix.")
+
+    def _methods(self) -> Content:
+        result = self._result
+        smooth = (
+            f"Each connectome was projected on {result.modes} spatially smooth modes of the atlas. "
+            if result.modes
+            else ""
+        )
+        yield tag(
+            "p",
+            f"{smooth}One linear model was trained for all sites by {counted(result.steps, 'step')} of "
+            "gradient descent on a squared loss. Each person's part in every sum was bounded, and every "
+            "site added discrete Gaussian noise. Privacy was accounted as Gaussian differential privacy, "
+            "for adding or removing one person. The dimensions, steps and shares of the budget followed "
+            "from ε, δ, the number of sites and the noisy number of people. Nothing was tuned on the data.",
+        )
+
+    def exports(self) -> Iterator[tuple[str, bytes]]:
+        result, atlas, file = self._result, self.results["atlas"], io.BytesIO()
+        yield (
+            f"{self._support.noun}s.csv",
+            exports.edge_table(replace(self._support, weights=np.array(result.weights))),
+        )
+        saved_model(
+            self.results["model"]["id"],
+            np.append(result.weights, result.intercept),
+            Budget(result.guarantee.epsilon, result.guarantee.delta),
+            Schema(
+                measure=result.measure, names_digest=result.names_digest, feature_names=result.feature_names
+            ),
+            np.array(atlas["centres"]) if atlas and atlas["centres"] else None,
+        ).write_to(file)
+        yield "model.npz", file.getvalue()
+
+
+def plot_support(largest: Support) -> "Figure":
+    from federated.report.figures.matrix import support_figure
+
+    assert largest.regions
+    return support_figure(largest, largest.regions)

@@ -1,0 +1,88 @@
+"""Scores from two noisy sums. Their intervals allow for the sample and for the noise."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from federated.analyses.private.statistics import MOST_BLOCKS, RANK_SCALES
+from federated.analyses.private.training import FOR_SCORES, NoisySums, Trained
+from federated.protocol.private_pb2 import NoisySumRequest as Query
+
+_FOR_AUC = 0.8  # of what is spent on scores
+_CANDIDATES = np.linspace(0, 1, 1001)
+_Z = 1.96
+_BLOCK = 100  # people, of whom every case is compared with every control
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float | None  # None if noise hides whether anybody was scored
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Scores:
+    people: int
+    within_site_auc: Score
+    sensitivity: Score
+    specificity: Score
+
+
+def cross_validated(sums: NoisySums, trained: Trained, n_sites: int) -> Scores:
+    """Those who trained are scored by the model less their own parts in every step.
+
+    Their errors are not independent, since each helps to score the others. That can double the variance.
+    """
+    return _scores(sums, trained, n_sites, FOR_SCORES, trained.path, dependence=2)[0]
+
+
+def held_out(sums: NoisySums, trained: Trained, n_sites: int) -> Scores | None:
+    """With the whole budget, since these people are in no other sum. None if there seem to be none."""
+    scores, deviation = _scores(sums, trained, n_sites, 1, {"held_out": True}, dependence=1)
+    return scores if scores.people > 4 * deviation else None
+
+
+def _scores(
+    sums: NoisySums, trained: Trained, n_sites: int, share: float, fields: dict[str, Any], dependence: float
+) -> tuple[Scores, float]:
+    """With the deviation of the noise in their number of people."""
+    fields = trained.decision | fields
+    calls, deviation = sums.ask(Query.CALLS, share * (1 - _FOR_AUC), **fields)
+    true_controls, false_cases, false_controls, true_cases = calls
+    people = max(0, round(calls.sum()))
+    blocks = min(1 + people // (n_sites * _BLOCK), MOST_BLOCKS)
+    ranks = sums.ask(Query.RANKS, share * _FOR_AUC, blocks=blocks, **fields)
+    scores = Scores(
+        people,
+        auc(ranks.values / RANK_SCALES, ranks.deviation / RANK_SCALES, n_sites * blocks, dependence),
+        proportion(true_cases, false_controls, deviation, dependence),
+        proportion(true_controls, false_cases, deviation, dependence),
+    )
+    return scores, 2 * deviation
+
+
+def auc(totals: np.ndarray, deviations: np.ndarray, blocks: int, dependence: float = 1) -> Score:
+    """The sample's variance is that of the Mann–Whitney statistic under chance, and is less elsewhere."""
+    (balance, pairs), lead = totals, 2 * _CANDIDATES - 1
+    of_sample = dependence * (max(pairs, 0) + blocks / 4) / 3
+    variance = of_sample + deviations[0] ** 2 + (lead * deviations[1]) ** 2
+    return _inverted(balance - lead * pairs, variance, pairs > deviations[1])
+
+
+def proportion(right: float, wrong: float, deviation: float, dependence: float = 1) -> Score:
+    shares, people = _CANDIDATES, right + wrong
+    of_sample = dependence * max(people, 0) * shares * (1 - shares)
+    variance = of_sample + deviation**2 * (shares**2 + (1 - shares) ** 2)
+    return _inverted(right - shares * people, variance, people > deviation * np.sqrt(2))
+
+
+def _inverted(misfit: np.ndarray, variance: np.ndarray, is_known: bool) -> Score:
+    """Fieller's interval for a ratio: every candidate that a test at 5% would keep."""
+    if not is_known:
+        return Score(None, 0.0, 1.0)
+    distances = np.abs(misfit) / np.sqrt(variance)
+    # Noise can put the ratio outside 0 to 1, and the test is then made against the nearest end.
+    kept = _CANDIDATES[distances <= np.hypot(_Z, distances.min())]
+    return Score(*(round(float(x), 3) for x in (_CANDIDATES[np.abs(misfit).argmin()], kept[0], kept[-1])))

@@ -1,0 +1,239 @@
+"""The site's half: reading the cohort, and adding noise to each term before it is masked."""
+
+import hashlib
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.analyses.linear.site.weights import SiteModel
+from federated.analyses.private.accounting import WHOLE, Budget
+from federated.analyses.private.ledger import Ledger
+from federated.analyses.private.modes import project
+from federated.analyses.private.statistics import People, exact_term
+from federated.analyses.saved import check_model_id
+from federated.data.cohort import Cohort
+from federated.errors import InputError, SubjectError
+from federated.features.transform import Transform
+from federated.outcomes import TwoClasses
+from federated.protocol.arrays import unpack
+from federated.protocol.cohort_pb2 import Schema
+from federated.protocol.envelope_pb2 import Release
+from federated.protocol.private_pb2 import NoisySumRequest as Query
+from federated.protocol.private_pb2 import PrivateOpenRequest, PrivateSaveRequest
+from federated.site.setup import SiteSetup, classes_of
+
+if TYPE_CHECKING:
+    from federated.settings.data import DataSettings
+    from federated.site.site import Site
+
+_FEW_REPEATS = 0.03  # of a site's scans: too few to flatter a score
+_UNUSABLE = "It cannot use its data. `federated check` on its own file shows why."
+_OUT_OF_ORDER = "It refuses a step of the private model that is out of order. Run the study again."
+
+
+def with_noise(term: NDArray[np.int64], deviation: float) -> NDArray[np.int64]:
+    """OpenDP draws the discrete Gaussian exactly, from random bits that the operating system seeds."""
+    from opendp import domains, measurements, metrics, mod
+
+    mod.enable_features("contrib")
+    integers = domains.vector_domain(domains.atom_domain(T="i64"))
+    return np.array(measurements.make_gaussian(integers, metrics.l2_distance(T="i64"), deviation)(term), "i8")
+
+
+def check_data(data: "DataSettings") -> None:
+    if data.within_sd:
+        raise InputError(
+            "The private model cannot screen by within_sd, where one person can move the cut past many "
+            "others. Give fixed bounds under [data] instead, as in keep = { motion = { max = 0.5 } }."
+        )
+
+
+def read_cohort(setup: SiteSetup) -> Cohort:
+    """The logarithm of correlations needs far fewer steps than they do, and so less noise."""
+    if isinstance(setup.source, Cohort):
+        return setup.source
+    from federated.data.loading import load_cohort
+
+    check_data(setup.source.data)
+    cohort = load_cohort(
+        setup.source.data.with_logarithm(), setup.source.atlas, setup.name, workspace=setup.folder
+    )
+    if not isinstance(cohort.outcome, TwoClasses):
+        raise InputError("The private model needs two classes. Give label, case and control under [data].")
+    return cohort
+
+
+def check_repeats(cohort: Cohort, allowed: float) -> None:
+    """They cannot be joined unasked, since whether two scans look alike depends on all the others."""
+    from federated.validation.site.repeats import find_repeats
+
+    first: dict[int, int] = {}
+    people = _people_of(cohort)
+    pairs = [
+        f"{cohort.ids[first[code]]} and {cohort.ids[row]}"
+        for row, code in enumerate(find_repeats(cohort.features).tolist())
+        if people[first.setdefault(code, row)] != people[row]
+    ]
+    if len(pairs) > allowed:
+        raise InputError(
+            f"{len(pairs):,} scans look like repeats of others: {'; '.join(pairs[:10])}. The private model "
+            "protects a person only if it is told which scans are theirs. Add a column that gives these the "
+            "same value, and name it as `group` under [data]."
+        )
+
+
+def ledger_of(setup: SiteSetup) -> Ledger:
+    policy = setup.policy
+    return Ledger(setup.ledger, None if policy.simulated else Budget(policy.epsilon_limit))
+
+
+def _people_of(cohort: Cohort) -> NDArray[np.intp]:
+    return np.arange(len(cohort.ids)) if cohort.groups is None else np.unique_inverse(cohort.groups)[1]
+
+
+def _held_out(cohort: Cohort) -> NDArray[np.bool_]:
+    """All of a person's rows are on one side."""
+    people = _people_of(cohort)
+    return np.isin(people, [] if cohort.held_out is None else people[cohort.held_out])
+
+
+class PrivateSite:
+    def __init__(self, site: "Site") -> None:
+        self._site, self._setup = site, site.setup
+        self._ledger = ledger_of(site.setup)
+        self._measure = site.setup.files.data.with_logarithm().measure if site.setup.files else ""
+        self._cohort: Cohort | None = None
+        self._token, self._run = b"", ""
+        self._step = 0  # the next one, in this attempt
+
+    def open(self, request: PrivateOpenRequest) -> Release:
+        self._token, self._step = b"", 0
+        self._budget, cohort = Budget(request.epsilon, request.delta), self._read()
+        self._is_held_out = _held_out(cohort)
+        self._name = self._name_in_ledger(cohort)
+        self._token = self._ledger.token(self._name, self._budget, self._setup.study)
+        names = () if self._setup.files and self._setup.files.atlas else cohort.public_names
+        schema = Schema(
+            n_features=cohort.features.shape[1],
+            measure=self._measure,
+            names_digest=cohort.names_digest,
+            gives_names=bool(names),
+            feature_names=names if request.feature_names else (),
+        )
+        return Release(schema=schema, token=self._token)
+
+    def _read(self) -> Cohort:
+        """Whatever is wrong with the data, the coordinator is told the same."""
+        if self._cohort is None:
+            self._site.policy.check_cohort()
+            try:
+                cohort = read_cohort(self._setup)
+                if self._setup.files and not self._site.approved:  # which allows none
+                    check_repeats(cohort, max(2, _FEW_REPEATS * len(cohort.ids)))
+            except InputError as error:
+                raise SubjectError(str(error), cause=_UNUSABLE) from None
+            self._cohort = cohort
+        return self._cohort
+
+    def _name_in_ledger(self, cohort: Cohort) -> str:
+        """An approval fixes the data. Without one, other data make another study, which is charged anew."""
+        setup = self._setup
+        name = hashlib.sha256(ascii((self._budget, setup.study, cohort.ids)).encode())
+        name.update(self._is_held_out.tobytes() + _people_of(cohort).tobytes() + cohort.labels.tobytes())
+        if setup.study:
+            name.update(ascii(setup.folder and setup.folder.name).encode())  # each approval has its own
+        elif setup.ledger:
+            name.update(np.ascontiguousarray(cohort.features).data)
+        return name.hexdigest()[:32]
+
+    def noisy_sum(self, query: Query) -> list[np.ndarray]:
+        """A request that fails ends the attempt, which can then only begin again at step 0."""
+        expected, self._step = self._step, 0
+        run = hashlib.sha256(ascii(sorted(query.tokens.items())).encode()).hexdigest()[:32]
+        is_own = self._token and query.tokens.get(self._site.name) == self._token
+        if not is_own or self._site.left_out or (query.step and (run, query.step) != (self._run, expected)):
+            raise InputError(_OUT_OF_ORDER)
+        if query.step == 0:
+            self._run, self._spent = run, [0, 0]  # shares, of those who train and of those held out
+            self._divide(self._read().features)
+        side = query.held_out
+        self._spent[side] += query.share
+        if self._spent[side] > WHOLE:
+            raise InputError("It refuses a sum that would take the study past its privacy budget.")
+        if query.HasField("modes"):
+            self._project(unpack(query.modes))
+        people = self._sides[side]
+        _check_shapes(query, people.rows.shape[1])
+        deviation = self._budget.site_deviation(query.share, self._site.summands.masked_sites)
+        request = hashlib.sha256(query.SerializeToString(deterministic=True) + repr(deviation).encode())
+
+        def draw() -> NDArray[np.int64]:
+            return with_noise(exact_term(people, query), deviation)
+
+        term = self._ledger.term(self._name, self._token, self._run, query.step, request.digest(), draw)
+        self._step = query.step + 1
+        return [term]
+
+    def _project(self, modes: np.ndarray) -> None:
+        edges = self._read().features
+        regions, count = modes.shape if modes.ndim == 2 else (0, 0)
+        if not 0 < count <= regions or regions * (regions - 1) // 2 != edges.shape[1]:
+            raise InputError("It refuses modes that do not fit its features. Use one atlas everywhere.")
+        self._divide(project(edges, modes))
+
+    def _divide(self, rows: np.ndarray) -> None:
+        cohort = self._read()
+        lots = np.random.default_rng().integers(1 << 62, size=len(rows))
+        everyone = People(rows, cohort.labels > 0, _people_of(cohort), lots)
+        order = np.argsort(everyone.person, kind="stable")
+        self._sides = [everyone.take(order[self._is_held_out[order] == side]) for side in (False, True)]
+
+    def save(self, request: PrivateSaveRequest) -> list[np.ndarray]:
+        check_model_id(request.model_id)
+        setup, weights = self._setup, unpack(request.weights).astype(np.float64)
+        if not self._token or weights.shape != self._read().features.shape[1:]:
+            raise InputError(_OUT_OF_ORDER)
+        if setup.folder and (files := setup.files):
+            from federated.data.fingerprints import write_trained
+
+            cohort = self._read()
+            model = saved_model(
+                request.model_id,
+                np.append(weights, request.intercept),
+                self._budget,
+                Schema(
+                    measure=self._measure, names_digest=cohort.names_digest, feature_names=cohort.public_names
+                ),
+                files.atlas.centres if files.atlas else None,
+            )
+            replace(model, settings=model.settings | {"classes": classes_of(files.data)}).save(setup.folder)
+            write_trained(setup.folder, request.model_id, cohort.features[~self._is_held_out])
+        return []
+
+
+def saved_model(
+    model_id: str, model: np.ndarray, budget: Budget, schema: Schema, centres: np.ndarray | None
+) -> SiteModel:
+    """`model` is the weights and then the intercept. It is of no site, and so serves at any."""
+    return SiteModel(
+        model_id=model_id,
+        weights=model[:-1],
+        intercept=float(model[-1]),
+        settings={"epsilon": budget.epsilon, "delta": budget.delta, "class_weight": "balanced"},
+        measure=schema.measure,
+        names_digest=schema.names_digest,
+        centres=centres,
+        transform=Transform(feature_names=tuple(schema.feature_names)),
+    )
+
+
+def _check_shapes(query: Query, width: int) -> None:
+    """NumPy's own objections to other shapes could depend on the number of rows."""
+    arrays = [] if query.statistic == Query.COUNTS else [query.centre, query.scale]
+    if query.statistic not in (Query.COUNTS, Query.LENGTHS, Query.ROWS):
+        arrays.append(query.weights)
+    is_path = not query.step_sizes or query.path.shape == [len(query.step_sizes), width]
+    if not is_path or any(array.shape != [width] for array in arrays):
+        raise InputError("It refuses a request whose arrays do not fit its features.")

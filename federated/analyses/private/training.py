@@ -1,0 +1,199 @@
+"""The coordinator's half: from noisy sums to a model. Nothing here can weaken the guarantee.
+
+Every size and share follows from the precision, which is the noisy number of people divided by the noise
+that the whole budget would leave in one sum.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.analyses.private.accounting import UNIT, WHOLE, Budget
+from federated.analyses.private.modes import on_edges, roughness, smooth_modes
+from federated.analyses.private.statistics import BINS, BINS_IN_OCTAVE
+from federated.coordinator.federation import Federation
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Request
+from federated.protocol.private_pb2 import NoisySumRequest as Query
+
+Floats = NDArray[np.float64]
+
+
+class Level(NamedTuple):
+    precision: float  # from which it applies
+    modes: int
+    steps: int
+
+
+# Few and far apart, so that the noise in the count seldom changes the number or the size of messages.
+LEVELS = (Level(0, 32, 3), Level(600, 64, 4), Level(2000, 128, 8))
+_WIDE = 2500  # numbers in a row, beyond which the first level affords one step and one scale
+_COUNTS, _CURVATURE, _THRESHOLD = 0.015, 0.003, 0.012  # shares of the budget
+FOR_SCORES = 0.07
+_MOST_FOR_A_CENTRE, _MOST_FOR_A_LENGTH = 0.055, 0.02
+
+
+class Noisy(NamedTuple):
+    values: Floats
+    deviation: float  # of the noise in each
+
+
+class NoisySums:
+    """The steps of one run, in order."""
+
+    def __init__(self, federation: Federation, budget: Budget, tokens: Mapping[str, bytes]) -> None:
+        self._federation, self._budget, self._tokens = federation, budget, tokens
+        self.masked_sites = federation.n_sites if federation.masked else 1
+        self.pending: dict[str, Any] = {}  # fields that go with the next request only
+        self.shares = Counter[str]()  # of the budget of those who train, by statistic
+        self._step = 0
+
+    def deviation(self, share: int = WHOLE) -> float:
+        return self._budget.total_deviation(share, self._federation.n_sites, self.masked_sites)
+
+    def left(self) -> float:
+        return 1 - self.shares.total() / WHOLE
+
+    def ask(self, statistic: Query.Statistic, fraction: float, **fields: Any) -> Noisy:
+        fields, self.pending, share = fields | self.pending, {}, max(1, int(fraction * WHOLE))
+        fields |= {k: pack(v.astype(np.float32)) for k, v in fields.items() if isinstance(v, np.ndarray)}
+        query = Query(step=self._step, share=share, statistic=statistic, tokens=self._tokens, **fields)
+        (total,) = self._federation.total(Request(noisy_sum=query))
+        self.shares[Query.Statistic.Name(statistic).lower()] += share * (not query.held_out)
+        self._step += 1
+        return Noisy(total / UNIT, self.deviation(share))
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Floats  # one for each feature
+    intercept: float
+    decision: dict[str, Any]  # the same model, as the fields of a request
+    path: dict[str, Any]  # the fields that take a person's own part out of it
+    spreads: Floats | None  # each feature's usual deviation, if they are in mixed units
+    counts: Noisy  # of controls and cases
+    modes: int | None
+    steps: int
+
+
+def train(sums: NoisySums, n_features: int, centres: np.ndarray | None, mixed_units: bool) -> Trained:
+    """`centres` are the atlas's. Features in `mixed_units` each get a scale of their own."""
+    counts = sums.ask(Query.COUNTS, _COUNTS)
+    classes = np.maximum(counts.values, max(counts.deviation, 1))
+    precision = classes.sum() / sums.deviation()
+    level = [level for level in LEVELS if precision >= level.precision][-1]
+    modes = None if centres is None else smooth_modes(centres, level.modes)
+    scale = np.ones(n_features)
+    if modes is not None:
+        sums.pending = {"modes": modes}
+        scale = np.exp(-roughness(modes.shape[1]) / (precision / 4 + 10))
+    steps = level.steps
+    if level is LEVELS[0] and len(scale) > _WIDE:
+        steps, mixed_units = 1, False
+    fit = _Fit(sums, classes, precision, scale)
+    fit.standardise(mixed_units)
+    weights, intercept, path = fit.descend(steps)
+    per_unit = weights * fit.scale / fit.radius
+    return Trained(
+        per_unit if modes is None else on_edges(per_unit, modes),
+        intercept - math.fsum(per_unit * fit.centre),
+        fit.frame() | {"weights": weights, "intercept": intercept},
+        path,
+        1 / fit.scale if mixed_units else None,
+        counts,
+        None if modes is None else modes.shape[1],
+        steps,
+    )
+
+
+class _Fit:
+    def __init__(self, sums: NoisySums, classes: Floats, precision: float, scale: Floats) -> None:
+        self._sums, self._classes, self._people, self._precision = sums, classes, classes.sum(), precision
+        self.centre, self.scale, self.radius = np.zeros(len(scale)), scale, math.sqrt(len(scale))
+
+    def frame(self, in_octaves: bool = False) -> dict[str, Any]:
+        return {"centre": self.centre, "scale": self.scale, "radius": self.radius, "in_octaves": in_octaves}
+
+    def standardise(self, mixed_units: bool) -> None:
+        """No bounds are known, so each round corrects what the last one left."""
+        if mixed_units:
+            for doubt in (2, 1.5, 1.5):
+                self._rescale(doubt)
+        self._recentre(2 if mixed_units else 12)
+        self._recentre(2)
+        if mixed_units:
+            self._rescale(1.5)
+            self._rescale(1.5)
+            self._recentre(2)
+
+    def _recentre(self, doubt: float) -> None:
+        shift, deviation = self._mean(doubt, in_octaves=False)
+        self.centre = self.centre + _denoised(shift, deviation) / self.scale
+
+    def _rescale(self, doubt: float) -> None:
+        """By each feature's geometric mean size. Features that noise cannot tell apart get the same scale."""
+        self.radius = 2 * math.sqrt(len(self.scale))
+        octaves, deviation = self._mean(doubt, in_octaves=True)
+        octaves = octaves.mean() + _denoised(octaves - octaves.mean(), deviation)
+        self.scale = np.exp2((np.log2(self.scale) - octaves).clip(-100, 100))
+        self.radius = math.sqrt(len(self.scale))
+
+    def _mean(self, doubt: float, in_octaves: bool) -> Noisy:
+        self.radius = 1.15 * self._usual_length(doubt, in_octaves)
+        share = min(25 * len(self.scale) / self._precision**2 + 0.004, _MOST_FOR_A_CENTRE)
+        total, deviation = self._sums.ask(Query.ROWS, share, **self.frame(in_octaves))
+        return Noisy(total * self.radius / self._people, deviation * self.radius / self._people)
+
+    def _usual_length(self, doubt: float, in_octaves: bool = False) -> float:
+        """The likeliest peak of the histogram, which is expected within `doubt` octaves of the radius."""
+        share = min((20 / self._precision) ** 2, _MOST_FOR_A_LENGTH) * (3 if doubt > 2 else 1)
+        counts, deviation = self._sums.ask(Query.LENGTHS, share, **self.frame(in_octaves))
+        bins = (np.arange(BINS) - BINS // 2) / BINS_IN_OCTAVE
+        peaks = np.arange(bins[0] + 2, bins[-1] - 2, 1 / 8)
+        shapes = np.exp(-2 * (peaks[:, None] - bins) ** 2)
+        matches = (shapes * counts).sum(axis=1) / shapes.sum(axis=1)
+        likeliest = peaks[np.argmax(matches * self._people / deviation**2 - (peaks / doubt) ** 2 / 2)]
+        return float(np.clip(self.radius * 2**likeliest, 1e-30, 1e30))
+
+    def descend(self, steps: int) -> tuple[Floats, float, dict[str, Any]]:
+        """Gradient descent, which goes only as far as the noise and the number of people make worthwhile."""
+        self.radius = 0.85 * self._usual_length(2)
+        targets = list(self._classes[::-1] * [-1, 1] / self._classes.max())  # whose mean is zero
+        share = (self._sums.left() - _THRESHOLD - FOR_SCORES) / steps - _CURVATURE - 1 / WHOLE
+        longest = 1 / (30 / self._precision + 8 / self._people) / steps
+        weights, spreads = np.zeros(len(self.scale)), [2 / math.sqrt(len(self.scale))]
+        starts, step_sizes = [], []
+        for _ in range(steps):
+            total = self._sums.ask(Query.GRADIENT, share, weights=weights, targets=targets, **self.frame())
+            sizes, deviation = self._decisions(_CURVATURE, total.values / _length(total.values))
+            spreads.append(max(sizes[2], deviation) / self._people * math.sqrt(math.pi / 2))
+            starts.append(weights)
+            step_sizes.append(min(longest, 1 / spreads[-1] ** 2) / self._people)
+            weights = weights + step_sizes[-1] * total.values
+        path = {"path": np.array(starts), "step_sizes": step_sizes, "targets": targets}
+        span = 2 * max(spreads) * _length(weights)
+        shorter = path | {"step_sizes": [size / span for size in step_sizes]}
+        by_class = self._decisions(_THRESHOLD, weights / span, **shorter).values[:2]
+        return weights, -span * float((by_class / self._classes).clip(-1, 1).mean()), path
+
+    def _decisions(self, share: float, weights: Floats, **path: Any) -> Noisy:
+        totals, deviation = self._sums.ask(Query.DECISIONS, share, weights=weights, **self.frame(), **path)
+        return Noisy(totals * math.sqrt(2), deviation * math.sqrt(2))
+
+
+def _length(vector: Floats) -> float:
+    return math.sqrt(np.square(vector).sum()) or 1.0
+
+
+def _denoised(values: Floats, deviation: float) -> Floats:
+    """Shrinks each value by how much of its neighbours is noise, unless it stands out by itself."""
+    from scipy.ndimage import uniform_filter1d
+
+    squares = (values / deviation) ** 2
+    signal = np.maximum(uniform_filter1d(np.minimum(squares, 9), 101) - 1, 0) + np.maximum(squares - 9, 0)
+    return values * signal / (signal + 1)

@@ -1,0 +1,52 @@
+"""The guarantee and the scores in plain words, for the approval, the terminal and the report."""
+
+import math
+from collections.abc import Iterator
+
+import scipy
+
+from federated.analyses.private.accounting import Budget
+from federated.analyses.private.coordinator import Guarantee, PrivateResult
+from federated.analyses.private.scores import Score
+from federated.report.wording import counted
+
+_FALSE_ALARMS = 0.05
+
+
+def guarantee(given: Guarantee) -> Iterator[str]:
+    mu = Budget(given.epsilon, given.delta).mu
+    found = float(scipy.special.ndtr(scipy.special.ndtri(_FALSE_ALARMS) + mu))
+    yield (
+        f"All that leaves the sites is differentially private for each person or group, with "
+        f"ε = {given.epsilon:g} and δ = {given.delta:g}."
+    )
+    yield (
+        "Someone who has a person's scan and diagnosis, and everybody else's, still cannot be sure whether "
+        f"that person took part. A test that wrongly picks {100 * _FALSE_ALARMS:.0f} of 100 outsiders finds "
+        f"at most {math.ceil(100 * found)} of 100 who did."
+    )
+    league = f"This holds even if the coordinator is in league with {counted(given.colluders, 'site')}"
+    if given.epsilon_all_but_two > given.epsilon:
+        yield f"{league} of {given.sites}. If all but two sites are, ε is {given.epsilon_all_but_two:.3g}."
+    elif given.colluders:
+        yield f"{league} of {given.sites}."
+
+
+def interval(score: Score) -> str:
+    if score.value is None:
+        return "hidden by the noise"
+    return f"{score.value:.2f} ({score.low:.2f} to {score.high:.2f})"
+
+
+def scores(result: PrivateResult) -> Iterator[str]:
+    auc = result.scores.within_site_auc
+    if auc.low > 0.5:
+        yield "The model tells cases from controls within sites better than chance."
+    else:
+        yield "The model has not been shown to tell cases from controls within sites."
+    yield (
+        f"Its cross-validated within-site AUC is {interval(auc)}. Chance is 0.5, and the 95% "
+        "interval allows for both the sample and the noise."
+    )
+    if tested := result.held_out:
+        yield f"On about {tested.people:,} held-out people it is {interval(tested.within_site_auc)}."
