@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from federated.analyses.gp.estimator import GPClassifier
     from federated.analyses.gp.validation import leave_one_out
     from federated.errors import InputError, SiteError
-    from federated.estimators import MultisiteSVC, MultisiteSVCCV
+    from federated.estimators import MultisiteRegressor, MultisiteRegressorCV, MultisiteSVC, MultisiteSVCCV
     from federated.estimators.private import PrivateClassifier
     from federated.features.logarithm import matrix_logarithm
     from federated.report.folder import write_report
@@ -19,6 +19,8 @@ __version__ = "0.3.0"
 __all__ = [
     "GPClassifier",
     "InputError",
+    "MultisiteRegressor",
+    "MultisiteRegressorCV",
     "MultisiteSVC",
     "MultisiteSVCCV",
     "PrivateClassifier",
@@ -36,6 +38,8 @@ __all__ = [
 _HOMES = {
     "GPClassifier": "analyses.gp.estimator",
     "InputError": "errors",
+    "MultisiteRegressor": "estimators",
+    "MultisiteRegressorCV": "estimators",
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "PrivateClassifier": "estimators.private",

@@ -15,6 +15,10 @@ LOSSES = {  # of the margins
     "huberized_hinge": lambda m: cp.huber(cp.pos(1 - m), 0.5),  # d² up to d = ½, then d − ¼
     "logistic": lambda m: cp.logistic(-m),
 }
+REGRESSION_LOSSES = {
+    "squared": lambda e: cp.square(e) / 2,
+    "huber": lambda e: cp.huber(e, 1) / 2,
+}  # of the errors
 
 
 def one_step_apart(centres, step):
@@ -87,7 +91,7 @@ class Objective:
         """`whitened` changes the variables so that CVXPY copes with any scale. Only `optimum` then works."""
         X, signs = np.asarray(X, dtype=np.float64), np.where(y > 0, 1.0, -1.0)
         weights = np.ones(len(y))
-        for site in np.unique(sites):
+        for site in np.unique(sites) if class_weight else ():
             weights[sites == site] = compute_sample_weight(class_weight, y[sites == site])
         members = [np.ones(len(y), bool)] if coupling == "pooled" else [sites == s for s in np.unique(sites)]
         self._w, self._b = cp.Variable((len(members), X.shape[1])), cp.Variable(len(members))
@@ -110,8 +114,11 @@ class Objective:
                 continue  # its loss tends to zero as its intercept grows
             decisions = X[rows] @ self._w[k] + (self._b[k] if fit_intercept else 0)
             subjects = len(y) if coupling == "shared" else rows.sum()
-            total += weights[rows] @ LOSSES[loss](cp.multiply(signs[rows], decisions)) / subjects
-        self._as_cones = loss == "squared_hinge" and not whitened
+            if loss in REGRESSION_LOSSES:
+                total += cp.sum(REGRESSION_LOSSES[loss](y[rows] - decisions)) / subjects
+            else:
+                total += weights[rows] @ LOSSES[loss](cp.multiply(signs[rows], decisions)) / subjects
+        self._as_cones = loss in ("squared_hinge", *REGRESSION_LOSSES) and not whitened
         self.problem = cp.Problem(cp.Minimize(total))
 
     def at(self, coef, intercept):

@@ -9,6 +9,7 @@ from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.features.preparation import Preparation
+from federated.outcomes import Outcome, TwoClasses
 from federated.progress import Progress
 from federated.site.operations import CORE
 from federated.site.privacy.operation import Operation, Output
@@ -68,6 +69,10 @@ class Analysis(ABC):
     def variant(self) -> str:
         """What the approval of a comparison must add to its name."""
         return ""
+
+    def check_outcome(self, outcome: Outcome) -> None:
+        """Refuses a kind of outcome that it cannot take."""
+        TwoClasses().require(outcome)
 
     def outputs(self) -> list[Output]:
         """All that this study has a site send. A site that approves it sends nothing else."""

@@ -9,6 +9,7 @@ from federated.analyses.analysis import Analysis, Run
 from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.features.site.operations import LEARNT, PREPARATION
+from federated.outcomes import Outcome, TwoClasses, outcome_of
 from federated.results.fields import Results
 from federated.results.sharing import without_small_counts
 from federated.site.operations import COHORT, COMPARISON
@@ -38,11 +39,16 @@ class Classifier(Analysis):
     def preparation(self) -> Preparation:  # type: ignore[override]
         return self.plan.preparation
 
+    def check_outcome(self, outcome: Outcome) -> None:
+        self.plan.outcome.require(outcome)
+
     def has_split(self, split: int) -> bool:
         return -self.plan.refits <= split <= self.plan.layout.n_splits
 
     def describe(self) -> Iterator[str]:
         plan = self.plan
+        if not isinstance(plan.outcome, TwoClasses):
+            yield f"It predicts {plan.outcome.noun}."
         if plan.preparation:
             yield "First the features are transformed, by statistics of all the sites' training subjects."
         if plan.folds and len(plan.points) == 1:
@@ -72,11 +78,8 @@ class Classifier(Analysis):
     @classmethod
     def shareable_fields(cls, results: Results) -> Results:
         shared = cls.shareable(without_small_counts(results))
-        if "cohort" in shared["rounded"]:  # or it would show how a withheld site's subjects are divided
-            shared["cohort"] = shared["cohort"] | {
-                key: None for key in shared["cohort"] if key.endswith("_sites")
-            }  # type: ignore[operator]
-        return shared
+        cohort = outcome_of(results).publishable(shared["cohort"], is_rounded="cohort" in shared["rounded"])
+        return shared | {"cohort": cohort}
 
     @classmethod
     def result_in(cls, results: Any) -> Results:
@@ -85,6 +88,8 @@ class Classifier(Analysis):
 
 def preparation_for(study: "StudySettings", atlas: "Atlas | None") -> Preparation:
     if study.data and study.data.label is None:
-        raise InputError("Training needs the diagnosis. Give label, case and control under [data].")
+        raise InputError(
+            "Training needs the diagnosis. Give label, case and control, or target, under [data]."
+        )
     preparation = study.features.preparation(study.data)
     return preparation if atlas is None else replace(preparation, rescale=False)  # edges are in one unit

@@ -13,6 +13,7 @@ import numpy as np
 
 from federated.errors import InputError
 from federated.features.transform import Transform
+from federated.outcomes import Outcome, outcome_of
 from federated.storage.files import atomic_write
 from federated.storage.formats import open_archive
 
@@ -44,7 +45,7 @@ class SavedModel(ABC):
 
     @abstractmethod
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """After `transform`: decisions, above 0 for a case, and any probabilities of being one."""
+        """After `transform`: decisions, which the outcome calls, and any probabilities of being a case."""
 
     @abstractmethod
     def why_not_at(self, site: str | None, trained: str) -> str:
@@ -62,6 +63,10 @@ class SavedModel(ABC):
     def mean_model(self) -> Self | None:
         """For sites that did not train, if there is one. It holds nothing of this site alone."""
         return None
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of({"cohort": self.settings})
 
     @property
     def differs_from_mean(self) -> bool:

@@ -20,12 +20,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     check_out(args)
     from federated.analyses.linear.adaptation import PULL
+    from federated.report.wording import listed
     from federated.study.prediction import adapt_study
 
     adapted = adapt_study(args.model, args.study, args.out, pull=PULL if args.pull is None else args.pull)
-    used = adapted.settings["adapted"]
+    used = [f"{count:,} {name}" for name, count in adapted.settings["adapted"].items() if name != "pull"]
     say(
-        f"Wrote {args.out}, adapted to {used['cases']:,} cases and {used['controls']:,} "
-        "controls. Give it to `federated predict`, and judge it on other subjects than these."
+        f"Wrote {args.out}, adapted to {listed(used)}. "
+        "Give it to `federated predict`, and judge it on other subjects than these."
     )
     return 0

@@ -52,8 +52,7 @@ def _table(check: "Check") -> tuple[list[str], list[list[str]], list[str]]:
     columns = {
         "rows": [site.rows for site in sites],
         "out": [site.out for site in sites],
-        "cases": [site.cases for site in sites],
-        "controls": [site.controls for site in sites],
+        **{name: [site.classes[name] for site in sites] for name in next(iter(sites)).classes},
         "held out": [site.held_out for site in sites],
         "flat regions": [site.with_flat_regions for site in sites],
     }

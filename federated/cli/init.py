@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     several("--case", metavar="VALUE", help="the diagnoses of patients")
     several("--control", metavar="VALUE", help="and of controls")
     option("--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)")
+    option("--target", metavar="COLUMN", help="instead of a diagnosis, a number to predict")
     option("--id", metavar="COLUMN", help="default: the one whose values are in the files' names")
     either = parser.add_mutually_exclusive_group().add_argument
     either("--site", metavar="COLUMN", help="splits the table into sites (default: a guess)")
@@ -50,12 +51,16 @@ def run(args: Namespace) -> int:
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or name another file with --out.")
+    if args.target and (args.label or args.case or args.control):
+        raise InputError("--target takes the place of --label, --case and --control. Remove it, or them.")
     wanted = Wanted(args.files, dict(args.entities), args.atlas)
     for name, values in args.entities:
         if values != wanted.entities[name]:
             both = ",".join([*values, *wanted.entities[name]])
             raise InputError(f"--entities has {name} twice. Give one, or {name}={both} to use them together.")
-    stated = Stated(args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site)
+    stated = Stated(
+        args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site, args.target
+    )
     table, folder = (Path(os.path.abspath(path)) for path in (args.table, args.folder or args.table.parent))  # noqa: PTH100
     text, to_do = draft(table, folder, out.parent, stated)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -27,8 +27,11 @@ def run(args: Namespace) -> int:
         rows, excluded = predict_study(args.model, args.study, progress=progress)
         write_rows(file, [rows[0]._fields])
         write_rows(file, (row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows))
-    cases = sum(row.prediction == "case" for row in rows)
-    say(f"Wrote {args.out}: {len(rows):,} subjects, {cases:,} predicted to be cases.")
-    say(TwoClasses().explain(load_models(args.model)[0].settings.get("classes")))
+    saved, cases = load_models(args.model)[0], sum(row.prediction == "case" for row in rows)
+    calls = f", {cases:,} predicted to be cases" * isinstance(saved.outcome, TwoClasses)
+    say(
+        f"Wrote {args.out}: {len(rows):,} subjects{calls}.",
+        saved.outcome.explain(saved.settings.get("classes")),
+    )
     say_all(f"Not predicted: {reason} ({count:,})." for reason, count in excluded.items())
     return 0

@@ -36,6 +36,7 @@ class Review:
         except NotAllowed as error:
             raise InputError(f"{member.path}: {error.for_administrator}") from None
         study.features.preparation(site.data)
+        self.proposal.work().check_outcome(site.data.outcome)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
             raise InputError(

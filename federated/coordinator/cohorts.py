@@ -7,9 +7,16 @@ from typing import cast
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
 from federated.features.coordinator.columns import code_covariates
-from federated.outcomes import Outcome, TwoClasses
+from federated.outcomes import Outcome, TwoClasses, outcome_of
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.cohort_pb2 import CensusRequest, OpenRequest, Schema, SchemaRequest, ScreeningRequest
+from federated.protocol.cohort_pb2 import (
+    CensusRequest,
+    OpenRequest,
+    Schema,
+    SchemaRequest,
+    ScreeningRequest,
+    TargetsRequest,
+)
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release, Request
 from federated.results.fields import CohortSummary
@@ -25,9 +32,8 @@ class Cohorts:
     measure: str = ""
     feature_names: tuple[str, ...] = ()
     covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
-    figures: CohortSummary = field(
-        default_factory=CohortSummary
-    )  # of the outcome, over all training subjects
+    figures: CohortSummary = field(default_factory=CohortSummary)  # of the outcome, over all sites
+    outcome: Outcome = field(default_factory=TwoClasses)
 
     def overall(self) -> CohortSummary:
         """As results give it."""
@@ -44,18 +50,20 @@ class Cohorts:
 
 def open_cohorts(federation: Federation) -> Cohorts:
     (screening,) = federation.total(Request(screening=ScreeningRequest()))
-    totals, sums = federation.total(
+    (totals,) = federation.total(
         Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
     )
-    counts, outcome = CohortCounts(*totals.tolist()), TwoClasses()
+    counts = CohortCounts(*totals.tolist())
     schemas = _schemas(federation, SchemaRequest())
     check_alike(schemas)
     coding = code_covariates(federation, schemas)
+    first = schemas[federation.names[0]]
+    outcome = outcome_of({"cohort": {"outcome": first.outcome}})
+    sums, scale_sums = federation.total(Request(targets=TargetsRequest()))
     figures = outcome.cohort_figures(sums)
-    outcome.check_cohort(counts._asdict() | figures)
+    outcome = outcome.settled({"sites": federation.n_sites} | counts._asdict() | figures, scale_sums)
     censuses = federation.releases(Request(census=CensusRequest()), [totals, sums])
     sites = {name: _census(release, outcome) for name, release in censuses.items()}
-    first = schemas[federation.names[0]]
     n_covariates = len(coding.columns) or first.n_covariates
     names = feature_names(schemas, lambda: _schemas(federation, SchemaRequest(feature_names=True)))
     return Cohorts(
@@ -67,7 +75,8 @@ def open_cohorts(federation: Federation) -> Cohorts:
         first.measure,
         names,
         coding.columns,
-        figures,
+        figures | outcome.describe(),
+        outcome,
     )
 
 
@@ -79,7 +88,11 @@ def check_alike(schemas: Mapping[str, Schema]) -> None:
     sizes = {name: schema.n_features for name, schema in schemas.items()}
     if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
         raise InputError(problem)
-    for part, what in (("measure", "connectivity"), ("n_covariates", "number of covariates")):
+    for part, what in (
+        ("outcome", "kind of outcome"),
+        ("measure", "connectivity"),
+        ("n_covariates", "number of covariates"),
+    ):
         if len(values := sites_by({name: getattr(schema, part) for name, schema in schemas.items()})) > 1:
             found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
@@ -109,7 +122,8 @@ def mismatch(n_features: Mapping[str, int], names_digests: Mapping[str, str]) ->
 def _census(release: Release, outcome: Outcome) -> CohortSummary:
     if release.HasField("withheld"):
         return {"withheld": release.withheld}
-    counts = cast(CohortSummary, CohortCounts(*unpack(release.census.counts).tolist())._asdict())
-    counts |= outcome.cohort_figures(unpack(release.census.outcome))
-    counts["one_class"] = bool(counts.pop("one_class_sites"))
-    return counts | {"excluded_by_reason": dict(sorted(release.census.excluded.items()))}
+    counts = CohortCounts(*unpack(release.census.counts).tolist())._asdict()
+    for key, value in outcome.cohort_figures(unpack(release.census.outcome)).items():
+        is_flag = key.endswith("_sites")  # of which this is one, or is not
+        counts[key.removesuffix("_sites")] = bool(value) if is_flag else value
+    return cast(CohortSummary, counts | {"excluded_by_reason": dict(sorted(release.census.excluded.items()))})

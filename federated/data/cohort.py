@@ -16,7 +16,7 @@ class Cohort:
 
     ids: tuple[str, ...]
     features: NDArray[np.floating]  # subjects × edges, finite, C order
-    labels: NDArray[np.int8]  # +1 case, -1 control, 0 unknown (only when loaded for prediction)
+    labels: np.ndarray  # the targets of `outcome`, such as +1 for a case; for prediction, 0 if unknown
     groups: NDArray[np.intp] | None = None  # equal codes stay together in every fold and resample
     held_out: NDArray[np.bool_] | None = None  # the test set, where the subject table marks one
     covariates: NDArray[np.float64] | None = None  # subjects × columns; NaN where a value is missing

@@ -193,7 +193,8 @@ def _leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> N
         for other in others:
             other.leave_out("same scan as another id", first.id)
         if not agree:
-            first.leave_out("same scan as another id", f"{others[0].id}, whose diagnosis differs")
+            what = "diagnosis" if isinstance(first.called, str) else "target"
+            first.leave_out("same scan as another id", f"{others[0].id}, whose {what} differs")
 
 
 def wild_values(inspection: Inspection) -> Iterator[str]:

@@ -81,7 +81,7 @@ def _cohort(inspection: Inspection) -> Cohort:
     return Cohort(
         ids=tuple(subject.id for subject in subjects),
         features=features,
-        labels=np.array([subject.label for subject in subjects], dtype=np.int8),
+        labels=np.array([subject.label for subject in subjects], dtype=data.outcome.dtype),
         groups=groups.codes(subjects),
         held_out=None if held_out is None else np.array(held_out),
         shrinkage=None if data.kind == "features" else np.array(shrinkage),

@@ -1,19 +1,17 @@
-"""What both estimators have in common."""
+"""What all the linear estimators have in common."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, assert_all_finite, check_array, check_X_y
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from federated.analyses.linear.adaptation import PULL
@@ -32,14 +30,12 @@ from federated.estimators.inputs import (
     locate,
     no_sites,
     rows_of,
-    signs_or_unknown,
-    two_classes,
-    weight_of_classes,
 )
 from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.features.logarithm import matrix_logarithm
 from federated.features.preparation import Preparation
 from federated.features.transform import Rows
+from federated.outcomes import Outcome
 from federated.report.model import warn_if_unconverged
 from federated.results.fields import Results
 from federated.results.folder import atlas_fields
@@ -48,25 +44,21 @@ from federated.validation.site.shared_people import shared_codes
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
 _FLOATS = [np.float64, np.float32]
-_ROUTED = {"sites": True, "covariates": True}
+ROUTED = {"sites": True, "covariates": True}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MultisiteClassifier(ClassifierMixin, BaseEstimator):
+class MultisiteEstimator(BaseEstimator, ABC):
     # With metadata routing on, these arrive without having to be asked for.
-    __metadata_request__fit: ClassVar = _ROUTED
-    __metadata_request__predict: ClassVar = _ROUTED
-    __metadata_request__predict_proba: ClassVar = _ROUTED
-    __metadata_request__decision_function: ClassVar = _ROUTED
-    __metadata_request__score: ClassVar = _ROUTED
+    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__predict: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
 
     lam: Any = None
     gamma: Any = None
     mu: Any = None
     penalty: str = "elastic_net"
     coupling: str = "multitask"
-    loss: str = "hinge"
-    class_weight: str | dict[Any, float] | None = None
     logarithm: bool = False
     tangent: bool = False
     shrinkage: float = 0.0
@@ -80,15 +72,10 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     fit_intercept: bool = True
     tol: float = 1e-3
     max_iter: int | None = None
-    solver: str = "auto"
     engine: str = "local"
     masked: bool = False
-
-    def decision_function(
-        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
-    ) -> NDArray[np.float64]:
-        """Above 0 means `classes_[1]`."""
-        return self._decide(X, sites, covariates)[0]
+    if TYPE_CHECKING:  # its default depends on what is predicted
+        loss: str = ""
 
     def _decide(
         self, X: ArrayLike, sites: ArrayLike | None, covariates: ArrayLike | None
@@ -111,32 +98,6 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         assert_all_finite(features[~np.isfinite(values)], input_name="X")
         return values, row_of_site[site_of]
 
-    def predict(
-        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
-    ) -> np.ndarray:
-        is_case = self.decision_function(X, sites, covariates) > 0
-        return self.classes_[is_case.astype(np.intp)]
-
-    @available_if(lambda self: self.loss == "logistic")
-    def predict_proba(
-        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
-    ) -> NDArray[np.float64]:
-        """A column for each of `classes_`."""
-        values, model_of = self._decide(X, sites, covariates)
-        slopes, offsets = self._links[model_of].T
-        return expit(np.outer(slopes * values + offsets, [-1, 1]))
-
-    def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        sites: ArrayLike | None = None,
-        covariates: ArrayLike | None = None,
-    ) -> float:
-        """Accuracy."""
-        return float(accuracy_score(y, self.predict(X, sites, covariates), sample_weight=sample_weight))
-
     def adapt(
         self,
         X: ArrayLike,
@@ -147,7 +108,7 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """A copy that also has weights for a new `site`: the mean model, moved towards these subjects.
 
-        A row whose `y` is None or NaN has no diagnosis, and serves only ComBat.
+        A row whose `y` is None or NaN has no outcome, and serves only ComBat.
         """
         check_is_fitted(self)
         if not hasattr(self, "mean_coef_"):
@@ -157,13 +118,13 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Site {site!r} has its own weights already. Give the new site another name.")
         features, _, covariates, _ = self._parts(X, None, covariates)
         assert_all_finite(features, input_name="X")
-        signs = signs_or_unknown(y, self.classes_, len(features))
-        given, (labelled,) = self._rows(features, covariates), np.nonzero(signs)
+        targets = self._known_targets(y, len(features))
+        given, (labelled,) = self._rows(features, covariates), np.nonzero(~np.isnan(targets))
         transform = self._transforms[0].for_new_site()
         mean = SiteModel(
             "", self.mean_coef_, self.mean_intercept_, settings=self._settings, transform=transform
         )
-        own = mean.adapted(str(site), given, given.take(labelled), signs[labelled], pull)
+        own = mean.adapted(str(site), given, given.take(labelled), targets[labelled], pull)
         adapted, place = copy(self), int(places[-1])
         adapted.sites_ = names
         adapted.coef_ = np.insert(self.coef_, place, own.weights, axis=0)
@@ -174,11 +135,6 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def _parts(self, X: ArrayLike, sites: ArrayLike | None, covariates: ArrayLike | None) -> Parts:
         found = self._columns.matched(X).split(X, sites, covariates)
@@ -245,9 +201,9 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         features, sites, covariates, groups = columns.split(X, sites, covariates, groups)
         with naming_text(features):
             features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
-        classes = two_classes(labels)
+        outcome, targets = self._read_targets(labels)
         atlas = None if self.atlas is None else load_atlas(self.atlas)
-        model, preparation = self._model(features.shape[1], classes, atlas), self._preparation()
+        model, preparation = self._model(features.shape[1], outcome, atlas), self._preparation()
         plan = plan_for(
             model,
             self._hyperparameters(),
@@ -264,13 +220,12 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             preparation.check("logarithm", n_covariates=1)  # which the sites check
             features = matrix_logarithm(features)
         given = rows_of(features, covariates)
-        signs = np.where(labels == classes[1], 1, -1).astype(np.int8)
         if preparation or preparation.rescale or plan.folds:
             assert_all_finite(features, input_name="X")
         if model.has_mean and plan.folds and len(names) > 1:
-            group_of = shared_codes(features, signs, site_of, group_of, seed)
+            group_of = shared_codes(features, targets, site_of, group_of, seed)
         cohorts = {
-            str(name): cohort_of(np.flatnonzero(site_of == k), given, signs, group_of)
+            str(name): cohort_of(np.flatnonzero(site_of == k), given, outcome, targets, group_of)
             for k, name in enumerate(names)
         }
         try:
@@ -279,14 +234,14 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             # The solver stops at a value that is not finite, so a sound fit is spared a pass over X.
             assert_all_finite(features, input_name="X")
             raise
-        self.classes_, self.sites_ = classes, names
+        self.sites_ = names
         self._columns, self.n_features_in_ = columns, columns.width or features.shape[1]
         if columns.names:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         self._keep(trained)
         warn_if_unconverged(trained.results)
         trained.results["cohort"] |= {
-            "classes": {"label": None, "case": [str(classes[1])], "control": [str(classes[0])]},
+            "classes": outcome.definition(None),
             "feature_names": list(columns.feature_names) or None,
             "measure": "logarithm" if self.logarithm else "",
         }
@@ -301,7 +256,14 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
         if trained.mean is not None:
             self.mean_coef_, self.mean_intercept_ = trained.mean[:-1], float(trained.mean[-1])
         final, self._links = trained.results["model"], trained.links
-        self._settings = {name: final[name] for name in ("loss", "class_weight", "thresholds")}
+        self._settings: dict[str, Any] = {
+            name: final[name] for name in ("loss", "class_weight", "thresholds")
+        }
+        self._settings |= {
+            key: value
+            for key, value in trained.results["cohort"].items()
+            if key in ("outcome", "target_scale")
+        }
         self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
     def _hyperparameters(self) -> dict[str, tuple[float, ...] | None]:
@@ -316,10 +278,32 @@ class MultisiteClassifier(ClassifierMixin, BaseEstimator):
             rescale=bool(self.rescale) and self.atlas is None and not self.logarithm,
         )
 
-    def _model(self, n_features: int, classes: np.ndarray, atlas: Atlas | None) -> Model:
+    def _model(self, n_features: int, outcome: Outcome, atlas: Atlas | None) -> Model:
         for name in ("fit_intercept", "masked", "rescale", "logarithm", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
         centres = None if atlas is None else atlas.centres
-        settings = (self.penalty, self.coupling, bool(self.fit_intercept), self.solver)
-        return Model(n_features, *settings, centres, self.loss, weight_of_classes(self.class_weight, classes))
+        model = Model(
+            n_features,
+            self.penalty,
+            self.coupling,
+            bool(self.fit_intercept),
+            centres=centres,
+            loss=self.loss,
+            **self._own_settings(),
+        )
+        if self.loss not in outcome.losses:
+            raise InputError(
+                f"The {self.loss} loss is not for {outcome.noun}. Use one of: {', '.join(outcome.losses)}."
+            )
+        return model
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def _read_targets(self, y: np.ndarray) -> tuple[Outcome, np.ndarray]: ...
+
+    @abstractmethod
+    def _known_targets(self, y: ArrayLike, subjects: int) -> NDArray[np.float64]:
+        """NaN where one is missing."""

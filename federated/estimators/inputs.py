@@ -1,6 +1,7 @@
 """What callers hand to an estimator, checked: labels, sites, covariates and settings."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -75,12 +76,24 @@ def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDAr
     return distinct, codes
 
 
-def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.int8]:
-    """+1 for `classes[1]`, -1 for `classes[0]`, and 0 for a missing value."""
+def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.float64]:
+    """+1 for `classes[1]`, -1 for `classes[0]`, and NaN for a missing value."""
     labels, signs = np.asarray(y, dtype=object), dict(zip(classes.tolist(), (-1, 1), strict=True))
     if labels.shape != (subjects,) or any(v not in signs and str(v) not in _UNKNOWN for v in labels):
         raise InputError(f"y needs one of {classes.tolist()}, or None, for each of the {subjects} rows of X.")
-    return np.array([signs.get(label, 0) for label in labels], dtype=np.int8)
+    return np.array([signs.get(label, np.nan) for label in labels], dtype=np.float64)
+
+
+def numbers_or_unknown(y: ArrayLike, subjects: int) -> NDArray[np.float64]:
+    """NaN for a missing value."""
+    values = np.asarray(y, dtype=object)
+    with suppress(TypeError, ValueError):
+        numbers = np.array(
+            [np.nan if str(value) in _UNKNOWN else value for value in values], dtype=np.float64
+        )
+        if numbers.shape == (subjects,) and not np.isinf(numbers).any():
+            return numbers
+    raise InputError(f"y needs a finite number for each of the {subjects} rows of X.")
 
 
 NEW_SITE = -1

@@ -1,21 +1,167 @@
-"""The linear classifiers: one fit, and a cross-validated search."""
+"""The linear classifiers and regressions: one fit, and a cross-validated search."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
+from federated.analyses.linear.objective.losses import LOSSES
 from federated.errors import InputError
-from federated.estimators.base import MultisiteClassifier
+from federated.estimators.base import ROUTED, MultisiteEstimator
 from federated.estimators.columns import Column
+from federated.estimators.inputs import (
+    codes,
+    numbers_or_unknown,
+    signs_or_unknown,
+    two_classes,
+    weight_of_classes,
+)
+from federated.outcomes import Continuous, Outcome, TwoClasses, outcome_of
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MultisiteSVC(MultisiteClassifier):
+class _OneFit(MultisiteEstimator):
+    lam: float = 2**-7
+    gamma: float = 2**-10
+    mu: float = 1.0
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
+    ) -> Self:
+        """`sites` gives the site of each row. Without it or a column of sites, they are all one site."""
+        if any(values is None or len(values) != 1 for values in self._hyperparameters().values()):
+            name = type(self).__name__
+            raise InputError(f"{name} takes one lam, one gamma and one mu. To search several, use {name}CV.")
+        self._train(X, y, sites, None, covariates, seed=0, folds=0)
+        return self
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _GridSearch(MultisiteEstimator):
+    lam: float | Sequence[float] | None = None
+    gamma: float | Sequence[float] | None = None
+    mu: float | Sequence[float] | None = None
+    rescale: bool = True
+    cv: int = 5
+    criterion: str = "auc"
+    nested: bool = False
+    permutations: int = 0
+    refits: int = 0
+    leave_site_out: bool = False
+    random_state: int | np.random.RandomState | None = 0
+    group_column: Column | None = None
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sites: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        covariates: ArrayLike | None = None,
+    ) -> Self:
+        """Rows with the same value in `groups`, such as a family, stay together in folds and resamples."""
+        if not isinstance(self.cv, Integral) or self.cv < 2:
+            raise InputError(f"cv is a number of folds, at least 2: sites draw their own. Got {self.cv!r}.")
+        state = self.random_state
+        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1))
+        self.results_ = self._train(
+            X,
+            y,
+            sites,
+            groups,
+            covariates,
+            seed,
+            folds=int(self.cv),
+            criterion=self.criterion,
+            nested=bool(self.nested),
+            permutations=self.permutations,
+            refits=self.refits,
+            leave_site_out=bool(self.leave_site_out),
+        )
+        search, outcome = self.results_["search"], outcome_of(self.results_)
+        cells, best = search["cells"], search["cells"][search["best_cell"]]
+        self.lam_, self.gamma_, self.mu_ = best["lam"], best["gamma"], best.get("mu", 0.0)
+        self.best_score_ = best[outcome.score_for(self.criterion).key]
+        self._keep_estimate(self.results_["estimate"], outcome)
+        self.cv_results_ = {name: np.array([cell[name] for cell in cells]) for name in best}
+        test, refitted = self.results_["permutation_test"], self.results_["selection_frequency"]
+        self.p_value_ = test and test["p"]
+        self.selection_frequency_ = refitted and np.array(refitted["counts"]) / refitted["refits"]
+        return self
+
+    @abstractmethod
+    def _keep_estimate(self, estimate: Any, outcome: Outcome) -> None: ...
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Classifier(ClassifierMixin, MultisiteEstimator):
+    __metadata_request__predict_proba: ClassVar = ROUTED
+    __metadata_request__decision_function: ClassVar = ROUTED
+
+    loss: str = "hinge"
+    class_weight: str | dict[Any, float] | None = None
+    solver: str = "auto"
+
+    def decision_function(
+        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """Above 0 means `classes_[1]`."""
+        return self._decide(X, sites, covariates)[0]
+
+    def predict(
+        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
+    ) -> np.ndarray:
+        is_case = self.decision_function(X, sites, covariates) > 0
+        return self.classes_[is_case.astype(np.intp)]
+
+    @available_if(lambda self: self.loss in tuple(LOSSES) and LOSSES[self.loss].gives_probabilities)
+    def predict_proba(
+        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """A column for each of `classes_`."""
+        values, model_of = self._decide(X, sites, covariates)
+        slopes, offsets = self._links[model_of].T
+        return expit(np.outer(slopes * values + offsets, [-1, 1]))
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sites: ArrayLike | None = None,
+        covariates: ArrayLike | None = None,
+    ) -> float:
+        """Accuracy."""
+        return float(accuracy_score(y, self.predict(X, sites, covariates), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _read_targets(self, y: np.ndarray) -> tuple[Outcome, np.ndarray]:
+        self.classes_ = control, case = two_classes(y)
+        return TwoClasses((str(case),), (str(control),)), np.where(y == case, 1, -1).astype(np.int8)
+
+    def _known_targets(self, y: ArrayLike, subjects: int) -> NDArray[np.float64]:
+        return signs_or_unknown(y, self.classes_, subjects)
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {"solver": self.solver, "class_weight": weight_of_classes(self.class_weight, self.classes_)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultisiteSVC(_OneFit, _Classifier):
     """A sparse linear SVM for each site, trained together.
 
     Parameters
@@ -66,24 +212,9 @@ class MultisiteSVC(MultisiteClassifier):
     objective_, gap_, n_iter_ : the objective, its certified relative gap, and the rounds taken
     """
 
-    lam: float = 2**-7
-    gamma: float = 2**-10
-    mu: float = 1.0
-
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
-    ) -> Self:
-        """`sites` gives the site of each row. Without it or a column of sites, they are all one site."""
-        if any(values is None or len(values) != 1 for values in self._hyperparameters().values()):
-            raise InputError(
-                "MultisiteSVC takes one lam, one gamma and one mu. To search several, use MultisiteSVCCV."
-            )
-        self._train(X, y, sites, None, covariates, seed=0, folds=0)
-        return self
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MultisiteSVCCV(MultisiteClassifier):
+class MultisiteSVCCV(_GridSearch, _Classifier):
     """`MultisiteSVC` with its hyperparameters chosen by cross-validation inside each site, then refitted.
 
     The out-of-fold decisions also set `intercept_`, so that `predict` weighs the two classes equally, and
@@ -124,53 +255,99 @@ class MultisiteSVCCV(MultisiteClassifier):
     The other attributes are those of `MultisiteSVC`.
     """
 
-    lam: float | Sequence[float] | None = None
-    gamma: float | Sequence[float] | None = None
-    mu: float | Sequence[float] | None = None
-    rescale: bool = True
-    cv: int = 5
-    criterion: str = "auc"
-    nested: bool = False
-    permutations: int = 0
-    refits: int = 0
-    leave_site_out: bool = False
-    random_state: int | np.random.RandomState | None = 0
-    group_column: Column | None = None
+    def _keep_estimate(self, estimate: Any, outcome: Outcome) -> None:
+        auc = estimate[outcome.scores[0].key]
+        self.auc_, self.auc_interval_ = auc["value"], (auc["low"], auc["high"])
 
-    def fit(
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Regressor(RegressorMixin, MultisiteEstimator):
+    loss: str = "squared"
+
+    def predict(
+        self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        return self._decide(X, sites, covariates)[0]
+
+    def score(
         self,
         X: ArrayLike,
         y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         sites: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
         covariates: ArrayLike | None = None,
-    ) -> Self:
-        """Rows with the same value in `groups`, such as a family, stay together in folds and resamples."""
-        if not isinstance(self.cv, Integral) or self.cv < 2:
-            raise InputError(f"cv is a number of folds, at least 2: sites draw their own. Got {self.cv!r}.")
-        state = self.random_state
-        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1))
-        self.results_ = self._train(
-            X,
-            y,
-            sites,
-            groups,
-            covariates,
-            seed,
-            folds=int(self.cv),
-            criterion=self.criterion,
-            nested=bool(self.nested),
-            permutations=self.permutations,
-            refits=self.refits,
-            leave_site_out=bool(self.leave_site_out),
-        )
-        search, auc = self.results_["search"], self.results_["estimate"]["within_site_auc"]
-        cells, best = search["cells"], search["cells"][search["best_cell"]]
-        self.lam_, self.gamma_, self.mu_ = best["lam"], best["gamma"], best.get("mu", 0.0)
-        self.best_score_ = best["within_site_auc" if self.criterion == "auc" else "accuracy"]
-        self.auc_, self.auc_interval_ = auc["value"], (auc["low"], auc["high"])
-        self.cv_results_ = {name: np.array([cell[name] for cell in cells]) for name in best}
-        test, refitted = self.results_["permutation_test"], self.results_["selection_frequency"]
-        self.p_value_ = test and test["p"]
-        self.selection_frequency_ = refitted and np.array(refitted["counts"]) / refitted["refits"]
-        return self
+    ) -> float:
+        """R² over each site's own mean. With one site, it is the usual R²."""
+        predicted = self.predict(X, sites, covariates)
+        targets, sites = column_or_1d(y, dtype=np.float64), self._parts(X, sites, covariates).sites
+        weights = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+        check_consistent_length(predicted, targets, weights)
+        site_of = codes(np.zeros(len(predicted)) if sites is None else sites, "sites", len(predicted))[1]
+        totals, counts = np.bincount(site_of, weights * targets), np.bincount(site_of, weights)
+        means = (totals / np.where(counts, counts, 1))[site_of]
+        return float(r2_score(targets - means, predicted - means, sample_weight=weights))
+
+    @property
+    def target_scale_(self) -> float:
+        check_is_fitted(self)
+        return self._settings["target_scale"]
+
+    def _read_targets(self, y: np.ndarray) -> tuple[Outcome, np.ndarray]:
+        if len(y) < 2:
+            raise InputError("X has only 1 sample, and a regression needs more.")
+        if np.isnan(targets := self._known_targets(y, len(y))).any():
+            raise InputError("y has a missing value. Leave those rows out.")
+        return Continuous(), targets
+
+    def _known_targets(self, y: ArrayLike, subjects: int) -> NDArray[np.float64]:
+        return numbers_or_unknown(y, subjects)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultisiteRegressor(_OneFit, _Regressor):
+    """A sparse linear regression for each site, trained together.
+
+    The objective is that of y divided by its standard deviation within sites, so `lam`, `gamma` and `mu` do
+    not depend on its unit. The weights, intercepts and predictions are in that unit.
+
+    Parameters
+    ----------
+    loss : "squared" or "huber"
+        Half the squared error; the second goes on straight beyond an error of one standard deviation.
+
+    The other parameters are those of `MultisiteSVC`, less `class_weight` and `solver`.
+
+    Attributes
+    ----------
+    target_scale_ : that standard deviation
+
+    The other attributes are those of `MultisiteSVC`.
+    """
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultisiteRegressorCV(_GridSearch, _Regressor):
+    """`MultisiteRegressor` with its hyperparameters chosen by cross-validation inside each site.
+
+    Parameters
+    ----------
+    criterion : "r2", "mean_error" or "r"
+        R² and the correlation are within-site, and the mean error is absolute.
+
+    The other parameters are those of `MultisiteRegressor` and `MultisiteSVCCV`.
+
+    Attributes
+    ----------
+    r2_, r2_interval_ : R² over each site's own mean, corrected for the choice, and its 95% interval
+    r_, mean_error_ : the within-site correlation and the mean absolute error, corrected likewise
+    cv_results_ : an array for each hyperparameter, within_site_r2, mean_error, within_site_r and sparsity
+
+    The other attributes are those of `MultisiteRegressor` and `MultisiteSVCCV`.
+    """
+
+    criterion: str = "r2"
+
+    def _keep_estimate(self, estimate: Any, outcome: Outcome) -> None:
+        r2, error, r = (estimate[score.key] for score in outcome.scores)
+        self.r2_, self.r2_interval_ = r2["value"], (r2["low"], r2["high"])
+        self.mean_error_, self.r_ = error["value"], r["value"]

@@ -145,7 +145,7 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
         Those weights have no noise of their own, so the copy must stay at the site.
         """
         features, _ = self._parts(X, None)
-        signs = signs_or_unknown(y, self.classes_, len(features))
+        signs = np.nan_to_num(signs_or_unknown(y, self.classes_, len(features)))
         start = self.mean_coef_, self.mean_intercept_
         moved = adapt(features[signs != 0], signs[signs != 0], *start, class_weight="balanced", pull=pull)
         adapted = copy(self)

@@ -17,6 +17,7 @@ from federated.coordinator.journal import Journal
 from federated.data.cohort import Cohort
 from federated.engines.simulated import simulated_federation, simulated_secret
 from federated.features.transform import Rows, Transform
+from federated.outcomes import Outcome
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import WeightsRequest
@@ -39,10 +40,14 @@ class Trained(NamedTuple):
 
 
 def cohort_of(
-    rows: NDArray[np.intp], given: Rows, signs: NDArray[np.int8], groups: NDArray[np.intp] | None
+    rows: NDArray[np.intp],
+    given: Rows,
+    outcome: Outcome,
+    targets: np.ndarray,
+    groups: NDArray[np.intp] | None,
 ) -> Cohort:
     ids, own_groups = tuple(map(str, rows.tolist())), None if groups is None else groups[rows]
-    return Cohort(ids=ids, labels=signs[rows], groups=own_groups, **vars(given.take(rows)))
+    return Cohort(ids=ids, labels=targets[rows], outcome=outcome, groups=own_groups, **vars(given.take(rows)))
 
 
 def train_sites(

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.errors import InputError
 from federated.protocol.scoring_pb2 import SiteScores
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
 
@@ -32,7 +33,7 @@ class Score(NamedTuple):
         return self.title[0].upper() + self.title[1:]
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     """A figure that tables show beside the first two scores."""
 
     key: str  # in results
@@ -57,6 +58,7 @@ class Words(NamedTuple):
     averaging: str  # how the sites' scores became the headline
     intervals: str  # their method, with {} where `source` is cited
     source: str = ""
+    at_new_site: str = ""  # beneath the scores of sites that did not train
 
 
 @dataclass(frozen=True)
@@ -76,14 +78,33 @@ class Predictions:
 
 class Outcome(ABC):
     name: ClassVar[str]
+    noun: ClassVar[str]  # what is predicted, in a sentence
     losses: ClassVar[tuple[str, ...]]  # the first is the default
+    baseline_loss: ClassVar[str]  # for the covariates alone
     # The first is the headline, which knowing the site cannot inflate. The second has a baseline that does.
     scores: ClassVar[tuple[Score, ...]]
-    columns: ClassVar[tuple[Column, ...]]
+    columns: ClassVar[tuple[TableColumn, ...]]
     words: ClassVar[Words]
     chance: ClassVar[float]  # the headline of knowing only the site
     unscorable: ClassVar[str]  # the cause and the remedy, if no site `can_score`
+    unparsed: ClassVar[str]  # the same, after "A value of the column"
+    dtype: ClassVar[type[np.generic]]  # of the targets
     n_moments: ClassVar[int]
+
+    centre, deviation = 0.0, 1.0  # sites fit (target − centre) / deviation
+
+    @property
+    def reads_numbers(self) -> bool:
+        return False
+
+    @property
+    def stated(self) -> tuple[str, ...]:
+        """The values of its column that the settings name."""
+        return ()
+
+    def definition(self, column: str | None) -> dict[str, Any]:
+        """What the column's values stand for, as results and saved models record it under `classes`."""
+        return {"label": column}
 
     def score_for(self, criterion: str) -> Score:
         return {score.criterion: score for score in self.scores}[criterion]
@@ -94,7 +115,11 @@ class Outcome(ABC):
 
     @abstractmethod
     def parse(self, cell: str) -> float | None:
-        """The target that a cell of the subject table stands for, if any."""
+        """The target that a cell of the subject table stands for: NaN if it is in no class, on purpose."""
+
+    @abstractmethod
+    def call(self, decision: Any) -> str | float:
+        """The prediction for a decision, or what a target is called."""
 
     @abstractmethod
     def strata(self, targets: np.ndarray) -> NDArray[np.intp]:
@@ -106,9 +131,29 @@ class Outcome(ABC):
     @abstractmethod
     def cohort_figures(self, sums: np.ndarray) -> CohortSummary: ...
 
+    def scale_sums(self, targets: np.ndarray) -> Floats:
+        """Unlike `cohort_sums`, these are never released for one site."""
+        return np.zeros(0)
+
     @abstractmethod
-    def check_cohort(self, cohort: Figures) -> None:
-        """Raises an InputError if nothing can be learnt from all sites' subjects."""
+    def settled(self, cohort: Figures, scale_sums: Floats) -> Self:
+        """For all sites' training subjects. Raises an InputError if nothing can be learnt from them."""
+
+    def describe(self) -> CohortSummary:
+        """For results and saved models."""
+        return {}
+
+    def publishable(self, cohort: CohortSummary, *, is_rounded: bool) -> CohortSummary:
+        """If its counts are rounded, nothing may show how a withheld site's subjects are divided."""
+        return cohort | {"one_class_sites": None} if is_rounded else cohort
+
+    def require(self, given: "Outcome") -> None:
+        """That a model of this outcome is given data of its kind."""
+        if given.name != self.name:
+            raise InputError(
+                f"The study predicts {self.noun}, but [data] gives {given.noun}. Change [data]; or, under "
+                f'[model], use the linear model with loss = "{given.losses[0]}".'
+            )
 
     @abstractmethod
     def classes(self, figures: Figures) -> dict[str, int]:
@@ -118,8 +163,12 @@ class Outcome(ABC):
         """Figures are released only if none of these is small."""
         return list(self.classes(figures).values()) or [figures["subjects"]]
 
+    def figures_of(self, targets: np.ndarray) -> Figures:
+        return {"subjects": len(targets), **self.cohort_figures(self.cohort_sums(targets))}
+
     def sizes_of(self, targets: np.ndarray) -> list[int]:
-        return self.class_sizes({"subjects": len(targets), **self.cohort_figures(self.cohort_sums(targets))})
+        """At a site, which may know of more that must not be small."""
+        return self.class_sizes(self.figures_of(targets))
 
     @abstractmethod
     def can_score(self, predictions: Predictions) -> bool:

@@ -1,24 +1,25 @@
 """Cases and controls, whose targets are +1 and −1. docs/scores.md defines the scores."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.data.tables.cells import code
+from federated.data.tables.cells import code, number
 from federated.errors import InputError
 from federated.outcomes import auc
 from federated.outcomes.outcome import (
-    Column,
     Figures,
     Floats,
     Outcome,
     Predictions,
     Score,
     Sums,
+    TableColumn,
     Words,
     ratio,
 )
@@ -30,6 +31,28 @@ from federated.validation.intervals import Spread, Terms, accuracy_terms, auc_te
 from federated.validation.scores import binomial_p
 
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
+
+
+class Between(NamedTuple):
+    """Both ends are included."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def holds(self, cell: str) -> bool:
+        return (value := number(cell)) is not None and math.isfinite(value) and self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        if math.isinf(self.low) or math.isinf(self.high):
+            return f"{self.high:.10g} or less" if math.isinf(self.low) else f"{self.low:.10g} or more"
+        return f"{self.low:.10g} to {self.high:.10g}"
+
+
+Members = tuple[str, ...] | Between  # of a class: values as the subject table writes them, or a range
+
+
+def holds(members: Members, cell: str) -> bool:
+    return members.holds(cell) if isinstance(members, Between) else code(cell) in map(code, members)
 
 
 class TallyCounts(NamedTuple):
@@ -47,18 +70,18 @@ class TallyCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class TwoClasses(Outcome):
-    case: tuple[str, ...] = ()  # as the subject table writes them
-    control: tuple[str, ...] = ()
+    case: Members = ()
+    control: Members = ()  # beside a range of cases, none stands for every other number
 
-    name = "two_classes"
+    name, noun, baseline_loss = "two_classes", "cases and controls", "logistic"
     losses = ("hinge", "squared_hinge", "huberized_hinge", "logistic")
     scores = (
         Score("within_site_auc", "auc", "within-site AUC", "AUC"),
         Score("accuracy", "accuracy", "accuracy", "ACC"),
     )
     columns = (
-        Column("auc", "", "Mixed", "mixed_auc", 2),
-        Column("balanced_score", "Balanced", "BSR", "balanced_score"),
+        TableColumn("auc", "", "Mixed", "mixed_auc", 2),
+        TableColumn("balanced_score", "Balanced", "BSR", "balanced_score"),
     )
     words = Words(
         model="classifier",
@@ -84,7 +107,22 @@ class TwoClasses(Outcome):
         "No fold at any site holds both a case and a control, so there is no within-site AUC to choose "
         "by. Use fewer folds. If every site has only one class, diagnosis cannot be told from site."
     )
-    n_moments = calibration.N_MOMENTS
+    unparsed = "is neither case nor control. Add it to one of them, or leave those subjects out with `drop`"
+    dtype, n_moments = np.int8, calibration.N_MOMENTS
+
+    @property
+    def reads_numbers(self) -> bool:
+        return isinstance(self.case, Between) or isinstance(self.control, Between)
+
+    @property
+    def stated(self) -> tuple[str, ...]:
+        return tuple(value for value in (*self.case, *self.control) if isinstance(value, str))
+
+    def definition(self, column: str | None) -> dict[str, Any]:
+        case, control = (
+            [str(each)] if isinstance(each, Between) else list(each) for each in (self.case, self.control)
+        )
+        return {"label": column, "case": case, "control": control or ["any other number"] * bool(case)}
 
     def explain(self, definition: Figures | None) -> str:
         if not definition:
@@ -93,7 +131,13 @@ class TwoClasses(Outcome):
         return f"Cases have {definition['label'] or 'y'} = {case}, and controls have {control}."
 
     def parse(self, cell: str) -> float | None:
-        return (code(cell) in map(code, self.case)) - (code(cell) in map(code, self.control)) or None
+        target = holds(self.case, cell) - holds(self.control, cell)
+        if target or not (self.reads_numbers and Between().holds(cell)):
+            return target or None
+        return math.nan if self.control else -1
+
+    def call(self, decision: float) -> str:
+        return "case" if decision > 0 else "control"
 
     def strata(self, targets: np.ndarray) -> NDArray[np.intp]:
         return (targets > 0).astype(np.intp)
@@ -105,12 +149,13 @@ class TwoClasses(Outcome):
     def cohort_figures(self, sums: np.ndarray) -> CohortSummary:
         return {"cases": sums[0].item(), "one_class_sites": sums[1].item()}
 
-    def check_cohort(self, cohort: Figures) -> None:
+    def settled(self, cohort: Figures, scale_sums: Floats) -> Self:
         if not all(self.class_sizes(cohort)):
             raise InputError(
                 f"All {cohort['subjects']} training subjects are {'cases' if cohort['cases'] else 'controls'}"
                 ", and a classifier needs both. Check label, case and control under [data]."
             )
+        return self
 
     def classes(self, figures: Figures) -> dict[str, int]:
         return {"cases": figures["cases"], "controls": figures["subjects"] - figures["cases"]}

@@ -16,6 +16,14 @@ class OpenRequest(_message.Message):
     screening: _array_pb2.Array
     def __init__(self, screening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
+class TargetsRequest(_message.Message):
+    __slots__ = ("deviation", "centre")
+    DEVIATION_FIELD_NUMBER: _ClassVar[int]
+    CENTRE_FIELD_NUMBER: _ClassVar[int]
+    deviation: float
+    centre: float
+    def __init__(self, deviation: _Optional[float] = ..., centre: _Optional[float] = ...) -> None: ...
+
 class SchemaRequest(_message.Message):
     __slots__ = ("feature_names",)
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
@@ -23,7 +31,7 @@ class SchemaRequest(_message.Message):
     def __init__(self, feature_names: bool = ...) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "covariates_in_words", "gives_names", "feature_names", "measure")
+    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "covariates_in_words", "gives_names", "feature_names", "outcome", "measure")
     N_FEATURES_FIELD_NUMBER: _ClassVar[int]
     NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
     N_COVARIATES_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +39,7 @@ class Schema(_message.Message):
     COVARIATES_IN_WORDS_FIELD_NUMBER: _ClassVar[int]
     GIVES_NAMES_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
     n_features: int
     names_digest: str
@@ -39,8 +48,9 @@ class Schema(_message.Message):
     covariates_in_words: _containers.RepeatedScalarFieldContainer[str]
     gives_names: bool
     feature_names: _containers.RepeatedScalarFieldContainer[str]
+    outcome: str
     measure: str
-    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., covariates_in_words: _Optional[_Iterable[str]] = ..., gives_names: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., measure: _Optional[str] = ...) -> None: ...
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., covariates_in_words: _Optional[_Iterable[str]] = ..., gives_names: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., outcome: _Optional[str] = ..., measure: _Optional[str] = ...) -> None: ...
 
 class CensusRequest(_message.Message):
     __slots__ = ()

@@ -72,6 +72,8 @@ def lines_beneath(results: Results, part: Part) -> Iterator[str]:
     figures = scored_parts(results)[part]
     if figures.get("sensitivity") is not None or figures.get("specificity") is not None:
         yield calls_line(results, part)
+    if part == "leave_site_out":
+        yield from filter(None, [outcome_of(results).words.at_new_site])
     if figures.get("auc") is not None and len(results["sites"]) > 1:
         baseline = figures["baseline"]["auc"]
         alone = (

@@ -8,7 +8,8 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 Stored: TypeAlias = Any  # the content of any results file: `Results`, a `Comparison` or another analysis's
 Part = Literal["cross_validation", "held_out", "leave_site_out"]
-ScoreKey = Literal["within_site_auc", "accuracy"]  # those that have intervals
+# The scores that have intervals.
+ScoreKey = Literal["within_site_auc", "accuracy", "within_site_r2", "mean_error", "within_site_r"]
 # The ways in which a model is scored.
 PARTS: dict[Part, str] = {
     "cross_validation": "cross-validation",
@@ -30,6 +31,9 @@ class Intervals(TypedDict, total=False):
     method: str  # of cross-validation
     within_site_auc: Estimate
     accuracy: Estimate
+    within_site_r2: Estimate
+    mean_error: Estimate
+    within_site_r: Estimate
     lead: Estimate  # over the covariates
 
 
@@ -48,6 +52,9 @@ class Scores(TypedDict, total=False):
     balanced_score: float | None
     within_site_auc: float | None
     auc: float | None
+    within_site_r2: float | None
+    mean_error: float | None
+    within_site_r: float | None
     baseline: dict[str, float | None]  # the scores of knowing only the site
     roc: list[float] | None
     within_site_roc: list[float] | None
@@ -77,6 +84,11 @@ class CohortSummary(TypedDict, total=False):
     with_flat_regions: int
     one_class: bool
     one_class_sites: int | None
+    outcome: str  # absent for two classes
+    target_mean: float
+    target_scale: float
+    constant: bool
+    constant_sites: int | None
 
 
 class SiteResults(TypedDict):
@@ -158,7 +170,8 @@ class Confounds(TypedDict):
 
 class PermutationTest(TypedDict):
     permutations: int
-    within_site_auc: float
+    within_site_auc: NotRequired[float]
+    within_site_r2: NotRequired[float]
     p: float
     null: list[float | None]
 

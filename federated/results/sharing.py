@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from federated.analyses import analysis_of
-from federated.outcomes import outcome_of
+from federated.outcomes import Outcome, outcome_of
 from federated.protocol.counts import CohortCounts
 from federated.results.fields import PARTS, Results, Stored, is_restricted, min_count
 
@@ -80,7 +80,7 @@ def without_small_counts(results: Stored) -> Stored:
         ],
     }
     for part in found["rounded"]:
-        found |= _Rounding(results[part], least).of(found, part)
+        found |= _Rounding(results[part], least, outcome_of(results)).of(found, part)
     return found
 
 
@@ -109,9 +109,10 @@ def _to_withhold(results: Stored, part: str, least: int, already: Collection[str
 class _Rounding:
     """A share of n subjects, in steps of at least 1/n, can take any value whatever n is."""
 
-    def __init__(self, totals: Stored, least: int) -> None:
-        self._least = least
-        subjects, cases = self._count(totals["subjects"]), self._count(totals["cases"])
+    def __init__(self, totals: Stored, least: int, outcome: Outcome) -> None:
+        self._least, self._keys = least, [score.key for score in outcome.scores]
+        self._has_shares = bool(outcome.classes(totals))
+        subjects, cases = self._count(totals["subjects"]), self._count(totals.get("cases", 0))
         # From the rounded counts, so that the steps tell no more than they do.
         self._subjects = max(subjects - least, 1)
         self._smaller_class = min(cases - least, subjects - cases - 2 * least)
@@ -130,8 +131,8 @@ class _Rounding:
             if "cells" in (search := results["search"]):
                 changes["search"] = search | {"cells": list(map(self._cell, search["cells"]))}
             if test := results.get("permutation_test"):
-                observed = self._figures(test["within_site_auc"])
-                changes["permutation_test"] = test | {"within_site_auc": observed}
+                observed = self._figures(test[self._keys[0]])
+                changes["permutation_test"] = test | {self._keys[0]: observed}
         return changes
 
     def _count(self, count: int) -> int:
@@ -140,7 +141,8 @@ class _Rounding:
     def _cell(self, cell: Stored) -> Stored:
         """Among many AUCs their common denominator would show, as it does not in one."""
         return cell | {
-            key: _in_steps(cell[key], 1 / self._subjects) for key in ("within_site_auc", "accuracy")
+            key: _in_steps(cell[key], 1 / self._subjects) if self._has_shares else self._figures(cell[key])
+            for key in self._keys
         }
 
     def _figures(self, value: Any, *keys: str) -> Any:
@@ -157,6 +159,8 @@ class _Rounding:
             return [self._figures(item, *keys) for item in value]
         if not isinstance(value, float):
             return self._count(value) if key in _COUNTS else value
+        if not self._has_shares:
+            return float(f"{value:.3g}")
         # A baseline is a count of the classes, so it is as coarse as they are.
         subjects = self._least if "baseline" in keys else 1 if "accuracy" in keys else 0
         return _in_steps(value, subjects / self._subjects)

@@ -1,5 +1,6 @@
 """The [data] section: where a site's subjects and scans are, and how they become features."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,8 @@ from pydantic import (
 )
 
 from federated.data.tables.cells import code
-from federated.outcomes import Outcome, TwoClasses
+from federated.outcomes import Continuous, Outcome, TwoClasses
+from federated.outcomes.two_classes import Between, Members, holds
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
 from federated.text import column_key
 
@@ -55,6 +57,20 @@ Condition = Annotated[
     Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "values"),
 ]
 
+
+def _members(condition: Condition) -> Members:
+    if not isinstance(condition, Range):
+        return condition
+    ends = {"low": condition.min, "high": condition.max}
+    return Between(**{name: end for name, end in ends.items() if end is not None})
+
+
+def _common(first: Members, second: Members) -> str | None:
+    """A value that is in both. Two ranges that overlap have an end in common."""
+    values = sorted(code(str(value)) for value in (*first, *second))
+    return next((value for value in values if holds(first, value) and holds(second, value)), None)
+
+
 _SERIES = ("timeseries", "nifti")
 _CONNECTOMES = ("correlation", "fisher_z", *_SERIES)
 _APPLIES_TO = {
@@ -75,8 +91,9 @@ class DataSettings(Section):
     id: Column
     site: Column | None = None
     label: Column | None = None  # these three may be left out only for prediction
-    case: Values = ()
-    control: Values = ()
+    case: Condition = ()
+    control: Condition = ()
+    target: Column | None = None  # instead of those three, a number to predict; `label` is then the same
     group: Column | None = None
     held_out: dict[Column, Condition] = Field(default_factory=dict)
     covariates: OneOrMore[Column] = ()
@@ -121,7 +138,16 @@ class DataSettings(Section):
 
     @property
     def outcome(self) -> Outcome:
-        return TwoClasses(self.case, self.control)
+        return Continuous() if self.target else TwoClasses(_members(self.case), _members(self.control))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _target_as_label(cls, values: Any) -> Any:
+        if not (isinstance(values, Mapping) and isinstance(target := values.get("target"), str)):
+            return values
+        if values.get("label") not in (None, target) or values.get("case") or values.get("control"):
+            raise ValueError("target takes the place of label, case and control. Remove it, or them.")
+        return {**values, "label": target}
 
     def with_logarithm(self) -> Self:
         """The same files, of which any correlations are replaced by their matrix logarithm."""
@@ -137,18 +163,21 @@ class DataSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.label is not None and not (self.case and self.control):
+        if self.label and not (self.target or isinstance(self.case, Range) or (self.case and self.control)):
             raise ValueError(
                 f"say which values of '{self.label}' are patients and which are controls, "
-                "as in case = [1] and control = [0]. They are never guessed."
+                "as in case = [1] and control = [0]. They are never guessed. To predict it as a "
+                "number, write target in place of label."
             )
-        if both := {code(value) for value in self.case} & {code(value) for value in self.control}:
-            raise ValueError(f"'{min(both)}' is under both case and control; remove it from one.")
+        if Range() in (self.case, self.control):
+            raise ValueError("a range under case or control needs min or max, as in case = { min = 115 }.")
+        if both := _common(_members(self.case), _members(self.control)):
+            raise ValueError(f"'{both}' is under both case and control; remove it from one.")
         taken = {code(name) for name in (self.id, self.site, self.label) if name}
         for name in self.covariates:
             if code(name) in taken:
                 raise ValueError(
-                    f"'{name}' is listed twice, or is the id, site or diagnosis. Remove it from covariates."
+                    f"'{name}' is listed twice, or is the id, site or outcome. Remove it from covariates."
                 )
             taken.add(code(name))
         listed = {column_key(name) for name in self.covariates}

@@ -12,6 +12,7 @@ from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask, Shared
 from federated.analyses.linear.objective.penalties import RIDGE
 from federated.errors import InputError
+from federated.outcomes import Continuous, TwoClasses, outcome_for
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import LINEAR, OWN_TABLES, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
@@ -94,6 +95,31 @@ class StudySettings(WholeFile):
     analysis: AnalysisSettings | None = None
     privacy: PrivacySettings = PrivacySettings()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_outcome(cls, values: Any) -> Any:
+        """[data] says what is predicted; where real sites have their own, the loss does."""
+        if not isinstance(values, dict) or "analysis" in values:
+            return values
+        data, model, validation = tables = [values.get(name, {}) for name in ("data", "model", "validation")]
+        if (
+            not all(isinstance(table, dict) for table in tables)
+            or model.get("classifier", "linear") != "linear"
+        ):
+            return values
+        outcome = outcome_for(model.get("loss", Continuous.losses[0] if data.get("target") else ""))
+        if isinstance(outcome, TwoClasses):
+            return values
+        model, validation = (
+            {"loss": outcome.losses[0], **model},
+            {"criterion": outcome.scores[0].criterion, **validation},
+        )
+        return values | {"model": model, "validation": validation}
+
+    @property
+    def _is_of_two_classes(self) -> bool:
+        return isinstance(outcome_for(self.model.loss), TwoClasses)
+
     def local_data(self) -> DataSettings:
         """For all that needs the subjects on this machine."""
         if self.data is None:
@@ -137,7 +163,7 @@ class StudySettings(WholeFile):
         usual = [name for name, (coupling, _) in LINEAR.items() if COUPLINGS[coupling].in_paper]
         if choices is None and self.compare:
             choices = self.compare.models
-        return chosen_names(choices, [*usual, shared, *OWN_TABLES])
+        return chosen_names(choices, [*usual, shared, *(OWN_TABLES if self._is_of_two_classes else ())])
 
     def for_model(self, name: str) -> Self:
         """The study that fits one of the compared models, with only the settings that it can use."""
@@ -148,9 +174,9 @@ class StudySettings(WholeFile):
             return self.model_copy(update=changes | {"model": alone, "validation": validation})
         coupling, penalty = LINEAR[name]
         model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
-        if COUPLINGS[coupling].in_paper:
+        if COUPLINGS[coupling].in_paper and self._is_of_two_classes:
             model |= _AS_IN_THE_PAPER
-        elif self.model.coupling != Shared.name:
+        elif self.model.coupling != Shared.name and self._is_of_two_classes:
             model |= recommended.LOSS | {"solver": "auto"}
         if (coupling == Shared.name) != (self.model.coupling == Shared.name):  # whose grid has another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))

@@ -10,7 +10,7 @@ import numpy as np
 from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest
+from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest, TargetsRequest
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
@@ -61,7 +61,7 @@ class Enrolment:
             )
         return sums
 
-    def open(self, request: OpenRequest) -> list[np.ndarray]:
+    def open(self, request: OpenRequest) -> np.ndarray:
         policy = self._setup.policy
         if policy.approved:
             self._pinned.check(request.screening.data)
@@ -77,13 +77,23 @@ class Enrolment:
         if policy.simulated and self._setup.folder and self._setup.files:
             leave_sample(self._setup.folder, self.cohort, self.evaluation.trains)
         self.is_open = True
-        return [np.array(self._counts(), dtype=np.int64), self.cohort.outcome.cohort_sums(self._training)]
+        return np.array(self._counts(), dtype=np.int64)
+
+    def targets(self, request: TargetsRequest) -> list[np.ndarray]:
+        if request.HasField("deviation"):
+            self.evaluation.standardise(request.centre, request.deviation)
+            return []
+        return [
+            self.cohort.outcome.cohort_sums(self._training),
+            self.cohort.outcome.scale_sums(self._training),
+        ]
 
     def schema(self, request: SchemaRequest) -> Schema:
         cohort, files, covariates = self.cohort, self._setup.files, self.cohort.rows.known_as
         names = () if files and files.atlas else cohort.public_names
         return Schema(
             measure=self._setup.measure,
+            outcome=cohort.outcome.name,
             covariates=covariates,
             covariates_in_words=[
                 each for i, each in enumerate(covariates) if i in cohort.covariates_in_words

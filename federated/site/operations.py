@@ -61,7 +61,16 @@ CORE = (
 # What `coordinator.cohorts.open_cohorts` asks.
 COHORT = (
     _early(name="screening", sends=COHORT_SUMS, answer=lambda site, _: [site.enrolment.screening_sums()]),
-    _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: site.enrolment.open(request)),
+    _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: [site.enrolment.open(request)]),
+    Operation(
+        name="targets",
+        sends=COHORT_SUMS,
+        limits=lambda request: (
+            [("a deviation", request.deviation, 1e-30, 1e31)] * request.HasField("deviation")
+        ),
+        as_approved=no_choices,  # the first scale stays
+        answer=lambda site, request: site.enrolment.targets(request),
+    ),
     COLUMNS,
     _fixed(name="schema", sends=SCHEMA, answer=lambda site, ask: Release(schema=site.enrolment.schema(ask))),
     _fixed(name="census", sends=SITE_FIGURES, answer=lambda site, _: Release(census=site.enrolment.census())),

@@ -19,8 +19,8 @@ ONLY_SITE = "all"  # the name of the one site, when subjects are not divided int
 
 
 def classes_of(data: DataSettings) -> dict[str, Any]:
-    """Which class is the case, as results and saved models record it."""
-    return {"label": data.label, "case": list(data.case), "control": list(data.control)}
+    """What is predicted, as results and saved models record it."""
+    return data.outcome.definition(data.label)
 
 
 @dataclass(frozen=True)

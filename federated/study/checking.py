@@ -21,11 +21,13 @@ from federated.data.subjects.table import Subject
 from federated.errors import InputError, SubjectError, summarise
 from federated.features.covariates import clash, codings
 from federated.features.preparation import least_left_out
+from federated.mappings import collect
 from federated.progress import Progress, no_progress
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.setup import ONLY_SITE
 from federated.study.planning import plan_study, study_atlas
+from federated.text import first_few
 from federated.workers import on_every_core
 
 
@@ -33,8 +35,7 @@ from federated.workers import on_every_core
 class SiteCheck:
     rows: int
     out: int
-    cases: int  # these two are for training
-    controls: int
+    classes: dict[str, int]  # the training subjects in each
     held_out: int
     with_flat_regions: int
     n_features: int
@@ -80,6 +81,7 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     if data.label is not None:
         check.problems += _too_few(check, study)
         check.notes += _notes(check)
+        check.notes += _far_targets(check) if data.target else ()
     return check
 
 
@@ -138,11 +140,11 @@ def _size_only(job: Callable[[], Attempt]) -> Attempt:
 def _count(inspection: Inspection) -> SiteCheck:
     listing, included = inspection.listing, inspection.included
     training = [s for s in included if not (listing.labelled and is_held_out(s, listing.data))]
+    outcome, targets = listing.data.outcome, np.array([each.label for each in training if each.called != ""])
     return SiteCheck(
         rows=len(inspection.subjects),
         out=len(inspection.subjects) - len(included),
-        cases=sum(subject.label > 0 for subject in training),
-        controls=sum(subject.label < 0 for subject in training),
+        classes=outcome.classes(outcome.figures_of(targets)) or {"training": len(targets)},
         held_out=len(included) - len(training),
         with_flat_regions=inspection.with_flat_regions,
         n_features=inspection.features[included[0]].size if included else 0,
@@ -157,7 +159,7 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
     for name, site in used.items():
         if name in faulty:  # its size is not known until they are fixed
             continue
-        if (size := site.cases + site.controls) < least:
+        if (size := sum(site.classes.values())) < least:
             yield (
                 f"Site {name} has {size} training subjects; the folds and min_count need {least}. "
                 "Leave the site out with `drop`."
@@ -171,20 +173,36 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
                     f"Site {name} has a fold of {smallest} subjects; learnt features and min_count need "
                     f"{needed}. Use fewer folds, or leave the site out with `drop`."
                 )
-    both = any(site.cases for site in used.values()) and any(site.controls for site in used.values())
-    if used and study.local_data().site and not both:
-        yield "All training subjects are of one class, and a classifier needs both. Check case and control."
+    data = study.local_data()
+    training = [each for each in check.subjects if not (each.reason or is_held_out(each, data))]
+    if used and data.site and not faulty:
+        outcome = data.outcome
+        by_site = [np.array(own) for own in collect((each.site, each.label) for each in training).values()]
+        cohort = outcome.cohort_figures(np.sum([*map(outcome.cohort_sums, by_site)], axis=0))
+        try:
+            scale_sums = np.sum([*map(outcome.scale_sums, by_site)], axis=0)
+            outcome.settled(cohort | {"sites": len(by_site), "subjects": len(training)}, scale_sums)
+        except InputError as error:
+            yield str(error)
 
 
 def _notes(check: Check) -> Iterator[str]:
     for name, site in check.sites.items():
-        if bool(site.cases) != bool(site.controls):
+        if len(site.classes) > 1 and np.count_nonzero(list(site.classes.values())) == 1:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
     sizes = Counter(s.group for s in check.subjects if not s.reason and s.group is not None)
     if shared := [size for size in sizes.values() if size > 1]:
         yield f"Relatives or repeat scans, who stay in one fold: {sum(shared):,} in {len(shared):,} groups."
+
+
+def _far_targets(check: Check) -> Iterator[str]:
+    subjects = [subject for subject in check.subjects if not subject.reason]
+    low, high = np.quantile([subject.label for subject in subjects] or [0], [0.1, 0.9])
+    reach = 4 * (high - low) or np.inf
+    if far := [f"{s.id} ({s.label:g})" for s in subjects if not low - reach <= s.label <= high + reach]:
+        yield f"Targets far from all others: {first_few(far, 4)}. If that is a code, list it under `missing`."
 
 
 def _gaps(listing: Listing) -> Iterator[str]:

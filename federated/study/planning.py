@@ -27,7 +27,10 @@ def read_study(path: Path) -> tuple[Planned, Atlas | None]:
 
 
 def plan_study(study: StudySettings, atlas: Atlas | None) -> Analysis:
-    return find_analysis(study.analysis_name).from_study(study, atlas)
+    analysis = find_analysis(study.analysis_name).from_study(study, atlas)
+    if study.data:
+        analysis.check_outcome(study.data.outcome)
+    return analysis
 
 
 def plan_comparison(

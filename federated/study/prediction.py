@@ -44,6 +44,12 @@ class Prediction(NamedTuple):
     prediction: str  # "case" when the decision is above 0, or "control"
 
 
+class NumberPrediction(NamedTuple):
+    id: str
+    site: str
+    prediction: float  # in the target's unit
+
+
 class LogisticPrediction(NamedTuple):
     id: str
     site: str
@@ -52,8 +58,11 @@ class LogisticPrediction(NamedTuple):
     probability: float  # of being a case
 
 
+AnyPrediction = Prediction | LogisticPrediction | NumberPrediction
+
+
 class Predicted(NamedTuple):
-    rows: list[Prediction | LogisticPrediction]
+    rows: list[AnyPrediction]
     excluded: Counter[str]  # rows of the subject table that got no prediction, by reason
 
 
@@ -94,7 +103,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
 def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: float = PULL) -> SiteModel:
     """Do what `federated adapt` does, and return the model that it writes to `out`.
 
-    `model` and `study` are as for `predict_study`. Subjects with a diagnosis are used, unless held out.
+    `model` and `study` are as for `predict_study`. Subjects with an outcome are used, unless held out.
     """
     out = Path(out).expanduser()
     if out.suffix != ".npz":
@@ -106,6 +115,11 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
     if mean.settings.get("loss", "hinge") not in tuple(LOSSES):
         raise InputError(f"{model} has a loss that this release does not know. Upgrade federated.")
     files = _files_for(mean, study)
+    if files.data.label and files.data.outcome.name != mean.outcome.name:
+        raise InputError(
+            f"The model predicts {mean.outcome.noun}, but {study} gives {files.data.outcome.noun}. Give the "
+            "outcome under [data] as the study that trained it did."
+        )
     site, *others = site_names(files.data) or [ONLY_SITE]
     if others:
         raise InputError(
@@ -136,11 +150,15 @@ def _model_for(name: str, models: list[SavedModel], files: Files) -> SavedModel:
     raise InputError(models[0].why_not_at(name if files.data.site else None, trained))
 
 
-def _predict(saved: SavedModel, cohort: Cohort, site: str) -> Iterator[Prediction | LogisticPrediction]:
-    values, chances = saved.predict(_features_for(saved, cohort, site))
+def _predict(saved: SavedModel, cohort: Cohort, site: str) -> Iterator[AnyPrediction]:
+    (values, chances), outcome = saved.predict(_features_for(saved, cohort, site)), saved.outcome
     for at, (subject, value) in enumerate(zip(cohort.ids, values.tolist(), strict=True)):
-        row = Prediction(subject, site, value, "case" if value > 0 else "control")
-        yield row if chances is None else LogisticPrediction(*row, float(chances[at]))
+        if not isinstance(called := outcome.call(value), str):
+            yield NumberPrediction(subject, site, called)
+        elif chances is None:
+            yield Prediction(subject, site, value, called)
+        else:
+            yield LogisticPrediction(subject, site, value, called, float(chances[at]))
 
 
 def load_models(model: str | Path) -> list[SavedModel]:

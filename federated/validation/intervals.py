@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from federated.results.fields import Estimate
 
 _NORMAL = NormalDist()
-_Z = _NORMAL.inv_cdf(0.975)
+Z = _NORMAL.inv_cdf(0.975)
 _SCORES = np.linspace(0, 1, 20_001)
 _DIGITS = 5  # which the order of adding up the sites does not change
 _TINY = 1e-9  # stands in for the residuals of a perfect score, which are all 0
@@ -104,17 +104,24 @@ class Spread(NamedTuple):
         A held-out score needs no more. A cross-validated one gives its `noise_share`, its number of `folds`,
         and the `correction` that was taken off it for the choice of a model.
         """
-        of_few = _OVERLAP_OF_FEW / self.subjects * (2 if correction else 1)
-        inflation = 1 + math.sqrt(noise) * (_OVERLAP + of_few)
+        inflation, optimism, gain = allowances(noise, self.subjects, folds, correction)
         error = round(math.sqrt(inflation * self.variance(score)), _DIGITS)
-        centre = max(score - min(_OPTIMISM * noise**2 * max(correction, 0), error), 0)
-        near = _SCORES[(centre - _SCORES) ** 2 <= _Z**2 * inflation * self.variance(_SCORES)]
+        centre = max(score - min(optimism, error), 0)
+        near = _SCORES[(centre - _SCORES) ** 2 <= Z**2 * inflation * self.variance(_SCORES)]
         low, high = float(near.min(initial=score)), float(near.max(initial=score))
         if folds and 0.5 < centre < 1:
-            gain = (folds / (folds - 1)) ** (_LEARNING * noise)  # in the distance between the classes
             better = _NORMAL.cdf(gain * _NORMAL.inv_cdf(centre))
             high += round(min(better - centre, _MOST_LEARNT * (high - low)), _DIGITS)
         return {"value": score, "low": low, "high": min(high, 1.0)}
+
+
+def allowances(noise: float, subjects: float, folds: int, correction: float) -> tuple[float, float, float]:
+    """For cross-validation: a factor of the variance, the optimism that is left after a `correction`, and a
+    factor by which the final model may do better than a fold's fit.
+    """
+    of_few = _OVERLAP_OF_FEW / subjects * (2 if correction else 1)
+    gain = (folds / (folds - 1)) ** (_LEARNING * noise) if folds else 1.0
+    return 1 + math.sqrt(noise) * (_OVERLAP + of_few), _OPTIMISM * noise**2 * max(correction, 0), gain
 
 
 def noise_share(left_out: float, trained: float) -> float:

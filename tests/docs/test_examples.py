@@ -22,6 +22,7 @@ from federated.cli import main
 from tests.docs.commands import PROGRAMS, check, commands, help_of
 from tests.docs.pages import PAGES, ROOT, blocks, inline_code
 from tests.docs.settings import validate
+from tests.outcomes.studies import add_columns
 
 # Patterns for "PAGE: COMMAND", and why each is not run here.
 NOT_RUN = {
@@ -66,6 +67,7 @@ def files(tmp_path_factory):
         Path("matrices").rename("scans")
         table = Path("subjects.csv").read_text().replace(",case,", ",1,").replace(",control,", ",0,")
         Path("subjects.csv").write_text(table)
+        add_columns(Path("subjects.csv"), iq=np.random.default_rng(0).normal(100, 15, 120).round())
         Path("study.toml").write_text(STUDY)
         Path("new.toml").write_text(STUDY.replace("[model]", 'keep = { site = "site1" }\n[model]'))
         assert main(["fit", "study.toml", "--engine=local"]) == 0

@@ -137,7 +137,7 @@ def test_stopping_early_is_a_warning():
         (MultisiteSVC(engine="spark"), {}, "local, ray"),
         (MultisiteSVCCV(cv=StratifiedKFold()), {}, "number of folds"),
         (MultisiteSVCCV(cv=60), {}, "too few"),
-        (MultisiteSVCCV(lam=[]), {}, "0 cells"),
+        (MultisiteSVCCV(lam=[]), {}, "0 points"),
         (MultisiteSVCCV(criterion="f1"), {}, "auc, accuracy"),
         (MultisiteSVCCV(coupling="pooled"), {"groups": np.arange(120) // 2}, "more than one site"),
     ],

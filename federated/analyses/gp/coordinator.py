@@ -40,6 +40,7 @@ def train_gp(
     progress: Progress = no_progress,
     journal: Journal | None = None,
 ) -> Results:
+    plan.outcome.require(cohorts.outcome)
     plan = settle(federation, cohorts, plan, model.modality_of(cohorts.n_features))
     return _GpTraining(federation, plan, model, cohorts.n_features, journal or Journal()).run(
         cohorts, progress

@@ -4,7 +4,8 @@
 
 over the weights that w₀ selects, and the intercept. The subjects give the units, so that one `pull` suits any
 features and any strength of penalty: *spread* and *size* are the variance and the mean square of their
-decisions under (w₀, b₀), and *reach* is their selected features' total variance.
+decisions under (w₀, b₀), and *reach* is their selected features' total variance. Sites' means of a number
+can differ without limit, so its intercept has no pull.
 """
 
 import numpy as np
@@ -30,27 +31,30 @@ def adapt(
     class_weight: ClassWeight = None,
     pull: float = PULL,
     scales: np.ndarray | None = None,
+    unit: float = 1.0,
 ) -> tuple[NDArray[np.float64], float]:
-    """The new weights and intercept. `labels` are +1 and -1. `scales` are those of `Transform`."""
+    """The new weights and intercept. `scales` are those of `Transform`, and `unit` is the targets' scale."""
     if not 0 < pull < np.inf:
         raise InputError(f"The pull must be a positive number; got {pull}.")
     if len(np.unique(labels)) < 2:
-        raise InputError(
-            "Adapting needs both cases and controls. Until then, predict with the model as it is."
-        )
+        needed = "targets that differ" if LOSSES[loss].two_sided else "both cases and controls"
+        raise InputError(f"Adapting needs {needed}. Until then, predict with the model as it is.")
     support, targets = np.flatnonzero(weights), labels.astype(np.float64)
     rows = features[:, support].astype(np.float64)
     before, centre = rows @ weights[support] + intercept, rows.mean(axis=0)
+    shares, offset_give = class_weights(targets, class_weight), np.mean(before**2) / pull
+    if LOSSES[loss].two_sided:
+        targets, before = (targets - before.mean()) / unit, (before - before.mean()) / unit
+        shift = float(LOSSES[loss].best_intercepts(targets, before[None], shares)[0])
+        targets, intercept, offset_give = targets - shift, intercept + unit * shift, 0.0
     if not before.any():
         return weights.copy(), intercept
     gain = 1.0 if scales is None else reciprocal(scales[support])
     rows = (rows - centre) * gain
     reach = np.vdot(rows, rows) / len(rows)
     give = before.var() / reach / pull if reach else 0.0
-    offset_give = np.mean(before**2) / pull
-    shares = class_weights(targets, class_weight)
     multipliers = _multipliers(give * rows @ rows.T + offset_give, before, targets, shares, loss)
-    adapted, change = weights.copy(), give * multipliers @ rows * gain
+    adapted, change = weights.copy(), unit * give * multipliers @ rows * gain
     adapted[support] += change
     return adapted, float(intercept + offset_give * multipliers.sum() - centre @ change)
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from federated.analyses.linear import recommended
-from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
+from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling, Shared
+from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
+from federated.outcomes import outcome_for
 from federated.validation.plan import Plan
 
 
@@ -20,10 +22,37 @@ def plan_for(model: Model, hyperparameters: Mapping[str, Sequence[float] | None]
     }
     is_recommended = all(getattr(model, name) == value for name, value in recommended.LOSS.items())
     grid = COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
-    others.update(grid | given)
+    outcome = outcome_for(model.loss)
+    if LOSSES[model.loss].two_sided:
+        grid = _regression_grid(model)
+    others = {"criterion": outcome.scores[0].criterion, **others, **grid, **given, "outcome": outcome}
     plan = Plan(**others, relative=tuple(name for name in grid if name not in given and any(grid[name])))
     check_plan(plan, model)
     return plan
+
+
+def _regression_grid(model: Model) -> dict[str, tuple[float, ...]]:
+    """R², unlike an AUC, depends on how far the weights are shrunk, so gamma has a wide range.
+
+    lam, and the gamma of a penalty that is not smooth, are in standard errors of one feature's gradient.
+    A ridge of 1 suits a target of which half the variance is spread over all features.
+    """
+    penalty, has_mu = PENALTIES[model.penalty], "mu" in model.hyperparameters
+    gamma = (
+        (-7, -5, -3, -1)
+        if not penalty.smooth
+        else (-10, -6, -3, 0)
+        if penalty.spatial
+        else (-10, -6, -3, -1, 1, 3)
+    )
+    powers: dict[str, Sequence[float]] = {
+        "lam": (-3, -1, 0, 1, 1.5, 2, 2.5, 3),
+        "gamma": gamma,
+        "mu": (-math.inf,),
+    }
+    if has_mu:
+        powers |= {"lam": (-3, 0, 2), "mu": (3, 8)}
+    return {name: tuple(2.0**power for power in values) for name, values in powers.items()}
 
 
 def check_plan(plan: Plan, model: Model) -> None:
@@ -36,20 +65,28 @@ def check_plan(plan: Plan, model: Model) -> None:
         )
 
 
-def unit(model: Model, spread: float, subjects: float) -> float:
+def unit(model: Model, spread: float, subjects: float, n_sites: int) -> float:
     """The power of two that a default grid is in units of. `spread` is a feature's deviation within sites."""
     if not 0 < spread < math.inf:
         return 1.0
-    return COUPLINGS[model.coupling].grid_unit(spread, model.n_features, subjects)
+    if LOSSES[model.loss].two_sided and not COUPLINGS[model.coupling].averaged:
+        subjects /= n_sites  # each site's loss is a mean over its own
+    return _units_of(model).grid_unit(spread, model.n_features, subjects)
+
+
+def _units_of(model: Model) -> type[Coupling]:
+    return Shared if LOSSES[model.loss].two_sided else COUPLINGS[model.coupling]
 
 
 def scaled(plan: Plan, model: Model, unit: float, n_features: int) -> Plan:
     """With the default grids multiplied out, so that features of any size give the same decisions."""
     factors = {
-        "lam": COUPLINGS[model.coupling].lam_unit(unit, n_features),
+        "lam": _units_of(model).lam_unit(unit, n_features),
         "gamma": unit ** PENALTIES[model.penalty].degree,
         "mu": unit**2,
     }
+    if LOSSES[model.loss].two_sided and not PENALTIES[model.penalty].smooth:
+        factors["gamma"] = factors["lam"]
     grids: dict[str, Any] = {
         name: tuple(factors[name] * v for v in getattr(plan, name)) for name in plan.relative
     }

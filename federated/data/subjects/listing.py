@@ -1,5 +1,6 @@
 """Who takes part, as far as the subject table and the names of files can tell, and the list of them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,6 @@ FAULTY = "needs fixing"
 _DROPPED, _NOT_KEPT = "dropped by", "not kept by"
 ELSEWHERE = "at another site"  # than those that `keep` names; a site's own file keeps only itself
 LISTING = "cohort.csv"
-CLASSES = {1: "case", -1: "control", 0: ""}
 
 
 @dataclass
@@ -74,7 +74,9 @@ def nobody_left(subjects: list[Subject]) -> SubjectError:
 def list_subjects(data: DataSettings, *, labelled: bool) -> Listing:
     """Apply every rule but `within_sd`, which needs the other sites."""
     if labelled and data.label is None:
-        raise InputError('Training needs the diagnosis. Under [data], add label = "…", case and control.')
+        raise InputError(
+            "Training needs the diagnosis. Under [data], add label, case and control; or target."
+        )
     for_training = [data.label, data.group, *data.held_out, *data.require, *data.within_sd, *data.covariates]
     filters = [column for column in (*data.keep, *data.drop) if column != data.label]
     needed = [column for column in (data.site, *filters, *for_training * labelled) if column]
@@ -155,7 +157,11 @@ def _apply_rules(subject: Subject, listing: Listing, *, has_data: bool) -> None:
         if not screening.failed(subject, {column: drop[column]}):
             subject.leave_out(f"{_DROPPED} {column}", subject.cells[column])
     if data.label:
-        subject.label = data.outcome.parse(subject.cells[data.label]) or 0
+        target = data.outcome.parse(subject.cells[data.label])
+        if target is not None and not math.isnan(target):
+            subject.label, subject.called = target, data.outcome.call(target)
+        elif target is not None and listing.labelled:
+            subject.leave_out(f"{data.label} in no class", subject.cells[data.label])
     if listing.labelled and data.label:
         _check_complete(subject, data, data.label)
 
@@ -166,11 +172,10 @@ def _check_complete(subject: Subject, data: DataSettings, label: str) -> None:
             subject.leave_out(f"no {column}")
     if subject.reason:
         return
-    if not subject.label:
+    if subject.called == "":
         raise fault(
             f"Line {subject.line} of {data.subjects[0]}",
-            f"A value of '{label}' is neither case nor control. Add it to one of them, or leave those "
-            "subjects out with `drop`.",
+            f"A value of '{label}' {data.outcome.unparsed}.",
             f"It is '{subject.cells[label]}'.",
         )
     # Only to meet text in a numeric column now, with the other faults.
@@ -296,12 +301,4 @@ def write_listing(folder: Path, subjects: Sequence[Subject], strays: Sequence[Pa
 
 def _row(subject: Subject) -> list[str]:
     status, files = "out" if subject.reason else "in", "; ".join(map(str, subject.files))
-    return [
-        subject.id,
-        subject.site,
-        CLASSES[int(subject.label)],
-        status,
-        subject.reason,
-        subject.note,
-        files,
-    ]
+    return [subject.id, subject.site, str(subject.called), status, subject.reason, subject.note, files]

@@ -45,7 +45,7 @@ def check_numbers_are_clear(data: DataSettings, subjects: list[Subject]) -> None
     """1,350 is 1.35 only if the table's other numbers have decimal commas."""
     conditions = [*data.keep.items(), *data.drop.items(), *data.held_out.items()]
     ranged = [column for column, rule in conditions if isinstance(rule, Range)]
-    columns = [*data.within_sd, *data.covariates, *ranged]
+    columns = [*data.within_sd, *data.covariates, *ranged, *[data.label or ""] * data.outcome.reads_numbers]
     cells = [(s, column, s.cells[column]) for s in subjects for column in columns if column in s.cells]
     if (i := ambiguous([cell for _, _, cell in cells])) is not None:
         subject, column, cell = cells[i]

@@ -87,7 +87,8 @@ class Subject:
     cells: dict[str, str]  # the columns that the settings name; a missing value is empty
     told: dict[str, str] = field(default_factory=dict)  # the columns that name a person, a visit or a run
     site: str = ""
-    label: float = 0  # +1 case, -1 control
+    label: float = 0  # the target, such as +1 for a case and -1 for a control
+    called: str | float = ""  # what that stands for; empty if it is not known
     visit: str = ""  # if the files are told apart by it
     group: int | None = None  # the same for subjects who must stay in one fold
     files: list[Path] = field(default_factory=list)
@@ -142,7 +143,7 @@ def _rows(table: Table, names: list[str], data: DataSettings) -> Iterator[Subjec
         if i not in own and (PERSON.fullmatch(key) or VISIT.fullmatch(key) or RUN.fullmatch(key))
     }
     also_missing = {code(value) for value in data.missing}
-    stated = {code(value) for value in (*data.case, *data.control)}  # "-" or "NA" may be a real label
+    stated = set(map(code, data.outcome.stated))  # "-" or "NA" may be a real label
 
     def value(name: str, cell: str, line: int) -> str:
         if cell == UNCOMPUTED:

@@ -13,8 +13,9 @@ from federated.site.site import Site
 
 COHORT_SUMS = Output(
     title="Sums that describe the cohort",
-    holds="Counts of subjects, and sums for screening. Of ready-made features, each one's squared deviations "
-    "from the site's mean. Of a covariate in words, digests of the values that min_count subjects have.",
+    holds="Counts of subjects, and sums for screening. Of a number to predict, its sum. Of that and of each "
+    "ready-made feature, the squared deviations from the site's mean. Of a covariate in words, digests of "
+    "the values that min_count subjects have.",
     consent="always",
 )
 LEARNT = Output(

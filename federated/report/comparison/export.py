@@ -8,7 +8,7 @@ from pathlib import Path
 
 from federated.data.tables.cells import csv_text
 from federated.outcomes import Outcome
-from federated.report.comparison.table import KEY, Columns, Section, notes, outcome_compared, rows, sections
+from federated.report.comparison.table import KEY, Columns, Panel, notes, outcome_compared, rows, sections
 from federated.results.comparison import finished
 from federated.results.fields import Comparison
 from federated.results.folder import RESTRICTED
@@ -85,7 +85,7 @@ def as_latex(comparison: Comparison) -> str:
     return "\n".join([*lines, r"\end{table}", ""])
 
 
-def _tabular(section: Section) -> Iterator[str]:
+def _tabular(section: Panel) -> Iterator[str]:
     width = len(section.headings)
     yield rf"\begin{{tabular}}{{{'l' * (1 + width)}}}"
     yield rf" & \multicolumn{{{width}}}{{c}}{{{_escaped(section.title)}}} \\"

@@ -42,7 +42,7 @@ class Columns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class ModelRow:
     name: str
     label: str  # as in the paper
     is_baseline: bool = False
@@ -59,18 +59,20 @@ class Row:
         return (self.cross_validation or Columns()).headline
 
 
-class Section(NamedTuple):
+class Panel(NamedTuple):
     title: str
     headings: list[str]  # of the cells, which follow a row's name or label
-    lines: list[tuple[Row, list[str]]]  # a model that did not run has no cells
+    lines: list[tuple[ModelRow, list[str]]]  # a model that did not run has no cells
 
 
-def rows(comparison: Comparison) -> list[Row]:
+def rows(comparison: Comparison) -> list[ModelRow]:
     table = [*map(_model, comparison["models"]), _majority(next(iter(finished(comparison).values())))]
     if (hardest := hardest_baseline(comparison)) and (confounds := hardest["confounds"]):
         label = f"Covariates only ({model_report(hardest).kind})"
         held_out = _columns(hardest, confounds["held_out"]) if "held_out" in scored_parts(hardest) else None
-        table.append(Row(COVARIATES, label, True, None, _columns(hardest, confounds["estimate"]), held_out))
+        table.append(
+            ModelRow(COVARIATES, label, True, None, _columns(hardest, confounds["estimate"]), held_out)
+        )
     return table
 
 
@@ -94,12 +96,12 @@ def outcome_compared(comparison: Comparison) -> Outcome:
     return outcome_of(next(iter(finished(comparison).values())))
 
 
-def _model(entry: Entry) -> Row:
+def _model(entry: Entry) -> ModelRow:
     name, found = entry["name"], entry["results"]
     if not found:
-        return Row(name, LABELS[name], reason=entry["reason"])
+        return ModelRow(name, LABELS[name], reason=entry["reason"])
     validated, held_out = found["cross_validation"], scored_parts(found).get("held_out")
-    return Row(
+    return ModelRow(
         name,
         LABELS[name],
         cross_validation=_columns(found, found["estimate"], validated),
@@ -119,7 +121,7 @@ def _columns(found: Results, intervals: Intervals | None, scores: Scores | None 
     )
 
 
-def _majority(found: Results) -> Row:
+def _majority(found: Results) -> ModelRow:
     """It says the same of everybody at a site, so within sites it is at chance exactly."""
     outcome = outcome_of(found)
     headline, second = outcome.scores[:2]
@@ -137,7 +139,7 @@ def _majority(found: Results) -> Row:
 
     parts = {part: columns(scores) for part, scores in scored_parts(found).items()}
     label = f"Site {outcome.words.guess}"
-    return Row(
+    return ModelRow(
         label.lower().replace(" ", "-"),
         label,
         True,
@@ -147,7 +149,7 @@ def _majority(found: Results) -> Row:
     )
 
 
-def sections(comparison: Comparison) -> list[Section]:
+def sections(comparison: Comparison) -> list[Panel]:
     """The table's cells as text: cross-validation, the held-out set if there is one, and sparsity last."""
     table, first = rows(comparison), next(iter(finished(comparison).values()))
     outcome, found = outcome_of(first), []
@@ -160,7 +162,7 @@ def sections(comparison: Comparison) -> list[Section]:
         lines = [(row, [*_cells(outcome, row.cross_validation), number(row.stability)]) for row in table]
         subjects = total(first, first["cross_validation"]["subjects"], "cross_validation")
         title = f"Cross-validation ({subjects} subjects)"
-        found.append(Section(title, [*shared, "Stab."], lines))
+        found.append(Panel(title, [*shared, "Stab."], lines))
     if held_out := scored_parts(first).get("held_out"):
         has_p = _has_p(table)
         lines = [
@@ -168,8 +170,8 @@ def sections(comparison: Comparison) -> list[Section]:
             for row in table
         ]
         title = f"Held-out set ({total(first, held_out['subjects'], 'held_out')} subjects)"
-        found.append(Section(title, shared + ["PVAL"] * has_p, lines))
-    last = found[-1] if found else Section("Not scored", [], [(row, []) for row in table])
+        found.append(Panel(title, shared + ["PVAL"] * has_p, lines))
+    last = found[-1] if found else Panel("Not scored", [], [(row, []) for row in table])
     last.headings.append("SP%")
     for row, cells in last.lines:
         cells.append(
@@ -203,7 +205,7 @@ def _with_interval(estimate: Estimate, *, is_error: bool = False) -> str:
     return f"{number(value)} ({(' to ' if low < 0 else '-').join(ends)})"
 
 
-def _has_p(table: list[Row]) -> bool:
+def _has_p(table: list[ModelRow]) -> bool:
     return any(row.held_out and row.held_out.binomial_p is not None for row in table)
 
 
@@ -211,7 +213,7 @@ def _p(value: float | None) -> str:
     return "<.001" if value is not None and value < 0.001 else number(value)
 
 
-def notes(comparison: Comparison, call: Callable[[Row], str] = attrgetter("name")) -> list[str]:
+def notes(comparison: Comparison, call: Callable[[ModelRow], str] = attrgetter("name")) -> list[str]:
     """`call` gives what the table beside them calls a row."""
     table, ran = rows(comparison), finished(comparison)
     not_run = by_reason({call(row): row.reason for row in table if row.reason})
@@ -222,7 +224,7 @@ def notes(comparison: Comparison, call: Callable[[Row], str] = attrgetter("name"
     ]
 
 
-def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str]) -> Iterator[str]:
+def _verdict(comparison: Comparison, table: list[ModelRow], call: Callable[[ModelRow], str]) -> Iterator[str]:
     models = [row for row in table if not row.is_baseline and row.headline["value"] is not None]
     top = max(models, key=lambda row: row.headline["value"] or 0, default=None)
     if top is None or (low := top.headline["low"]) is None:
@@ -246,7 +248,7 @@ def _verdict(comparison: Comparison, table: list[Row], call: Callable[[Row], str
         )
 
 
-def _legend(table: list[Row], ran: dict[str, Results], call: Callable[[Row], str]) -> Iterator[str]:
+def _legend(table: list[ModelRow], ran: dict[str, Results], call: Callable[[ModelRow], str]) -> Iterator[str]:
     first = next(iter(ran.values()))
     outcome = outcome_of(first)
     yield class_line(first)

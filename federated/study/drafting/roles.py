@@ -7,7 +7,7 @@ from pathlib import Path
 
 from federated.data.subjects.groups import names_people
 from federated.data.subjects.table import PERSON, VISIT, id_key, no_stored_value
-from federated.data.tables.cells import UNCOMPUTED, code, is_missing
+from federated.data.tables.cells import UNCOMPUTED, code, is_missing, number
 from federated.data.tables.table import no_such_column, open_table
 from federated.errors import InputError
 from federated.text import column_key
@@ -141,6 +141,17 @@ class SubjectTable:
         if found:
             self._check_classes(found[0], [*case, *control])
         return next(iter(found), None)
+
+    def target(self, stated: str | None) -> str | None:
+        if not stated:
+            return None
+        self._check_are_stored([name := self.named(stated)])
+        if len(set(map(number, self.values[name])) - {None}) < 2:
+            raise InputError(
+                f"'{name}' of {self.table} does not hold numbers that differ. Give --target a column "
+                "of numbers, or give --case and --control for a diagnosis."
+            )
+        return name
 
     def _check_classes(self, label: str, values: list[str]) -> None:
         """A site may lack a diagnosis that others have, so a value is a slip only if rows are left over."""

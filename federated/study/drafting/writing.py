@@ -42,6 +42,7 @@ class Stated:
     kind: str | None = None
     wanted: choice.Wanted = field(default_factory=choice.Wanted)
     one_site: bool = False  # a real site's own file
+    target: str | None = None
 
 
 def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
@@ -52,7 +53,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
     ids, site = columns.ids(stated.id), columns.site(stated.site)
     if site and stated.one_site and len(set(map(code, columns.values[site]))) < 2:
         site = None
-    label = columns.label(stated.label, stated.case, stated.control)
+    label = columns.target(stated.target) or columns.label(stated.label, stated.case, stated.control)
     found = guess.guess_files(
         columns, [name for name in ids if name != label] or ids, site, label, folder, files, stated.wanted
     )
@@ -75,21 +76,33 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
         _setting("id", found.id),
         *[_setting("site", site or "site", columns.counts(site), on=bool(site))]
         * bool(site or not stated.one_site),
-        _setting("label", label or "diagnosis", columns.counts(label), on=bool(label)),
-        _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
-        _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
+        *_outcome_settings(stated, columns, label),
         *_file_settings(found, kind, stated.wanted, home),
         "",
-        _covariates(columns, stated.one_site),
+        _covariates(columns, stated.one_site, label),
         _setting("group", group or "family", "keeps relatives, or repeat scans, in one fold", on=bool(group)),
         '# held_out = { set = "test" }  # a test set that training never sees',
         "# keep = { age = { min = 7, max = 21 } }  # `drop` is the opposite",
         '# require = ["age"]',
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
-        *(_OWN_SETTINGS if stated.one_site else _model_settings(kind, _site_sizes(columns, site, found))),
+        *(
+            _OWN_SETTINGS
+            if stated.one_site
+            else _model_settings(stated, kind, _site_sizes(columns, site, found))
+        ),
     ]
     to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
     return "\n".join(lines) + "\n", to_do
+
+
+def _outcome_settings(stated: Stated, columns: SubjectTable, label: str | None) -> list[str]:
+    if stated.target:
+        return [_setting("target", label, "the number to predict, in any unit")]
+    return [
+        _setting("label", label or "diagnosis", columns.counts(label), on=bool(label)),
+        _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
+        _setting("control", _codes(stated.control), "and those that mean control", on=bool(stated.control)),
+    ]
 
 
 def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label: str | None) -> Iterator[str]:
@@ -100,6 +113,8 @@ def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label:
             f"'{site}' has {columns.counts(site)}. Set name to this site's, and only its rows are used. "
             "If every row is this site's, remove `site`."
         )
+    if stated.target:
+        return
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {columns.counts(label)}." if label else ""
         yield (
@@ -170,8 +185,8 @@ def _file_settings(
         yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
 
 
-def _covariates(columns: SubjectTable, one_site: bool) -> str:
-    names = columns.covariates()
+def _covariates(columns: SubjectTable, one_site: bool, label: str | None) -> str:
+    names = [name for name in columns.covariates() if name != label]
     note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
@@ -183,11 +198,17 @@ def _site_sizes(columns: SubjectTable, site: str | None, found: choice.Choice) -
     return Counter(name for key, name in rows if key in found.file_set.people and not is_missing(name))
 
 
-def _model_settings(kind: str | None, site_sizes: Counter[str]) -> list[str]:
+def _model_settings(stated: Stated, kind: str | None, site_sizes: Counter[str]) -> list[str]:
     """The choice that docs/choosing.md gives for data in one place."""
     tangent = kind not in ("features", "matrix") and min(site_sizes.values(), default=0) >= _ROWS_FOR_TANGENT
     model, features = recommended.MODEL, recommended.FEATURES
     note = "" if tangent else f"for correlations, with {_ROWS_FOR_TANGENT} or more subjects at each site"
+    losses = [
+        _setting("loss", model["loss"], 'the paper has "hinge"; "logistic" gives probabilities'),
+        _setting("class_weight", model["class_weight"], "gives a site's classes the same weight"),
+    ]
+    if stated.target:
+        losses = [_setting("loss", "squared", '"huber" gives less weight to outlying targets')]
     return [
         "",
         "[features]",
@@ -203,8 +224,7 @@ def _model_settings(kind: str | None, site_sizes: Counter[str]) -> list[str]:
             model["coupling"],
             'or separate, pooled; in a consortium "multitask", which reveals less',
         ),
-        _setting("loss", model["loss"], 'the paper has "hinge"; "logistic" gives probabilities'),
-        _setting("class_weight", model["class_weight"], "gives a site's two classes the same weight"),
+        *losses,
         "# lam = [0.03125, 0.0078125]  # a number or a list; left out, a grid",
         "# gamma = 0.001",
     ]

@@ -1,13 +1,17 @@
 """Choose a grid point by its cross-validated scores, and estimate how well it does on new subjects."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
+from federated.outcomes import Continuous
+from federated.protocol.cohort_pb2 import TargetsRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import (
     GridRequest,
@@ -48,7 +52,8 @@ class _Grid:
     @property
     def merits(self) -> NDArray[np.float64]:
         """Those that the plan chooses by."""
-        return self.scores[self.plan.criteria.index(self.plan.criterion)]
+        place, outcome = self.plan.criteria.index(self.plan.criterion), self.plan.outcome
+        return self.scores[place] / (-outcome.deviation if outcome.scores[place].is_error else 1)
 
     def winners(self) -> list[int]:
         return best_points(self.merits, self.nonzero, self.plan.points).tolist()
@@ -110,6 +115,15 @@ def select(
     return Selection(plan, plan.points[best], search, found, test, overall, sites, fold_counts)
 
 
+def for_cohorts(federation: Federation, cohorts: Cohorts, plan: Plan, *, centred: bool = True) -> Plan:
+    """With the sites' outcome, and having set its units there. Centring it needs an intercept."""
+    plan.outcome.require(outcome := cohorts.outcome)
+    if isinstance(outcome, Continuous):
+        scale = TargetsRequest(centre=outcome.centre * centred, deviation=outcome.deviation)
+        federation.total(Request(targets=scale))
+    return replace(plan, outcome=outcome)
+
+
 def draw_folds(federation: Federation, plan: Plan) -> None:
     (scored_sites,) = federation.total(Request(search=SearchRequest(**asdict(plan.layout))))
     chooses_by_headline = plan.criterion == plan.criteria[0] and len(plan.points) > 1
@@ -133,12 +147,13 @@ def _permutation_test(federation: Federation, plan: Plan, observed: float) -> Pe
     grid = _Grid.ask(federation, plan, GridRequest(permuted=True))
     null = grid.scores[0, np.arange(plan.permutations), grid.winners()]
     as_good = int((null >= observed - 1e-12).sum())
-    return {
+    test = {
         "permutations": plan.permutations,
-        "within_site_auc": float(observed),
+        plan.outcome.scores[0].key: float(observed),
         "p": (1 + as_good) / (1 + plan.permutations),
         "null": np.sort(null).round(3).tolist(),
     }
+    return cast(PermutationTest, test)
 
 
 def estimate(

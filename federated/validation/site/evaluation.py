@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.data.cohort import Cohort
+from federated.errors import InputError
+from federated.outcomes import Continuous
 from federated.outcomes.outcome import Predictions
 from federated.protocol import scoring_pb2 as messages
 from federated.protocol.arrays import pack
@@ -29,6 +31,7 @@ class Evaluation:
         self.grouping = grouping or Grouping(cohort)
         self._min_count = min_count
         self._secret = secret
+        self._scale: tuple[float, float] | None = None
         self._final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
         self._baselines: dict[str, Predictions] = {}
@@ -36,6 +39,21 @@ class Evaluation:
     @property
     def _groups(self) -> NDArray[np.intp]:
         return self.grouping.codes
+
+    def standardise(self, centre: float, deviation: float) -> None:
+        """All decisions are in these units from now on. They are set once, since they decide every fit."""
+        if self._scale is None and isinstance(self.outcome, Continuous):
+            self._scale, self._targets = (centre, deviation), (self._targets - centre) / deviation
+            self._targets[self._targets == 0] = 1e-300  # 0 stands for a subject who does not train
+        if self._scale != (centre, deviation):
+            raise InputError(
+                "It refuses a scale for the target that is not the study's. Run the study again."
+            )
+
+    def in_units(self, model: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Weights and then an intercept, for the target as it was read."""
+        centre, deviation = self._scale or (0.0, 1.0)
+        return np.append(deviation * model[:-1], deviation * model[-1] + centre)
 
     def start_search(self, request: messages.SearchRequest) -> list[np.ndarray]:
         layout = Layout(request.folds, request.points, request.nested, request.permutations)
@@ -55,8 +73,8 @@ class Evaluation:
             rows[self.trains] = halves == (0 if (halves == 0).any() else 1)
         return rows
 
-    def training_labels(self, split: int) -> NDArray[np.int8]:
-        """+1 for a case and -1 for a control, and 0 for a subject who does not train."""
+    def training_labels(self, split: int) -> np.ndarray:
+        """The targets, of which none is 0; and 0 for a subject who does not train."""
         targets = self._targets.copy()
         if split > FINAL:
             targets[self.trains] = self.started.targets(split)
@@ -70,7 +88,9 @@ class Evaluation:
             self.started.record(key, support, decisions[self.trains])
 
     def record_as_new_site(self, decisions: NDArray[np.float64]) -> None:
-        self._as_new_site = decisions
+        """These come from a model `in_units`."""
+        centre, deviation = self._scale or (0.0, 1.0)
+        self._as_new_site = (decisions - centre) / deviation
 
     def grid(self, request: messages.GridRequest) -> list[np.ndarray]:
         if request.permuted:
@@ -119,7 +139,8 @@ class Evaluation:
         return Release(
             scores=messages.SiteScores(
                 tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
-                training_share=self.outcome.sizes_of(self._targets[self.trains])[0] / self.trains.sum(),
+                training_share=self.outcome.figures_of(self._targets[self.trains]).get("cases", 0)
+                / self.trains.sum(),
                 stability=self.started.stability(points) if points.size else None,
             )
         )

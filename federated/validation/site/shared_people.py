@@ -20,7 +20,7 @@ _COLUMNS = 2_048
 
 
 def shared_codes(
-    features: np.ndarray, signs: NDArray[np.int8], sites: Codes, groups: Codes | None, seed: int
+    features: np.ndarray, targets: np.ndarray, sites: Codes, groups: Codes | None, seed: int
 ) -> Codes | None:
     """`groups`, with a negative code for each that has someone's scans at several sites."""
     repeats = find_repeats(features, sites)
@@ -30,7 +30,7 @@ def shared_codes(
     shared = _at_several(groups, sites)
     _, first, places = np.unique(groups[shared], return_index=True, return_inverse=True)
     # Neighbouring codes go to different folds, so this order stratifies them.
-    order = np.lexsort((np.random.default_rng(abs(seed)).random(len(first)), signs[shared][first]))
+    order = np.lexsort((np.random.default_rng(abs(seed)).random(len(first)), targets[shared][first]))
     groups[shared] = -1 - np.argsort(order)[places]
     return groups
 
@@ -44,7 +44,7 @@ def leave_sample(folder: Path, cohort: Cohort, trains: NDArray[np.bool_]) -> Non
     columns = np.sort(np.random.default_rng(0).permutation(cohort.features.shape[1])[:_COLUMNS])
     (folder / _MATCHES).unlink(missing_ok=True)
     with atomic_write(folder / _SAMPLE, durable=False) as file:
-        np.savez(file, features=cohort.features.take(columns, axis=1), signs=cohort.labels, trains=trains)
+        np.savez(file, features=cohort.features.take(columns, axis=1), targets=cohort.labels, trains=trains)
 
 
 def match_samples(folders: Iterable[Path], seed: int, *, wanted: bool) -> None:
@@ -56,12 +56,12 @@ def match_samples(folders: Iterable[Path], seed: int, *, wanted: bool) -> None:
         (folder / _SAMPLE).unlink()
     if not wanted or len(samples) < 2:
         return
-    features, signs, trains = (
+    features, targets, trains = (
         np.concatenate([sample[part] for sample in samples.values()])
-        for part in ("features", "signs", "trains")
+        for part in ("features", "targets", "trains")
     )
-    sites = np.repeat(np.arange(len(samples)), [len(sample["signs"]) for sample in samples.values()])
-    if (codes := shared_codes(features, signs, sites, None, seed)) is not None:
+    sites = np.repeat(np.arange(len(samples)), [len(sample["targets"]) for sample in samples.values()])
+    if (codes := shared_codes(features, targets, sites, None, seed)) is not None:
         matches = np.stack([codes, np.isin(codes, codes[trains])])
         for site, folder in enumerate(samples):
             with atomic_write(folder / _MATCHES, durable=False) as file:

@@ -7,7 +7,7 @@ from federated.analyses.linear.kernels.loss_steps import dual_step
 from federated.analyses.linear.objective.losses import LOSSES
 from tests import reference
 
-pytestmark = pytest.mark.parametrize("name", LOSSES)
+pytestmark = pytest.mark.parametrize("name", reference.LOSSES)
 
 
 def test_the_value_is_the_definition_s(name):

@@ -189,7 +189,7 @@ def test_the_gap_of_a_pooled_fit_holds_at_an_early_stop(penalty, most, max_iter,
     assert_certified(data, model, tol=np.inf, whitened=True)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", reference.LOSSES)
 def test_the_exact_step_is_the_proximal_step_of_the_loss(loss):
     rng = np.random.default_rng(1)
     rows, start = rng.normal(size=(20, 30)) + 1e3, rng.normal(size=30)

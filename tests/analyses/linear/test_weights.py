@@ -72,7 +72,7 @@ def test_parts_that_do_not_fit_the_weights_are_refused(tmp_path, changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"about": ABOUT | {"format": 4}}, "newer release"),
+        ({"about": ABOUT | {"format": 5}}, "newer release"),
         ({"about": {"format": 1}}, "not a saved model"),
         ({"weights": [np.nan]}, "finite"),
         ({"weights": [{}]}, "allow_pickle"),

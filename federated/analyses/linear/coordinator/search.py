@@ -38,7 +38,7 @@ def _unit(fitter: Fitter) -> float:
     """From the first fold's features, which the search needs first in any case. No label is used."""
     fitter.prepare(1)
     ((freedom, squares),) = fitter.federation.total(Request(spread=SpreadRequest(split=1)))
-    return unit(fitter.model, (squares / max(freedom, 1)) ** 0.5, freedom)
+    return unit(fitter.model, (squares / max(freedom, 1)) ** 0.5, freedom, fitter.federation.n_sites)
 
 
 def _fit_all(

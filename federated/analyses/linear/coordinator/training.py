@@ -24,7 +24,7 @@ from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.weights_pb2 import SaveRequest
 from federated.results.fields import FinalModel, Intervals, Results, SelectionFrequency
-from federated.validation.coordinator.selection import Selection
+from federated.validation.coordinator.selection import Selection, for_cohorts
 from federated.validation.layout import FINAL
 from federated.validation.plan import Plan, Point
 
@@ -39,7 +39,7 @@ def train(
 ) -> Results:
     check_plan(plan, model)
     check_sites(plan, federation.n_sites)
-    plan = settle(federation, cohorts, plan)
+    plan = settle(federation, cohorts, for_cohorts(federation, cohorts, plan, centred=model.fit_intercept))
     if federation.n_sites == 1:  # whose weights are their own mean, so that mu changes nothing
         plan = replace(plan, mu=(0.0,))
     fitter = Fitter(federation, model, plan.preparation, journal or Journal(), plan.max_iter)
@@ -47,13 +47,21 @@ def train(
 
 
 def baseline_study(model: Model, plan: Plan, n_covariates: int) -> tuple[Model, Plan]:
-    """A lightly ridged logistic regression, which needs no tuning on a few standardised columns.
+    """A lightly ridged regression, which needs no tuning on a few standardised columns.
 
     It keeps the study's coupling, so it asks of the sites nothing that the study does not.
     """
-    simple = Model(n_covariates, RIDGE.name, model.coupling, loss="logistic", class_weight=model.class_weight)
+    simple = Model(
+        n_covariates,
+        RIDGE.name,
+        model.coupling,
+        loss=plan.outcome.baseline_loss,
+        class_weight=model.class_weight,
+    )
     mu = 1.0 if "mu" in model.hyperparameters else 0.0
-    return simple, Plan((0.0,), (2.0**-5,), (mu,), plan.folds, plan.criterion, preparation=BASELINE)
+    return simple, Plan(
+        (0.0,), (2.0**-5,), (mu,), plan.folds, plan.criterion, preparation=BASELINE, outcome=plan.outcome
+    )
 
 
 @dataclass
@@ -104,7 +112,9 @@ class _LinearTraining(Training):
             "thresholds": sets_thresholds(model, plan),
             "calibrated": bool(probabilities),
         }
-        request = SaveRequest(model_id=fitter.journal.model_id, description=json.dumps(settings))
+        request = SaveRequest(
+            model_id=fitter.journal.model_id, description=json.dumps({**settings, **plan.outcome.describe()})
+        )
         if probabilities:
             request.slope, request.mean_link[:] = probabilities
         if model.has_mean and not COUPLINGS[model.coupling].one_model:

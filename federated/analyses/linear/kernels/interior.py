@@ -24,17 +24,24 @@ def exact_dual_step(
     shares: np.ndarray,
 ) -> np.ndarray:
     """The change of the multipliers. `gram` must be positive definite in float64."""
-    change, cap = np.zeros(len(targets)), form[1]
+    change, (width, cap, _, two_sided) = np.zeros(len(targets)), form
     if not (counts := shares > 0).any():
         return change
     if not counts.all():
         gram = gram[np.ix_(counts, counts)]
-    units = (targets * shares)[counts]
-    given = multipliers[counts] / units
+    targets, decisions, units, given = targets[counts], decisions[counts], shares[counts], multipliers[counts]
+    if two_sided and cap == np.inf:  # nothing bounds the duals
+        system = gram + np.diag(width / units)
+        change[counts] = np.linalg.solve(system, targets - decisions - width * given / units)
+        return change
+    if two_sided:  # sizes are then measured from the lower limit
+        goals, given, cap = targets + width * cap, given / units + cap, 2 * cap
+    else:
+        goals, given, units = np.ones(len(units)), given / (targets * units), targets * units
     sizes = np.clip(given, 0, cap)
     sizes = 0.9 * sizes + 0.1 * (min(sizes.mean(), 0.5) or 0.5)
     slacks = np.array([sizes, cap - sizes] if cap < np.inf else [sizes])
-    change[counts] = _follow_path(form, gram, decisions[counts], units, units * (sizes - given), slacks)
+    change[counts] = _follow_path(form, gram, goals, decisions, units, units * (sizes - given), slacks)
     return change
 
 
@@ -42,18 +49,19 @@ def exact_dual_step(
 def _follow_path(
     form: Form,
     gram: np.ndarray,
+    goals: np.ndarray,
     decisions: np.ndarray,
     units: np.ndarray,
     change: np.ndarray,
     slacks: np.ndarray,
 ) -> np.ndarray:
     """`units` are the multipliers at a dual of size 1, and `change` leads to the first sizes."""
-    width, _, is_logistic = form
+    width, _, is_logistic, _ = form
     duals, slopes, residual = np.ones_like(slacks), np.empty_like(change), 1.0
     for iteration in range(_MOST_STEPS):
         system, moved, gap = gram.copy(), gram @ change, (slacks * duals).mean()
         for i in range(len(units)):
-            slope, curvature = width * slacks[0, i] - 1, width
+            slope, curvature = width * slacks[0, i] - goals[i], width
             if is_logistic:
                 slope, curvature = np.log(slacks[0, i] / slacks[1, i]), 1 / (slacks[0, i] * slacks[1, i])
             slopes[i] = slope + np.sign(units[i]) * (decisions[i] + moved[i])

@@ -7,13 +7,14 @@ from federated.compiled import kernel
 _MOST_SWEEPS = 100
 _MOST_STEPS = 100
 
-Form = tuple[float, float, bool]  # a loss as kernels take it: its width, its cap, and whether it is logistic
+# A loss as kernels take it: its width, its cap, whether it is logistic, and whether it is two-sided.
+Form = tuple[float, float, bool, bool]
 
 
 @kernel
 def _dual(form: Form, target: float, decision: float, dual: float, step: float) -> float:
     """The dual u = −loss′(d), where d = decision + step·(u − dual)."""
-    width, _, is_logistic = form
+    width, _, is_logistic, _ = form
     if is_logistic:
         return target * _logistic_dual(target * decision, target * dual, step)
     low, high = _limits(form, target)
@@ -23,7 +24,8 @@ def _dual(form: Form, target: float, decision: float, dual: float, step: float) 
 @kernel
 def _limits(form: Form, target: float) -> tuple[float, float]:
     """Of a feasible dual."""
-    return (0.0, form[1]) if target > 0 else (-form[1], 0.0)
+    _, cap, _, two_sided = form
+    return -cap if two_sided or target < 0 else 0.0, cap if two_sided or target > 0 else 0.0
 
 
 @kernel
@@ -102,7 +104,8 @@ def best_intercepts(form: Form, decisions: np.ndarray, targets: np.ndarray, shar
     """
     offsets, reach = np.empty(len(decisions)), 1 + np.log(shares.sum() / shares.min())
     for index, row in enumerate(decisions):
-        old, new = -row.max() - reach, -row.min() + reach
+        errors = targets - row if form[3] else -row
+        old, new = errors.min() - reach, errors.max() + reach
         at_old, at_new = (
             _imbalance(form, row, old, targets, shares),
             _imbalance(form, row, new, targets, shares),

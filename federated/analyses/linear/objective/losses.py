@@ -21,6 +21,7 @@ class Loss(ABC):
     cap: float = 1.0  # its steepest slope
 
     gives_probabilities: ClassVar = False  # its decisions are log odds
+    two_sided: ClassVar = False  # a decision can be too high as well as too low, whatever the target
 
     @abstractmethod
     def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray: ...
@@ -35,7 +36,7 @@ class Loss(ABC):
 
     @cached_property
     def form(self) -> Form:
-        return self.width, self.cap, self.gives_probabilities
+        return self.width, self.cap, self.gives_probabilities, self.two_sided
 
     def feasible(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
         """The nearest duals that are slopes of the loss."""
@@ -93,11 +94,37 @@ class Logistic(Loss):
         return float(np.log(2 * subjects + 1))
 
 
+class Huber(Loss):
+    """With e = |target − decision|: e²/(2·width) until its slope reaches `cap`, and then straight."""
+
+    two_sided = True
+
+    def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        duals = self.feasible(targets, (targets - decisions) / self.width)
+        return self.dual(targets - decisions, duals)
+
+    def dual(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        return duals * (targets - self.width * duals / 2)
+
+    def feasible(self, targets: np.ndarray, duals: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(duals, -self.cap), self.cap)
+
+    def needs_no_weights(self, targets: np.ndarray) -> bool:
+        return False
+
+    def best_intercepts(self, targets: np.ndarray, decisions: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        if self.cap < np.inf:
+            return super().best_intercepts(targets, decisions, shares)
+        return (targets - decisions) @ shares / shares.sum()
+
+
 LOSSES: dict[str, Loss] = {
     "hinge": Hinge(),
     "squared_hinge": Hinge(width=0.5, cap=np.inf),
     "huberized_hinge": Hinge(width=0.5),
     "logistic": Logistic(),
+    "squared": Huber(width=1.0, cap=np.inf),
+    "huber": Huber(width=1.0),
 }
 
 

@@ -52,6 +52,10 @@ class Model:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Use one of: {', '.join(known)}.")
         if not isinstance(self.class_weight, tuple) and self.class_weight not in (None, "balanced"):
             raise InputError(f'Unknown class_weight {self.class_weight!r}. Use "balanced", or leave it out.')
+        if self.class_weight and LOSSES[self.loss].two_sided:
+            raise InputError(
+                f"The {self.loss} loss predicts a number, which has no classes. Remove class_weight."
+            )
         if self.solver == "paper":
             self._check_paper()
         if self.is_spatial:

@@ -69,7 +69,7 @@ class ReducedUpdates:
         self.intercept, self.multipliers = 0.0, np.zeros(len(part.rows))
         # A wild row is aimed beyond the margin, since the least error would throw it far to the wrong side.
         self._sizes, self._tol = design.sizes[self._trains], min(context.setup.tol, 0.01)
-        self._clearances = 10 * self._tol * self._sizes * (self._sizes > _WILD)
+        self._clearances = 10 * self._tol * self._sizes * (self._sizes > _WILD) * (not part.loss.two_sided)
         self._products = np.zeros(design.parts.shape[1])  # Aw
         self._t, self._step, self._least = RelaxedIterate(self._products, 1.0), 1.0, np.zeros(len(part.rows))
 

@@ -74,5 +74,6 @@ class Fits:
 
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:
+            whole = self._evaluation.in_units(whole)
             self._final, self._place = Solution(whole[:-1], float(whole[-1]), decisions), None
         self._evaluation.record(key, support, decisions)

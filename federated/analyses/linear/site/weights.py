@@ -30,7 +30,7 @@ def released_transform(release: Release) -> Transform:
 
 @dataclass(frozen=True)
 class SiteModel(SavedModel):
-    """A subject is called a case when `features @ weights + intercept` is above 0, after `transform`."""
+    """A subject's decision is `features @ weights + intercept`, after `transform`."""
 
     model_id: str
     weights: NDArray[np.float64]
@@ -39,7 +39,7 @@ class SiteModel(SavedModel):
     link: Link = field(default_factory=Link)  # gives the probabilities of a logistic model
     mean_link: Link = field(default_factory=Link)
 
-    prefix, format = "weights", 3
+    prefix, format = "weights", 4
     max_bytes = 1 << 30  # 1,000 regions need 4 MB
 
     @property
@@ -100,8 +100,12 @@ class SiteModel(SavedModel):
             class_weight="balanced" if settings.get("thresholds") else settings.get("class_weight"),
             pull=pull,
             scales=transform.scales,
+            unit=settings.get("target_scale", 1.0),
         )
-        about = {"pull": pull, "cases": int((labels > 0).sum()), "controls": int((labels < 0).sum())}
+        about = {
+            "pull": pull,
+            **(self.outcome.classes(self.outcome.figures_of(labels)) or {"subjects": len(labels)}),
+        }
         return replace(
             self,
             site=site,
