@@ -59,11 +59,14 @@ def _preload() -> None:
 
 
 def _become_worker(launcher: socket.socket) -> None:
+    from federated.engines.ray.session import reread_environment
+
     os.setsid()  # Ray may end a worker's whole process group
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     sys.argv, environment = json.loads(launcher.makefile("rb").readline())
     os.environ.clear()
     os.environ.update(environment)
+    reread_environment()
     launcher.sendall(b"!")
 
     def end_with_launcher() -> None:
