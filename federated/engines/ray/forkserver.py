@@ -5,6 +5,7 @@ its data, so each copy starts as empty as a new process. Ray runs this file in p
 and for that reason it imports little at the top.
 """
 
+import gc
 import json
 import os
 import runpy
@@ -14,6 +15,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 
 ADDRESS = "FEDERATED_FORKSERVER"  # the variable with the path of the server's socket
 WORKER = "FEDERATED_WORKER"  # and that with the name of Ray's own script
@@ -29,44 +31,39 @@ _PRELOADED = (
 
 def serve() -> None:
     """Until its standard input is closed, as it is when its parent ends."""
-    listener = socket.socket(fileno=int(sys.argv[1]))
+    listener, first = socket.socket(fileno=int(sys.argv[1])), None
     _preload()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended copies leave no zombies
-    is_sound = len(os.listdir("/proc/self/task")) == 1  # noqa: PTH208 - a copy would lack other threads
-    while is_sound and sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as launcher:
-            if os.fork() == 0:
+            sys.argv, environment = json.loads(launcher.makefile("rb").readline())
+            if first is None:  # Ray reads some of a worker's variables only as it is imported
+                first = environment
+                os.environ.clear()
+                os.environ.update(environment)
+                import_module(os.environ[WORKER].rpartition(".")[0])
+                gc.freeze()  # or each copy's collector would write to the pages that they share
+            is_alone = len(os.listdir("/proc/self/task")) == 1  # noqa: PTH208 - a copy lacks other threads
+            if environment == first and is_alone and os.fork() == 0:
                 listener.close()
                 _become_worker(launcher)
                 return
 
 
 def _preload() -> None:
-    import gc
-    from importlib import import_module
-
     from numba.core.registry import cpu_target
 
-    from federated.engines.ray.session import quiet_ray
     from federated.threads import blas
 
-    quiet_ray()
     for name in _PRELOADED:
         import_module(name)
     blas()
     cpu_target.target_context.refresh()  # which Numba does before it loads a first kernel
-    gc.freeze()  # or each copy's collector would write to the pages that they share
 
 
 def _become_worker(launcher: socket.socket) -> None:
-    from federated.engines.ray.session import reread_environment
-
     os.setsid()  # Ray may end a worker's whole process group
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    sys.argv, environment = json.loads(launcher.makefile("rb").readline())
-    os.environ.clear()
-    os.environ.update(environment)
-    reread_environment()
     launcher.sendall(b"!")
 
     def end_with_launcher() -> None:

@@ -104,7 +104,7 @@ def joined_session(head: str, token: str | None, host: str | None = None) -> Ite
         # Despite log_to_driver, Ray prints a paragraph about each process that dies. The engine tells of it.
         cleanup.callback(setattr, worker, "_worker_logs_enabled", worker._worker_logs_enabled)
         worker._worker_logs_enabled = False
-        cleanup.callback(reread_environment)
+        cleanup.callback(_forget_token)
         cleanup.callback(ray.shutdown)
         with _reaching(head), _starting(token):
             ray.init(head, _node_ip_address=host, log_to_driver=False, logging_level=logging.CRITICAL)
@@ -167,7 +167,7 @@ def running_node(
             yield node
         finally:
             _stop(folder, node, graceful=bool(head))
-            reread_environment()
+            _forget_token()
 
 
 def _start_forkserver(folder: str, cleanup: ExitStack) -> dict[str, str]:
@@ -229,12 +229,12 @@ def _starting(token: str | None) -> Iterator[None]:
         mode = "token" if found or Path("~/.ray/auth_token").expanduser().exists() else "disabled"
         secret = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", mode)}
     with _environment(_QUIET | secret):
-        reread_environment()
+        _forget_token()
         yield
 
 
-def reread_environment() -> None:
-    """Ray remembers its access token and other settings from its import, or from an earlier session."""
+def _forget_token() -> None:
+    """Ray remembers its access token, and whether to use one, from one session to the next."""
     from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()

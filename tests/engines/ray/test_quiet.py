@@ -20,10 +20,11 @@ import socket, sys, time
 from federated.engines.ray.engine import ray_engine
 from tests.cohorts import cohort, setups
 
+socket.socket().connect_ex((sys.argv[1], 9))  # which shows that the trace can see an outward address
 with ray_engine(setups([cohort(0, 9, 9), cohort(1, 9, 9)])) as engine:
     assert all(engine.exchange(b""))
     time.sleep(float(sys.argv[2]))
-socket.socket().connect_ex((sys.argv[1], 9))  # which shows that the trace can see an outward address
+    print("ran", flush=True)
 """
 
 
@@ -36,7 +37,9 @@ def test_ray_binds_and_dials_only_loopback_and_looks_up_no_name(tmp_path):
     with network("laptop") as machines:
         laptop = machines["laptop"]
         driver = [sys.executable, "-c", DRIVER, laptop.address, os.environ.get("QUIET_SECONDS", "0")]
-        subprocess.run([*laptop.prefix, *trace, calls, *driver], cwd=ROOT, env=environment, check=True)
+        # Not its exit status: strace itself may fail at the end, when a stopped process is killed.
+        command = [*laptop.prefix, *trace, calls, *driver]
+        assert subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE).stdout == b"ran\n"
     used = set(re.findall(r'port=htons\((\d+)\)[^"]*"([^"]+)"', (tmp_path / "trace").read_text()))
     assert len(used) > 5
     outward = {(port, host) for port, host in used if host not in ("127.0.0.1", "::ffff:127.0.0.1", "::1")}
