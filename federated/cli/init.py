@@ -17,7 +17,7 @@ _KINDS = ("correlation", "fisher_z", "matrix")
 def add_arguments(parser: ArgumentParser) -> None:
     option = parser.add_argument
     several = partial(option, nargs="+", action="extend", default=[])
-    option("table", type=Path, help="the subject table: CSV, TSV or xlsx")
+    option("table", type=Path, nargs="?", help="the subject table: CSV, TSV or xlsx")
     option("folder", type=Path, nargs="?", help="holds the subjects' files (default: the table's)")
     option("--out", type=Path, metavar="FILE", help="default: study.toml, or site.toml")
     several("--case", metavar="VALUE", help="the diagnoses of patients")
@@ -28,6 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group().add_argument
     either("--site", metavar="COLUMN", help="splits the table into sites (default: a guess)")
     either("--one-site", action="store_true", help="write one real site's own file, with no model")
+    option(
+        "--consortium",
+        action="store_true",
+        help="choose the model for a consortium; with no table, write the coordinator's study",
+    )
     option(
         "--atlas",
         help="a file, a built-in name, or its name in the files' (default: one in the folder that fits)",
@@ -46,25 +51,36 @@ def _entity(text: str) -> tuple[str, list[str]]:
 def run(args: Namespace) -> int:
     from federated.storage.kept import write_new
     from federated.study.drafting.choice import Wanted
-    from federated.study.drafting.writing import Stated, draft
+    from federated.study.drafting.writing import Stated, draft, draft_for_coordinator
 
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or name another file with --out.")
     if args.target and (args.label or args.case or args.control):
         raise InputError("--target takes the place of --label, --case and --control. Remove it, or them.")
+    if args.consortium and args.one_site:
+        raise InputError("A site's own file has no model. Remove --consortium or --one-site.")
+    if not (args.table or args.consortium):
+        raise InputError("Give the subject table; or, for a coordinator's study, --consortium.")
     wanted = Wanted(args.files, dict(args.entities), args.atlas)
     for name, values in args.entities:
         if values != wanted.entities[name]:
             both = ",".join([*values, *wanted.entities[name]])
             raise InputError(f"--entities has {name} twice. Give one, or {name}={both} to use them together.")
-    stated = Stated(
-        args.id, args.site, args.label, args.case, args.control, args.kind, wanted, args.one_site, args.target
-    )
-    table, folder = (Path(os.path.abspath(path)) for path in (args.table, args.folder or args.table.parent))  # noqa: PTH100
-    text, to_do = draft(table, folder, out.parent, stated)
+    columns = args.id, args.site, args.label, args.case, args.control
+    stated = Stated(*columns, args.kind, wanted, args.one_site, args.target, args.consortium)
+    if args.table:
+        paths = (args.table, args.folder or args.table.parent)
+        table, folder = (Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100
+        text, to_do = draft(table, folder, out.parent, stated)
+        steps = [*to_do, f"Run: federated check {out}"]
+    else:
+        text = draft_for_coordinator(out.parent, stated)
+        steps = ["Unless the features are tables, set atlas: the private model needs its centres."] * (
+            not args.atlas
+        )
+        steps.append(f"Once the sites have joined, run: federated consortium propose {out}")
     out.parent.mkdir(parents=True, exist_ok=True)
     write_new(out, text.encode(errors="replace"))
-    steps = [*to_do, f"Run: federated check {out}"]
     say(f"Wrote {out}. Next:", *(f"- {step}" for step in steps))
     return 0

@@ -1,4 +1,5 @@
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from federated.data.loading import load_cohort
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study.planning import study_atlas
+from tests.consortium.deployment import READY
 from tests.site_files import CENTRES, Folder, pearson, save_image, series
 
 IDS = [10020, 10021, 3, 1, 250, 7]
@@ -153,3 +155,16 @@ def test_several_sites_are_not_drafted_as_one(folder, capsys, centres, site):
     folder.write("people.csv", pd.DataFrame(table).to_csv(index=False))
     assert init("--one-site").data.site == site
     assert ("'Centre' has a (3 rows), b (3 rows)" in capsys.readouterr().out) == bool(site)
+
+
+def test_for_a_consortium_it_drafts_the_private_model_as_the_ready_file_has_it(folder, capsys):
+    np.savetxt("nodes.csv", CENTRES, delimiter=",", header="x,y,z", comments="")
+    assert main(["init", "--consortium", "--atlas", "nodes.csv"]) == 0
+    ready = read_settings(READY / "study.toml", StudySettings)
+    assert read_settings("study.toml", StudySettings).terms() == ready.terms()
+    assert tomllib.loads(Path("study.toml").read_text())["atlas"] == "nodes.csv"
+    assert ready.model.classifier == "private"
+    for subject in IDS:
+        folder.write(f"ts/{subject}.npy", series(subject))
+    assert init("--consortium").terms() == ready.terms()
+    assert main(["init", "--out", "other.toml"]) == 2 and "Give the subject table" in capsys.readouterr().err

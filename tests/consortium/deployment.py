@@ -30,6 +30,18 @@ HUB = "coordinator"
 APPROVE = f"site approve site.toml ../{HUB}/study.toml"
 NAMES = ("north", "south", "west")
 DIGEST = r"(?:[0-9a-f]{4}-){9}[0-9a-f]{4}"
+# In place of the ready study's private model, whose noise no test could repeat.
+MULTITASK = """[model]
+penalty = "graphnet"
+coupling = "multitask"
+loss = "squared_hinge"
+class_weight = "balanced"
+lam = [0.0625, 0.03125, 0.015625]
+gamma = 0.004
+
+[validation]
+folds = 5
+"""
 PATIENCE = 240  # seconds; reached only when a test is about to fail
 
 
@@ -97,6 +109,7 @@ class Deployment:
             edit(site, '"north"', f'"{name}"')
             edit(site, "coordinator.example.org:7443", f"{self.host}:{self.port}")
         study = Path(shutil.copy(READY / "study.toml", self / HUB))
+        study.write_text(study.read_text("utf-8").partition("[model]")[0] + MULTITASK, "utf-8")
         if not self.machines:
             edit(study, "[::]:7443", f"{self.host}:{self.port}")
 

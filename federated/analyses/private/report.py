@@ -107,9 +107,12 @@ class PrivateReport(Report):
             rows = [[names[index], f"{support.weights[index]:.3g}"] for index in order[:_LISTED]]
             yield from table(["Feature", "Weight"], rows)
             return
+        from federated.report.figures.glass_brain import KEY
+
         kept = order[: min(math.ceil(_PICTURED * len(order)), _MOST_PICTURED)]
         largest = replace(support, selected=kept, weights=support.weights[kept], part_of=len(order))
         which = f"The {counted(len(kept), 'largest weight')}"
+        yield from gallery.show(plot_brain, largest, f"{which} in a glass brain. {KEY}")
         yield from gallery.show(plot_support, largest, f"{which} as a matrix.")
 
     def _methods(self) -> Content:
@@ -144,6 +147,18 @@ class PrivateReport(Report):
             np.array(atlas["centres"]) if atlas and atlas["centres"] else None,
         ).write_to(file)
         yield "model.npz", file.getvalue()
+
+
+def plot_brain(largest: Support) -> "Figure":
+    from federated.report.figures.glass_brain import EdgeSet, glass_brain
+    from federated.report.figures.style import BLUE, RED
+
+    assert largest.regions and largest.weights is not None
+    sets = [
+        EdgeSet("Speak for a case", RED, largest.ends[:, largest.weights > 0]),
+        EdgeSet("Speak for a control", BLUE, largest.ends[:, largest.weights < 0]),
+    ]
+    return glass_brain(largest.regions, sets)
 
 
 def plot_support(largest: Support) -> "Figure":

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from federated.site.site import Site
 
 _FEW_REPEATS = 0.03  # of a site's scans: too few to flatter a score
-_UNUSABLE = "It cannot use its data. `federated check` on its own file shows why."
+_UNUSABLE = "It cannot use its data. The site's log says why."
 _OUT_OF_ORDER = "It refuses a step of the private model that is out of order. Run the study again."
 
 

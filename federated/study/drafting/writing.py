@@ -43,6 +43,7 @@ class Stated:
     wanted: choice.Wanted = field(default_factory=choice.Wanted)
     one_site: bool = False  # a real site's own file
     target: str | None = None
+    consortium: bool = False  # so that the model must be one which sites serve by default
 
 
 def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
@@ -88,11 +89,45 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
         *(
             _OWN_SETTINGS
             if stated.one_site
+            else _consortium_model(stated)
+            if stated.consortium
             else _model_settings(stated, kind, _site_sizes(columns, site, found))
         ),
     ]
     to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
     return "\n".join(lines) + "\n", to_do
+
+
+def draft_for_coordinator(home: Path, stated: Stated) -> str:
+    """A consortium's study, which has no subjects of its own."""
+    atlas = stated.wanted.atlas
+    if atlas:
+        load_atlas(atlas)
+        atlas = atlas.lower() if atlas.lower() in BUILT_IN else _relative(Path(atlas), home)
+    lines = [
+        "# The coordinator's study, of which every site gets a copy: see docs/consortium.md.",
+        _setting("format", FORMAT),
+        _setting("atlas", atlas or "nodes.csv", "the same as every site's", on=bool(atlas)),
+        "",
+        "[consortium]",
+        _setting("folder", "consortium", "from `federated consortium init`"),
+        _setting("listen", "[::]:7443", "every IPv4 and IPv6 address of this machine"),
+        *_consortium_model(stated),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _consortium_model(stated: Stated) -> list[str]:
+    """The choice that docs/choosing.md gives for a consortium. The private model predicts no number."""
+    if stated.target:
+        return ["", "[model]", _setting("coupling", "multitask"), _setting("loss", "squared")]
+    return [
+        "",
+        "[model]",
+        _setting("classifier", "private", "docs/choosing.md compares it with the other models"),
+        _setting("epsilon", 2, "a larger one is more accurate, and protects less"),
+        _setting("delta", 1e-5),
+    ]
 
 
 def _outcome_settings(stated: Stated, columns: SubjectTable, label: str | None) -> list[str]:
@@ -222,7 +257,7 @@ def _model_settings(stated: Stated, kind: str | None, site_sizes: Counter[str]) 
         _setting(
             "coupling",
             model["coupling"],
-            'or separate, pooled; in a consortium "multitask", which reveals less',
+            "or separate, pooled; for a consortium, see `federated init --consortium`",
         ),
         *losses,
         "# lam = [0.03125, 0.0078125]  # a number or a list; left out, a grid",

@@ -40,7 +40,7 @@ def test_a_study_is_scored_reported_repeated_and_applied(simulated, tmp_path, se
     shared = json.loads((tmp_path / "results.json").read_text())
     assert shared["result"] == result and shared["privacy"]["masked"] and "seconds" not in shared
     page = (tmp_path / "report.html").read_text()
-    assert "ε = 8" in page and page.count("<figure") == 1 and "No noise was added" not in page
+    assert "ε = 8" in page and page.count("<figure") == 2 and "No noise was added" not in page
     assert not (tmp_path / "restricted" / "report.html").exists()
     assert run_study(study, tmp_path, engine="local")["result"] == result
 
