@@ -58,6 +58,7 @@ PARTS = {
         membership.membership,
         private.private_abide,
         private.private_sizes,
+        private.private_scores,
         private.private_cost,
         private_audit.private_audit,
     )

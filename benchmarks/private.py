@@ -17,6 +17,7 @@ from federated.atlas import load_atlas
 from federated.simulation import simulate
 
 EPSILONS, DRAWS = (1, 2, 4, 8), 3
+_POPULATION = 15_000
 _DESCENTS = ((1, 1), (5, 3), (5, 30), (20, 1), (20, 10))  # steps, and their size
 
 
@@ -95,6 +96,50 @@ def private_sizes(setting: Setting) -> None:
                 search = MultisiteSVCCV(cv=2, tol=0.01, **settings).fit(*given)
             found.append(auc(search.decision_function(X[test], sites[test])))
         row(f"{size:,}", *(f"{value:.3f}" for value in found))
+
+
+def _populations(effect: float) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Features, diagnoses, sites and any centres. Sites differ in their share of cases and their means."""
+    study, rng = simulate(regions=20, sites=4, subjects=_POPULATION, effect=effect, seed=SEED), _rng()
+    table = (
+        rng.standard_normal((_POPULATION, 20))
+        + rng.normal(0, 0.5, (4, 20))[np.unique_inverse(study.sites)[1]]
+    )
+    table = (table + 10 * effect * study.labels[:, None]) * np.logspace(-1, 4, 20)
+    return {
+        "connectome": (matrix_logarithm(study.features), study.labels, study.sites, study.centres),
+        "table": (table, study.labels, study.sites, None),
+    }
+
+
+def _rng() -> np.random.Generator:
+    return np.random.default_rng(SEED)
+
+
+def private_scores(setting: Setting) -> None:
+    """The AUC that the private model gives of itself, against that on 5,000 fresh subjects"""
+    sizes, runs, rng = (300, 3000) if setting.full else (300,), 40 if setting.full else 3, _rng()
+    columns = ("subjects", "fresh AUC", "mean error", "intervals that cover", "their width")
+    header(f"ε = 2 at four sites, {runs} samples for each row", "features", *columns)
+    for effect in (0, 0.025):
+        for name, (X, y, sites, centres) in _populations(effect).items():
+            fresh, others = np.split(rng.permutation(_POPULATION), [5000])
+            model = PrivateClassifier(atlas=centres, logarithm=False)
+            for size in sizes:
+                found = []
+                for train in (rng.choice(others, size, replace=False) for _ in range(runs)):
+                    low, high = model.fit(X[train], y[train], sites[train]).auc_interval_
+                    auc = within_site_auc(model.decision_function(X[fresh]), y[fresh], sites[fresh])
+                    found.append(
+                        [
+                            auc,
+                            (0.5 if model.auc_ is None else model.auc_) - auc,
+                            low <= auc <= high,
+                            high - low,
+                        ]
+                    )
+                auc, error, covered, width = np.mean(found, axis=0)
+                row(name, f"{size:,}", f"{auc:.2f}", f"{error:+.3f}", f"{covered:.0%}", f"{width:.2f}")
 
 
 def private_cost(setting: Setting) -> None:

@@ -18,7 +18,7 @@ class PrivateOpenRequest(_message.Message):
     def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., feature_names: bool = ...) -> None: ...
 
 class NoisySumRequest(_message.Message):
-    __slots__ = ("step", "share", "statistic", "tokens", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "path", "step_sizes", "blocks", "held_out")
+    __slots__ = ("step", "share", "statistic", "tokens", "epsilon", "delta", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "path", "step_sizes", "blocks", "held_out")
     class Statistic(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         COUNTS: _ClassVar[NoisySumRequest.Statistic]
@@ -46,6 +46,8 @@ class NoisySumRequest(_message.Message):
     SHARE_FIELD_NUMBER: _ClassVar[int]
     STATISTIC_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
     MODES_FIELD_NUMBER: _ClassVar[int]
     CENTRE_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +64,8 @@ class NoisySumRequest(_message.Message):
     share: int
     statistic: NoisySumRequest.Statistic
     tokens: _containers.ScalarMap[str, bytes]
+    epsilon: float
+    delta: float
     modes: _array_pb2.Array
     centre: _array_pb2.Array
     scale: _array_pb2.Array
@@ -74,7 +78,7 @@ class NoisySumRequest(_message.Message):
     step_sizes: _containers.RepeatedScalarFieldContainer[float]
     blocks: int
     held_out: bool
-    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
+    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
 
 class PrivateSaveRequest(_message.Message):
     __slots__ = ("model_id", "weights", "intercept")

@@ -47,10 +47,10 @@ class Private(Analysis):
 
     def describe(self) -> Iterator[str]:
         yield "One linear model is trained for all sites, from sums to which every site adds noise."
-        yield "It is scored by cross-validation, and on any who are held out."
+        yield "It is scored on those who train, less their own part in it, and on any who are held out."
 
     def at_site(self, setup: "SiteSetup", n_sites: int) -> Iterator[str]:
-        site.check_repeats(site.read_cohort(setup), allowed=0)
+        alike = site.check_repeats(site.read_cohort(setup))
         ledger = site.ledger_of(setup)
         assert ledger.limit
         yield "The guarantee"
@@ -61,6 +61,11 @@ class Private(Analysis):
             f"that {after:.3g}, and the limit is {ledger.limit.epsilon:g} (at δ = {ledger.limit.delta:g})."
         )
         yield "  No other kind of study on the same people is covered."
+        if alike:
+            yield (
+                f"  These scans look alike, and count as two people: {'; '.join(alike)}. If a pair is one "
+                "person's, first join it with `group` under [data]."
+            )
         ledger.check_room(self.budget)
 
     def run(self, run: Run) -> PrivateResult:

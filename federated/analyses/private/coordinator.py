@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from federated.analyses.private.accounting import WHOLE, Budget, honest_sites
-from federated.analyses.private.scores import Scores, cross_validated, held_out
+from federated.analyses.private.scores import Scores, held_out, less_own_parts
 from federated.analyses.private.training import NoisySums, train
 from federated.coordinator.cohorts import check_alike, feature_names
 from federated.coordinator.federation import Federation
@@ -43,7 +43,7 @@ class PrivateResult:
     modes: int | None
     steps: int
     shares: dict[str, float]  # of the budget, by statistic
-    scores: Scores  # cross-validated
+    scores: Scores  # of those who trained
     held_out: Scores | None
     measure: str
     names_digest: str
@@ -76,7 +76,7 @@ def run_private(federation: Federation, budget: Budget, centres: np.ndarray | No
     sums = NoisySums(federation, budget, {name: release.token for name, release in releases.items()})
     mixed_units = centres is None and schema.measure in ("", "features")
     trained = train(sums, schema.n_features, centres, mixed_units)
-    scores = cross_validated(sums, trained, federation.n_sites)
+    scores = less_own_parts(sums, trained, federation.n_sites)
     controls, cases = (max(0, round(count)) for count in trained.counts.values)
     return PrivateResult(
         guarantee=Guarantee.of(budget, federation.n_sites),

@@ -70,7 +70,7 @@ class PrivateReport(Report):
         yield from (tag("p", line) for line in wording.scores(result))
         rows = [
             [who, *map(wording.interval, (scores.within_site_auc, scores.sensitivity, scores.specificity))]
-            for who, scores in (("Cross-validated", result.scores), ("Held out", result.held_out))
+            for who, scores in (("Less their own part", result.scores), ("Held out", result.held_out))
             if scores
         ]
         yield from table(["Scored", "Within-site AUC", "Sensitivity", "Specificity"], rows)

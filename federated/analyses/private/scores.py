@@ -30,7 +30,7 @@ class Scores:
     specificity: Score
 
 
-def cross_validated(sums: NoisySums, trained: Trained, n_sites: int) -> Scores:
+def less_own_parts(sums: NoisySums, trained: Trained, n_sites: int) -> Scores:
     """Those who trained are scored by the model less their own parts in every step.
 
     Their errors are not independent, since each helps to score the others. That can double the variance.

@@ -65,8 +65,11 @@ def read_cohort(setup: SiteSetup) -> Cohort:
     return cohort
 
 
-def check_repeats(cohort: Cohort, allowed: float) -> None:
-    """They cannot be joined unasked, since whether two scans look alike depends on all the others."""
+def check_repeats(cohort: Cohort) -> list[str]:
+    """The few pairs that look like one person's scans, as strangers' may. Many are refused.
+
+    They cannot be joined unasked, since whether two scans look alike depends on all the others.
+    """
     from federated.validation.site.repeats import find_repeats
 
     first: dict[int, int] = {}
@@ -76,12 +79,13 @@ def check_repeats(cohort: Cohort, allowed: float) -> None:
         for row, code in enumerate(find_repeats(cohort.features).tolist())
         if people[first.setdefault(code, row)] != people[row]
     ]
-    if len(pairs) > allowed:
+    if len(pairs) > max(2, _FEW_REPEATS * len(cohort.ids)):
         raise InputError(
             f"{len(pairs):,} scans look like repeats of others: {'; '.join(pairs[:10])}. The private model "
             "protects a person only if it is told which scans are theirs. Add a column that gives these the "
             "same value, and name it as `group` under [data]."
         )
+    return pairs
 
 
 def ledger_of(setup: SiteSetup) -> Ledger:
@@ -130,8 +134,8 @@ class PrivateSite:
             self._site.policy.check_cohort()
             try:
                 cohort = read_cohort(self._setup)
-                if self._setup.files and not self._site.approved:  # which allows none
-                    check_repeats(cohort, max(2, _FEW_REPEATS * len(cohort.ids)))
+                if self._setup.files and not self._site.approved:  # or else it has been done
+                    check_repeats(cohort)
             except InputError as error:
                 raise SubjectError(str(error), cause=_UNUSABLE) from None
             self._cohort = cohort
@@ -155,6 +159,8 @@ class PrivateSite:
         is_own = self._token and query.tokens.get(self._site.name) == self._token
         if not is_own or self._site.left_out or (query.step and (run, query.step) != (self._run, expected)):
             raise InputError(_OUT_OF_ORDER)
+        if (query.epsilon, query.delta) != (self._budget.epsilon, self._budget.delta):
+            raise InputError("It refuses a sum under another budget than it was opened with.")
         if query.step == 0:
             self._run, self._spent = run, [0, 0]  # shares, of those who train and of those held out
             self._divide(self._read().features)

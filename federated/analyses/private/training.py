@@ -47,7 +47,8 @@ class NoisySums:
     """The steps of one run, in order."""
 
     def __init__(self, federation: Federation, budget: Budget, tokens: Mapping[str, bytes]) -> None:
-        self._federation, self._budget, self._tokens = federation, budget, tokens
+        self._federation, self._budget = federation, budget
+        self._run = {"tokens": tokens, "epsilon": budget.epsilon, "delta": budget.delta}
         self.masked_sites = federation.n_sites if federation.masked else 1
         self.pending: dict[str, Any] = {}  # fields that go with the next request only
         self.shares = Counter[str]()  # of the budget of those who train, by statistic
@@ -60,9 +61,9 @@ class NoisySums:
         return 1 - self.shares.total() / WHOLE
 
     def ask(self, statistic: Query.Statistic, fraction: float, **fields: Any) -> Noisy:
-        fields, self.pending, share = fields | self.pending, {}, max(1, int(fraction * WHOLE))
+        fields, self.pending, share = fields | self.pending | self._run, {}, max(1, int(fraction * WHOLE))
         fields |= {k: pack(v.astype(np.float32)) for k, v in fields.items() if isinstance(v, np.ndarray)}
-        query = Query(step=self._step, share=share, statistic=statistic, tokens=self._tokens, **fields)
+        query = Query(step=self._step, share=share, statistic=statistic, **fields)
         (total,) = self._federation.total(Request(noisy_sum=query))
         self.shares[Query.Statistic.Name(statistic).lower()] += share * (not query.held_out)
         self._step += 1

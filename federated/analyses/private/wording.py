@@ -45,8 +45,9 @@ def scores(result: PrivateResult) -> Iterator[str]:
     else:
         yield "The model has not been shown to tell cases from controls within sites."
     yield (
-        f"Its cross-validated within-site AUC is {interval(auc)}. Chance is 0.5, and the 95% "
-        "interval allows for both the sample and the noise."
+        f"Its within-site AUC is {interval(auc)}, where chance is 0.5. The 95% interval allows for the "
+        "sample and the noise. Each person is scored by the model less what they added to it, which comes "
+        "close to training again without them."
     )
     if tested := result.held_out:
         yield f"On about {tested.people:,} held-out people it is {interval(tested.within_site_auc)}."

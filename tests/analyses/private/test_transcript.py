@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -23,6 +24,8 @@ from federated.protocol.private_pb2 import NoisySumRequest as Query
 from federated.protocol.private_pb2 import PrivateOpenRequest
 from federated.simulation.connectomes import lattice
 from tests.analyses.private.sites import Recorder, cohort, run, setups
+
+query_of = partial(Query, epsilon=2, delta=1e-5)
 
 
 def spent(setup):
@@ -65,7 +68,7 @@ def test_the_noise_that_arrives_is_enough_for_how_the_sum_is_sent(masked, terms_
     with Recorder(setups(cohorts=[cohort(k, edges=2000) for k in range(4)])) as engine:
         federation, tokens = opened(engine, masked)
         zeros = pack(np.zeros(2000, np.float32))
-        query = Query(
+        query = query_of(
             statistic=Query.ROWS, share=WHOLE // 4, tokens=tokens, centre=zeros, scale=zeros, radius=1
         )
         (total,) = federation.total(Request(noisy_sum=query))
@@ -78,7 +81,7 @@ def test_a_site_holds_the_coordinator_to_the_budget_and_to_one_request_for_each_
         federation, tokens = opened(engine)
 
         def ask(step, share, federation=federation, **fields):
-            query = Query(step=step, share=share, **{"tokens": tokens} | fields)
+            query = query_of(step=step, share=share, **{"tokens": tokens} | fields)
             return federation.total(Request(noisy_sum=query))[0].tolist()
 
         first = ask(0, 6000)
@@ -88,6 +91,7 @@ def test_a_site_holds_the_coordinator_to_the_budget_and_to_one_request_for_each_
             (2, 10, {}, "out of order"),
             (0, 6000, {"tokens": {"s0": tokens["s0"]}}, "out of order"),
             (1, 10, {"tokens": tokens | {"another": b"run"}}, "out of order"),
+            (1, 10, {"epsilon": 8}, "another budget"),
             (1, 10, {"federation": federation.without("s1")}, "all sites but one"),
             (1, 10, {"statistic": Query.ROWS, "centre": pack(np.zeros((40, 1)))}, "do not fit"),
         ):
@@ -138,7 +142,7 @@ def test_after_a_crash_at_any_moment_no_step_has_had_two_answers(tmp_path, seede
     def exchange(sites):
         with Recorder(sites) as engine:
             federation, tokens = opened(engine, masked=False)
-            for query in (Query(share=5000, tokens=tokens), Query(step=1, share=5000, tokens=tokens)):
+            for query in (query_of(share=5000, tokens=tokens), query_of(step=1, share=5000, tokens=tokens)):
                 sent.setdefault(query.step, set()).add(
                     federation.total(Request(noisy_sum=query))[0].tobytes()
                 )
@@ -172,7 +176,7 @@ def test_a_term_is_on_the_disk_before_it_is_sent(tmp_path, seeded_noise, monkeyp
         federation, tokens = opened(engine, masked=False)
         monkeypatch.setattr(ledger, "write_file", full)
         with pytest.raises(SiteError):
-            federation.total(Request(noisy_sum=Query(share=1, tokens=tokens)))
+            federation.total(Request(noisy_sum=query_of(share=1, tokens=tokens)))
     assert engine.exchanges[-1][1][0].WhichOneof("kind") == "failure"
 
 
@@ -202,13 +206,16 @@ def test_a_person_with_any_row_held_out_is_scored_and_does_not_train(seeded_nois
     assert run(setups())[0].held_out is None
 
 
-def test_repeat_scans_that_no_group_joins_are_refused():
-    once = cohort(0, subjects=60, edges=300)
-    rows = np.r_[np.arange(60), 3]
-    twice = Cohort((*once.ids, "again"), once.features[rows], once.labels[rows])
-    with pytest.raises(InputError, match="0-3 and again"):
-        site.check_repeats(twice, allowed=0)
-    site.check_repeats(replace(twice, groups=rows), allowed=0)
+def test_a_few_scans_that_look_alike_are_shown_and_many_are_refused():
+    def repeated(count):
+        once, rows = cohort(0, subjects=60, edges=300), np.r_[np.arange(60), np.arange(count)]
+        return Cohort(tuple(map(str, range(len(rows)))), once.features[rows], once.labels[rows]), rows
+
+    assert site.check_repeats(repeated(1)[0]) == ["0 and 60"]
+    often, people = repeated(3)
+    with pytest.raises(InputError, match="3 scans look like repeats"):
+        site.check_repeats(often)
+    assert not site.check_repeats(replace(often, groups=people))
 
 
 def test_the_audit_stays_below_epsilon_and_fails_with_a_tenth_of_the_noise(seeded_noise, monkeypatch):
