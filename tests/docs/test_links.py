@@ -1,8 +1,9 @@
+import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, anchors, links
+from tests.docs.pages import PAGES, ROOT, anchors, inline_code, links
 
 
 def local_links(page):
@@ -27,3 +28,11 @@ def test_links_lead_to_a_file_of_the_project_and_a_heading_in_it(page):
 def test_a_page_leads_to_every_file_in_docs():
     linked = {path for page in PAGES for path, _ in local_links(page) if path != ROOT / page}
     assert set((ROOT / "docs").rglob("*.*")) <= linked
+
+
+def test_the_architecture_names_every_folder_and_no_missing_file():
+    paths = [text for text in inline_code("docs/architecture.md") if re.fullmatch(r"[\w/]+(/|\.py)", text)]
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "federated"))
+    ] == []
+    assert {f"{path.parent.name}/" for path in ROOT.glob("federated/*/__init__.py")} <= set(paths)
