@@ -66,6 +66,11 @@ class Analysis(ABC):
         return all(output.is_private for output in self.outputs())
 
     @property
+    def serves_new_sites(self) -> bool:
+        """Whether it saves a mean model, which a site that is held out whole can test."""
+        return False
+
+    @property
     def variant(self) -> str:
         """What the approval of a comparison must add to its name."""
         return ""

@@ -10,25 +10,29 @@ from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.features.site.operations import LEARNT, PREPARATION
 from federated.outcomes import Outcome, TwoClasses, outcome_of
+from federated.participants import site as participants
 from federated.results.fields import Results
 from federated.results.sharing import without_small_counts
 from federated.site.operations import COHORT, COMPARISON
 from federated.site.privacy.operation import Output
 from federated.site.privacy.policy import WITHOUT_A_SITE
 from federated.validation.plan import Plan
+from federated.validation.site import performance
 from federated.validation.site.operations import SCORING
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.settings.study import StudySettings
 
-OPERATIONS = (*COHORT, COMPARISON, *PREPARATION, *SCORING)
+OPERATIONS = (*COHORT, COMPARISON, *PREPARATION, *SCORING, *participants.OPERATIONS, *performance.OPERATIONS)
 
 
 @dataclass(frozen=True)
 class Classifier(Analysis):
     model: Any
     plan: Plan
+
+    keeps = "A file of its own subjects' out-of-fold and held-out predictions."
 
     @property
     @abstractmethod

@@ -6,6 +6,7 @@ from typing import Self
 
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
+from federated.participants.coordinator import describe
 from federated.progress import Progress, no_progress
 from federated.results.fields import (
     PARTS,
@@ -18,8 +19,10 @@ from federated.results.fields import (
     SelectionFrequency,
     SiteResults,
     n_selected,
+    scored_parts,
     selects_nearly_all,
 )
+from federated.validation.coordinator.performance import add_performance, keep_predictions
 from federated.validation.coordinator.scores import Scored, held_out_scores
 from federated.validation.plan import Plan
 from federated.validation.scores import binomial_p
@@ -98,6 +101,13 @@ class Training(ABC):
             model=model,
             selection_frequency=found.selection_frequency,
         )
+        if (
+            cohorts.measure or cohorts.n_covariates or scored_parts(results)
+        ):  # a plain fit has nothing to tell
+            results["participants"] = describe(self.federation, cohorts, self.plan.outcome)
+            slope = add_performance(self.federation, cohorts, self.plan.outcome, results)
+            if cohorts.measure:  # whose sites have files, and so folders
+                keep_predictions(self.federation, results, slope)
         return meaningful(results)
 
     def _confounds(self, n_covariates: int, has_held_out: bool) -> Confounds:

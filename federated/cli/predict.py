@@ -5,7 +5,7 @@ from pathlib import Path
 
 from federated.cli.text import add_out, check_out, open_out, say, say_all, write_rows
 
-HELP = "Apply a saved model to the subjects of a study file."
+HELP = "Apply a saved model to the subjects of a study file, and score it on those with an outcome."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: Namespace) -> int:
     from federated.study.prediction import load_models, predict_study
 
     with open_out(args) as file, show_progress() as progress:
-        rows, excluded = predict_study(args.model, args.study, progress=progress)
+        rows, excluded = predicted = predict_study(args.model, args.study, progress=progress)
         write_rows(file, [rows[0]._fields])
         write_rows(file, (row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows))
     saved, cases = load_models(args.model)[0], sum(row.prediction == "case" for row in rows)
@@ -34,4 +34,8 @@ def run(args: Namespace) -> int:
         saved.outcome.explain(saved.settings.get("classes")),
     )
     say_all(f"Not predicted: {reason} ({count:,})." for reason, count in excluded.items())
+    if predicted.scores:
+        from federated.cli.summary import print_predicted
+
+        print_predicted(predicted.scores)
     return 0

@@ -93,7 +93,7 @@ def _approve(args: Namespace) -> None:
             "fingerprint above, and `federated site preflight` compares the atlas."
         )
     if approval := review.existing():
-        say(f"This study is approved already, in {approval.folder}.")
+        say(f"This study is approved already, in {approval.folder}.", *review.not_covered(approval))
         return
     risks = list(review.risks())
     say_all(f"Warning: {risk}" for risk in risks)

@@ -9,7 +9,7 @@ from federated.cli.text import say_all
 from federated.report import notes, tables, verdict
 from federated.report.model import ModelReport, report_of
 from federated.report.wording import cohort_line, second_score, second_with_interval, with_interval
-from federated.results.fields import Results, Stored, scored_parts
+from federated.results.fields import Part, Results, Stored, scored_parts
 from federated.results.sharing import shareable
 from federated.text import printable
 
@@ -25,10 +25,9 @@ def print_summary(whole: Stored) -> None:
     for line in (*_study(results), *report.summary(), "", *_headline(results)):
         console.print(printable(line) if isinstance(line, str) else line)
     for part in scored_parts(results):
-        console.print(f"\n{tables.score_title(results, part)}")
-        print_table(*tables.score_table(results, part))
-        for line in tables.lines_beneath(results, part):
-            console.print(line)
+        _print_scores(results, part, tables.score_title(results, part))
+    if (apart := results.get("held_out_sites")) and scored_parts(apart):
+        _print_scores(apart, "held_out", "Held-out sites, predicted by the mean model")
     console.print()
     # Whoever runs a study must hear of all who are left out, and of a site with one class, if not its name.
     about_cohort = *notes.exclusion_notes(whole), *notes.cohort_notes(whole | {"sites": results["sites"]})
@@ -42,6 +41,27 @@ def print_summary(whole: Stored) -> None:
         f"{traffic['rounds']:,} rounds, {traffic['bytes_up'] / 1e6:,.1f} MB up, "
         f"{traffic['bytes_down'] / 1e6:,.1f} MB down."
     )
+
+
+def print_predicted(results: Results) -> None:
+    """The scores of `federated predict`, for whoever holds the subjects."""
+    (scored,), found = verdict.assessments(results), results["performance"]["held_out"]
+    _print_scores(results, "held_out", "Scores of the subjects who have an outcome and did not train")
+    figures = {
+        scored.outcome.scores[0].heading: scored.headline,
+        scored.outcome.scores[1].heading: scored.second,
+    }
+    figures |= {key.replace("_", " ").capitalize(): rate for key, rate in found.get("rates", {}).items()}
+    figures |= {"Brier score": found["calibration"]["brier"]} if "calibration" in found else {}
+    say_all(f"{name} {with_interval(each)}." for name, each in figures.items() if each["value"] is not None)
+
+
+def _print_scores(results: Results, part: Part, title: str) -> None:
+    console = plain_console()
+    console.print(f"\n{title}")
+    print_table(*tables.score_table(results, part))
+    for line in tables.lines_beneath(results, part):
+        console.print(line)
 
 
 def _study(results: Results) -> Iterator[str]:
@@ -61,9 +81,10 @@ def _headline(results: Results) -> Iterator[Text | str]:
         name = headline.heading if is_folds else scored.where
         value = "" if scored.beats_chance is None else f" {with_interval(scored.headline)}"
         yield Text(f"{name}{value}: {verdict.against_chance(scored)}.", style="bold")
+        own = results["held_out_sites"] if scored.is_apart else results
         value, guessed = (
-            second_with_interval(results, scored.second, scored.part),
-            second_score(results, scored.guessed, scored.part),
+            second_with_interval(own, scored.second, scored.part),
+            second_score(own, scored.guessed, scored.part),
         )
         yield f"  {second.heading} {value}; site {guess} gives {guessed}."
         if is_folds:

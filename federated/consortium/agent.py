@@ -115,7 +115,10 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
     return replace(
         setup,
         folder=approval.folder,
-        policy=GuardedPolicy(**vars(proposal.bind(setup.policy)), guard=guard),
+        policy=GuardedPolicy(
+            **vars(proposal.bind(replace(setup.policy, approval_format=approval.record().format))),
+            guard=guard,
+        ),
         identity=Identity(key, roster.keys(), hello.study),
     )
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from federated.analyses.linear.site.weights import SiteModel
 from federated.consortium.digests import digest, spoken
@@ -18,6 +18,7 @@ from federated.data.subjects.listing import Listing, list_subjects
 from federated.data.subjects.screening import is_held_out
 from federated.errors import InputError, combine
 from federated.settings.site import SitePrivacySettings
+from federated.site.privacy.operation import APPROVAL_FORMAT
 from federated.site.setup import Files
 from federated.storage.checkpoints import (
     KEPT_DAYS,
@@ -79,6 +80,7 @@ class ApprovalRecord(JsonFile):
     remedy = "Restore it from a backup, or move it away and approve the study again."
     max_bytes = 1 << 27  # a million subjects
 
+    format: int = Field(default=APPROVAL_FORMAT, ge=1, strict=True)  # which says what its text showed
     hash: str
     time: datetime
     roster: dict[str, bytes]  # each site's public key

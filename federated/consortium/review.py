@@ -9,7 +9,10 @@ from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import changes
 from federated.consortium.wording import what_is_computed, what_is_refused, what_leaves
+from federated.data.provenance import methods, rules
+from federated.data.subjects.listing import list_subjects
 from federated.errors import InputError
+from federated.participants.site import RULES
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
@@ -62,6 +65,14 @@ class Review:
             yield "  If the other sites have run a study without this one, subtracting its totals reveals"
             yield "  this site's counts and sums. Ask them."
         yield from self._about_site
+        if RULES in self._work.outputs():
+            yield "  The report's methods will be told these rules:"
+            yield from (
+                f"    Left out if {each.rule}."
+                for each in rules(list_subjects(self._data, labelled=True))
+                if each.is_chosen
+            )
+            yield from (f"    {line}" for line in methods(self._data))
         yield from what_is_refused(self._policy, len(self.proposal.roster.sites))
         yield from what_leaves(self._policy, len(self.proposal.roster.sites), self._data.covariates)
 
@@ -95,6 +106,12 @@ class Review:
         return (
             approval if record and (record.cohort, record.privacy) == (self._cohort, self._privacy) else None
         )
+
+    def not_covered(self, approval: Approval) -> Iterator[str]:
+        """What this release would send, and an approval that was given under an earlier one does not."""
+        if later := [each.title for each in self._work.outputs() if each.since > approval.record().format]:
+            yield f"That approval is from an earlier release, so these stay here: {'; '.join(later)}."
+            yield "The report then lacks them. To add them, withdraw the study and approve it again."
 
     def approve(self) -> Approval:
         return self._approvals.add(self.proposal, self._text, self._cohort, self._privacy)

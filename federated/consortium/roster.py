@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -12,8 +12,6 @@ from federated.errors import InputError
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.limits import MAX_SITES
 from federated.storage.formats import Damaged, open_record
-
-FORMAT = 1
 
 
 class JsonFile(BaseModel):
@@ -25,11 +23,13 @@ class JsonFile(BaseModel):
     remedy: ClassVar[str]
     max_bytes: ClassVar[int] = 1 << 20
 
-    format: Literal[1] = 1
+    format: int = Field(default=1, ge=1, strict=True)  # the default is the newest
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with open_record(path, FORMAT, cls.max_bytes, cls.what, cls.remedy) as values:
+        with open_record(
+            path, cls.model_fields["format"].default, cls.max_bytes, cls.what, cls.remedy
+        ) as values:
             try:
                 return cls.model_validate(values)
             except ValidationError as error:

@@ -34,6 +34,9 @@ class Cohorts:
     covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
     figures: CohortSummary = field(default_factory=CohortSummary)  # of the outcome, over all sites
     outcome: Outcome = field(default_factory=TwoClasses)
+    unused: tuple[
+        float | None, ...
+    ] = ()  # the targets of the rows at simulated sites that have nobody to use
 
     def overall(self) -> CohortSummary:
         """As results give it."""

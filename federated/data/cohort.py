@@ -1,11 +1,14 @@
 """One site's subjects, ready for training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.data.provenance import Provenance, Rule
 from federated.features.transform import Rows
 from federated.outcomes import Outcome, TwoClasses
 
@@ -26,6 +29,8 @@ class Cohort:
     # Facts about the whole cohort, which name no subject.
     outcome: Outcome = field(default_factory=TwoClasses)
     excluded: Mapping[str, int] = field(default_factory=dict)  # rows of the subject table left out, by reason
+    provenance: Provenance = field(default_factory=Provenance)
+    without_target: tuple[int, ...] = ()  # rows; only when loaded for prediction
     with_flat_regions: int = 0  # subjects kept although a region has no signal; its edges are 0
     # A digest of the names that the files give their regions or features, in order. Sites whose digests
     # differ must not be combined. Empty, and so no conflict, when the order is the atlas's or is unnamed.
@@ -36,6 +41,23 @@ class Cohort:
     categories: NDArray[np.int64] | None = None  # as `covariates`: each category's digest, or else 0
     feature_names: tuple[str, ...] = ()  # if the features are the columns of tables
     names_hold_ids: bool = False  # so that they must stay at the site
+
+    def without(self, rows: NDArray[np.bool_], rule: Rule) -> "Cohort":
+        """With these subjects left out by that rule."""
+        arrays: dict[str, Any] = {k: v[~rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        before = self.provenance
+        provenance = replace(
+            before,
+            rules=(*before.rules, rule),
+            excluded=(*before.excluded, *((rule.reason, target) for target in self.labels[rows].tolist())),
+            volumes=tuple(compress(before.volumes, ~rows)),
+        )
+        return replace(self, ids=tuple(compress(self.ids, ~rows)), provenance=provenance, **arrays)
+
+    @property
+    def has_target(self) -> NDArray[np.bool_]:
+        """For prediction. The labels cannot tell, since a target that is a number may be 0."""
+        return ~np.isin(np.arange(len(self.ids)), self.without_target)
 
     @property
     def public_names(self) -> tuple[str, ...]:

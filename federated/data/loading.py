@@ -14,6 +14,7 @@ from federated.data import names
 from federated.data.cohort import Cohort
 from federated.data.fingerprints import read_fingerprints, write_fingerprints
 from federated.data.inspection import Inspection, inspect_site
+from federated.data.provenance import provenance_of, target_of
 from federated.data.subjects import covariates, groups
 from federated.data.subjects.listing import list_subjects, nobody_left, write_listing
 from federated.data.subjects.screening import is_held_out, sums, unmatched_values
@@ -87,6 +88,8 @@ def _cohort(inspection: Inspection) -> Cohort:
         shrinkage=None if data.kind == "features" else np.array(shrinkage),
         outcome=data.outcome,
         excluded=inspection.excluded,
+        without_target=tuple(row for row, subject in enumerate(subjects) if subject.called == ""),
+        provenance=provenance_of(inspection),
         with_flat_regions=inspection.with_flat_regions,
         names_digest=inspection.names_digest,
         connectivity=data.measure if data.kind == "matrix" else data.connectivity,
@@ -104,6 +107,8 @@ class Sites(NamedTuple):
     names: list[str]  # of those with usable subjects
     unused: dict[str, int]  # the rows at each of the others, where "" is no site
     groups: list[tuple[str, str]]  # each subject's group or person, and site
+    unused_targets: tuple[float | None, ...] = ()  # of the unused sites' rows
+    held_out: tuple[str, ...] = ()  # those of `names` whose subjects are all held out
 
 
 def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
@@ -113,7 +118,10 @@ def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
     listing = list_subjects(data, labelled=labelled)
     rows = Counter(subject.site for subject in listing.subjects if subject.site not in names)
     tied = groups.across_sites(data, listing.remaining()) if labelled else []
-    return Sites(names, dict(sorted(rows.items())), tied)
+    targets = tuple(target_of(subject, data) for subject in listing.subjects if subject.site not in names)
+    training = {each.site for each in listing.remaining() if not (labelled and is_held_out(each, data))}
+    held_out = tuple(name for name in names if name not in training)
+    return Sites(names, dict(sorted(rows.items())), tied, targets, held_out)
 
 
 def check_no_scan_is_shared(folders: Mapping[str, Path]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from federated import __version__
 from federated.analyses.linear.coordinator.new_sites import mean_model
 from federated.analyses.linear.coordinator.training import train
 from federated.analyses.linear.objective.model import Model
@@ -58,7 +59,11 @@ def train_sites(
         for name, cohort in cohorts.items()
     ]
     with simulated_federation(setups, engine, masked) as federation:
-        return Journal().persist(federation, lambda: _attempt(federation, model, plan))
+        trained = Journal().persist(federation, lambda: _attempt(federation, model, plan))
+    trained.results.update(
+        {"version": __version__, "engine": engine, "seed": seed, "privacy": {"masked": masked}}
+    )
+    return trained
 
 
 def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:

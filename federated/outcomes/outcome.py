@@ -75,6 +75,9 @@ class Predictions:
         chosen = self.decisions[model_of_fold[self.folds], np.arange(len(self.folds))]
         return replace(self, decisions=chosen[None])
 
+    def take(self, rows: NDArray[np.bool_]) -> "Predictions":
+        return Predictions(self.decisions[:, rows], self.targets[rows], self.groups[rows], self.folds[rows])
+
 
 class Outcome(ABC):
     name: ClassVar[str]
@@ -169,6 +172,19 @@ class Outcome(ABC):
     def sizes_of(self, targets: np.ndarray) -> list[int]:
         """At a site, which may know of more that must not be small."""
         return self.class_sizes(self.figures_of(targets))
+
+    def class_of(self, targets: np.ndarray) -> NDArray[np.intp]:
+        """Each subject's place in `class_sizes`."""
+        places = np.zeros(len(targets), dtype=np.intp)
+        for value in np.unique(targets) if self.classes(self.figures_of(targets)) else ():
+            places[targets == value] = np.argmax(self.class_sizes(self.figures_of(np.array([value]))))
+        return places
+
+    def count_classes(self, targets: Sequence[float | None], n_classes: int) -> NDArray[np.int64]:
+        """Of rows that may have no target, which come last."""
+        known = np.array([target for target in targets if target is not None], dtype=self.dtype)
+        places = self.class_of(known) if known.size else known.astype(np.intp)
+        return np.append(np.bincount(places, minlength=n_classes), len(targets) - len(known))
 
     @abstractmethod
     def can_score(self, predictions: Predictions) -> bool:

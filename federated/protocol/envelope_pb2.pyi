@@ -5,6 +5,8 @@ from federated.protocol import columns_pb2 as _columns_pb2
 from federated.protocol import comparison_pb2 as _comparison_pb2
 from federated.protocol import gp_pb2 as _gp_pb2
 from federated.protocol import masking_pb2 as _masking_pb2
+from federated.protocol import participants_pb2 as _participants_pb2
+from federated.protocol import performance_pb2 as _performance_pb2
 from federated.protocol import preparation_pb2 as _preparation_pb2
 from federated.protocol import private_pb2 as _private_pb2
 from federated.protocol import recovery_pb2 as _recovery_pb2
@@ -19,7 +21,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "noisy_sum", "private_save", "schema", "census", "site_scores", "weights", "private_open", "masking", "call", "masked", "sits_out", "guess")
+    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "headcount", "breakdown", "performance", "keep_predictions", "noisy_sum", "private_save", "schema", "census", "site_scores", "weights", "rules", "site_table", "private_open", "masking", "call", "masked", "sits_out", "guess")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -41,12 +43,18 @@ class Request(_message.Message):
     FORGET_FIELD_NUMBER: _ClassVar[int]
     COMPARISON_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    HEADCOUNT_FIELD_NUMBER: _ClassVar[int]
+    BREAKDOWN_FIELD_NUMBER: _ClassVar[int]
+    PERFORMANCE_FIELD_NUMBER: _ClassVar[int]
+    KEEP_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     NOISY_SUM_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_SAVE_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     CENSUS_FIELD_NUMBER: _ClassVar[int]
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    SITE_TABLE_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_OPEN_FIELD_NUMBER: _ClassVar[int]
     MASKING_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
@@ -74,19 +82,25 @@ class Request(_message.Message):
     forget: _recovery_pb2.ForgetRequest
     comparison: _comparison_pb2.ComparisonRequest
     columns: _columns_pb2.ColumnsRequest
+    headcount: _participants_pb2.HeadcountRequest
+    breakdown: _participants_pb2.BreakdownRequest
+    performance: _performance_pb2.PerformanceRequest
+    keep_predictions: _performance_pb2.KeepPredictionsRequest
     noisy_sum: _private_pb2.NoisySumRequest
     private_save: _private_pb2.PrivateSaveRequest
     schema: _cohort_pb2.SchemaRequest
     census: _cohort_pb2.CensusRequest
     site_scores: _scoring_pb2.TallyRequest
     weights: _weights_pb2.WeightsRequest
+    rules: _participants_pb2.RulesRequest
+    site_table: _participants_pb2.SiteTableRequest
     private_open: _private_pb2.PrivateOpenRequest
     masking: _masking_pb2.MaskingRequest
     call: Call
     masked: bool
     sits_out: str
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., headcount: _Optional[_Union[_participants_pb2.HeadcountRequest, _Mapping]] = ..., breakdown: _Optional[_Union[_participants_pb2.BreakdownRequest, _Mapping]] = ..., performance: _Optional[_Union[_performance_pb2.PerformanceRequest, _Mapping]] = ..., keep_predictions: _Optional[_Union[_performance_pb2.KeepPredictionsRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.RulesRequest, _Mapping]] = ..., site_table: _Optional[_Union[_participants_pb2.SiteTableRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("operation", "arrays")
@@ -116,7 +130,7 @@ class Reply(_message.Message):
     def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingReply, _Mapping]] = ...) -> None: ...
 
 class Release(_message.Message):
-    __slots__ = ("withheld", "schema", "census", "scores", "weights", "transform", "names", "links", "token")
+    __slots__ = ("withheld", "schema", "census", "scores", "weights", "rules", "site_table", "transform", "names", "links", "token")
     class TransformEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -129,6 +143,8 @@ class Release(_message.Message):
     CENSUS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    SITE_TABLE_FIELD_NUMBER: _ClassVar[int]
     TRANSFORM_FIELD_NUMBER: _ClassVar[int]
     NAMES_FIELD_NUMBER: _ClassVar[int]
     LINKS_FIELD_NUMBER: _ClassVar[int]
@@ -138,11 +154,13 @@ class Release(_message.Message):
     census: _cohort_pb2.Census
     scores: _scoring_pb2.SiteScores
     weights: _array_pb2.Array
+    rules: _participants_pb2.Rules
+    site_table: _array_pb2.Array
     transform: _containers.MessageMap[str, _array_pb2.Array]
     names: str
     links: _containers.RepeatedScalarFieldContainer[float]
     token: bytes
-    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ..., links: _Optional[_Iterable[float]] = ..., token: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.Rules, _Mapping]] = ..., site_table: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ..., links: _Optional[_Iterable[float]] = ..., token: _Optional[bytes] = ...) -> None: ...
 
 class Arrays(_message.Message):
     __slots__ = ("arrays",)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from federated.errors import InputError
 from federated.report.model import report_of
 from federated.results import comparison as comparisons
 from federated.results import folder as results
-from federated.results.fields import Stored, is_restricted
+from federated.results.fields import PARTS, Results, Stored, is_restricted
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import each_model, models_of, shareable
 from federated.storage.files import WriteError, private_folder, write_file
@@ -20,11 +21,21 @@ if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
 
 PAGE = "report.html"
-_OF_SCORES = ("estimates", "permutations", "sites", "roc", "search", "convergence", "models", "models_roc")
+_OF_SCORES = (
+    "estimates",
+    "permutations",
+    "sites",
+    "roc",
+    "calibration",
+    "search",
+    "convergence",
+    "models",
+    "models_roc",
+)
 _OF_FEATURES = ("networks", "support", "brain", "models_support")
 _EXPORTS = (
     *(f"{figure}.{kind}" for figure in (*_OF_SCORES, *_OF_FEATURES) for kind in ("svg", "png")),
-    *(f"{table}.csv" for table in ("networks", "edges", "features")),
+    *(f"{table}.csv" for table in ("networks", "edges", "features", "flow", "table1")),
     *(f"{part}.{kind}" for part in ("brain", "largest") for kind in ("node", "edge")),
     "model.npz",
 )
@@ -49,12 +60,16 @@ def draw_safely(stored: Stored, out: Path) -> Path | None:
     return path
 
 
-def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path]:
+def write_report(stored: str | Path | Results, out: str | Path | None = None) -> list[Path]:
     """Do what `federated report` does, and return the files written, with the shareable page first.
 
     `stored` is the folder of a fit or a comparison, or a results file in it. By default `out` is that folder.
     The restricted page and exports go into its restricted/, if the restricted results can be read.
+
+    It may also be a search's `results_`, which are first saved in `out`, as a fit's are.
     """
+    if isinstance(stored, dict):
+        stored = _saved(stored, out)
     source, found = _read(Path(stored).expanduser())
     is_latest = source.name in (results.FILE, comparisons.FILE)
     suffix = "" if is_latest else f"-{source.stem.removeprefix('results-')}"
@@ -81,6 +96,24 @@ def write_report(stored: str | Path, out: str | Path | None = None) -> list[Path
     except OSError as error:
         remedy = WriteError(error.errno, error.strerror).remedy
         raise InputError(f"The report cannot be written to {folder}: {error.strerror}. {remedy}") from None
+
+
+def _saved(found: Results, out: str | Path | None) -> Path:
+    if out is None:
+        raise InputError("Results that are not in a folder need one. Give it as `out`.")
+    if "format" in found or "version" not in found:
+        raise InputError(
+            "These are not a search's `results_` of this release. Give a study's folder, or fit again."
+        )
+    # The estimators keep no minimum count, so a site's curve would have a step for each subject.
+    whole: Stored = deepcopy(found)
+    for holder in (whole, *whole["sites"]):
+        for scores in filter(None, map(holder.get, PARTS)):
+            scores |= {"roc": None} | ({} if holder is whole else {"within_site_roc": None})
+    folder = Path(out).expanduser()
+    results.prepare(folder, with_sites=False)
+    results.write(whole | {"unused_sites": {}}, folder)
+    return folder
 
 
 def _read(source: Path) -> tuple[Path, Stored]:

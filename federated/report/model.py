@@ -1,14 +1,18 @@
 """What is said of a study's results. Each classifier fills in `ModelReport`, in its folder's report.py."""
 
+import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from federated.analyses import analysis_of
+from federated.data.tables.cells import csv_text
 from federated.report.page.markup import Content, aside, table, tag
-from federated.report.wording import cohort_line, counted
-from federated.results.fields import Results, SearchSummary, Stored
+from federated.report.participants import flow, has_participants, table_one
+from federated.report.wording import cohort_line, counted, outcome_name, predictors_name
+from federated.results.fields import Results, SearchSummary, Stored, scored_parts
+from federated.text import csv_bytes
 
 if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
@@ -28,6 +32,10 @@ class Report:
     @property
     def name(self) -> str:
         return self._analysis.title
+
+    @property
+    def title(self) -> str:
+        return self.name
 
     @property
     def subtitle(self) -> str:
@@ -83,11 +91,24 @@ class ModelReport(Report, ABC):
         """What it selects."""
 
     @property
+    def title(self) -> str:
+        results = self.results
+        validation = " and internal validation" * bool(scored_parts(results))
+        if results.get("held_out_sites"):
+            validation = " and external validation"
+        elif results.get("leave_site_out"):
+            validation = " and internal–external validation"
+        return results.get("names", {}).get("title") or (
+            f"Predicting {outcome_name(results)} from {predictors_name(results)} at "
+            f"{counted(len(results['sites']), 'site')}: development{validation} of a model"
+        )
+
+    @property
     def subtitle(self) -> str:
-        return cohort_line(self.results)
+        return f"{self.name}. {cohort_line(self.results)}"
 
     def sections(self, gallery: "Gallery") -> Mapping[str, Content]:
-        from federated.report.page import methods, sections  # which bring matplotlib
+        from federated.report.page import checklist, methods, sections  # which bring matplotlib
 
         return {
             "Verdict": sections.verdict_section(self.results, gallery),
@@ -96,7 +117,13 @@ class ModelReport(Report, ABC):
             "Fitting": self.fitting(gallery),
             "Selected features": self.features(gallery),
             "Methods": methods.methods_section(self.results, [self.results], self.results, gallery),
+            "Checklist": checklist.checklist_section(self.results),
         }
+
+    def exports(self) -> Iterator[tuple[str, bytes]]:
+        if has_participants(self.results):
+            for name, (headings, rows) in (("flow", flow(self.results)), ("table1", table_one(self.results))):
+                yield f"{name}.csv", csv_bytes(map(_cell, row) for row in (headings, *rows))
 
     def notes(self) -> Iterator[str]:
         """What a reader must know of the fit, and what to try next."""
@@ -130,6 +157,11 @@ class ModelReport(Report, ABC):
         yield tag("h3", "Convergence")
         yield from table(headings, [row[: len(headings)] for row in rows])
         yield aside(f"The final model took {counted(model['rounds'], 'round')}.{remark}")
+
+
+def _cell(text: str) -> str:
+    """A negative number is no formula."""
+    return text if re.fullmatch(r"-[\d.,]*( \([\d.,]+\))?", text) else csv_text(text)
 
 
 def report_of(results: Stored) -> Report:

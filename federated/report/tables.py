@@ -62,9 +62,12 @@ def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]
     return list(last), rows, list(last.values())
 
 
-def calls_line(results: Results, part: Part) -> str:
+def calls_line(results: Results, part: Part, *, corrected: bool = False) -> str:
     scores = scored_parts(results)[part]
-    found, cleared = (share(results, value, part) for value in (scores["sensitivity"], scores["specificity"]))
+    values = scores["sensitivity"], scores["specificity"]
+    if corrected and (rates := results.get("performance", {}).get(part, {}).get("rates")):
+        values = rates["sensitivity"]["value"], rates["specificity"]["value"]
+    found, cleared = (share(results, value, part) for value in values)
     return f"Sensitivity is {found} and specificity {cleared}."
 
 

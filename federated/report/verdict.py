@@ -1,7 +1,7 @@
 """Whether a model is better than guessing from the site, and than the covariates alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from federated.outcomes import Outcome, outcome_of
@@ -40,6 +40,7 @@ class Assessment:
     second: Estimate  # of the outcome's scores
     covariates: Estimate | None  # their own headline
     lead: Estimate | None  # over that
+    is_apart: bool = False  # of sites that were held out whole
 
     @property
     def guessed(self) -> float | None:
@@ -48,7 +49,7 @@ class Assessment:
 
     @property
     def where(self) -> str:
-        return _WHERE[self.part]
+        return "At the held-out sites" if self.is_apart else _WHERE[self.part]
 
     @property
     def beats_chance(self) -> bool | None:
@@ -85,7 +86,8 @@ def assessments(results: Results) -> list[Assessment]:
         if not lead and alone and None not in (own["low"], alone["low"]):
             lead = difference(own, alone, correlation=0)  # format 1 did not pair them
         found.append(Assessment(outcome_of(results), part, scores, own, estimate[second], alone, lead))
-    return found
+    apart = results.get("held_out_sites")
+    return found + [replace(each, is_apart=True) for each in (assessments(apart) if apart else ())]
 
 
 def estimate_method(results: Results) -> str:
@@ -127,10 +129,11 @@ def site_finding(results: Results) -> Finding:
         if is_significant or not _is_least(test):  # too few shuffles are no evidence against the model
             outcomes.append(is_significant)
     for scored in scores[:1]:
-        reasons.append(_against_guessing(results, scored, len(scores) > 1))
+        own = results["held_out_sites"] if scored.is_apart else results
+        reasons.append(_against_guessing(own, scored, len(scores) > 1))
         if results["model"].get("thresholds") and scored.scores.get("sensitivity") is not None:
             aim = "The threshold weighs the two classes equally, and does not aim at accuracy."
-            reasons.append(f"{aim} {calls_line(results, scored.part)}")
+            reasons.append(f"{aim} {calls_line(own, scored.part, corrected=True)}")
     is_refuted = all(
         (s.headline["high"] or 0) <= s.outcome.chance for s in scores if s.beats_chance is not None
     )
@@ -151,6 +154,27 @@ def covariate_finding(results: Results) -> Finding:
     answer = _answer((scored.beats_covariates for scored in scores), is_refuted)
     reasons = reasons or [f"There is no {outcome_of(results).scores[0].title} to compare."]
     return Finding(f"Is it better than {what} alone?", answer, reasons)
+
+
+def added_finding(results: Results) -> Finding | None:
+    """A model may trail the covariates and still add to them, or beat them and add nothing that is clear."""
+    headline, reasons, gains = outcome_of(results).scores[0], [], []
+    for part, performance in results.get("performance", {}).items():
+        if found := performance.get("with_covariates"):
+            gains.append(found["gain"])
+            reasons.append(
+                f"{_WHERE[part]}, the two together give an {headline.short} of "
+                f"{with_interval(found['score'])}. The gain over the covariates alone is "
+                f"{with_interval(found['gain'])}."
+            )
+    answer = _answer(
+        ((gain["low"] or 0) > 0 for gain in gains), all((gain["high"] or 0) <= 0 for gain in gains)
+    )
+    return Finding("Does it add to the covariates?", answer, reasons) if gains else None
+
+
+def findings(results: Results) -> list[Finding]:
+    return list(filter(None, (site_finding(results), covariate_finding(results), added_finding(results))))
 
 
 def cautions(results: Results) -> list[str]:

@@ -43,13 +43,51 @@ def second_with_interval(results: Results, entry: Estimate, part: str) -> str:
 
 
 def class_line(results: Results) -> str:
-    return outcome_of(results).explain(results["cohort"].get("classes"))
+    names = results.get("names", {})
+    named = [f"a {kind} is “{names[kind]}”" for kind in ("case", "control") if kind in names]
+    line = outcome_of(results).explain(results["cohort"].get("classes"))
+    return f"{line} Here {listed(named)}." if named else line
 
 
 def class_counts(results: Results) -> list[str]:
     return [
         f"{total(results, n)} {name}" for name, n in outcome_of(results).classes(results["cohort"]).items()
     ]
+
+
+def outcome_name(results: Results) -> str:
+    """The study file's words for it, or else its column."""
+    names, classes = results.get("names", {}), results["cohort"].get("classes") or {}
+    plain = "diagnosis" if outcome_of(results).classes(results["cohort"]) else "a number"
+    column = classes.get("label") and (
+        f"{plain} ({classes['label']})" if plain == "diagnosis" else classes["label"]
+    )
+    return names.get("outcome") or names.get("case") or column or plain
+
+
+def predictors_name(results: Results) -> str:
+    measure = results["cohort"].get("measure")
+    if measure in (None, "", "features"):
+        return "connectivity" if results.get("atlas") else counted(results["cohort"]["features"], "feature")
+    return "connectivity" if measure in ("matrix", "log_matrix") else "functional connectivity"
+
+
+def class_headings(results: Results) -> list[str]:
+    """For columns. The study file's names take the place of cases and controls."""
+    names = results.get("names", {})
+    classes = [
+        names.get(name.removesuffix("s"), name) for name in outcome_of(results).classes(results["cohort"])
+    ]
+    return [name[:1].upper() + name[1:] for name in classes or ["subjects"]]
+
+
+def bracketed(entry: Estimate) -> str:
+    """With no more decimals than sharing has left."""
+    values = entry["value"], entry["low"], entry["high"]
+    if None in values:
+        return "-"
+    digits = 2 if all(value == round(value or 0, 2) for value in values) else 3
+    return "{0:z.{3}f} ({1:z.{3}f} to {2:z.{3}f})".format(*values, digits)
 
 
 def number(value: float | None) -> str:

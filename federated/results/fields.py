@@ -16,6 +16,7 @@ PARTS: dict[Part, str] = {
     "held_out": "held-out",
     "leave_site_out": "left-out",
 }
+BY_POLICY = "the site's policy"  # why it withholds
 _NEARLY_ALL = 0.75  # of the features; stability cannot exceed 1 less the share that is selected
 
 
@@ -182,6 +183,69 @@ class SelectionFrequency(TypedDict):
     counts: list[int] | None
 
 
+class Cell(TypedDict, total=False):
+    """Of one class in Table 1: a `count` in a category, or else a mean. Shareable ones lack the first two."""
+
+    n: int  # who have a value
+    unusual: int  # of them, whose value is not the commonest at their site
+    count: int
+    mean: float
+    sd: float
+    difference: float | None  # standardised, from the next class; only where sharing has made those coarse
+
+
+class TableRow(TypedDict):
+    name: str
+    level: str | None  # the category that is counted
+    missing: list[int]  # among training subjects, and among held-out ones
+    training: list[Cell] | None
+    held_out: list[Cell] | None
+    sites: dict[str, list[Cell]]
+
+
+class Exclusion(TypedDict):
+    rule: str
+    rows: int
+    by_class: list[int] | None  # and then those of no known class
+
+
+class Statement(TypedDict):
+    text: str
+    sites: list[str] | None  # if it is not true of all
+
+
+class Participants(TypedDict, total=False):
+    not_approved_at: list[str]  # and then there is nothing else
+    min_count: int
+    methods: list[Statement]
+    criteria: list[Statement]
+    exclusions: list[Exclusion]
+    held_out: list[int]  # by class, of those who are scored
+    table: list[TableRow]
+
+
+class Subgroup(TypedDict, total=False):
+    name: str
+    subjects: int
+    cases: int
+    score: Estimate  # the headline
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class Calibration(TypedDict):
+    brier: Estimate
+    brier_of_sites: float  # of giving everybody their site's share of cases
+    curve: list[list[float]]  # for each bin: the mean probability, and the share of cases with its interval
+
+
+class Performance(TypedDict, total=False):
+    rates: dict[str, Estimate]
+    calibration: Calibration
+    subgroups: list[Subgroup]
+    with_covariates: dict[str, Estimate]  # their `score` together, and its `gain` over the covariates'
+
+
 class Record(TypedDict, total=False):
     """How a study or a comparison was run."""
 
@@ -213,6 +277,10 @@ class Results(Record):
     search: SearchSummary | None
     model: FinalModel
     selection_frequency: SelectionFrequency | None
+    participants: NotRequired[Participants]
+    performance: NotRequired[dict[Part, Performance]]
+    held_out_sites: NotRequired["Results"]  # as a study of its own, with a cohort and held-out scores
+    names: NotRequired[dict[str, str]]  # from [report]
     resumed: NotRequired[dict[str, int]]
     rounded: NotRequired[list[str]]
 

@@ -34,10 +34,10 @@ def site_folder(out: Path, site: str) -> Path:
     )
 
 
-def prepare(out: Path) -> None:
+def prepare(out: Path, *, with_sites: bool = True) -> None:
     """Fail now, not after the search, if results cannot be written."""
     try:
-        (out / "sites").mkdir(parents=True, exist_ok=True)
+        (out / "sites" if with_sites else out).mkdir(parents=True, exist_ok=True)
         private_folder(out / RESTRICTED)
         tempfile.TemporaryFile(dir=out).close()
         if (out / FILE).exists():

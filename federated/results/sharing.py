@@ -8,15 +8,15 @@ from typing import Any
 
 from federated.analyses import analysis_of
 from federated.outcomes import Outcome, outcome_of
+from federated.participants.sharing import shareable_participants
 from federated.protocol.counts import CohortCounts
-from federated.results.fields import PARTS, Results, Stored, is_restricted, min_count
+from federated.results.fields import BY_POLICY, PARTS, Results, Stored, is_restricted, min_count
+from federated.validation.sharing import STEPS, in_steps, rounded, shareable_performance
 
-BY_POLICY = "the site's policy"
 _COUNTS = (*CohortCounts._fields, "cases")
 # These would give a rounded count back. The curve with sites mixed has a flat end for a site with one class.
 _EXACT = ("correct", "subjects_in_auc", "binomial_p", "roc")
 _SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_site_roc")
-_STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
 def models_of(results: Stored) -> list[Results]:
@@ -81,6 +81,30 @@ def without_small_counts(results: Stored) -> Stored:
     }
     for part in found["rounded"]:
         found |= _Rounding(results[part], least, outcome_of(results)).of(found, part)
+    return found | _descriptions(results, found, least)
+
+
+def _descriptions(whole: Stored, shown: Stored, least: int) -> Stored:
+    """Those that must be as coarse as the counts and scores that are `shown`."""
+    sizes, found = outcome_of(whole).class_sizes, {}
+    if "table" in (participants := whole.get("participants", {})):
+        sites = {
+            site["name"]: sizes(own) for site in shown["sites"] if "withheld" not in (own := site["cohort"])
+        }
+        found["participants"] = shareable_participants(
+            participants,
+            sizes(whole["cohort"]),
+            sites,
+            max(least, participants["min_count"]),
+            shown["rounded"],
+        )
+    if "performance" in whole:
+        found["performance"] = {
+            part: shareable_performance(each, sizes(shown[part]), least, part in shown["rounded"])
+            for part, each in whole["performance"].items()
+        }
+    if apart := whole.get("held_out_sites"):
+        found["held_out_sites"] = without_small_counts(apart)
     return found
 
 
@@ -136,12 +160,12 @@ class _Rounding:
         return changes
 
     def _count(self, count: int) -> int:
-        return (count + self._least) // (2 * self._least) * 2 * self._least
+        return rounded(count, self._least)
 
     def _cell(self, cell: Stored) -> Stored:
         """Among many AUCs their common denominator would show, as it does not in one."""
         return cell | {
-            key: _in_steps(cell[key], 1 / self._subjects) if self._has_shares else self._figures(cell[key])
+            key: in_steps(cell[key], 1 / self._subjects) if self._has_shares else self._figures(cell[key])
             for key in self._keys
         }
 
@@ -153,8 +177,8 @@ class _Rounding:
         if value is None or key in _EXACT:
             return None
         if key in _SHARES_OF_A_CLASS:
-            is_enough = self._smaller_class * _STEPS[-1] >= 1
-            return _in_steps(value, 1 / self._smaller_class) if is_enough else None
+            is_enough = self._smaller_class * STEPS[-1] >= 1
+            return in_steps(value, 1 / self._smaller_class) if is_enough else None
         if isinstance(value, list):
             return [self._figures(item, *keys) for item in value]
         if not isinstance(value, float):
@@ -163,14 +187,4 @@ class _Rounding:
             return float(f"{value:.3g}")
         # A baseline is a count of the classes, so it is as coarse as they are.
         subjects = self._least if "baseline" in keys else 1 if "accuracy" in keys else 0
-        return _in_steps(value, subjects / self._subjects)
-
-
-def _in_steps(value: Any, finest: float) -> Any:
-    if isinstance(value, list):
-        return [_in_steps(item, finest) for item in value]
-    if value is None:
-        return None
-    step = next((step for step in _STEPS if step >= finest), _STEPS[-1])
-    rounded = round(value / step) * step
-    return round(min(max(rounded, step), 1 - step) if 0 < value < 1 else rounded, 3)  # only perfect is 1
+        return in_steps(value, subjects / self._subjects)

@@ -41,7 +41,9 @@ class Regions:
         """With its centre, since an atlas can give several regions one name."""
         if self.centres is None:
             return self.names[region]
-        return f"{self.names[region]} ({','.join(str(round(mm)) for mm in self.centres[region])})"
+        # A browser may break a line after a hyphen, but not after a minus sign.
+        centre = ",".join(str(round(mm)) for mm in self.centres[region]).replace("-", "−")
+        return f"{self.names[region]} ({centre})"
 
     def groups(self) -> tuple[list[str], NDArray[np.intp]]:
         """The networks' names in order, and each region's place in them. The smallest may share one."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from inspect import signature
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
@@ -23,7 +24,7 @@ from federated.settings.section import Number, OneOrMore, Section, Whole
 
 _PLACES = ("data", "consortium", "cluster")
 _OF_MODELS = ("features", "model", "gp", "validation", "compare")
-_NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", *_PLACES}
+_NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", "report", *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
 _BUDGET = {"epsilon", "delta"}
@@ -31,6 +32,7 @@ _OF_PRIVATE = {"model": {"classifier", *_BUDGET}, "validation": set[str](), "fea
 
 Kind = TypeVar("Kind")
 GridValues = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
+Words = Annotated[str, Field(min_length=1, max_length=300)]
 
 
 class ModelSettings(Section):
@@ -78,6 +80,16 @@ class PrivacySettings(Section):
     masked: bool = False
 
 
+class ReportSettings(Section):
+    """What the report calls things. It changes no result, and no approval."""
+
+    title: Words | None = None
+    outcome: Words | None = None
+    case: Words | None = None
+    control: Words | None = None
+    atlas: Words | None = None
+
+
 class StudySettings(WholeFile):
     format: Literal[1] = 1
     atlas: str | None = None
@@ -94,6 +106,12 @@ class StudySettings(WholeFile):
     compare: CompareSettings | None = None
     analysis: AnalysisSettings | None = None
     privacy: PrivacySettings = PrivacySettings()
+    report: ReportSettings = ReportSettings()
+
+    def names(self) -> dict[str, str]:
+        """For the report. Of an atlas's path, only the file's name."""
+        atlas = {"atlas": f"the atlas “{PurePath(self.atlas).name}”"} if self.atlas else {}
+        return atlas | self.report.model_dump(exclude_none=True)
 
     @model_validator(mode="before")
     @classmethod

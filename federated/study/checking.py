@@ -26,7 +26,7 @@ from federated.progress import Progress, no_progress
 from federated.settings.site import read_study_or_site
 from federated.settings.study import StudySettings
 from federated.site.setup import ONLY_SITE
-from federated.study.planning import plan_study, study_atlas
+from federated.study.planning import check_held_out_sites, plan_study, study_atlas
 from federated.text import first_few
 from federated.workers import on_every_core
 
@@ -55,11 +55,11 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     """The result names subjects, so it is for whoever holds the data."""
     study, check = read_study_or_site(path), Check()
     data = study.local_data()
-    atlas = model = None
+    atlas = analysis = None
     try:
         atlas = study_atlas(study)
         if data.label is not None:
-            model = getattr(plan_study(study, atlas), "model", None)
+            analysis = plan_study(study, atlas)
     except InputError as error:
         check.problems.append(str(error))
     try:
@@ -70,12 +70,14 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         check.notes += unmatched_values(data, listing.subjects)
         check.notes += _gaps(listing)
         check.notes += covariates.notes(data, _by_site(listing), study.privacy.min_count)
-        if isinstance(model, Model) and data.site:
+        if isinstance(model := getattr(analysis, "model", None), Model) and data.site:
             check.problems += _groups_at_two_sites(listing, model)
         if study.features.remove_covariates and not listing.faults:
             check.problems += _clashing_codes(listing)
         if atlas is not None or study.atlas is None:
             _read_sites(check, listing, atlas, progress)
+        if analysis:
+            check_held_out_sites(analysis, _held_out_sites(check))
     except InputError as error:
         check.problems.append(str(error))
     if data.label is not None:
@@ -152,12 +154,20 @@ def _count(inspection: Inspection) -> SiteCheck:
     )
 
 
+def _held_out_sites(check: Check) -> list[str]:
+    """Those that only test the mean model of the others."""
+    training = [name for name, site in check.sites.items() if any(site.classes.values())]
+    return [name for name, site in check.sites.items() if training and site.held_out and name not in training]
+
+
 def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
     least = max(study.privacy.min_count, study.validation.folds)
     used = {name: site for name, site in check.sites.items() if site.n_features}
     faulty = {subject.site or ONLY_SITE for subject in check.subjects if subject.reason == FAULTY}
     for name, site in used.items():
         if name in faulty:  # its size is not known until they are fixed
+            continue
+        if name in _held_out_sites(check):
             continue
         if (size := sum(site.classes.values())) < least:
             yield (

@@ -164,7 +164,11 @@ class _Run:
         before = self.sites.usage()
         self._ask(begin=name)
         journal.count_attempt()
-        outcome = attempt(planned, Run(federation, journal, progress, lambda: cohorts, self.sites.groups))
+        outcome = attempt(
+            planned,
+            Run(federation, journal, progress, lambda: cohorts, self.sites.groups),
+            self.sites.held_out_sites,
+        )
         self._ask(keep=journal.model_id)
         own = _since(before, self.sites.usage()) | {"settings_digest": journal.study}
         written = results.write(self.sites.record(started, own | outcome), self.out, stored.model_file(name))

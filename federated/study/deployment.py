@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
 from federated.storage.files import private_folder
 from federated.storage.locks import exclusive
+from federated.study.held_out_sites import HeldOutSites
 from federated.validation.site.shared_people import match_samples
 
 _STARTING = "Starting the sites"
@@ -37,13 +38,19 @@ class Deployment:
     groups: Sequence[tuple[str, str]] = ()  # each subject's group and site
     folders: Mapping[str, Path] = field(default_factory=dict)
     scores: bool = False  # whether anybody is to be scored
+    unused: tuple[float | None, ...] = ()  # the targets of the rows at sites that have nobody to use
+    held_out_sites: HeldOutSites | None = None
     _opened: float | None = None  # when the data had first been read
 
     def open(self, progress: Progress) -> Cohorts:
         progress("Reading the sites' data", 0, 1)
-        cohorts = open_cohorts(self.federation)
+        cohorts = replace(open_cohorts(self.federation), unused=self.unused)
+        if self.held_out_sites:
+            self.held_out_sites.read()
         match_samples(self.folders.values(), self.description["seed"], wanted=self.scores)
         check_no_scan_is_shared(self.folders)
+        if self.held_out_sites:
+            self.held_out_sites.leave_out_trained()
         progress("Reading the sites' data", 1, 1)
         self._opened = self._opened or time.perf_counter()
         return cohorts
@@ -96,7 +103,7 @@ def deploy(
 @contextmanager
 def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str) -> Iterator[Deployment]:
     data, privacy = study.local_data(), study.privacy
-    names, unused, groups = split_into_sites(data, labelled=True)
+    names, unused, groups, targets, held_out = split_into_sites(data, labelled=True)
     folders = {name: results.site_folder(out, name) for name in names}
     policy = Policy(privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, simulated=True)
     setups = [
@@ -111,15 +118,25 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
         )
         for name, folder in folders.items()
     ]
+    if not (training := [setup for setup in setups if setup.name not in held_out]):
+        raise InputError("Every usable subject matches `held_out`, so nobody is left to train on.")
+    apart = [setup for setup in setups if setup.name in held_out]
     description = {
         "engine": engine,
         "seed": study.seed,
         "unused_sites": unused,
         "privacy": privacy.model_dump(),
     }
-    with _occupy(out), simulated_federation(setups, engine, privacy.masked) as federation:
+    with _occupy(out), simulated_federation(training, engine, privacy.masked) as federation:
         yield Deployment(
-            federation, atlas, description, groups, folders, bool(study.validation.folds or data.held_out)
+            federation,
+            atlas,
+            description,
+            groups,
+            folders,
+            bool(study.validation.folds or data.held_out),
+            targets,
+            HeldOutSites(apart, training) if apart else None,
         )
 
 

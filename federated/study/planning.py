@@ -1,15 +1,17 @@
 """From a study file to the analyses that it asks for. No data are read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from federated.analyses import find_analysis
 from federated.analyses.analysis import Analysis
+from federated.analyses.linear.objective.couplings import WITH_A_MEAN
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
+from federated.text import first_few
 
 
 class Planned(NamedTuple):
@@ -31,6 +33,14 @@ def plan_study(study: StudySettings, atlas: Atlas | None) -> Analysis:
     if study.data:
         analysis.check_outcome(study.data.outcome)
     return analysis
+
+
+def check_held_out_sites(analysis: Analysis, names: Sequence[str]) -> None:
+    if names and not analysis.serves_new_sites:
+        raise InputError(
+            f"Everybody at {first_few(names, 5)} is held out, and this analysis has no mean model to test "
+            f"there. Use a linear model with coupling = {WITH_A_MEAN}, or leave them out with `drop`."
+        )
 
 
 def plan_comparison(

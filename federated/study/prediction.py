@@ -22,18 +22,24 @@ from federated.data.connectomes import regions
 from federated.data.files.finding import one_file_each
 from federated.data.fingerprints import feature_fingerprints, read_trained
 from federated.data.loading import load_cohort, names, site_names, split_into_sites
+from federated.data.provenance import TRAINED
 from federated.data.readers.features import with_columns
 from federated.data.subjects.listing import list_subjects
 from federated.data.subjects.table import read_subjects
 from federated.data.tables.cells import code
 from federated.errors import InputError
+from federated.outcomes import Outcome
 from federated.progress import Progress, no_progress
 from federated.results import folder as results
+from federated.results.fields import Results
 from federated.settings.site import read_study_or_site
-from federated.site.setup import ONLY_SITE, Files
+from federated.site.privacy.policy import Policy
+from federated.site.setup import ONLY_SITE, Files, SiteSetup
+from federated.study.scoring import Decided, score_decisions
 from federated.text import column_key
 
 _SAME_CENTRE = 0.5  # mm; tables of one atlas may be rounded differently
+_OWN_DATA = Policy(min_count=1, site_figures=True, simulated=True)
 _log = logging.getLogger("federated")
 
 
@@ -61,20 +67,27 @@ class LogisticPrediction(NamedTuple):
 AnyPrediction = Prediction | LogisticPrediction | NumberPrediction
 
 
-class Predicted(NamedTuple):
+class _Rows(NamedTuple):
     rows: list[AnyPrediction]
     excluded: Counter[str]  # rows of the subject table that got no prediction, by reason
+
+
+class Predicted(_Rows):
+    """A pair of `rows` and `excluded`, as it unpacks."""
+
+    scores: Results | None = None  # of the subjects who have an outcome and did not train
 
 
 def predict_study(model: str | Path, study: str | Path, *, progress: Progress = no_progress) -> Predicted:
     """`model` is a results folder, a results file in it, or a weights file; `study` a study or site file."""
     models = load_models(model)
     files = _files_for(models[0], study)
-    names, unused, _ = split_into_sites(files.data, labelled=False)
+    names, unused, *_ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
     # The fingerprints lie beside the model's files. A file that was handed on has none.
     trained = {scan for path in _model_files(model) for scan in read_trained(path)}
     predicted, n_trained = Predicted([], Counter()), 0
+    testable: list[Decided] = []
     if unused:
         rows = list_subjects(files.data, labelled=False).subjects
         predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
@@ -87,9 +100,16 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
                 "controls, it removes the diagnosis too: use `federated adapt` on such a mix first.",
                 len(cohort.ids),
             )
-        predicted.rows.extend(_predict(saved, cohort, name if files.data.site else saved.site or name))
+        site = name if files.data.site else saved.site or name
+        values, chances = saved.predict(features_for(saved, cohort, site))
+        predicted.rows.extend(_rows(saved.outcome, cohort, site, values, chances))
         predicted.excluded.update(cohort.excluded)
-        n_trained += sum(not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features)
+        has_trained = np.array([not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features])
+        n_trained += has_trained.sum()
+        if cohort.outcome.name == saved.outcome.name and (rows := cohort.has_target & ~has_trained).any():
+            setup = SiteSetup(site, cohort.without(~rows, TRAINED), policy=_OWN_DATA)
+            decided = Decided(setup, values[rows], None if chances is None else chances[rows])
+            testable.append(decided.without_covariates())
         progress("Predicting, site by site", done, len(chosen))
     if n_trained:
         _log.warning(
@@ -97,6 +117,8 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
             f"{n_trained:,}",
             f"{len(predicted.rows):,}",
         )
+    if testable:
+        predicted.scores = score_decisions(testable, type(models[0].outcome)())
     return predicted
 
 
@@ -129,7 +151,7 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
     cohort = _cohort_for(mean, files, site, labelled=True)
     # ComBat needs no diagnosis, so it learns the site from every scan that `predict` would read.
     everyone = _cohort_for(mean, files, site, labelled=False) if mean.transform.estimates_site else cohort
-    _features_for(mean, everyone, site)  # which refuses other features than the model's
+    features_for(mean, everyone, site)  # which refuses other features than the model's
     trains = np.arange(len(cohort.ids)) if cohort.held_out is None else np.flatnonzero(~cohort.held_out)
     adapted = mean.adapted(site, everyone.rows, cohort.rows.take(trains), cohort.labels[trains], pull)
     adapted.write(out)
@@ -150,8 +172,9 @@ def _model_for(name: str, models: list[SavedModel], files: Files) -> SavedModel:
     raise InputError(models[0].why_not_at(name if files.data.site else None, trained))
 
 
-def _predict(saved: SavedModel, cohort: Cohort, site: str) -> Iterator[AnyPrediction]:
-    (values, chances), outcome = saved.predict(_features_for(saved, cohort, site)), saved.outcome
+def _rows(
+    outcome: Outcome, cohort: Cohort, site: str, values: np.ndarray, chances: np.ndarray | None
+) -> Iterator[AnyPrediction]:
     for at, (subject, value) in enumerate(zip(cohort.ids, values.tolist(), strict=True)):
         if not isinstance(called := outcome.call(value), str):
             yield NumberPrediction(subject, site, called)
@@ -241,7 +264,7 @@ def _cohort_for(saved: SavedModel, files: Files, site: str, *, labelled: bool) -
     return replace(cohort, features=features, feature_names=wanted, names_digest=saved.names_digest)
 
 
-def _features_for(saved: SavedModel, cohort: Cohort, site: str) -> np.ndarray:
+def features_for(saved: SavedModel, cohort: Cohort, site: str) -> np.ndarray:
     """What the model's weights multiply."""
     if (n_features := cohort.features.shape[1]) != (width := saved.n_features):
         raise InputError(

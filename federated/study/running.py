@@ -18,7 +18,8 @@ from federated.results import folder as results
 from federated.settings.study import StudySettings
 from federated.site.setup import classes_of
 from federated.study.deployment import deploy
-from federated.study.planning import Planned, read_study
+from federated.study.held_out_sites import HeldOutSites
+from federated.study.planning import Planned, check_held_out_sites, read_study
 
 
 def run_study(
@@ -47,7 +48,7 @@ def run_planned(
         federation = sites.federation
         journal = Journal(out, study_terms(planned.study, atlas, federation))
         run = Run(federation, journal, progress, lambda: sites.open(progress), sites.groups)
-        outcome = journal.persist(federation, lambda: attempt(planned, run))
+        outcome = journal.persist(federation, lambda: attempt(planned, run, sites.held_out_sites))
         written = results.write(sites.record(started, outcome), out)
         try:
             journal.discard(federation if planned.analysis.operation("forget") else None)
@@ -67,12 +68,18 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
     return [terms, centres, federation.names]
 
 
-def attempt(planned: Planned, run: Run) -> dict[str, Any]:
+def attempt(planned: Planned, run: Run, apart: HeldOutSites | None = None) -> dict[str, Any]:
     """The analysis's part of results.json."""
     (study, analysis), journal = planned, run.journal
+    if apart:
+        check_held_out_sites(analysis, apart.names)
     fields = analysis.fields(run)
     if study.analysis:
         fields = {"analysis": study.analysis_name, "package": package_of(study.analysis_name)} | fields
     if "cohort" in fields:
         fields["cohort"]["classes"] = study.data and classes_of(study.data)  # real sites keep their own
+        fields["names"] = study.names()
+    if apart:
+        about = {"privacy": study.privacy.model_dump(), "names": fields["names"]}
+        fields["held_out_sites"] = apart.score(journal.model_id) | about
     return {"resumed": {"attempts": journal.attempts, "fits_reused": journal.fits_reused}, **fields}

@@ -101,7 +101,7 @@ def _standardised(moments: Floats) -> tuple[Floats, Floats, Floats, Floats]:
 
 def slope_sums(standardised: Floats, log_odds: Floats, is_case: NDArray[np.bool_]) -> Floats:
     """Controls, cases, the sum of each one's decisions, and the sum of decision × probability at `SLOPES`."""
-    expected = [standardised @ (1 + np.tanh((slope * standardised + log_odds) / 2)) / 2 for slope in SLOPES]
+    expected = (1 + np.tanh((SLOPES[:, None] * standardised + log_odds) / 2)) @ standardised / 2
     by_class = (np.bincount(is_case, weights, minlength=2) for weights in (None, standardised))
     return np.concatenate([*by_class, expected], dtype=np.float64)
 

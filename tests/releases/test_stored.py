@@ -129,7 +129,7 @@ def test_a_consortium_keeps_its_roster_approvals_and_audit_log(parties):
     for name, study_hash in zip(("study", "default", "gp", "compare", "tangent"), hashes, strict=True):
         assert study_hash in parties.run(HUB, f"consortium propose {name}.toml")
         answer = parties.run("north", f"site approve site.toml ../{HUB}/{name}.toml")
-        assert study_hash in answer and "approved already" in answer
+        assert study_hash in answer and "approved already" in answer and "these stay here" in answer
     audit = parties.run("north", "site audit site.toml")
     assert hashes[0] in audit and "cannot be read" not in audit
     assert audit.split()[-3:] == printed["audit"].split()[-3:]  # the totals
@@ -146,4 +146,7 @@ def test_a_consortiums_interrupted_study_goes_on_under_its_approvals(parties):
     with parties.agents():
         found = run_study(parties / HUB / "study.toml", parties / HUB / "interrupted")
     assert_same_search(found, read_json(parties / HUB / "finished/results.json"))
+    assert found["participants"] == {"not_approved_at": [site["name"] for site in found["sites"]]}
+    assert "performance" not in found
+    assert "federated site withdraw" in (parties / HUB / "interrupted/report.html").read_text("utf-8")
     assert len(list(parties.root.glob("*/state/study-1/screening-*.json"))) == 3  # the pinned totals alone

@@ -44,7 +44,7 @@ def test_it_opens_alone_with_no_request_and_no_error_and_names_stay_text(browser
     assert {url for url in asked if not url.startswith("data:")} == {address}
     assert browser.get_log("browser") == []
     widths = browser.execute_script("return [...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 8
+    assert len(widths) == 9
     assert min(widths) > 300
     assert browser.execute_script("return [document.scripts.length, typeof x]") == [1, "undefined"]
     assert browser.find_elements(By.CSS_SELECTOR, "i, u, b") == []

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from nilearn.connectome import vec_to_sym_matrix
 from nilearn.plotting import plot_connectome
@@ -9,7 +10,7 @@ from nilearn.plotting import plot_connectome
 from federated import InputError, MultisiteSVCCV
 from federated.report import figures
 from federated.report.figures.outline import outline
-from federated.report.figures.style import BLUE, DARK, RED, render
+from federated.report.figures.style import render
 from federated.results.support import Support
 from federated.simulation import simulate
 
@@ -20,10 +21,9 @@ def selecting(selected, centres, networks=None):
     return {"cohort": {"features": features}, "model": {"selected": list(selected)}, "atlas": atlas}
 
 
-def segments(axes, colour):
-    """Of the edges in the three large brains: edges × views × ends × 2."""
-    line = next(line for line in axes.lines if np.array_equal(line.get_color(), colour))
-    return line.get_xydata().reshape(-1, 3, 3, 2)[:, :, :2]
+def segments(axes):
+    """Of the lines in one row of brains: views × edges × ends × 2."""
+    return np.array([each.get_segments() for each in axes.collections if isinstance(each, LineCollection)])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -52,8 +52,8 @@ def test_the_brain_and_its_edges_lie_as_nilearn_draws_them():
     centres = np.array([[-40.0, 20, 10], [0, 0, 0], [30, -70, 45]])
     theirs = plot_connectome(vec_to_sym_matrix(np.array([0, 1.0, 0]), np.zeros(3)), centres, figure=Figure())
     axes = figures.plot_brain(selecting([1], centres)).axes[0]
-    (ours,), patches = segments(axes, DARK), iter(axes.patches)
-    for direction, edge in zip("xyz", ours, strict=True):
+    ours, patches = segments(axes)[:, 0], iter(axes.patches)
+    for direction, edge in zip("xz", ours, strict=True):
         view = theirs.axes[direction].ax
         (line,) = view.lines
         shift = edge.mean(axis=0) - line.get_xydata().mean(axis=0)
@@ -68,7 +68,7 @@ def test_the_brain_and_its_edges_lie_as_nilearn_draws_them():
 
 def test_centres_that_are_not_in_mni_space_are_not_put_in_a_brain():
     with pytest.raises(InputError, match="outside MNI space"):
-        figures.plot_brain(selecting([0], [[90, 126, 72], [100, 130, 80]]))
+        figures.plot_brain(selecting([0], [[90, 126, 72], [100, 130, 80], [95, 120, 70]]))
 
 
 def test_the_maps_put_each_cell_at_its_strengths(results_of):
@@ -101,8 +101,12 @@ def test_an_estimators_results_and_weights_can_be_drawn():
         assert render(plot(results), "svg").count(b"<text") > 5
     last_round, objective = figures.plot_convergence(results).axes[0].lines[0].get_xydata()[-1]
     assert (last_round, objective) == (search.n_iter_, pytest.approx(search.objective_, rel=0.01))
-    axes, mean = figures.plot_brain(results, search.coef_).axes[0], search.coef_.mean(axis=0)
-    assert (len(segments(axes, RED)), len(segments(axes, BLUE))) == ((mean > 0).sum(), (mean < 0).sum())
+    rows, mean = figures.plot_brain(results, search.coef_).axes, search.coef_.mean(axis=0)
+    titles = [
+        f"Speaking for a case: {(mean > 0).sum()} edges",
+        f"Speaking for a control: {(mean < 0).sum()} edges",
+    ]
+    assert [axes.texts[0].get_text() for axes in rows] == titles
     with pytest.raises(InputError, match="Give 66 finite"):
         figures.plot_support(results, mean[1:])
     with pytest.raises(InputError, match="no permutation test"):

@@ -6,7 +6,6 @@ from nilearn.connectome import sym_matrix_to_vec
 
 from federated import MultisiteSVCCV
 from federated.report import figures
-from federated.report.figures.style import BLUE, RED
 from federated.simulation import simulate
 
 STUDY = simulate(regions=36, sites=3, subjects=90, effect=0.1)
@@ -41,9 +40,13 @@ def test_a_dense_model_is_pictured_by_its_largest_tenth():
     results["atlas"]["networks"] = ["all"] * 36
     matrix = figures.plot_support(results).axes[0].images[0].get_array()
     assert set(np.flatnonzero(sym_matrix_to_vec(matrix, discard_diagonal=True))) == set(largest)
-    lines = figures.plot_brain(results).axes[0].lines
-    for colour, sign in ((RED, 1), (BLUE, -1)):
-        line = next(line for line in lines if np.array_equal(line.get_color(), colour))
-        assert len(line.get_xydata()) == 9 * np.sum(
-            np.sign(mean[largest]) == sign
-        )  # three views, three points
+    for axes, sign in zip(figures.plot_brain(results).axes, (1, -1), strict=True):
+        edges = largest[np.sign(mean[largest]) == sign]
+        assert f": {len(edges)} edges" in axes.texts[0].get_text()
+        # From the side, the lines join the regions of that sign's twelve largest.
+        ends = np.transpose(np.tril_indices(36, -1))[edges[:12]]
+        expected, drawn = (
+            np.array(results["atlas"]["centres"])[ends][..., 1:],
+            axes.collections[0].get_segments(),
+        )
+        np.testing.assert_allclose(np.diff(drawn, axis=1), np.diff(expected, axis=1), atol=1e-9)

@@ -27,7 +27,7 @@ def restricted_page(results, folder):
     [
         (
             "everything",
-            "estimates permutations sites roc search convergence support brain",
+            "estimates permutations sites roc calibration search convergence support brain",
             [
                 f"better than {COLUMN} alone?",
                 "Sums were masked",
@@ -36,21 +36,25 @@ def restricted_page(results, folder):
                 "NumPy",
             ],
         ),
-        ("gp", "estimates sites roc", ["selects none", "Solin", "Log predictive density", "not masked"]),
+        (
+            "gp",
+            "estimates sites roc calibration",
+            ["selects none", "Solin", "Log predictive density", "not masked"],
+        ),
         (
             "withheld",
-            "estimates roc search support",
+            "estimates roc calibration search support",
             ["nested 2-fold", "each site solved by itself", "no atlas"],
         ),
         ("unscored", "convergence", ["Not tested", "Table of features", "45 features", "at 1 site."]),
         (
             "empty",
-            "estimates sites roc search convergence support brain",
+            "estimates sites roc calibration search convergence support",
             ["site? No ", "selects 0 of 120 edges"],
         ),
         (
             "comparison",
-            "models models_roc models_support sites roc convergence support brain",
+            "models models_roc models_support sites roc calibration convergence support brain",
             ["comparison of 3 models", "EN (ℓ1/ℓ2)", "Site majority", "no correction for trying 3"],
         ),
     ],
@@ -71,7 +75,7 @@ def test_the_page_gives_the_stored_figures(folder_of, results_of):
         "{value:.3f} (95% interval {low:.3f} to {high:.3f})".format(**results["estimate"]["within_site_auc"])
         in page.text
     )
-    assert ["no file", "1"] in page.rows
+    assert ["Left out: there is no scan", "1"] in [row[:2] for row in page.rows]
     for site in results["sites"]:
         scores, name = site["cross_validation"], printable(site["name"])
         expected = [name, str(scores["subjects"]), str(scores["cases"]), f"{scores['within_site_auc']:.3f}"]
@@ -110,7 +114,7 @@ def test_a_site_that_withholds_is_named_only_as_withholding(results_of, tmp_path
 def test_names_stay_text_in_the_figures(folder_of):
     drawn = Page(folder_of("everything") / RESTRICTED).figures
     assert set(map(printable, SITES)) <= set(drawn["sites"])
-    assert set(NETWORKS) <= set(drawn["support"]) & set(drawn["brain"])
+    assert set(NETWORKS) <= set(drawn["support"])
     assert all(any("not plain edges" in text for text in drawn[name]) for name in ("support", "brain"))
 
 
@@ -152,7 +156,7 @@ def test_a_figure_that_fails_costs_only_itself(results_of, tmp_path, monkeypatch
 
     monkeypatch.setattr(figures, "plot_roc", plot_roc)
     page = Page(draw_safely(results_of("gp"), tmp_path))
-    assert list(page.figures) == ["estimates", "sites"]
+    assert list(page.figures) == ["estimates", "sites", "calibration"]
     assert "roc figure could not be drawn" in page.text
     assert "no font" in caplog.text
     assert "no font" not in page.text
@@ -187,10 +191,12 @@ def test_real_sites_have_no_seed_and_their_rounded_counts_are_explained(results_
     results = results_of("gp") | {"engine": "grpc", "seed": None, "privacy": {"masked": True}}
     results["sites"][0]["cohort"] = {"withheld": "fewer than 5 subjects in a class"}
     results["cohort"]["excluded"] += 13
+    results["participants"] = {"not_approved_at": ["north"]}
     page = Page(draw_safely(results, tmp_path))
     for phrase in (
         "there is no seed",
         "rounds its counts down",
+        "since north approved this study under an earlier release",
         "rounded to the nearest 10",
         "Sums were masked",
     ):

@@ -60,7 +60,10 @@ def test_all_outside_the_private_folders_is_shareable_and_is_enough_for_the_page
         shutil.copy(path, tmp_path)
     page, *exports = write_report(tmp_path)
     assert page.read_bytes() == (folder / "report.html").read_bytes()
-    assert {path.suffix for path in exports if path.name != "networks.csv"} == {".svg", ".png"}
+    assert {path.suffix for path in exports if path.stem not in ("networks", "flow", "table1")} == {
+        ".svg",
+        ".png",
+    }
     assert not {"support", "brain"} & set(Page(page).figures)
 
 
@@ -120,6 +123,7 @@ def test_a_small_class_does_not_follow_by_subtraction(tmp_path, capsys, few):
 
 def test_sites_are_withheld_until_their_sum_is_safe_and_no_further(results_of):
     results, rng = results_of("gp") | {"held_out": None, "confounds": None}, np.random.default_rng(0)
+    del results["participants"], results["performance"]
     for _ in range(150):
         counts = rng.integers(0, 30, (rng.integers(1, 7), 2)) + np.array([0, 1])
         tallies = [{"subjects": int(a + b), "cases": int(a)} for a, b in [counts.sum(axis=0), *counts]]

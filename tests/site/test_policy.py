@@ -31,8 +31,8 @@ SOUND = {"search": {"folds": 3, "points": 2}, "resample": {"point_of_resample": 
 # What each column's study may send, written out by hand. Any other output is no part of it.
 COMMON = {
     "always": "masking forget comparison screening open targets columns schema ready "
-    "search grid resample interval tally",
-    "site_figures": "census site_scores",
+    "search grid resample interval tally rules headcount breakdown performance keep_predictions",
+    "site_figures": "census site_scores site_table",
 }
 LINEAR = {"always": f"{COMMON['always']} solver spread recall calibration save", "weights": "weights"}
 WITH_A_MEAN = COMMON | LINEAR | {"plain_sums": "mean moments as_new_site"}

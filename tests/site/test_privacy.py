@@ -169,12 +169,12 @@ def test_a_real_sites_own_figures_keep_to_the_minimum_count():
     assert results["cross_validation"]["auc"] is None is not exact["cross_validation"]["auc"]
 
 
-def test_by_default_a_site_releases_only_its_schema():
+def test_by_default_a_site_releases_only_its_schema_and_rules():
     results, engine = tapped(setups(COHORTS, Policy()))
     answer = engine.sites[0].answer(Request(weights=WeightsRequest()).SerializeToString())
     assert Reply.FromString(answer).release.HasField("withheld")
     released = {Reply.FromString(reply).release.WhichOneof("kind") for _, reply in engine.heard}
-    assert released == {None, "schema", "withheld"}
+    assert released == {None, "schema", "rules", "withheld"}
     withheld = {"withheld": "the site's policy"}
     assert all(site["cohort"] == site["cross_validation"] == withheld for site in results["sites"])
     assert results["cross_validation"]["baseline"]["auc"] is results["cross_validation"]["auc"] is None

@@ -66,7 +66,7 @@ class GaussianProcess(classifier.Classifier):
     title = "A Gaussian process"
     operations = (OPERATION, *classifier.OPERATIONS)
     saved = SavedGp
-    keeps = "This site's Gaussian-process file, which holds its subjects' features."
+    keeps = "This site's Gaussian-process file, which holds its subjects' features, and their predictions."
 
     @classmethod
     def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:

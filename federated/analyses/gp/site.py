@@ -81,6 +81,7 @@ class SiteGp:
         self._thresholds[split.number] = threshold
         no_support = np.packbits(np.zeros(self._cohort.features.shape[1], dtype=bool))
         self._evaluation.record(split.number, no_support, decisions - threshold)
+        self._evaluation.record_probabilities(split.number, ndtr(decisions))
         return np.array([fit.log_marginal_likelihood, not fit.converged])
 
     def _density(self, which: Predictions) -> Vector:

@@ -59,6 +59,10 @@ class Linear(classifier.Classifier):
         return type(self)(*baseline_study(self.model, self.plan, n_covariates=1))
 
     @property
+    def serves_new_sites(self) -> bool:
+        return self.model.has_mean
+
+    @property
     def variant(self) -> str:
         return f", with the {self.model.loss} loss{' and balanced classes' * bool(self.model.class_weight)}"
 

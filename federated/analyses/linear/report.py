@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class LinearReport(ModelReport):
     reference = (
         "Watanabe T, Kessler D, Scott C, Sripada C. Multisite disease classification with functional "
-        "connectomes via multitask structured sparse SVM."
+        "connectomes via multitask structured sparse SVM. In Sparsity Techniques in Medical Imaging, 2014."
     )
 
     def __init__(self, results: Results) -> None:
@@ -145,7 +145,8 @@ class LinearReport(ModelReport):
         return edge_section(self.results, gallery)
 
     def exports(self) -> Iterator[tuple[str, bytes]]:
-        return feature_files(self.results)
+        yield from super().exports()
+        yield from feature_files(self.results)
 
 
 def _gap(gap: float | None) -> str:

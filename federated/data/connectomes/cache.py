@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from federated.storage.files import restrict, write_file
 
-FORMAT = 4  # raise it whenever the same files and settings would give other features
+FORMAT = 5  # raise it whenever the same files and settings would give other features or facts
 
 
 class Cache:

@@ -40,6 +40,7 @@ class Facts:
     names: str = ""  # a digest; see `regions.arrange`
     runs: list[str] = field(default_factory=list)  # a digest of each run that is used
     short_runs: int = 0
+    volumes: int = 0  # in the runs that are used
     like_correlation: bool = False
     shrinkage: float = 0.0  # that the correlations still need, before a logarithm is taken
     assumed: str = ""  # the orientation of the site's other files, if reading these rested on it
@@ -113,6 +114,7 @@ class Extractor:
             raise fault(", ".join(map(str, files)), cause)
         values = [run.values for run in runs.values()]
         are_series = self._data.kind in ("timeseries", "nifti")
+        facts.volumes = sum(map(len, values)) * are_series
         flat = np.any([connectomes.flat_regions(v) if are_series else ~v.any(axis=0) for v in values], axis=0)
         facts.regions, facts.flat, facts.names = len(flat), int(flat.sum()), read[0].names
         facts.stored_regions = max(run.stored_regions for run in read)

@@ -5,6 +5,7 @@ A figure that they cannot give raises an InputError that says why.
 """
 
 from federated.report.figures.brain import plot_brain
+from federated.report.figures.calibration import plot_calibration
 from federated.report.figures.comparison import plot_models, plot_models_roc, plot_models_support
 from federated.report.figures.convergence import plot_convergence
 from federated.report.figures.matrix import plot_networks, plot_support
@@ -14,6 +15,7 @@ from federated.report.figures.search import plot_search
 
 __all__ = [
     "plot_brain",
+    "plot_calibration",
     "plot_convergence",
     "plot_estimates",
     "plot_models",

@@ -79,7 +79,12 @@ def _draw_edges(axes: Axes, points: np.ndarray, edges: EdgeSet, areas: np.ndarra
     lines = list(points[edges.ends[:, :MOST_LINES].T])
     axes.add_collection(LineCollection(lines, color=edges.colour, linewidth=1.4, zorder=3))
     (x, y), shown, ends = points.T, areas > 0, edges.ends[:, :MOST_LINES].ravel()
-    axes.scatter(x[shown], y[shown], areas[shown], edges.colour, alpha=0.45, linewidths=0, zorder=2)
+    sizes = (
+        np.ceil(2 * np.sqrt(areas)) / 2
+    )  # dots of one size share a shape in the file, which keeps it small
+    for size in np.unique(sizes[shown]):
+        own = sizes == size
+        axes.plot(x[own], y[own], "o", color=edges.colour, alpha=0.45, markersize=size, markeredgewidth=0)
     axes.scatter(x[ends], y[ends], 9, edges.colour, linewidths=0, zorder=3)
     plate = {"boxstyle": "circle,pad=0.12", "facecolor": "white", "edgecolor": DARK, "linewidth": 0.6}
     for rank, hub in reversed(list(enumerate(hubs))):

@@ -22,6 +22,7 @@ from federated.report.figures.style import (
     room_for,
     styled,
 )
+from federated.report.site_intervals import site_intervals
 from federated.report.tables import short_title
 from federated.report.verdict import NOT_SCORED, assessments
 from federated.report.wording import number
@@ -114,6 +115,13 @@ def plot_sites(results: Results) -> Figure:
             axes.plot(
                 values, np.arange(len(names)) + offset, marker, color=colour, markersize=5, clip_on=False
             )
+        intervals = site_intervals(results, part)
+        ends = [
+            (row + offset, e["low"], e["high"])
+            for row, site in enumerate(sites)
+            if (e := intervals.get(site["name"]))
+        ]
+        first.hlines(*np.reshape(ends, (-1, 3)).T, color=colour, linewidth=1, alpha=0.6)
         reach = np.nanmax(np.abs(gains), initial=reach)
     figure.legend(first.lines, [short_title(results, part) for part in parts], loc="upper center", ncols=3)
     for axes, labels in ((first, names), (gain, [""] * len(names))):

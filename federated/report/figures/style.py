@@ -58,7 +58,7 @@ def write(figure: Figure, left: float, bottom: float, text: str, **settings: Any
 
 
 def note_tangent(figure: Figure) -> None:
-    write(figure, 0.15, 0.1, TANGENT, color=RED, size=8.5)
+    write(figure, 0.15, 0.1, TANGENT, color=RED, size=8.5, wrap=True)
 
 
 def label(name: str, longest: int = _LONGEST_LABEL) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 
 from federated.analyses.linear.coordinator.fit import MOST_RANKED
 from federated.report import figures, verdict
+from federated.report.figures.glass_brain import KEY
 from federated.report.figures.style import TANGENT
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, table, tag
@@ -76,13 +77,7 @@ def _pictures(results: Results, support: Support, gallery: Gallery) -> Content:
     yield from gallery.show(
         figures.plot_support, results, f"The support matrix. Its rows and columns are regions, {order}."
     )
-    caption = (
-        "The selected edges in a glass brain. A larger dot is a region with more of them, drawn or not. "
-        f"Any small brains below show the pairs of {regions.group_noun}s that most exceed an even share; "
-        "that is not a test."
-    )
-    if not support.is_telling:
-        caption = "The atlas's regions in a glass brain."
+    caption = f"Where the edges lie, in a glass brain: {support.pictured().which(len(support))}. {KEY}"
     yield from gallery.show(figures.plot_brain, results, caption)
 
 

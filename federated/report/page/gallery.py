@@ -11,6 +11,7 @@ from federated.report.page.markup import Content, aside, image, tag
 from federated.results.support import Missing
 
 Shown = TypeVar("Shown")
+_NARROW = 6.5  # inches. The text of a wider figure cannot be read on a phone, so there it scrolls
 _log = logging.getLogger("federated.report")
 
 
@@ -36,7 +37,12 @@ class Gallery:
             self.figures[name] = figure, svg
             numbered = f"Figure {len(self.figures)}. {caption}"
             yield tag(
-                "figure", [image(svg, caption.split(". ")[0]), tag("figcaption", numbered)], id=f"plot-{name}"
+                "figure",
+                [
+                    image(svg, caption.split(". ")[0], is_wide=bool(figure.get_figwidth() > _NARROW)),
+                    tag("figcaption", numbered),
+                ],
+                id=f"plot-{name}",
             )
 
     def files(self) -> Iterator[tuple[str, bytes]]:

@@ -43,13 +43,16 @@ def table(
     total: Sequence[str] | None = None,
     text: Collection[int] = (0,),
     scrolls: bool = False,
+    sorts: bool = True,
 ) -> Content:
     """`text` are the columns that are not numbers. A table of several rows can be sorted."""
 
     def row(cells: Iterable[str | list[Element]], name: str = "td") -> Element:
         return tag("tr", (tag(name, cell, "text" * (column in text)) for column, cell in enumerate(cells)))
 
-    head = row(([tag("button", heading)] if len(rows) > 2 else heading for heading in headings), "th")
+    head = row(
+        ([tag("button", heading)] if sorts and len(rows) > 2 else heading for heading in headings), "th"
+    )
     parts = [
         tag("thead", [head]),
         tag("tbody", map(row, rows)),
@@ -60,9 +63,10 @@ def table(
         yield tag("p", f"Only the first {_PRINTED_ROWS} rows are printed.", "aside printed")
 
 
-def image(svg: bytes, description: str) -> Element:
+def image(svg: bytes, description: str, *, is_wide: bool = False) -> Element:
     """An SVG that is an image's source can run no script and load nothing."""
-    return tag("img", alt=description, src=f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}")
+    picture = tag("img", alt=description, src=f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}")
+    return tag("div", [picture], "picture" + " wide" * is_wide)
 
 
 def document(

@@ -1,12 +1,14 @@
-"""A methods paragraph that can be pasted into a paper."""
+"""Methods that can be pasted into a paper."""
 
 from collections.abc import Iterator
 
 from federated.features.edges import MATRIX_SHRINKAGE
-from federated.outcomes import outcome_of
+from federated.outcomes import TwoClasses, outcome_of
 from federated.report.model import model_report
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, tag
+from federated.report.page.participants import eligibility, missing_values, preparation
+from federated.report.page.performance import performance_methods
 from federated.report.tables import is_corrected
 from federated.report.wording import class_counts, class_line, counted, listed, total
 from federated.results.fields import Record, Results
@@ -54,25 +56,27 @@ class Citations:
 def methods_section(run: Record, models: list[Results], chosen: Results, gallery: Gallery) -> Content:
     """Describes `chosen`, one of `models`."""
     cite = Citations()
-    sentences = [
-        *_data(chosen, cite),
-        *_comparison(models, chosen, cite),
-        *model_report(chosen).methods(cite),
-        *_scoring(chosen, cite),
-    ]
-    sentences += _software(run, chosen)
+    paragraphs = {
+        "Participants": [*_participants(chosen), *eligibility(chosen)],
+        "Predictors": [*_predictors(chosen, cite), *missing_values(chosen)],
+        "Model": [*_comparison(models, chosen, cite), *model_report(chosen).methods(cite), *_use(chosen)],
+        "Validation": [*_scoring(chosen, cite), *performance_methods(chosen)],
+        "Software": list(_software(run, chosen)),
+    }
     if "brain" in gallery.figures:
-        sentences.append(f"The glass brain is nilearn's{cite(_SOURCES['nilearn'])}.")
-    yield tag("p", " ".join(sentences))
+        paragraphs["Software"].append(f"The glass brain is nilearn's{cite(_SOURCES['nilearn'])}.")
+    for heading, sentences in paragraphs.items():
+        yield from (tag("h3", heading), tag("p", " ".join(sentences))) if sentences else ()
     yield tag("ol", (tag("li", source) for source in cite.cited))
 
 
-def _data(results: Results, cite: Citations) -> Iterator[str]:
+def _participants(results: Results) -> Iterator[str]:
     cohort, regions = results["cohort"], study_regions(results)
     what = counted(cohort["features"], "feature")
     if regions:
         measure = _MEASURES.get(cohort.get("measure", ""), "connections")
         what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
+        what += f" of {atlas}" if (atlas := results.get("names", {}).get("atlas")) else ""
     classes = listed(class_counts(results))
     did = (
         f"classified {classes}"
@@ -84,6 +88,30 @@ def _data(results: Results, cite: Citations) -> Iterator[str]:
         yield class_line(results)
     if cohort["excluded"]:
         yield f"At those sites, we left out {total(results, cohort['excluded'])} of the subject table's rows."
+    if apart := results.get("held_out_sites"):
+        subjects, sites = (
+            total(apart, apart["cohort"]["subjects"]),
+            counted(len(apart["sites"]), "other site"),
+        )
+        yield f"{subjects.capitalize()} subjects at {sites} were held out, and tested the mean model."
+
+
+def _use(results: Results) -> Iterator[str]:
+    model = results["model"]
+    if outcome_of(results).name == TwoClasses.name:
+        gives = "a probability and " * (model.get("loss", "logistic") == "logistic")
+        yield f"The model gives {gives}a decision, which calls a case above 0. No class was resampled."
+    yield (
+        "It was not updated after validation. It is stored in files at the sites, which "
+        "“federated predict” applies to new subjects after the same preparation. It leaves out any "
+        "whose data are unusable."
+    )
+
+
+def _predictors(results: Results, cite: Citations) -> Iterator[str]:
+    cohort = results["cohort"]
+    yield f"All {cohort['features']:,} features were candidates, and none was selected before training."
+    yield from preparation(results)
     if cohort.get("measure") == "logarithm":
         yield f"Each matrix was first moved {MATRIX_SHRINKAGE:.0%} of the way to the identity."
     used = results["model"].get("features", ())

@@ -16,12 +16,19 @@ from federated.report.comparison.table import (
     sections,
 )
 from federated.report.model import model_report, report_of
+from federated.report.page.checklist import checklist_section
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, document, table, tag
 from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.sections import cards, cohort_section, score_section, within_site
-from federated.report.wording import cohort_line, counted, hyperparameter_values
+from federated.report.wording import (
+    cohort_line,
+    counted,
+    hyperparameter_values,
+    outcome_name,
+    predictors_name,
+)
 from federated.results.comparison import finished, model_file
 from federated.results.fields import Comparison, Results, Stored, is_restricted, scored_parts
 
@@ -38,10 +45,11 @@ _ANSWERS = {
 def study_page(results: Stored, gallery: Gallery) -> bytes:
     report = report_of(results)
     parts = {**report.sections(gallery), "What left each site": release_section(results, [results])}
-    if "Methods" in parts:  # which come last
-        parts["Methods"] = parts.pop("Methods")
+    for last in ("Methods", "Checklist"):
+        if last in parts:
+            parts[last] = parts.pop(last)
     footer = f"Model {results['model']['id']}, named for when its study began (UTC). {_FOOTER}"
-    return document(report.name, report.subtitle, parts, footer, is_restricted=is_restricted(results))
+    return document(report.title, report.subtitle, parts, footer, is_restricted=is_restricted(results))
 
 
 def featured(comparison: Comparison) -> Results:
@@ -69,8 +77,12 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
         "Selected features": chain([aside(f"{which}.")], report.features(gallery)),
         "What left each site": release_section(comparison, list(models.values()), reused),
         "Methods": methods_section(comparison, list(models.values()), shown, gallery),
+        "Checklist": checklist_section(shown),
     }
-    title = f"A comparison of {counted(len(models), 'model')}"
+    title = shown.get("names", {}).get("title") or (
+        f"Predicting {outcome_name(shown)} from {predictors_name(shown)}: a comparison of "
+        f"{counted(len(models), 'model')}"
+    )
     return document(title, cohort_line(shown), parts, _FOOTER, is_restricted=is_restricted(comparison))
 
 

@@ -7,9 +7,14 @@ from federated.outcomes import outcome_of
 from federated.report import figures, notes, tables, verdict
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
-from federated.report.wording import counted, total
+from federated.report.page.participants import flow_section, table_one_section, why_not_described
+from federated.report.page.performance import performance_section
+from federated.report.participants import has_participants
+from federated.report.site_intervals import heterogeneity, site_intervals
+from federated.report.wording import class_headings, counted, total
 from federated.results.fields import (
     CohortSummary,
+    Part,
     Results,
     min_count,
     scored_parts,
@@ -36,9 +41,9 @@ def cards(findings: Iterable[verdict.Finding]) -> Content:
 
 
 def verdict_section(results: Results, gallery: Gallery) -> Content:
-    yield from cards([verdict.site_finding(results), verdict.covariate_finding(results)])
+    yield from cards(verdict.findings(results))
     yield from (tag("p", problem, "warning") for problem in verdict.cautions(results))
-    if scored_parts(results):
+    if verdict.assessments(results):
         first = f" The first is {verdict.estimate_method(results)}." if results["estimate"] else ""
         yield from gallery.show(
             figures.plot_estimates, results, f"The scores to report.{first} {within_site(results)}"
@@ -49,18 +54,46 @@ def verdict_section(results: Results, gallery: Gallery) -> Content:
 
 
 def score_section(results: Results, gallery: Gallery) -> Content:
-    if not (parts := scored_parts(results)):
+    if not verdict.assessments(results):
         yield aside(verdict.NOT_SCORED)
-        return
-    caption = (
-        "Each site's scores. Points to the right of a dashed line beat guessing. A small site's are noisy."
-    )
+    if scored_parts(results):
+        yield from _site_scores(results, gallery)
+    if apart := results.get("held_out_sites"):
+        yield tag("h3", "Held-out sites, predicted by the mean model")
+        if scored_parts(apart):
+            yield from _score_table(apart, "held_out")
+        everybody = apart["cohort"] | {"held_out": apart["cohort"]["subjects"]}
+        yield from bullets(notes.score_notes(apart | {"cohort": everybody}))
+    yield from performance_section(results, gallery)
+
+
+def _score_table(results: Results, part: Part) -> Content:
+    headings, rows, overall = tables.score_table(results, part)
+    place, intervals = headings.index(outcome_of(results).scores[0].short) + 1, site_intervals(results, part)
+    if rows and intervals:
+        for row in rows:
+            row.insert(
+                place, "{low:z.2f} to {high:z.2f}".format(**own) if (own := intervals.get(row[0])) else "-"
+            )
+        headings.insert(place, "95% interval")
+        overall.insert(place, "")
+    yield from table(headings, rows, total=overall)
+    lines = [*tables.lines_beneath(results, part), *tables.density_lines(scored_parts(results)[part])]
+    if found := heterogeneity(results, part):
+        lines.append(
+            f"Over these {found.sites} sites, Cochran's Q is {found.q:.1f} (p = {found.p:.2g}), and "
+            f"I², the share of their AUCs' variance that chance does not explain, is {found.i_squared:.0%}."
+        )
+    yield aside(" ".join(lines))
+
+
+def _site_scores(results: Results, gallery: Gallery) -> Content:
+    parts = scored_parts(results)
+    caption = "Each site's scores, with 95% intervals. Points to the right of a dashed line beat guessing."
     yield from gallery.show(figures.plot_sites, results, caption)
-    for part, scores in parts.items():
-        headings, rows, overall = tables.score_table(results, part)
+    for part in parts:
         yield tag("h3", tables.score_title(results, part))
-        yield from table(headings, rows, total=overall)
-        yield aside(" ".join([*tables.lines_beneath(results, part), *tables.density_lines(scores)]))
+        yield from _score_table(results, part)
     has_stability = any(scores.get("stability") is not None for scores in parts.values())
     yield aside(
         outcome_of(results).words.sites_key
@@ -77,6 +110,24 @@ def score_section(results: Results, gallery: Gallery) -> Content:
 
 
 def cohort_section(results: Results) -> Content:
+    if has_participants(results):
+        yield from flow_section(results)
+        yield from table_one_section(results)
+        if apart := results.get("held_out_sites"):
+            yield from (
+                table_one_section(apart, "The subjects of the held-out sites")
+                if apart["participants"]["table"]
+                else ()
+            )
+        yield tag("h3", "Sites")
+    yield from _sites(results)
+    if not has_participants(results):
+        yield from _exclusions(results)
+        yield from why_not_described(results)
+    yield from bullets(notes.cohort_notes(results))
+
+
+def _sites(results: Results) -> Content:
     cohort, sites, classes = results["cohort"], results["sites"], outcome_of(results).classes
     extra = {"Held out": cohort["held_out"], "Excluded": cohort["excluded"]}
 
@@ -89,7 +140,12 @@ def cohort_section(results: Results) -> Content:
         for site in sites
         if "withheld" not in site["cohort"]
     ]
-    headings = ["Site", "Training subjects", *map(str.capitalize, classes(cohort)), *filter(extra.get, extra)]
+    headings = [
+        "Site",
+        "Training subjects",
+        *class_headings(results)[: len(classes(cohort))],
+        *filter(extra.get, extra),
+    ]
     totals = [total(results, count, about="~") for count in counts(cohort)]
     yield from table(headings, rows, total=["All sites", *totals])
     is_rounded = "cohort" in results.get("rounded", ())
@@ -101,6 +157,10 @@ def cohort_section(results: Results) -> Content:
         )
     if rows and results["seed"] is None:
         yield aside("Each site rounds its counts down, but for those of training subjects.")
+
+
+def _exclusions(results: Results) -> Content:
+    cohort, is_rounded = results["cohort"], "cohort" in results.get("rounded", ())
     reasons = [[why, f"{count:,}"] for why, count in notes.exclusions(results)]
     unexplained = cohort["excluded"] - sum(count for _, count in notes.exclusions(results))
     if unexplained > 0:
@@ -110,4 +170,3 @@ def cohort_section(results: Results) -> Content:
         yield from table(["Reason", "Rows of the subject table"], reasons)
     elif not is_rounded:
         yield tag("p", "Nobody was excluded at these sites.")
-    yield from bullets(notes.cohort_notes(results))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Consent = Literal["always", "plain_sums", "leave_out", "site_figures", "weights"]  # a setting under [privacy]
 Ranges = Iterable[tuple[str, float, float, float]]  # what, its value, the least and the most
 Terms = Iterable[tuple[str, bool]]  # what is compared, and whether it is as approved
+APPROVAL_FORMAT = 2
 UNKNOWN = "It does not know this request. Install the same release of federated everywhere."
 
 
@@ -26,6 +27,7 @@ class Output:
     consent: Consent
     is_release: bool = False  # about one site, which may withhold it. Refusing a sum ends the study
     is_private: bool = False  # it says nothing of subjects, or the privacy ledger covers it
+    since: int = 1  # the first format of approval whose text showed it
 
     def __post_init__(self) -> None:
         if self.consent not in get_args(Consent) or not (self.title and self.holds):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.fixed_point import FEWEST_SITES
-from federated.site.privacy.operation import Output
+from federated.site.privacy.operation import APPROVAL_FORMAT, Output
 
 if TYPE_CHECKING:
     from federated.analyses.analysis import Analysis
@@ -53,6 +53,7 @@ class Policy:
     epsilon_limit: float = 8.0  # for all of those together
     simulated: bool = False  # one owner holds every site, so its own figures may show small counts
     approved: "Analysis | None" = None  # None serves any study
+    approval_format: int = APPROVAL_FORMAT  # an earlier one does not cover the outputs that came later
     compared: Mapping[str, "Analysis"] = field(default_factory=dict)  # the models of an approved comparison
 
     def allows(self, output: Output) -> bool:
@@ -66,6 +67,7 @@ class Policy:
                 "have the site remove private_only from [privacy] in its own file."
             )
         is_shown = self.approved is None or output in self.approved.outputs()
+        is_shown &= output.since <= self.approval_format
         if is_shown and self.allows(output):
             return
         if output.is_release:
@@ -104,7 +106,7 @@ class Policy:
         """Raises an InputError if the site would refuse some sum of the study that it approved."""
         assert self.approved
         for output in self.approved.outputs():
-            if not output.is_release:
+            if not output.is_release and output.since <= self.approval_format:  # a study goes on without
                 self.require(output)
             if output == WITHOUT_A_SITE and n_sites is not None:
                 _check_enough_remain(n_sites)

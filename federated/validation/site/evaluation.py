@@ -17,6 +17,8 @@ from federated.validation.site.draws import bootstrap, draw_folds, generator
 from federated.validation.site.grouping import Grouping
 from federated.validation.site.search import Search
 
+_TRIES = 64  # of which a resample leaves a subject out in over a third
+
 
 class Evaluation:
     """Knows which subjects train in each split, and holds the predictions for the others."""
@@ -32,9 +34,12 @@ class Evaluation:
         self._min_count = min_count
         self._secret = secret
         self._scale: tuple[float, float] | None = None
-        self._final_decisions: NDArray[np.float64] | None = None
+        self.final_decisions: NDArray[np.float64] | None = None
         self._as_new_site: NDArray[np.float64] | None = None
-        self._baselines: dict[str, Predictions] = {}
+        # By way of scoring: the covariates' predictions, and what the model's estimate was made of.
+        self.baselines: dict[str, Predictions] = {}
+        self.estimated: dict[str, messages.IntervalRequest] = {}
+        self.probabilities: dict[int, NDArray[np.float64]] = {}  # by fit, if a model gives them as they are
 
     @property
     def _groups(self) -> NDArray[np.intp]:
@@ -82,10 +87,20 @@ class Evaluation:
 
     def record(self, key: int, support: NDArray[np.uint8], decisions: NDArray[np.float64]) -> None:
         """`support` is packed; `decisions` are of all subjects."""
+        self.probabilities.pop(key, None)
         if key == FINAL:
-            self._final_decisions = decisions
+            self.final_decisions = decisions
         elif key > FINAL:
             self.started.record(key, support, decisions[self.trains])
+
+    def record_probabilities(self, key: int, probabilities: NDArray[np.float64] | None) -> None:
+        """Of all subjects, once the fit's decisions are recorded."""
+        if probabilities is not None:
+            self.probabilities[key] = probabilities
+
+    def as_read(self, decisions: NDArray[np.float64]) -> NDArray[np.float64]:
+        centre, deviation = self._scale or (0.0, 1.0)
+        return centre + deviation * decisions
 
     def record_as_new_site(self, decisions: NDArray[np.float64]) -> None:
         """These come from a model `in_units`."""
@@ -108,25 +123,44 @@ class Evaluation:
         return [part[:, np.arange(len(points)), points % part.shape[2], None] for part in parts]
 
     def interval(self, request: messages.IntervalRequest) -> list[np.ndarray]:
-        points, counts = np.unique(np.array(request.points, dtype=np.intp), return_counts=True)
-        which, shares = request.predictions, counts / counts.sum()
+        (points, shares), which = _chosen(request), request.predictions
         if request.HasField("predictions"):
             predictions = self.predictions(which)
         else:
             every = self.started.grid()[0]
             predictions = replace(every, decisions=every.decisions[points], shares=shares)
-        subjects = "new site" if which.as_new_site else "folds" if points.size else "held out"
+        part = "leave_site_out" if which.as_new_site else "cross_validation" if points.size else "held_out"
+        self.estimated[part] = request
         if request.is_baseline:
-            self._baselines[subjects] = predictions
-        return [
-            self.outcome.interval_sums(predictions, self._baselines.get(subjects, predictions)),
-            shares @ self.outcome.separations(self.started.moments[points]) if points.size else np.zeros(2),
-        ]
+            self.baselines[part] = predictions
+        sums = self.outcome.interval_sums(predictions, self.baselines.get(part, predictions))
+        return [sums, self.separations(request)]
+
+    def separations(self, request: messages.IntervalRequest) -> NDArray[np.float64]:
+        points, shares = _chosen(request)
+        return shares @ self.outcome.separations(self.started.moments[points]) if points.size else np.zeros(2)
+
+    def unbiased(self, part: str) -> tuple[NDArray[np.intp], Predictions, NDArray[np.intp] | None]:
+        """The rows that were scored, and a prediction for each that no choice has seen.
+
+        In cross-validation, each row's grid point comes too: the winner of a resample that left it out.
+        """
+        request = self.estimated[part]
+        if part != "cross_validation":
+            return self.scored_rows(request.predictions), self.predictions(request.predictions), None
+        every, winners = self.started.grid()[0], np.array(request.points, dtype=np.intp)
+        if request.HasField("predictions"):
+            points = winners[every.folds]
+        else:
+            starts = generator(self._secret, "winners").integers(len(winners), size=len(every.folds))
+            tried = (starts[:, None] + np.arange(_TRIES)) % len(winners)
+            drawn = np.take_along_axis(self._draws(every, len(winners)), tried, axis=1)
+            points = winners[tried[np.arange(len(tried)), drawn.argmin(axis=1)]]
+        decisions = every.decisions[points, np.arange(len(points))]
+        return np.flatnonzero(self.trains), replace(every, decisions=decisions[None]), points
 
     def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
-        return self.outcome.tally(
-            self.predictions(request.predictions), self._targets[self.trains], self._min_count
-        )
+        return self.outcome.tally(self.predictions(request.predictions), self._training, self._min_count)
 
     def site_scores(self, request: messages.TallyRequest) -> Release:
         targets = self.predictions(request.predictions).targets
@@ -139,8 +173,7 @@ class Evaluation:
         return Release(
             scores=messages.SiteScores(
                 tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
-                training_share=self.outcome.figures_of(self._targets[self.trains]).get("cases", 0)
-                / self.trains.sum(),
+                training_share=self.outcome.figures_of(self._training).get("cases", 0) / len(self._training),
                 stability=self.started.stability(points) if points.size else None,
             )
         )
@@ -154,16 +187,28 @@ class Evaluation:
     def predictions(self, which: messages.Predictions) -> Predictions:
         if which.point_of_fold:
             return self.started.grid()[0].pick(np.array(which.point_of_fold, dtype=np.intp))
-        everyone = self._as_new_site if which.as_new_site else self._final_decisions
+        everyone = self._as_new_site if which.as_new_site else self.final_decisions
         if everyone is None:
             raise RuntimeError("There is no model to score yet.")
+        rows = self.scored_rows(which)
+        return Predictions(everyone[None, rows], self._targets[rows], self._groups[rows], np.zeros_like(rows))
+
+    def scored_rows(self, which: messages.Predictions) -> NDArray[np.intp]:
         # Someone who trained the model is no test of it, whichever of their scans is held out.
         (rows,) = np.nonzero(self.trains if which.as_new_site else self.grouping.unseen(self.trains))
-        if len(rows) < self._min_count:
-            # Out of the sums too: a total less the other sites' figures would give these few away.
-            rows = rows[:0]
-        decisions = everyone[None, rows]
-        return Predictions(decisions, self._targets[rows], self._groups[rows], np.zeros_like(rows))
+        # Too few stay out of the sums too: a total less the other sites' figures would give them away.
+        return rows if len(rows) >= self._min_count else rows[:0]
+
+    @property
+    def _training(self) -> np.ndarray:
+        """What knowing only the site goes by. Where nobody trains, that is everybody's targets."""
+        return self._targets[self.trains] if self.trains.any() else self._targets
 
     def _draws(self, predictions: Predictions, resamples: int) -> NDArray[np.uint8]:
         return bootstrap(predictions.groups, resamples, generator(self._secret, "bootstrap"))
+
+
+def _chosen(request: messages.IntervalRequest) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The grid points, and their shares of the choices."""
+    points, counts = np.unique(np.array(request.points, dtype=np.intp), return_counts=True)
+    return points, counts / counts.sum()

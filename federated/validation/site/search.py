@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from federated.errors import InputError
 from federated.outcomes.outcome import Outcome, Predictions
-from federated.validation.calibration import bulk
+from federated.validation.calibration import Scales, bulk
 from federated.validation.layout import Layout
 from federated.validation.scores import stability
 from federated.validation.site.draws import draw_folds, generator, shuffled
@@ -60,6 +60,7 @@ class Search:
         ]
         self.moments = np.zeros((layout.points, layout.folds, outcome.n_moments))
         self.thresholds = np.zeros((layout.points, layout.folds))
+        self.scales: Scales | None = None  # behind the thresholds
         self._limits = np.zeros((layout.points, layout.folds, 2))
         self._nonzero = np.zeros((layout.n_splits, layout.points), dtype=np.int64)
         self._supports = np.zeros((layout.folds, layout.points, (n_features + 7) // 8), dtype=np.uint8)
@@ -101,9 +102,10 @@ class Search:
             return replace(self.outer, decisions=decisions), nonzero[0].sum(axis=0)
         return self.inner[outer_fold], nonzero[1 : 1 + self.layout.folds, outer_fold].sum(axis=0)
 
-    def clipped(self, point: int) -> NDArray[np.float64]:
-        """A grid point's out-of-fold decisions, as its `moments` count them."""
-        return self.outer.decisions[point].clip(*self._limits[point, self.outer.folds].T)
+    def clipped(self, point: int | NDArray[np.intp]) -> NDArray[np.float64]:
+        """The out-of-fold decisions of a grid point, or of one for each subject, as `moments` has them."""
+        decisions = self.outer.decisions[point, np.arange(len(self.outer.folds))]
+        return decisions.clip(*self._limits[point, self.outer.folds].T)
 
     def permuted_grids(self) -> list[np.ndarray]:
         """The sums of the scores, and counts of non-zero weights, with a row for each permutation."""

@@ -68,6 +68,13 @@ def match_samples(folders: Iterable[Path], seed: int, *, wanted: bool) -> None:
                 np.save(file, matches[:, sites == site])
 
 
+def take_matches(folder: Path, subjects: int) -> NDArray[np.bool_]:
+    """Who has trained at another site. For a site that then leaves them out, so that its rows change."""
+    has_trained = read_matches(folder, subjects)[1]
+    (folder / _MATCHES).unlink(missing_ok=True)
+    return has_trained
+
+
 def read_matches(folder: Path | None, subjects: int) -> tuple[Codes, NDArray[np.bool_]]:
     """Each subject's code, and whether someone with that code is known to train at any site."""
     if folder is None or not (folder / _MATCHES).is_file():

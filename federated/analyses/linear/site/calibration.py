@@ -23,7 +23,7 @@ def calibrate(request: CalibrationRequest, evaluation: Evaluation, fits: Fits) -
     search, own = evaluation.started, own_moments(request, evaluation, fits)
     found = scales(unpack(request.totals).reshape(own.shape) if request.HasField("totals") else own)
     if not request.HasField("point"):
-        search.thresholds = found.threshold
+        search.thresholds, search.scales = found.threshold, found
         return []
     final = found.of_fits(-1)
     threshold = float(final.threshold) * request.threshold

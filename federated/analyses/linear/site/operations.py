@@ -159,6 +159,10 @@ def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     fits, learnt = site.part(Fits), site.preparer.transform
     final = fits.final
     fits.links = fits.link(request.slope) if request.HasField("slope") else Link(), Link(*request.mean_link)
+    if json.loads(request.description).get("loss") == "logistic":
+        site.evaluation.record_probabilities(
+            FINAL, (1 + np.tanh(fits.links[0].log_odds(final.decision) / 2)) / 2
+        )
     if site.setup.folder:
         SiteModel(
             model_id=request.model_id,

@@ -1,0 +1,1 @@
+"""Who took part: the sites' rules, the flow of participants, and Table 1."""

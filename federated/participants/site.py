@@ -1,0 +1,153 @@
+"""A site's answers to the requests in participants.proto."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from federated.features.covariates import WORD_CODES, digest
+from federated.participants.table import NAME_BYTES, are_enough, cell_of, safe_rows, table_sums
+from federated.protocol import participants_pb2 as messages
+from federated.protocol.arrays import pack
+from federated.protocol.envelope_pb2 import Release
+from federated.protocol.scoring_pb2 import Predictions
+from federated.site.privacy.operation import Operation, Output, Ranges, no_choices
+from federated.site.privacy.small_counts import require_classes
+from federated.site.site import Site
+
+_MOST_REASONS = 10_000
+_EXTREME = 1e30  # beyond which a square cannot be masked
+
+RULES = Output(
+    title="The site's rules",
+    holds="For the report's methods: the names of the columns that it screens by, its thresholds, and how it "
+    "cleans scans. Values that a rule lists are named only if their column has few, and is no id.",
+    consent="always",
+    is_release=True,
+    since=2,
+)
+PARTICIPANTS = Output(
+    title="Sums for Table 1 and the flow of participants",
+    holds="By diagnosis: the rows excluded for each reason, and the count, sum and sum of squares of each "
+    "covariate, of the scans' lengths and of a target that is a number. Also the names of the categories "
+    "that min_count subjects have.",
+    consent="always",
+    since=2,
+)
+SITE_TABLE = Output(
+    title="The site's own Table 1",
+    holds="The count, mean and deviation of each covariate, of the scans' lengths and of a target that is a "
+    "number. They are by diagnosis, where at least min_count subjects are behind every figure.",
+    consent="site_figures",
+    is_release=True,
+    since=2,
+)
+
+
+class _Table:
+    def __init__(self, site: Site) -> None:
+        cohort, coded = site.cohort, site.preparer.columns.rows
+        self._cohort, self._least = cohort, site.policy.min_count
+        self.n_classes = len(cohort.outcome.class_sizes(cohort.outcome.figures_of(cohort.labels)))
+        trains = site.evaluation.trains
+        strata = np.where(trains, 0, -self.n_classes)  # too few to be scored are too few to be described
+        if not trains.all():
+            strata[site.evaluation.scored_rows(Predictions())] = self.n_classes
+        strata += cohort.outcome.class_of(cohort.labels)
+        self.sizes = np.bincount(strata[strata >= 0], minlength=2 * self.n_classes)
+        blank = np.full(len(cohort.labels), np.nan)
+        volumes = np.array(cohort.provenance.volumes or blank, dtype=np.float64)
+        columns = [*(() if coded.covariates is None else coded.covariates.T)]
+        columns += [blank if self.n_classes > 1 else cohort.labels, np.where(volumes > 0, volumes, np.nan)]
+        self.values = np.where(np.abs(columns) < _EXTREME, columns, np.nan).T
+        self.names = [*coded.covariate_names, *map(str, range(len(columns) - len(coded.covariate_names)))]
+        self.sums = table_sums(self.values, strata, 2 * self.n_classes)
+
+    def category_names(self) -> NDArray[np.int32]:
+        """Sites that have a category send the same bytes, so their mean is its name and points to no site."""
+        cohort, found = self._cohort, np.zeros((len(self.names), 1 + NAME_BYTES), dtype=np.int32)
+        known = {digest(word): word for word in WORD_CODES} | dict(cohort.provenance.categories)
+        for row, name, values in zip(found[:-2], self.names, self.values.T, strict=False):
+            if cohort.categories is not None and (values == 1).sum() >= self._least:
+                digests = cohort.categories[values == 1, cohort.rows.places([name])[0]]
+                if text := known.get(int(digests[0]), "").encode(errors="replace")[:NAME_BYTES]:
+                    row[: 1 + len(text)] = 1, *text
+        return found
+
+
+def _exclusions(site: Site, reasons: Sequence[str]) -> NDArray[np.int64]:
+    """Reasons, and any other × classes, and none."""
+    places, outcome = {reason: place for place, reason in enumerate(reasons)}, site.cohort.outcome
+    targets: list[list[float | None]] = [[] for _ in range(len(reasons) + 1)]
+    for reason, target in site.cohort.provenance.excluded:
+        targets[places.get(reason, -1)].append(target)
+    return np.array([outcome.count_classes(each, site.part(_Table).n_classes) for each in targets])
+
+
+def _rules(site: Site, _: messages.RulesRequest) -> Release:
+    provenance, policy = site.cohort.provenance, site.policy
+    exclusions = [rule._asdict() for rule in provenance.rules]
+    return Release(
+        rules=messages.Rules(
+            exclusions=exclusions,
+            methods=provenance.methods,
+            min_count=policy.min_count,
+            is_simulated=policy.simulated,
+        )
+    )
+
+
+def _headcount(site: Site, request: messages.HeadcountRequest) -> list[np.ndarray]:
+    table = site.part(_Table)
+    known = ~np.isnan(table.values)
+    beyond = [(known & ~np.isin(table.values, pair)).any(axis=0) for pair in ((0, 1), (1, 2))]
+    return [
+        _exclusions(site, request.reasons).sum(axis=1),
+        table.sums[..., :2].astype(np.int64),
+        table.sizes,
+        np.transpose(beyond).astype(np.int64),
+        table.category_names(),
+    ]
+
+
+def _breakdown(site: Site, request: messages.BreakdownRequest) -> list[np.ndarray]:
+    table = site.part(_Table)
+    summed = np.reshape(request.summed, (-1, 2)).repeat(table.n_classes, axis=1)
+    return [
+        _exclusions(site, request.reasons) * np.reshape(request.by_class, (-1, 1)),
+        table.sums[..., 2:] * summed[..., None],
+    ]
+
+
+def _site_table(site: Site, _: messages.SiteTableRequest) -> Release:
+    table, least = site.part(_Table), max(site.policy.min_count, 1)
+    sums, sizes = table.sums[:, : table.n_classes], table.sizes[: table.n_classes].tolist()
+    if site.policy.simulated:
+        return Release(site_table=pack(sums))
+    require_classes(site.cohort.outcome.sizes_of(site.cohort.labels[site.evaluation.trains]), least)
+    levels = [1 if table.names.count(name) > 1 else None for name in table.names]
+    rows = [
+        [cell_of(each, level) if each[0] else {"n": 0} for each in row]
+        for row, level in zip(sums, levels, strict=True)
+    ]
+    is_whole = [are_enough(np.subtract(sizes, row[:, 0]).tolist(), least) for row in sums]
+    shown = np.logical_and(safe_rows(rows, table.names, sizes, least), is_whole)  # type: ignore[arg-type]
+    return Release(site_table=pack(sums * shown[:, None, None]))
+
+
+def _limits(request: messages.HeadcountRequest | messages.BreakdownRequest) -> Ranges:
+    yield "reasons", len(request.reasons), 0, _MOST_REASONS
+
+
+OPERATIONS = (
+    Operation(name="rules", sends=RULES, limits=no_choices, as_approved=no_choices, answer=_rules),
+    Operation(
+        name="headcount", sends=PARTICIPANTS, limits=_limits, as_approved=no_choices, answer=_headcount
+    ),
+    Operation(
+        name="breakdown", sends=PARTICIPANTS, limits=_limits, as_approved=no_choices, answer=_breakdown
+    ),
+    Operation(
+        name="site_table", sends=SITE_TABLE, limits=no_choices, as_approved=no_choices, answer=_site_table
+    ),
+)

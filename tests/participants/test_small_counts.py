@@ -1,0 +1,144 @@
+"""What the coordinator is never sent, and what a reader cannot subtract."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from federated.analyses.linear.analysis import Linear
+from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.federation import Federation
+from federated.data.provenance import Provenance, Rule
+from federated.engines.local import LocalEngine
+from federated.participants.coordinator import describe
+from federated.participants.sharing import shareable_participants
+from federated.site.privacy.policy import Policy
+from federated.site.site import Site
+from federated.validation.sharing import shareable_performance
+from federated.validation.subgroups import LEVELS, group_of_level, runs
+from tests.cohorts import MODEL, OPEN, cohort, setups
+from tests.masking import ask
+from tests.site.requests import PLAN
+
+RULES = (Rule("no file", "there is no scan"), Rule("moved", "motion is high", True))
+
+
+def described(cohorts, policy):
+    with LocalEngine(setups(cohorts, policy)) as engine:
+        federation = Federation(engine)
+        opened = open_cohorts(federation)
+        return describe(federation, opened, opened.outcome)
+
+
+def with_women(seed, cases, controls, **others):
+    """20 cases and 20 controls, of whom so many are women."""
+    own = cohort(seed, 20, 20)
+    women = np.zeros(40)
+    women[np.flatnonzero(own.labels > 0)[:cases]] = women[np.flatnonzero(own.labels < 0)[:controls]] = 1
+    return replace(own, covariates=women[:, None], covariate_names=("sex",), **others)
+
+
+def shared(whole, sites):
+    sizes = {f"site{k}": [20, 20] for k in range(sites)}
+    return shareable_participants(whole, [20 * sites] * 2, sizes, 5, ())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_small_count_of_a_category_is_shown_or_follows_by_subtraction(seed):
+    women = np.random.default_rng(seed).choice(
+        [0, 1, 3, 6, 9, 12, 18], (4, 2), p=[0.1] * 3 + [0.2] * 3 + [0.1]
+    )
+    (row,) = shared(described([with_women(k, *own) for k, own in enumerate(women)], OPEN), 4)["table"]
+    shown = {int(name[-1]): [cell["count"] for cell in cells] for name, cells in row["sites"].items()}
+    assert all(counts == women[k].tolist() for k, counts in shown.items())
+    told = [(counts, 20) for counts in shown.values()]
+    if row["training"]:
+        rest = np.array([cell["count"] for cell in row["training"]]) - women[list(shown)].sum(axis=0)
+        told.append((rest, 20 * (4 - len(shown))))
+    for counts, size in told:
+        assert not any(counts) or 5 <= min(counts) <= max(counts) <= size - 5
+    assert len(shown) == 4 or not 5 <= women.min() <= women.max() <= 15
+
+
+def test_a_real_site_keeps_a_small_row_and_its_table_needs_consent():
+    cohorts = [with_women(0, 2, 9), with_women(1, 7, 8), with_women(2, 6, 6)]
+    (row,) = described(cohorts, Policy(site_figures=True))["table"]
+    assert list(row["sites"]) == ["site1", "site2"]
+    assert [cell["count"] for cell in row["training"]] == [15, 23]
+    assert described(cohorts, Policy())["table"][0]["sites"] == {}
+
+
+def test_few_values_and_few_exclusions_are_not_summed_by_diagnosis():
+    left_out = Provenance(RULES, excluded=(("no file", 1), *[("moved", 1), ("moved", -1)] * 3))
+    cohorts = [with_women(k, 9, 9, provenance=left_out) for k in range(3)]
+    for own in cohorts:
+        own.covariates[np.flatnonzero(own.labels > 0)[1:]] = np.nan
+    only_here = replace(left_out, rules=(*RULES, Rule("ill", "ill", True)), excluded=(("ill", 1),) * 9)
+    found = described(cohorts, Policy())
+    assert found["table"][0]["training"] is None
+    assert [(each["rows"], each["by_class"]) for each in found["exclusions"]] == [(3, None), (18, [9, 9, 0])]
+    found = described([*cohorts, with_women(3, 0, 0, provenance=only_here)], Policy())
+    assert (found["exclusions"][-1]["rows"], found["exclusions"][-1]["by_class"]) == (9, None)
+
+
+@pytest.mark.parametrize(
+    ("splits", "expected"),
+    [
+        ([[1, 0, 0], [6, 7, 0], [60, 30, 0]], [(90, [60, 30, 0]), (14, [7, 7, 0])]),
+        ([[1, 0, 0], [60, 30, 0]], [(90, [60, 30, 0]), (1, None)]),
+        ([[12, 0, 0], [0, 0, 2]], [(2, [0, 0, 2]), (12, None)]),
+    ],
+)
+def test_the_flow_tells_small_rules_together(splits, expected):
+    exclusions = [{"rule": "rule", "rows": sum(split), "by_class": split} for split in splits]
+    flow = shared({"exclusions": exclusions, "table": [], "held_out": [0, 0]}, 1)["exclusions"]
+    assert [(each["rows"], each["by_class"]) for each in flow] == expected
+
+
+def test_a_mean_does_not_give_a_withheld_sites_size_back():
+    """Each site has its own length of scan, and the first has from 1 to 4 cases."""
+    found = set()
+    for few in range(1, 5):
+        cohorts = [cohort(0, 40 - few, few), cohort(1, 40, 40), cohort(2, 40, 40)]
+        lengths = zip(cohorts, (150, 170, 200), strict=True)
+        whole = described(
+            [replace(c, provenance=Provenance(volumes=(n,) * len(c.ids))) for c, n in lengths], OPEN
+        )
+        found.add(
+            str(
+                shareable_participants(whole, [80 + few, 120 - few], {}, 5, ["cohort"])["table"][0][
+                    "training"
+                ][0]["mean"]
+            )
+        )
+    assert len(found) <= 2
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_subgroup_or_bin_is_small_and_nor_is_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.choice([0, 0, 1, 3, 15, 40], (2, LEVELS))
+    for groups, sizes in zip(group_of_level(counts, 20), counts, strict=True):
+        assert all(sizes[groups == group].sum() >= 20 for group in set(groups) - {-1})
+        assert groups.max() < 0 or not 0 < sizes[groups < 0].sum() < 5
+    assert np.bincount(runs(bins := rng.poisson(1.5, 100), 20), bins).min() >= 20
+
+
+def test_a_subgroup_with_a_small_class_is_not_shared():
+    rate = {"value": 29 / 37, "low": 0.6, "high": 0.9}
+    groups = [
+        {"subjects": 83, "cases": n, "score": rate, "sensitivity": rate, "specificity": rate} for n in (37, 4)
+    ]
+    (shown,) = shareable_performance({"subgroups": groups}, [41, 125], 5, False)["subgroups"]
+    assert (shown["subjects"], shown["cases"], shown["sensitivity"]["value"]) == (80, 40, 0.8)
+
+
+def test_an_earlier_approval_sends_none_of_it():
+    policy = Policy(site_figures=True, approved=Linear(MODEL, PLAN), approval_format=1)
+    policy.check_study(3)
+    site = Site(setups([with_women(0, 9, 9)], policy)[0])
+    ask(site, open={})
+    for kind in ("rules", "site_table"):
+        assert ask(site, **{kind: {}}).release.HasField("withheld")
+    for kind in ("headcount", "breakdown", "performance"):
+        assert "no part of the study that it approved" in ask(site, **{kind: {}}).failure.cause
