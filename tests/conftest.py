@@ -1,9 +1,40 @@
+import compileall
+import gc
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+from federated.hardware import available_cores
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+# The longest files start first. While one worker compiles the kernels, the others run tests that need none.
+FIRST = ("tests/engines/ray/", "tests/engines/", "tests/data/", "tests/consortium/", "tests/analyses/")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config) -> int:
+    """The whole suite runs in parallel, with a spare worker since some tests wait. A selection does not."""
+    if config.args_source == config.ArgsSource.ARGS or config.option.keyword:
+        return 0
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or idle threads spin on the other workers' cores
+    if sys.dont_write_bytecode:  # every process that a test starts would compile the package again
+        compileall.compile_dir(ROOT / "federated", quiet=2)
+    return min(available_cores() + 1, 8)
+
+
+def pytest_collection_modifyitems(items) -> None:
+    items.sort(key=lambda item: [not item.nodeid.startswith(folder) for folder in FIRST])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _earlier_objects_are_frozen() -> None:
+    """Spares the garbage collector all that has been imported and compiled so far."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
