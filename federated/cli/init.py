@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     several("--case", metavar="VALUE", help="the diagnoses of patients")
     several("--control", metavar="VALUE", help="and of controls")
     option("--label", metavar="COLUMN", help="the diagnosis (default: the one with those values)")
+    several("--classes", metavar="VALUE", help="instead of those two, three or more diagnoses")
     option("--target", metavar="COLUMN", help="instead of a diagnosis, a number to predict")
     option("--id", metavar="COLUMN", help="default: the one whose values are in the files' names")
     either = parser.add_mutually_exclusive_group().add_argument
@@ -56,8 +57,10 @@ def run(args: Namespace) -> int:
     out = args.out or Path("site.toml" if args.one_site else "study.toml")
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or name another file with --out.")
-    if args.target and (args.label or args.case or args.control):
-        raise InputError("--target takes the place of --label, --case and --control. Remove it, or them.")
+    if args.target and (args.label or args.case or args.control or args.classes):
+        raise InputError("--target takes the place of --label and its values. Remove it, or them.")
+    if args.classes and (args.case or args.control or len(set(args.classes)) < 3):
+        raise InputError("Give either --case and --control, or three or more values for --classes.")
     if args.consortium and args.one_site:
         raise InputError("A site's own file has no model. Remove --consortium or --one-site.")
     if not (args.table or args.consortium):
@@ -68,7 +71,7 @@ def run(args: Namespace) -> int:
             both = ",".join([*values, *wanted.entities[name]])
             raise InputError(f"--entities has {name} twice. Give one, or {name}={both} to use them together.")
     columns = args.id, args.site, args.label, args.case, args.control
-    stated = Stated(*columns, args.kind, wanted, args.one_site, args.target, args.consortium)
+    stated = Stated(*columns, args.kind, wanted, args.one_site, args.target, args.consortium, args.classes)
     if args.table:
         paths = (args.table, args.folder or args.table.parent)
         table, folder = (Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100

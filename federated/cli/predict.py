@@ -16,6 +16,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_out(parser, "predictions.csv")
 
 
+def _cells(fields: dict[str, object]) -> dict[str, object]:
+    """A field with an entry for each class gives a column for each."""
+    cells: dict[str, object] = {}
+    for field, value in fields.items():
+        cells |= (
+            {f"{field}_{name}": each for name, each in value.items()}
+            if isinstance(value, dict)
+            else {field: value}
+        )
+    return cells
+
+
 def run(args: Namespace) -> int:
     check_out(args)
     from federated.cli.progress import show_progress
@@ -25,8 +37,11 @@ def run(args: Namespace) -> int:
 
     with open_out(args) as file, show_progress() as progress:
         rows, excluded = predicted = predict_study(args.model, args.study, progress=progress)
-        write_rows(file, [rows[0]._fields])
-        write_rows(file, (row._replace(id=csv_text(row.id), site=csv_text(row.site)) for row in rows))
+        write_rows(file, [[*_cells(rows[0]._asdict())]])
+        cells = (_cells(row._asdict()).values() for row in rows)
+        write_rows(
+            file, ([csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in cells)
+        )
     saved, cases = load_models(args.model)[0], sum(row.prediction == "case" for row in rows)
     calls = f", {cases:,} predicted to be cases" * isinstance(saved.outcome, TwoClasses)
     say(

@@ -60,6 +60,9 @@ def _print_scores(results: Results, part: Part, title: str) -> None:
     console = plain_console()
     console.print(f"\n{title}")
     print_table(*tables.score_table(results, part))
+    if "confusion" in scored_parts(results)[part]:
+        console.print()
+        print_table(*tables.class_table(results, part))
     for line in tables.lines_beneath(results, part):
         console.print(line)
 

@@ -61,7 +61,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
     check_alike(schemas)
     coding = code_covariates(federation, schemas)
     first = schemas[federation.names[0]]
-    outcome = outcome_of({"cohort": {"outcome": first.outcome}})
+    outcome = outcome_of({"cohort": {"outcome": first.outcome, "class_names": first.classes}})
     sums, scale_sums = federation.total(Request(targets=TargetsRequest()))
     figures = outcome.cohort_figures(sums)
     outcome = outcome.settled({"sites": federation.n_sites} | counts._asdict() | figures, scale_sums)
@@ -93,11 +93,15 @@ def check_alike(schemas: Mapping[str, Schema]) -> None:
         raise InputError(problem)
     for part, what in (
         ("outcome", "kind of outcome"),
+        ("classes", "names of the classes"),
         ("measure", "connectivity"),
         ("n_covariates", "number of covariates"),
     ):
-        if len(values := sites_by({name: getattr(schema, part) for name, schema in schemas.items()})) > 1:
-            found = "; ".join(f"{value!s:.40} at {names}" for value, names in values.items())
+        if (
+            len(values := sites_by({name: str(getattr(schema, part)) for name, schema in schemas.items()}))
+            > 1
+        ):
+            found = "; ".join(f"{value:.100} at {names}" for value, names in values.items())
             raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
 
 

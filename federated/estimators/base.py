@@ -91,11 +91,11 @@ class MultisiteEstimator(BaseEstimator, ABC):
         weights, intercepts = self.coef_, self.intercept_
         if NEW_SITE in row_of_site:
             row_of_site[row_of_site == NEW_SITE] = len(weights)
-            weights = np.vstack([weights, self.mean_coef_])
-            intercepts = np.append(intercepts, self.mean_intercept_)
+            weights = np.concatenate([weights, [self.mean_coef_]])
+            intercepts = np.concatenate([intercepts, [self.mean_intercept_]])
         values = decisions(features, weights, intercepts, row_of_site[site_of])
         # A NaN in a row shows in its decision, which saves a pass over X.
-        assert_all_finite(features[~np.isfinite(values)], input_name="X")
+        assert_all_finite(features[~np.isfinite(values.reshape(len(values), -1)[:, 0])], input_name="X")
         return values, row_of_site[site_of]
 
     def adapt(
@@ -128,7 +128,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
         adapted, place = copy(self), int(places[-1])
         adapted.sites_ = names
         adapted.coef_ = np.insert(self.coef_, place, own.weights, axis=0)
-        adapted.intercept_ = np.insert(self.intercept_, place, own.intercept)
+        adapted.intercept_ = np.insert(self.intercept_, place, own.intercept, axis=0)
         adapted._links = np.insert(self._links, place, self._links[-1], axis=0)
         adapted._transforms = [*self._transforms[:place], own.transform, *self._transforms[place:]]
         return adapted
@@ -140,10 +140,10 @@ class MultisiteEstimator(BaseEstimator, ABC):
         found = self._columns.matched(X).split(X, sites, covariates)
         with naming_text(found.features):
             features = check_array(found.features, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
-        if features.shape[1] != self.coef_.shape[1]:
+        if features.shape[1] != self.coef_.shape[-1]:
             raise InputError(
                 f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.coef_.shape[1]} features as input."
+                f"{self.coef_.shape[-1]} features as input."
             )
         return found._replace(features=matrix_logarithm(features) if self.logarithm else features)
 
@@ -203,13 +203,14 @@ class MultisiteEstimator(BaseEstimator, ABC):
             features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
         outcome, targets = self._read_targets(labels)
         atlas = None if self.atlas is None else load_atlas(self.atlas)
-        model, preparation = self._model(features.shape[1], outcome, atlas), self._preparation()
+        model, preparation = self._model(features.shape[1], atlas), self._preparation()
         plan = plan_for(
             model,
             self._hyperparameters(),
             tol=self.tol,
             max_iter=self.max_iter,
             preparation=preparation,
+            outcome=outcome,
             **validation,
         )
         names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
@@ -254,7 +255,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
             trained.transforms,
         )
         if trained.mean is not None:
-            self.mean_coef_, self.mean_intercept_ = trained.mean[:-1], float(trained.mean[-1])
+            self.mean_coef_, self.mean_intercept_ = trained.mean[..., :-1], trained.mean[..., -1][()]
         final, self._links = trained.results["model"], trained.links
         self._settings: dict[str, Any] = {
             name: final[name] for name in ("loss", "class_weight", "thresholds")
@@ -262,7 +263,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
         self._settings |= {
             key: value
             for key, value in trained.results["cohort"].items()
-            if key in ("outcome", "target_scale")
+            if key in ("outcome", "target_scale", "class_names")
         }
         self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
 
@@ -278,12 +279,12 @@ class MultisiteEstimator(BaseEstimator, ABC):
             rescale=bool(self.rescale) and self.atlas is None and not self.logarithm,
         )
 
-    def _model(self, n_features: int, outcome: Outcome, atlas: Atlas | None) -> Model:
+    def _model(self, n_features: int, atlas: Atlas | None) -> Model:
         for name in ("fit_intercept", "masked", "rescale", "logarithm", *_STEPS):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False; got {value!r}.")
         centres = None if atlas is None else atlas.centres
-        model = Model(
+        return Model(
             n_features,
             self.penalty,
             self.coupling,
@@ -292,11 +293,6 @@ class MultisiteEstimator(BaseEstimator, ABC):
             loss=self.loss,
             **self._own_settings(),
         )
-        if self.loss not in outcome.losses:
-            raise InputError(
-                f"The {self.loss} loss is not for {outcome.noun}. Use one of: {', '.join(outcome.losses)}."
-            )
-        return model
 
     def _own_settings(self) -> dict[str, Any]:
         return {}

@@ -16,6 +16,7 @@ from federated.errors import InputError
 from federated.estimators.columns import column_names
 from federated.features.covariates import WORD_CODES, digest
 from federated.features.transform import Rows
+from federated.outcomes.several_classes import MAX_CLASSES
 from federated.text import column_key
 
 _UNKNOWN = ("None", "nan", "<NA>", "NaT")  # as text, since pandas' NA can be neither true nor false
@@ -28,12 +29,24 @@ def grid_values(values: float | Sequence[float], name: str) -> tuple[float, ...]
         raise InputError(f"{name} must be made of numbers; got {values!r}.") from None
 
 
-def two_classes(labels: np.ndarray) -> np.ndarray:
+def classes_of(labels: np.ndarray) -> np.ndarray:
     check_classification_targets(labels)
     classes = np.unique(labels)
     if len(classes) == 1:
         raise InputError("y has only one class, and a classifier needs both cases and controls.")
-    if len(classes) > 2:
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"y has {len(classes):,} classes, over {MAX_CLASSES}. For a number, use MultisiteRegressor."
+        )
+    return classes
+
+
+def class_targets(classes: np.ndarray) -> NDArray[np.int8]:
+    return np.array((-1, 1) if len(classes) == 2 else range(1, len(classes) + 1), dtype=np.int8)
+
+
+def two_classes(labels: np.ndarray) -> np.ndarray:
+    if len(classes := classes_of(labels)) > 2:
         raise InputError(
             f"Only binary classification is supported. y has {len(classes)} classes; "
             "recode it as case or control."
@@ -76,9 +89,12 @@ def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDAr
     return distinct, codes
 
 
-def signs_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.float64]:
-    """+1 for `classes[1]`, -1 for `classes[0]`, and NaN for a missing value."""
-    labels, signs = np.asarray(y, dtype=object), dict(zip(classes.tolist(), (-1, 1), strict=True))
+def targets_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.float64]:
+    """The `class_targets`, and NaN for a missing value."""
+    labels, signs = (
+        np.asarray(y, dtype=object),
+        dict(zip(classes.tolist(), class_targets(classes), strict=True)),
+    )
     if labels.shape != (subjects,) or any(v not in signs and str(v) not in _UNKNOWN for v in labels):
         raise InputError(f"y needs one of {classes.tolist()}, or None, for each of the {subjects} rows of X.")
     return np.array([signs.get(label, np.nan) for label in labels], dtype=np.float64)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,13 +20,15 @@ from federated.errors import InputError
 from federated.estimators.base import ROUTED, MultisiteEstimator
 from federated.estimators.columns import Column
 from federated.estimators.inputs import (
+    class_targets,
+    classes_of,
     codes,
     numbers_or_unknown,
-    signs_or_unknown,
-    two_classes,
+    targets_or_unknown,
     weight_of_classes,
 )
-from federated.outcomes import Continuous, Outcome, TwoClasses, outcome_of
+from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses, outcome_of
+from federated.validation.calibration import class_probabilities
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -115,14 +117,14 @@ class _Classifier(ClassifierMixin, MultisiteEstimator):
     def decision_function(
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> NDArray[np.float64]:
-        """Above 0 means `classes_[1]`."""
+        """Above 0 means `classes_[1]`. Of more than two classes, there is a column for each."""
         return self._decide(X, sites, covariates)[0]
 
     def predict(
         self, X: ArrayLike, sites: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> np.ndarray:
-        is_case = self.decision_function(X, sites, covariates) > 0
-        return self.classes_[is_case.astype(np.intp)]
+        values = self.decision_function(X, sites, covariates)
+        return self.classes_[values.argmax(axis=1) if values.ndim > 1 else (values > 0).astype(np.intp)]
 
     @available_if(lambda self: self.loss in tuple(LOSSES) and LOSSES[self.loss].gives_probabilities)
     def predict_proba(
@@ -130,8 +132,8 @@ class _Classifier(ClassifierMixin, MultisiteEstimator):
     ) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
         values, model_of = self._decide(X, sites, covariates)
-        slopes, offsets = self._links[model_of].T
-        return expit(np.outer(slopes * values + offsets, [-1, 1]))
+        log_odds = self._links[model_of, ..., 0] * values + self._links[model_of, ..., 1]
+        return class_probabilities(log_odds) if values.ndim > 1 else expit(np.outer(log_odds, [-1, 1]))
 
     def score(
         self,
@@ -144,17 +146,14 @@ class _Classifier(ClassifierMixin, MultisiteEstimator):
         """Accuracy."""
         return float(accuracy_score(y, self.predict(X, sites, covariates), sample_weight=sample_weight))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def _read_targets(self, y: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        self.classes_ = control, case = two_classes(y)
-        return TwoClasses((str(case),), (str(control),)), np.where(y == case, 1, -1).astype(np.int8)
+        self.classes_ = classes_of(y)
+        names, targets = tuple(map(str, self.classes_)), class_targets(self.classes_)
+        outcome = SeveralClasses(names) if len(names) > 2 else TwoClasses(names[1:], names[:1])
+        return outcome, targets[np.searchsorted(self.classes_, y)]
 
     def _known_targets(self, y: ArrayLike, subjects: int) -> NDArray[np.float64]:
-        return signs_or_unknown(y, self.classes_, subjects)
+        return targets_or_unknown(y, self.classes_, subjects)
 
     def _own_settings(self) -> dict[str, Any]:
         return {"solver": self.solver, "class_weight": weight_of_classes(self.class_weight, self.classes_)}
@@ -207,7 +206,8 @@ class MultisiteSVC(_OneFit, _Classifier):
     Attributes
     ----------
     sites_ : the sites' names, sorted
-    coef_, intercept_ : sites × features, and one for each site
+    coef_, intercept_ : sites × features, and one for each site. Of more than two classes, each of which is
+        fitted against the rest: sites × classes × features, and sites × classes
     mean_coef_, mean_intercept_ : if shared or pooled, the model for a site that did not train
     objective_, gap_, n_iter_ : the objective, its certified relative gap, and the rounds taken
     """

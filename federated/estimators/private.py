@@ -22,7 +22,7 @@ from federated.data.cohort import Cohort
 from federated.engines.simulated import simulated_federation
 from federated.errors import InputError
 from federated.estimators.columns import Column, NamedColumns, naming_text
-from federated.estimators.inputs import codes, signs_or_unknown, two_classes
+from federated.estimators.inputs import codes, targets_or_unknown, two_classes
 from federated.features.edges import are_correlations, regions_of
 from federated.features.logarithm import matrix_logarithm
 from federated.site.privacy.policy import Policy
@@ -145,7 +145,7 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
         Those weights have no noise of their own, so the copy must stay at the site.
         """
         features, _ = self._parts(X, None)
-        signs = np.nan_to_num(signs_or_unknown(y, self.classes_, len(features)))
+        signs = np.nan_to_num(targets_or_unknown(y, self.classes_, len(features)))
         start = self.mean_coef_, self.mean_intercept_
         moved = adapt(features[signs != 0], signs[signs != 0], *start, class_weight="balanced", pull=pull)
         adapted = copy(self)

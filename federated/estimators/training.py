@@ -25,6 +25,7 @@ from federated.protocol.weights_pb2 import WeightsRequest
 from federated.results.fields import Results
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
+from federated.validation.coordinator.selection import each_model
 from federated.validation.plan import Plan
 
 # The caller holds every row already.
@@ -32,6 +33,8 @@ _OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave
 
 
 class Trained(NamedTuple):
+    """Of several classes, each array has an axis of them, after that of the sites."""
+
     results: Results
     weights: NDArray[np.float64]  # sites × features
     intercepts: NDArray[np.float64]
@@ -68,16 +71,21 @@ def train_sites(
 
 def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:
     results = train(federation, open_cohorts(federation), model, plan)
-    releases = federation.releases(Request(weights=WeightsRequest())).values()
-    mean = mean_model(federation) if model.has_mean else None
-    released = [unpack(release.weights) for release in releases]
-    links = [release.links for release in releases]
-    transforms = [released_transform(release) for release in releases]
+    weights, means, links = [], [], []
+    for _ in each_model(federation, plan.outcome):
+        releases = federation.releases(Request(weights=WeightsRequest())).values()
+        transforms = [released_transform(release) for release in releases]
+        weights.append([unpack(release.weights) for release in releases])
+        means += [transforms[0].per_unit(mean_model(federation))] if model.has_mean else []
+        own = [release.links for release in releases]
+        links.append([*(link[:2] for link in own), own[0][2:]])
+    of_classes = slice(None) if len(weights) > 1 else 0
+    whole = np.stack(weights, axis=1)[:, of_classes]
     return Trained(
         results | {"traffic": asdict(federation.traffic)},
-        np.stack([row[:-1] for row in released]),
-        np.array([row[-1] for row in released]),
+        np.ascontiguousarray(whole[..., :-1]),
+        whole[..., -1].copy(),
         transforms,
-        None if mean is None else transforms[0].per_unit(mean),
-        np.array([*(link[:2] for link in links), links[0][2:]]),
+        np.array(means)[of_classes] if means else None,
+        np.stack(links, axis=1)[:, of_classes],
     )

@@ -65,7 +65,7 @@ class Words(NamedTuple):
 class Predictions:
     """Decisions about subjects whom the deciding fit did not see."""
 
-    decisions: Floats  # models × subjects
+    decisions: Floats  # models × subjects, and × classes if there are more than two
     targets: np.ndarray
     groups: NDArray[np.intp]
     folds: NDArray[np.intp]
@@ -95,6 +95,21 @@ class Outcome(ABC):
     n_moments: ClassVar[int]
 
     centre, deviation = 0.0, 1.0  # sites fit (target − centre) / deviation
+
+    @classmethod
+    def described_by(cls, description: Figures) -> Self:
+        """As far as scoring and predicting need it; see `describe`."""
+        return cls()
+
+    @property
+    def setting(self) -> str:
+        """What tells a study without [data] of it."""
+        return f'loss = "{self.losses[0]}"'
+
+    @property
+    def n_models(self) -> int:
+        """Where there are several, each subject has a decision for each."""
+        return 1
 
     @property
     def reads_numbers(self) -> bool:
@@ -152,10 +167,10 @@ class Outcome(ABC):
 
     def require(self, given: "Outcome") -> None:
         """That a model of this outcome is given data of its kind."""
-        if given.name != self.name:
+        if given.noun != self.noun:
             raise InputError(
                 f"The study predicts {self.noun}, but [data] gives {given.noun}. Change [data]; or, under "
-                f'[model], use the linear model with loss = "{given.losses[0]}".'
+                f"[model], use the linear model with {given.setting}."
             )
 
     @abstractmethod

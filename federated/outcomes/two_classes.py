@@ -55,6 +55,10 @@ def holds(members: Members, cell: str) -> bool:
     return members.holds(cell) if isinstance(members, Between) else code(cell) in map(code, members)
 
 
+def written(members: Members) -> list[str]:
+    return [str(members)] if isinstance(members, Between) else list(members)
+
+
 class TallyCounts(NamedTuple):
     subjects: float = 0
     cases: float = 0
@@ -119,9 +123,7 @@ class TwoClasses(Outcome):
         return tuple(value for value in (*self.case, *self.control) if isinstance(value, str))
 
     def definition(self, column: str | None) -> dict[str, Any]:
-        case, control = (
-            [str(each)] if isinstance(each, Between) else list(each) for each in (self.case, self.control)
-        )
+        case, control = written(self.case), written(self.control)
         return {"label": column, "case": case, "control": control or ["any other number"] * bool(case)}
 
     def explain(self, definition: Figures | None) -> str:

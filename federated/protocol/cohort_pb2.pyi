@@ -17,12 +17,14 @@ class OpenRequest(_message.Message):
     def __init__(self, screening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class TargetsRequest(_message.Message):
-    __slots__ = ("deviation", "centre")
+    __slots__ = ("deviation", "centre", "model")
     DEVIATION_FIELD_NUMBER: _ClassVar[int]
     CENTRE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     deviation: float
     centre: float
-    def __init__(self, deviation: _Optional[float] = ..., centre: _Optional[float] = ...) -> None: ...
+    model: int
+    def __init__(self, deviation: _Optional[float] = ..., centre: _Optional[float] = ..., model: _Optional[int] = ...) -> None: ...
 
 class SchemaRequest(_message.Message):
     __slots__ = ("feature_names",)
@@ -31,7 +33,7 @@ class SchemaRequest(_message.Message):
     def __init__(self, feature_names: bool = ...) -> None: ...
 
 class Schema(_message.Message):
-    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "covariates_in_words", "gives_names", "feature_names", "outcome", "measure")
+    __slots__ = ("n_features", "names_digest", "n_covariates", "covariates", "covariates_in_words", "gives_names", "feature_names", "outcome", "classes", "measure")
     N_FEATURES_FIELD_NUMBER: _ClassVar[int]
     NAMES_DIGEST_FIELD_NUMBER: _ClassVar[int]
     N_COVARIATES_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +42,7 @@ class Schema(_message.Message):
     GIVES_NAMES_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
     n_features: int
     names_digest: str
@@ -49,8 +52,9 @@ class Schema(_message.Message):
     gives_names: bool
     feature_names: _containers.RepeatedScalarFieldContainer[str]
     outcome: str
+    classes: _containers.RepeatedScalarFieldContainer[str]
     measure: str
-    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., covariates_in_words: _Optional[_Iterable[str]] = ..., gives_names: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., outcome: _Optional[str] = ..., measure: _Optional[str] = ...) -> None: ...
+    def __init__(self, n_features: _Optional[int] = ..., names_digest: _Optional[str] = ..., n_covariates: _Optional[int] = ..., covariates: _Optional[_Iterable[str]] = ..., covariates_in_words: _Optional[_Iterable[str]] = ..., gives_names: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., outcome: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., measure: _Optional[str] = ...) -> None: ...
 
 class CensusRequest(_message.Message):
     __slots__ = ()

@@ -35,6 +35,8 @@ def cohort_notes(results: Results) -> Iterator[str]:
         yield f"Subjects with a flat region, whose edges count as 0: {flat}."
     if cohort.get("one_class_sites", 0) is None:
         yield "Any site with only one class is left out of within-site AUC and balanced score."
+    if cohort.get("one_class_models", 0) != 0:
+        yield "A site that lacks a class is left out of that class's AUC, and does not learn to call it."
     if cohort.get("one_class_sites"):
         names = ", ".join(site["name"] for site in sites if site["cohort"].get("one_class"))
         where = f"site {names}" if names else f"{cohort['one_class_sites']} of the sites"

@@ -62,6 +62,18 @@ def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]
     return list(last), rows, list(last.values())
 
 
+def class_table(results: Results, part: Part) -> tuple[list[str], list[list[str]]]:
+    """Of several classes: each one's size and within-site AUC, and its row of the confusion matrix."""
+    scores, names = scored_parts(results)[part], results["cohort"]["class_names"]
+    rows = [
+        [name, total(results, size, part, "~"), number(auc), *(total(results, n, part, "~") for n in called)]
+        for name, size, auc, called in zip(
+            names, scores["class_sizes"], scores["class_auc"], scores["confusion"], strict=True
+        )
+    ]
+    return ["Class", "n", "AUC", *(f"Called {name}" for name in names)], rows
+
+
 def calls_line(results: Results, part: Part, *, corrected: bool = False) -> str:
     scores = scored_parts(results)[part]
     values = scores["sensitivity"], scores["specificity"]

@@ -142,7 +142,7 @@ def listed(items: Sequence[str]) -> str:
 def cohort_line(results: Results) -> str:
     cohort = results["cohort"]
     subjects, held_out = total(results, cohort["subjects"]), total(results, cohort["held_out"])
-    classes = ", ".join(class_counts(results)[:-1])  # the last follows
+    classes = ", ".join(counts[:1] if len(counts := class_counts(results)) == 2 else counts)
     more = f"; {held_out} more held out" * bool(cohort["held_out"])
     return (
         f"{subjects.capitalize()} subjects{f' ({classes})' * bool(classes)} at "

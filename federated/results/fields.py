@@ -53,6 +53,10 @@ class Scores(TypedDict, total=False):
     balanced_score: float | None
     within_site_auc: float | None
     auc: float | None
+    class_sizes: list[int]
+    class_auc: list[float | None]
+    mean_sensitivity: float | None
+    confusion: list[list[int]]
     within_site_r2: float | None
     mean_error: float | None
     within_site_r: float | None
@@ -86,6 +90,9 @@ class CohortSummary(TypedDict, total=False):
     one_class: bool
     one_class_sites: int | None
     outcome: str  # absent for two classes
+    class_names: list[str]
+    class_sizes: list[int]
+    one_class_models: int | None
     target_mean: float
     target_scale: float
     constant: bool

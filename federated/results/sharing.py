@@ -13,10 +13,10 @@ from federated.protocol.counts import CohortCounts
 from federated.results.fields import BY_POLICY, PARTS, Results, Stored, is_restricted, min_count
 from federated.validation.sharing import STEPS, in_steps, rounded, shareable_performance
 
-_COUNTS = (*CohortCounts._fields, "cases")
+_COUNTS = (*CohortCounts._fields, "cases", "class_sizes", "confusion")
 # These would give a rounded count back. The curve with sites mixed has a flat end for a site with one class.
 _EXACT = ("correct", "subjects_in_auc", "binomial_p", "roc")
-_SHARES_OF_A_CLASS = ("sensitivity", "specificity", "balanced_score", "within_site_roc")
+_SHARES_OF_A_CLASS = ("mean_sensitivity", "sensitivity", "specificity", "balanced_score", "within_site_roc")
 
 
 def models_of(results: Stored) -> list[Results]:
@@ -140,11 +140,13 @@ class _Rounding:
         # From the rounded counts, so that the steps tell no more than they do.
         self._subjects = max(subjects - least, 1)
         self._smaller_class = min(cases - least, subjects - cases - 2 * least)
+        if "class_sizes" in totals:
+            self._smaller_class = self._count(min(totals["class_sizes"])) - least
 
     def of(self, results: Stored, part: str) -> Stored:
         """The fields that are figures of the subjects of `part`."""
         if part == "cohort":
-            counts = {key: self._count(n) for key, n in results[part].items() if key in _COUNTS}
+            counts = {key: self._figures(n, key) for key, n in results[part].items() if key in _COUNTS}
             return {part: results[part] | counts}
         changes = {part: self._figures(results[part])}
         key = "estimate" if part == "cross_validation" else part

@@ -1,6 +1,7 @@
 """The [data] section: where a site's subjects and scans are, and how they become features."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from federated.data.tables.cells import code
-from federated.outcomes import Continuous, Outcome, TwoClasses
+from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses
 from federated.outcomes.two_classes import Between, Members, holds
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
 from federated.text import column_key
@@ -93,7 +94,8 @@ class DataSettings(Section):
     label: Column | None = None  # these three may be left out only for prediction
     case: Condition = ()
     control: Condition = ()
-    target: Column | None = None  # instead of those three, a number to predict; `label` is then the same
+    classes: dict[Column, Condition] = Field(default_factory=dict)  # instead of those two, three or more
+    target: Column | None = None  # instead of all those, a number to predict; `label` is then the same
     group: Column | None = None
     held_out: dict[Column, Condition] = Field(default_factory=dict)
     covariates: OneOrMore[Column] = ()
@@ -138,6 +140,9 @@ class DataSettings(Section):
 
     @property
     def outcome(self) -> Outcome:
+        if self.classes:
+            names = sorted(self.classes, key=code)  # so that the order of writing them does not matter
+            return SeveralClasses(tuple(names), tuple(_members(self.classes[name]) for name in names))
         return Continuous() if self.target else TwoClasses(_members(self.case), _members(self.control))
 
     @model_validator(mode="before")
@@ -145,8 +150,10 @@ class DataSettings(Section):
     def _target_as_label(cls, values: Any) -> Any:
         if not (isinstance(values, Mapping) and isinstance(target := values.get("target"), str)):
             return values
-        if values.get("label") not in (None, target) or values.get("case") or values.get("control"):
-            raise ValueError("target takes the place of label, case and control. Remove it, or them.")
+        if values.get("label") not in (None, target) or any(map(values.get, ("case", "control", "classes"))):
+            raise ValueError(
+                "target takes the place of label, case, control and classes. Remove it, or them."
+            )
         return {**values, "label": target}
 
     def with_logarithm(self) -> Self:
@@ -154,6 +161,22 @@ class DataSettings(Section):
         return (
             self.model_copy(update={"connectivity": "logarithm"}) if self.measure == "correlation" else self
         )
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _values_name_classes(cls, classes: Any) -> Any:
+        return {str(value): value for value in classes} if isinstance(classes, list | tuple) else classes
+
+    def _check_classes(self) -> None:
+        if self.classes and (self.case or self.control or not self.label):
+            raise ValueError("classes goes with label, and takes the place of case and control.")
+        classes = self.classes or {"case": self.case, "control": self.control}
+        if Range() in classes.values():
+            raise ValueError("a range of a class needs min or max, as in case = { min = 115 }.")
+        _ = self.outcome  # which refuses too few classes, or too many
+        for (one, first), (other, second) in combinations(classes.items(), 2):
+            if both := _common(_members(first), _members(second)):
+                raise ValueError(f"'{both}' is under both {one} and {other}; remove it from one.")
 
     @field_validator("cache")
     @classmethod
@@ -163,16 +186,15 @@ class DataSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.label and not (self.target or isinstance(self.case, Range) or (self.case and self.control)):
+        if self.label and not (
+            self.target or self.classes or isinstance(self.case, Range) or (self.case and self.control)
+        ):
             raise ValueError(
                 f"say which values of '{self.label}' are patients and which are controls, "
                 "as in case = [1] and control = [0]. They are never guessed. To predict it as a "
-                "number, write target in place of label."
+                "number, write target in place of label; for several diagnoses, give classes."
             )
-        if Range() in (self.case, self.control):
-            raise ValueError("a range under case or control needs min or max, as in case = { min = 115 }.")
-        if both := _common(_members(self.case), _members(self.control)):
-            raise ValueError(f"'{both}' is under both case and control; remove it from one.")
+        self._check_classes()
         taken = {code(name) for name in (self.id, self.site, self.label) if name}
         for name in self.covariates:
             if code(name) in taken:

@@ -12,12 +12,13 @@ from federated.analyses.gp.settings import GpSettings
 from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask, Shared
 from federated.analyses.linear.objective.penalties import RIDGE
+from federated.data.tables.cells import code
 from federated.errors import InputError
-from federated.outcomes import Continuous, TwoClasses, outcome_for
+from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses, outcome_for
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import LINEAR, OWN_TABLES, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
-from federated.settings.data import DataSettings
+from federated.settings.data import DataSettings, Values
 from federated.settings.features import FeatureSettings
 from federated.settings.files import WholeFile
 from federated.settings.section import Number, OneOrMore, Section, Whole
@@ -44,6 +45,7 @@ class ModelSettings(Section):
     mu: GridValues | None = None
     loss: str = "hinge"
     class_weight: str | None = None
+    classes: Values = ()  # their names, where real sites have more than two
     fit_intercept: bool = True
     solver: str = "auto"
     tol: Number = 1e-3
@@ -135,8 +137,10 @@ class StudySettings(WholeFile):
         return values | {"model": model, "validation": validation}
 
     @property
-    def _is_of_two_classes(self) -> bool:
-        return isinstance(outcome_for(self.model.loss), TwoClasses)
+    def outcome(self) -> Outcome:
+        """What the linear model predicts."""
+        names = self.model.classes or (self.data.classes if self.data else ())
+        return SeveralClasses(tuple(sorted(names, key=code))) if names else outcome_for(self.model.loss)
 
     def local_data(self) -> DataSettings:
         """For all that needs the subjects on this machine."""
@@ -168,6 +172,8 @@ class StudySettings(WholeFile):
             return {"analysis": analysis | {"package": package_of(self.analysis_name)}}
         if self.model.classifier != "private":
             terms["model"] = {name: value for name, value in terms["model"].items() if name not in _BUDGET}
+        if not terms["model"]["classes"]:  # so that a study of two classes keeps its hash
+            del terms["model"]["classes"]
         if self.compare is not None:
             return terms | {"compare": {"models": self.compared()}}
         del terms["compare"]
@@ -181,7 +187,9 @@ class StudySettings(WholeFile):
         usual = [name for name, (coupling, _) in LINEAR.items() if COUPLINGS[coupling].in_paper]
         if choices is None and self.compare:
             choices = self.compare.models
-        return chosen_names(choices, [*usual, shared, *(OWN_TABLES if self._is_of_two_classes else ())])
+        return chosen_names(
+            choices, [*usual, shared, *(OWN_TABLES if isinstance(self.outcome, TwoClasses) else ())]
+        )
 
     def for_model(self, name: str) -> Self:
         """The study that fits one of the compared models, with only the settings that it can use."""
@@ -192,9 +200,9 @@ class StudySettings(WholeFile):
             return self.model_copy(update=changes | {"model": alone, "validation": validation})
         coupling, penalty = LINEAR[name]
         model: dict[str, Any] = {"classifier": "linear", "coupling": coupling, "penalty": penalty}
-        if COUPLINGS[coupling].in_paper and self._is_of_two_classes:
+        if COUPLINGS[coupling].in_paper and not isinstance(self.outcome, Continuous):
             model |= _AS_IN_THE_PAPER
-        elif self.model.coupling != Shared.name and self._is_of_two_classes:
+        elif self.model.coupling != Shared.name and not isinstance(self.outcome, Continuous):
             model |= recommended.LOSS | {"solver": "auto"}
         if (coupling == Shared.name) != (self.model.coupling == Shared.name):  # whose grid has another scale
             model |= dict.fromkeys(("lam", "gamma", "mu"))

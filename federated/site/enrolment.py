@@ -18,6 +18,7 @@ from federated.site.privacy.pinned import PinnedTotals
 from federated.site.privacy.small_counts import coarse_counts, coarsen, require_classes
 from federated.site.setup import SiteSetup
 from federated.storage.checkpoints import Checkpoints, discard_checkpoints
+from federated.validation.site.each_class import EvaluationOfClasses
 from federated.validation.site.evaluation import Evaluation
 from federated.validation.site.grouping import Grouping
 from federated.validation.site.shared_people import leave_sample
@@ -45,7 +46,8 @@ class Enrolment:
     def evaluation(self) -> Evaluation:
         setup = self._setup
         grouping = Grouping(self.cohort, setup.folder, setup.policy.simulated)
-        return Evaluation(self.cohort, setup.policy.min_count, setup.secret, grouping)
+        kind = EvaluationOfClasses if self.cohort.outcome.n_models > 1 else Evaluation
+        return kind(self.cohort, setup.policy.min_count, setup.secret, grouping)
 
     def screening_sums(self) -> np.ndarray:
         if (source := self._setup.files) is None:
@@ -80,6 +82,11 @@ class Enrolment:
         return np.array(self._counts(), dtype=np.int64)
 
     def targets(self, request: TargetsRequest) -> list[np.ndarray]:
+        if request.HasField("model"):
+            if request.model >= self.cohort.outcome.n_models:
+                raise InputError("It refuses to fit a class that it does not have.")
+            self.evaluation.model = request.model
+            return []
         if request.HasField("deviation"):
             self.evaluation.standardise(request.centre, request.deviation)
             return []
@@ -94,6 +101,7 @@ class Enrolment:
         return Schema(
             measure=self._setup.measure,
             outcome=cohort.outcome.name,
+            classes=cohort.outcome.describe().get("class_names"),
             covariates=covariates,
             covariates_in_words=[
                 each for i, each in enumerate(covariates) if i in cohort.covariates_in_words

@@ -200,6 +200,8 @@ def _notes(check: Check) -> Iterator[str]:
     for name, site in check.sites.items():
         if len(site.classes) > 1 and np.count_nonzero(list(site.classes.values())) == 1:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
+        elif any(site.classes.values()) and (absent := [key for key, n in site.classes.items() if not n]):
+            yield f"Site {name} has nobody of {', '.join(absent)}, and so no AUC for such a class."
     if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
     sizes = Counter(s.group for s in check.subjects if not s.reason and s.group is not None)

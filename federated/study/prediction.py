@@ -28,7 +28,7 @@ from federated.data.subjects.listing import list_subjects
 from federated.data.subjects.table import read_subjects
 from federated.data.tables.cells import code
 from federated.errors import InputError
-from federated.outcomes import Outcome
+from federated.outcomes import Outcome, SeveralClasses
 from federated.progress import Progress, no_progress
 from federated.results import folder as results
 from federated.results.fields import Results
@@ -64,7 +64,15 @@ class LogisticPrediction(NamedTuple):
     probability: float  # of being a case
 
 
-AnyPrediction = Prediction | LogisticPrediction | NumberPrediction
+class ClassPrediction(NamedTuple):
+    id: str
+    site: str
+    prediction: str  # the class with the highest decision
+    decision: dict[str, float]  # of each class
+    probability: dict[str, float]  # the same, of a logistic model
+
+
+AnyPrediction = Prediction | LogisticPrediction | NumberPrediction | ClassPrediction
 
 
 class _Rows(NamedTuple):
@@ -106,7 +114,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
         predicted.excluded.update(cohort.excluded)
         has_trained = np.array([not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features])
         n_trained += has_trained.sum()
-        if cohort.outcome.name == saved.outcome.name and (rows := cohort.has_target & ~has_trained).any():
+        if cohort.outcome.noun == saved.outcome.noun and (rows := cohort.has_target & ~has_trained).any():
             setup = SiteSetup(site, cohort.without(~rows, TRAINED), policy=_OWN_DATA)
             decided = Decided(setup, values[rows], None if chances is None else chances[rows])
             testable.append(decided.without_covariates())
@@ -118,7 +126,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
             f"{len(predicted.rows):,}",
         )
     if testable:
-        predicted.scores = score_decisions(testable, type(models[0].outcome)())
+        predicted.scores = score_decisions(testable, models[0].outcome)
     return predicted
 
 
@@ -137,7 +145,7 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
     if mean.settings.get("loss", "hinge") not in tuple(LOSSES):
         raise InputError(f"{model} has a loss that this release does not know. Upgrade federated.")
     files = _files_for(mean, study)
-    if files.data.label and files.data.outcome.name != mean.outcome.name:
+    if files.data.label and files.data.outcome.noun != mean.outcome.noun:
         raise InputError(
             f"The model predicts {mean.outcome.noun}, but {study} gives {files.data.outcome.noun}. Give the "
             "outcome under [data] as the study that trained it did."
@@ -178,6 +186,11 @@ def _rows(
     for at, (subject, value) in enumerate(zip(cohort.ids, values.tolist(), strict=True)):
         if not isinstance(called := outcome.call(value), str):
             yield NumberPrediction(subject, site, called)
+        elif isinstance(outcome, SeveralClasses):
+            rows = (value, () if chances is None else chances[at].tolist())
+            yield ClassPrediction(
+                subject, site, called, *(dict(zip(outcome.names, row, strict=False)) for row in rows)
+            )
         elif chances is None:
             yield Prediction(subject, site, value, called)
         else:

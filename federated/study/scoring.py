@@ -52,7 +52,7 @@ def score_decisions(decided: Sequence[Decided], outcome: Outcome, model_id: str 
         ]
         results: Any = {
             **dict.fromkeys(("estimate", "search", "confounds")),
-            "cohort": {"outcome": outcome.name, "sites": len(sites), "held_out": 0, **whole},
+            "cohort": {**outcome.describe(), "sites": len(sites), "held_out": 0, **whole},
             "participants": participants,
             "held_out": overall,
             "model": {"id": model_id},

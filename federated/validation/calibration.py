@@ -32,6 +32,13 @@ class Link(NamedTuple):
         return self.slope * decisions + self.offset
 
 
+def class_probabilities(log_odds: Floats) -> Floats:
+    """From each class's log odds against the rest, as subjects × classes. Each row adds up to 1."""
+    logs = -np.logaddexp(0, -log_odds)
+    shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
 class Scales(NamedTuple):
     """Each has one entry for each fit."""
 

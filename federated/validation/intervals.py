@@ -61,6 +61,9 @@ def auc_terms(
     return Terms(values, weights, binomial, ranked, twice=binomial)
 
 
+N_SUMS = 24
+
+
 def sums(terms: Terms, baseline: Terms, groups: NDArray[np.intp]) -> NDArray[np.float64]:
     """What `Spread.of` needs from a site. `baseline` is the same subjects under another model."""
     columns = terms.weights * np.array([terms.values, baseline.values, np.ones(len(groups))])

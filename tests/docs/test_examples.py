@@ -67,7 +67,11 @@ def files(tmp_path_factory):
         Path("matrices").rename("scans")
         table = Path("subjects.csv").read_text().replace(",case,", ",1,").replace(",control,", ",0,")
         Path("subjects.csv").write_text(table)
-        add_columns(Path("subjects.csv"), iq=np.random.default_rng(0).normal(100, 15, 120).round())
+        add_columns(
+            Path("subjects.csv"),
+            iq=np.random.default_rng(0).normal(100, 15, 120).round(),
+            subtype=np.arange(120) % 3,
+        )
         Path("study.toml").write_text(STUDY)
         Path("new.toml").write_text(STUDY.replace("[model]", 'keep = { site = "site1" }\n[model]'))
         assert main(["fit", "study.toml", "--engine=local"]) == 0

@@ -120,7 +120,7 @@ def test_stopping_early_is_a_warning():
     ("estimator", "changes", "message"),
     [
         (MultisiteSVC(), {"X": np.where(X > 0.5, np.nan, X)}, "NaN"),
-        (MultisiteSVC(), {"y": np.arange(120) % 3}, "3 classes"),
+        (MultisiteSVC(), {"y": np.arange(120) % 30}, "30 classes"),
         (MultisiteSVC(), {"sites": SITES[1:]}, "each of the 120 rows"),
         (MultisiteSVC(), {"sites": [None, *SITES[1:]]}, "missing value"),
         (MultisiteSVC(), {"sites": [np.nan, *SITES[1:]]}, "missing value"),

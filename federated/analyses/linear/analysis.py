@@ -50,6 +50,7 @@ class Linear(classifier.Classifier):
             tol=chosen.tol,
             max_iter=chosen.max_iter,
             preparation=preparation,
+            outcome=study.outcome,
             **study.validation.model_dump(),
         )
         return cls(model, plan)

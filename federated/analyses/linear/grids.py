@@ -22,7 +22,11 @@ def plan_for(model: Model, hyperparameters: Mapping[str, Sequence[float] | None]
     }
     is_recommended = all(getattr(model, name) == value for name, value in recommended.LOSS.items())
     grid = COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
-    outcome = outcome_for(model.loss)
+    outcome = others.get("outcome") or outcome_for(model.loss)
+    if model.loss not in outcome.losses:
+        raise InputError(
+            f"The {model.loss} loss is not for {outcome.noun}. Use one of: {', '.join(outcome.losses)}."
+        )
     if LOSSES[model.loss].two_sided:
         grid = _regression_grid(model)
     others = {"criterion": outcome.scores[0].criterion, **others, **grid, **given, "outcome": outcome}

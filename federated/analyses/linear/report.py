@@ -98,6 +98,8 @@ class LinearReport(ModelReport):
         parts += ["balanced class weights"] * bool(model.get("class_weight"))
         parts.append("an unpenalised intercept" if model["fit_intercept"] else "no intercept")
         yield f"The model was a {self.family[:-1]}{cite(self.reference)} with {listed(parts)}."
+        if self._outcome.n_models > 1:
+            yield "Each class was fitted against the rest, and the highest decision gave the call."
         yield COUPLINGS[model["coupling"]].methods
         if (points := len(self.search.get("cells", ()))) > 1:
             criterion = self._outcome.score_for(self.search["criterion"]).title
@@ -137,7 +139,8 @@ class LinearReport(ModelReport):
             "The course of the final fit. No weights can have an objective below the certified bound, so the "
             "duality gap is the most by which the final model can miss its optimum."
         )
-        yield from gallery.show(plot_convergence, self.results, caption)
+        if self._outcome.n_models == 1:
+            yield from gallery.show(plot_convergence, self.results, caption)
 
     def features(self, gallery: "Gallery") -> Content:
         from federated.report.page.edges import edge_section

@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.outcomes import outcome_of
 from federated.results.fields import Results
 from federated.results.support import Support
 
@@ -27,7 +28,9 @@ def shareable_model(whole: Results) -> Results:
         model["objective"] = None
     if model["fit_intercept"] and not COUPLINGS[model["coupling"]].has_mean:
         # A site with one class has no weights, so sparsity is taken over the others.
-        share = 1 - (whole["cohort"].get("one_class_sites") or 0) / whole["cohort"]["sites"] or 1
+        cohort, models = whole["cohort"], outcome_of(whole).n_models
+        idle = (cohort.get("one_class_sites") or cohort.get("one_class_models") or 0) / models
+        share = 1 - idle / cohort["sites"] or 1
         results["search"] = search = deepcopy(whole["search"])
         for fit in (model, *(search["cells"] if search else ())):
             fit["sparsity"] = min(1.0, float(f"{fit['sparsity'] / share:.3g}"))

@@ -78,6 +78,8 @@ def _score_table(results: Results, part: Part) -> Content:
         headings.insert(place, "95% interval")
         overall.insert(place, "")
     yield from table(headings, rows, total=overall)
+    if "confusion" in scored_parts(results)[part]:
+        yield from table(*tables.class_table(results, part))
     lines = [*tables.lines_beneath(results, part), *tables.density_lines(scored_parts(results)[part])]
     if found := heterogeneity(results, part):
         lines.append(

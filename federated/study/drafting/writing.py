@@ -44,6 +44,7 @@ class Stated:
     one_site: bool = False  # a real site's own file
     target: str | None = None
     consortium: bool = False  # so that the model must be one which sites serve by default
+    classes: Sequence[str] = ()
 
 
 def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
@@ -54,7 +55,9 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
     ids, site = columns.ids(stated.id), columns.site(stated.site)
     if site and stated.one_site and len(set(map(code, columns.values[site]))) < 2:
         site = None
-    label = columns.target(stated.target) or columns.label(stated.label, stated.case, stated.control)
+    label = columns.target(stated.target) or columns.label(
+        stated.label, stated.classes or stated.case, stated.control
+    )
     found = guess.guess_files(
         columns, [name for name in ids if name != label] or ids, site, label, folder, files, stated.wanted
     )
@@ -118,7 +121,9 @@ def draft_for_coordinator(home: Path, stated: Stated) -> str:
 
 
 def _consortium_model(stated: Stated) -> list[str]:
-    """The choice that docs/choosing.md gives for a consortium. The private model predicts no number."""
+    """The choice that docs/choosing.md gives for a consortium. The private model takes only two classes."""
+    if stated.classes:
+        return ["", "[model]", _setting("coupling", "multitask"), _setting("classes", _codes(stated.classes))]
     if stated.target:
         return ["", "[model]", _setting("coupling", "multitask"), _setting("loss", "squared")]
     return [
@@ -133,6 +138,12 @@ def _consortium_model(stated: Stated) -> list[str]:
 def _outcome_settings(stated: Stated, columns: SubjectTable, label: str | None) -> list[str]:
     if stated.target:
         return [_setting("target", label, "the number to predict, in any unit")]
+    if stated.classes:
+        note = 'or with names, as in { control = 0, "ADHD" = [1, 2], other = 3 }'
+        return [
+            _setting("label", label, columns.counts(label)),
+            _setting("classes", _codes(stated.classes), note),
+        ]
     return [
         _setting("label", label or "diagnosis", columns.counts(label), on=bool(label)),
         _setting("case", _codes(stated.case), "the values that mean patient", on=bool(stated.case)),
@@ -148,7 +159,7 @@ def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label:
             f"'{site}' has {columns.counts(site)}. Set name to this site's, and only its rows are used. "
             "If every row is this site's, remove `site`."
         )
-    if stated.target:
+    if stated.target or stated.classes:
         return
     if not (label and stated.case and stated.control):
         known = f" '{label}' has {columns.counts(label)}." if label else ""

@@ -11,7 +11,7 @@ from federated.results.fields import Intervals, Scores
 from federated.validation.intervals import difference, noise_share
 
 RESAMPLES = 1000
-_ACROSS_SITES = ("sites_scored", "subjects_in_auc", "auc", "roc")
+_ACROSS_SITES = ("sites_scored", "subjects_in_auc", "auc", "roc", "confusion")
 Scored = tuple[Scores, dict[str, Scores]]  # over all sites, and at each
 
 

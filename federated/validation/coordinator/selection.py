@@ -1,6 +1,6 @@
 """Choose a grid point by its cross-validated scores, and estimate how well it does on new subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import cast
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
-from federated.outcomes import Continuous
+from federated.outcomes import Continuous, Outcome
 from federated.protocol.cohort_pb2 import TargetsRequest
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.scoring_pb2 import (
@@ -93,7 +93,7 @@ def select(
     predictions = Predictions(point_of_fold=point_of_fold)
     overall, sites = score(federation, plan.outcome, predictions)
     overall["stability"] = stability(supports[np.arange(plan.folds), point_of_fold], n_features)
-    sparsity = grid.nonzero / (plan.folds * federation.n_sites * n_features)
+    sparsity = grid.nonzero / (plan.folds * federation.n_sites * plan.outcome.n_models * n_features)
     keys = [*names, *(score.key for score in plan.outcome.scores), "sparsity"]
     columns = [*np.transpose(plan.points)[: len(names)], *grid.scores[:, 0], sparsity]
     points = [dict(zip(keys, row, strict=True)) for row in np.transpose(columns).tolist()]
@@ -122,6 +122,14 @@ def for_cohorts(federation: Federation, cohorts: Cohorts, plan: Plan, *, centred
         scale = TargetsRequest(centre=outcome.centre * centred, deviation=outcome.deviation)
         federation.total(Request(targets=scale))
     return replace(plan, outcome=outcome)
+
+
+def each_model(federation: Federation, outcome: Outcome) -> Iterator[int]:
+    """Has the sites take up each of the outcome's models in turn."""
+    for model in range(outcome.n_models):
+        if outcome.n_models > 1:
+            federation.total(Request(targets=TargetsRequest(model=model)))
+        yield model
 
 
 def draw_folds(federation: Federation, plan: Plan) -> None:

@@ -13,6 +13,7 @@ from federated.protocol import scoring_pb2 as messages
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
 from federated.validation.layout import FINAL, Layout
+from federated.validation.scores import stability
 from federated.validation.site.draws import bootstrap, draw_folds, generator
 from federated.validation.site.grouping import Grouping
 from federated.validation.site.search import Search
@@ -29,6 +30,7 @@ class Evaluation:
         subjects, self._n_features = cohort.features.shape
         self.trains = np.ones(subjects, dtype=bool) if cohort.held_out is None else ~cohort.held_out
         self.search: Search | None = None
+        self.model = 0  # which of the outcome's is being fitted
         self.outcome, self._targets = cohort.outcome, cohort.labels
         self.grouping = grouping or Grouping(cohort)
         self._min_count = min_count
@@ -40,6 +42,11 @@ class Evaluation:
         self.baselines: dict[str, Predictions] = {}
         self.estimated: dict[str, messages.IntervalRequest] = {}
         self.probabilities: dict[int, NDArray[np.float64]] = {}  # by fit, if a model gives them as they are
+
+    @property
+    def in_hand(self) -> "Evaluation":
+        """That of the model that is being fitted."""
+        return self
 
     @property
     def _groups(self) -> NDArray[np.intp]:
@@ -109,7 +116,9 @@ class Evaluation:
 
     def grid(self, request: messages.GridRequest) -> list[np.ndarray]:
         if request.permuted:
-            return self.started.permuted_grids()
+            shuffled, nonzero = self.started.permuted()
+            sums = zip(*map(self.outcome.score_sums, shuffled), strict=True)
+            return [*(np.concatenate(part, axis=1) for part in sums), nonzero]
         predictions, nonzero = self.started.grid(
             request.outer_fold if request.HasField("outer_fold") else None
         )
@@ -138,7 +147,7 @@ class Evaluation:
 
     def separations(self, request: messages.IntervalRequest) -> NDArray[np.float64]:
         points, shares = _chosen(request)
-        return shares @ self.outcome.separations(self.started.moments[points]) if points.size else np.zeros(2)
+        return shares @ self.started.separations(points) if points.size else np.zeros(2)
 
     def unbiased(self, part: str) -> tuple[NDArray[np.intp], Predictions, NDArray[np.intp] | None]:
         """The rows that were scored, and a prediction for each that no choice has seen.
@@ -174,7 +183,7 @@ class Evaluation:
             scores=messages.SiteScores(
                 tally=messages.Tally(counts=counts, histogram=histogram, curve=curve),
                 training_share=self.outcome.figures_of(self._training).get("cases", 0) / len(self._training),
-                stability=self.started.stability(points) if points.size else None,
+                stability=stability(self.started.supports(points), self._n_features) if points.size else None,
             )
         )
 

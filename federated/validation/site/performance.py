@@ -197,12 +197,20 @@ def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.nd
             fold, decision = chosen.folds[place] + 1 if is_folds else "", decisions[place].tolist()
             calls = (
                 call(site.cohort.labels[row].item()),
-                decision,
+                np.max(decision).item(),  # of several classes, that of the one that is called
                 call(decision),
                 call(corrected[place].tolist()),
             )
             chance = "" if np.isnan(chances[place]) else chances[place].item()
-            lines.append([csv_text(ids[row]), part, fold, *calls, chance])
+            lines.append(
+                [
+                    csv_text(ids[row]),
+                    part,
+                    fold,
+                    *(csv_text(c) if isinstance(c, str) else c for c in calls),
+                    chance,
+                ]
+            )
     write_file(site.setup.folder / f"predictions-{request.model_id}.csv", csv_bytes(lines), durable=False)
     return []
 

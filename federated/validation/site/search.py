@@ -9,7 +9,6 @@ from federated.errors import InputError
 from federated.outcomes.outcome import Outcome, Predictions
 from federated.validation.calibration import Scales, bulk
 from federated.validation.layout import Layout
-from federated.validation.scores import stability
 from federated.validation.site.draws import draw_folds, generator, shuffled
 
 
@@ -28,7 +27,6 @@ class Search:
     ) -> None:
         """`given` is the groups before repeat scans were joined."""
         self.layout, self._outcome = layout, outcome
-        self._n_features = n_features
         given = groups if given is None else given
 
         def level(rows: NDArray[np.bool_], purpose: str) -> Predictions:
@@ -107,14 +105,15 @@ class Search:
         decisions = self.outer.decisions[point, np.arange(len(self.outer.folds))]
         return decisions.clip(*self._limits[point, self.outer.folds].T)
 
-    def permuted_grids(self) -> list[np.ndarray]:
-        """The sums of the scores, and counts of non-zero weights, with a row for each permutation."""
-        nonzero = self._finished_counts()[-self.layout.permutations :].sum(axis=1)
-        scores = zip(*map(self._outcome.score_sums, self.shuffled), strict=True)
-        return [*(np.concatenate(part, axis=1) for part in scores), nonzero]
+    def permuted(self) -> tuple[list[Predictions], NDArray[np.int64]]:
+        """The same as `grid`, for each permutation."""
+        return self.shuffled, self._finished_counts()[-self.layout.permutations :].sum(axis=1)
 
-    def stability(self, point_of_fold: NDArray[np.intp]) -> float:
-        return stability(self._supports[np.arange(self.layout.folds), point_of_fold], self._n_features)
+    def separations(self, points: NDArray[np.intp]) -> NDArray[np.float64]:
+        return self._outcome.separations(self.moments[points])
+
+    def supports(self, point_of_fold: NDArray[np.intp]) -> NDArray[np.uint8]:
+        return self._supports[np.arange(self.layout.folds), point_of_fold]
 
     def _level(self, split: int) -> Predictions:
         number = self.layout.permutation(split)

@@ -6,6 +6,7 @@ A solver is a generator that yields each step for the sites and is sent the sums
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +47,22 @@ class Fit:
     @property
     def gap(self) -> float:
         return relative_gap(self.objective, self.bound)
+
+    @staticmethod
+    def joined(fits: Sequence["Fit"]) -> "Fit":
+        """Of each class against the rest. Objectives add up, and the classes' largest edges take turns."""
+        if len(fits) == 1:
+            return fits[0]
+        ranked = (entry for rank in zip_longest(*(fit.largest for fit in fits)) for entry in rank if entry)
+        return Fit(
+            fits[0].problem,
+            sum(fit.objective for fit in fits),
+            sum(fit.bound for fit in fits),
+            sum(fit.rounds for fit in fits),
+            all(fit.converged for fit in fits),
+            np.logical_or.reduce([fit.support for fit in fits]),
+            largest=[[edge, 0] for edge in dict.fromkeys(edge for edge, _ in ranked)][:MOST_RANKED],
+        )
 
 
 def largest(coupling: Coupling, totals: Totals, edges: NDArray[np.intp]) -> list[list[int]]:

@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from federated.analyses.linear.coordinator.solver import Fit, solve
+from federated.analyses.linear.objective.losses import against_rest
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.features.coordinator.preparation import prepare
 from federated.features.preparation import Preparation
+from federated.outcomes import Outcome
+from federated.validation.coordinator.selection import each_model
 from federated.validation.layout import FINAL
 
 
@@ -22,7 +26,14 @@ class Fitter:
     preparation: Preparation
     journal: Journal
     max_iter: int | None
+    ending: str = ""  # of its stages' names
     _held: dict[str, object] = field(default_factory=dict)
+
+    def each_model(self, outcome: Outcome) -> Iterator[Self]:
+        """Itself; or, of several classes, one for each against the rest, which the sites then take up."""
+        for c in each_model(self.federation, outcome):
+            model = replace(self.model, class_weight=against_rest(self.model.class_weight, c))
+            yield replace(self, model=model, ending=f"class{c}") if outcome.n_models > 1 else self
 
     def prepare(self, split: int) -> None:
         """Have the sites hold the features that are learnt from this split's training subjects."""
@@ -58,6 +69,7 @@ class Fitter:
                     self.federation, self.model, some, tol=tol, max_iter=self.max_iter, splits=splits[split]
                 )
 
+        stage += self.ending
         if self.preparation.rescale:  # so that no fit to the features as given is taken for one of these
             stage += "rescaled"
         return self.journal.fits(self.federation, stage, problems, self.model.n_features, solve_all)

@@ -42,12 +42,13 @@ def leave_each_out(fitter: Fitter, plan: Plan, progress: Progress) -> Scored:
         others = replace(fitter, federation=federation.without(name))
         points.append(winner(others.federation, plan) if plan.folds else 0)
         lam, gamma, mu = plan.points[points[-1]]
-        (fit,) = others.fit(f"without{number}", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.search_tol)
-        others.prepare(FINAL)
-        set_thresholds(others.federation, fitter.model, plan, points[-1])
-        request = AsNewSiteRequest(site=name, mean=pack(mean_model(others.federation)))
-        federation.total(Request(as_new_site=request))
-        unconverged += not fit.converged
+        for own in others.each_model(plan.outcome):
+            (fit,) = own.fit(f"without{number}", [Problem(FINAL, lam, gamma, FINAL, mu)], plan.search_tol)
+            others.prepare(FINAL)
+            set_thresholds(others.federation, fitter.model, plan, points[-1])
+            request = AsNewSiteRequest(site=name, mean=pack(mean_model(others.federation)))
+            federation.total(Request(as_new_site=request))
+            unconverged += not fit.converged
         progress("Leaving out each site", number + 1, federation.n_sites)
     scored = IntervalRequest(predictions=Predictions(as_new_site=True), points=points if plan.folds else ())
     overall, sites = score_with_intervals(federation, plan.outcome, scored)

@@ -30,7 +30,6 @@ def search(
     if plan.relative:
         plan = scaled(plan, model, _unit(fitter), model.n_features)
     supports, convergence = _fit_all(fitter, plan, progress, stage)
-    set_thresholds(federation, model, plan)
     return select(federation, plan, model.hyperparameters, supports, model.n_features, convergence, baseline)
 
 
@@ -44,22 +43,26 @@ def _unit(fitter: Fitter) -> float:
 def _fit_all(
     fitter: Fitter, plan: Plan, progress: Progress, stage: str
 ) -> tuple[NDArray[np.uint8], SearchSummary]:
-    """The outer fits' packed supports, as folds × grid points × bytes, and how all the fits ended."""
+    """Sets their thresholds too. Returns the outer fits' packed supports, as folds × grid points × bytes, and
+    how all the fits ended.
+    """
     layout, points, problems = plan.layout, plan.points, []
     for key in layout.keys:
         lam, gamma, mu = points[layout.place(key).point]
         problems.append(Problem(key, lam, gamma, layout.split(key), mu))
     supports = np.zeros((layout.folds, layout.points, (fitter.model.n_features + 7) // 8), dtype=np.uint8)
     gaps, unconverged, rounds = [], 0, 0
-    progress("Cross-validating", 0, len(problems))
-    for fit in fitter.fit(stage, problems, plan.search_tol, layout.unshuffled):
-        if fit.problem.split <= layout.folds:
-            fold, _, point = layout.place(fit.problem.key)
-            supports[fold, point] = np.packbits(fit.support)
-        gaps.append(fit.gap)
-        rounds += fit.rounds
-        unconverged += not fit.converged
-        progress("Cross-validating", len(gaps), len(problems))
+    progress("Cross-validating", 0, total := len(problems) * plan.outcome.n_models)
+    for own in fitter.each_model(plan.outcome):
+        for fit in own.fit(stage, problems, plan.search_tol, layout.unshuffled):
+            if fit.problem.split <= layout.folds:
+                fold, _, point = layout.place(fit.problem.key)
+                supports[fold, point] |= np.packbits(fit.support)
+            gaps.append(fit.gap)
+            rounds += fit.rounds
+            unconverged += not fit.converged
+            progress("Cross-validating", len(gaps), total)
+        set_thresholds(fitter.federation, fitter.model, plan)
     return supports, {
         "fits": len(gaps),
         "rounds": rounds,

@@ -6,6 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 
+from federated.analyses.linear.coordinator.fit import Fit
 from federated.analyses.linear.coordinator.fitter import Fitter
 from federated.analyses.linear.coordinator.new_sites import check_sites, leave_each_out, mean_model
 from federated.analyses.linear.coordinator.search import calibrate, search, set_thresholds, sets_thresholds
@@ -92,12 +93,37 @@ class _LinearTraining(Training):
         return found
 
     def fit_baseline(self) -> None:
-        list(self.fitter.fit("baselinefinal", [self._problem(FINAL)], self.plan.tol))
-        set_thresholds(self.federation, self.fitter.model, self.plan, point=0)
+        for own in self.fitter.each_model(self.plan.outcome):
+            list(own.fit("baselinefinal", [self._problem(FINAL)], self.plan.tol))
+            set_thresholds(self.federation, self.fitter.model, self.plan, point=0)
 
     def fit_and_save(self) -> FinalModel:
+        each = [self._fit_and_save(own) for own in self.fitter.each_model(self.plan.outcome)]
+        fits, settings, nonzero = zip(*each, strict=True)
+        fit, weights = Fit.joined(fits), self.fitter.model.n_features * self.federation.n_sites * len(fits)
+        selected = np.flatnonzero(fit.support)
+        return {
+            "id": self.fitter.journal.model_id,
+            **settings[0],
+            "objective": float(fit.objective),
+            "gap": float(fit.gap),
+            "tol": self.plan.tol,
+            "rounds": int(fit.rounds),
+            "converged": bool(fit.converged),
+            "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
+            "sparsity": sum(nonzero) / weights,
+            "selected": selected.tolist(),
+            "largest": [edge for edge, _ in fit.largest],
+            "signs": [sign for _, sign in fit.largest]
+            if self.fitter.model.has_mean and len(fits) == 1
+            else None,
+            "fold_counts": self.chosen.fold_counts[selected].tolist() if self.chosen else None,
+        }
+
+    def _fit_and_save(self, own: Fitter) -> tuple[Fit, FinalModel, int]:
+        """Returns its settings too, and how many of its weights are not zero."""
         federation, fitter, model, plan = self.federation, self.fitter, self.fitter.model, self.plan
-        (fit,) = fitter.fit("final", [self._problem(FINAL)], plan.tol)
+        (fit,) = own.fit("final", [self._problem(FINAL)], plan.tol)
         fitter.prepare(FINAL)  # which a finished fit has skipped, and which is saved with the weights
         probabilities = calibrate(federation, model, plan, plan.points.index(self.point))
         settings: FinalModel = {
@@ -120,22 +146,7 @@ class _LinearTraining(Training):
         if model.has_mean and not COUPLINGS[model.coupling].one_model:
             pack(mean_model(federation), request.mean)
         (nonzero,) = federation.total(Request(save=request))
-        selected = np.flatnonzero(fit.support)
-        return {
-            "id": request.model_id,
-            **settings,
-            "objective": float(fit.objective),
-            "gap": float(fit.gap),
-            "tol": plan.tol,
-            "rounds": int(fit.rounds),
-            "converged": bool(fit.converged),
-            "trace": [[int(at), float(f"{objective:.7g}")] for at, objective in fit.trace],
-            "sparsity": nonzero.item() / (model.n_features * federation.n_sites),
-            "selected": selected.tolist(),
-            "largest": [edge for edge, _ in fit.largest],
-            "signs": [sign for _, sign in fit.largest] if model.has_mean else None,
-            "fold_counts": self.chosen.fold_counts[selected].tolist() if self.chosen else None,
-        }
+        return fit, settings, nonzero.item()
 
     def _problem(self, split: int) -> Problem:
         lam, gamma, mu = self.point
@@ -145,10 +156,13 @@ class _LinearTraining(Training):
         """How often the chosen model selects each feature, when refitted to half of each site's subjects."""
         refits = self.plan.refits
         problems = [self._problem(-half) for half in range(1, refits + 1)]
-        counts, unconverged = np.zeros(self.fitter.model.n_features, dtype=np.int64), 0
-        progress("Refitting to halves", 0, refits)
-        for done, fit in enumerate(self.fitter.fit("halves", problems, self.plan.search_tol), start=1):
-            counts += fit.support
-            unconverged += not fit.converged
-            progress("Refitting to halves", done, refits)
-        return {"refits": refits, "unconverged": unconverged, "counts": counts.tolist()}
+        selected = np.zeros((refits, (self.fitter.model.n_features + 7) // 8), dtype=np.uint8)
+        done, unconverged, total = 0, 0, refits * self.plan.outcome.n_models
+        progress("Refitting to halves", 0, total)
+        for own in self.fitter.each_model(self.plan.outcome):
+            for fit in own.fit("halves", problems, self.plan.search_tol):
+                selected[fit.problem.key] |= np.packbits(fit.support)
+                done, unconverged = done + 1, unconverged + (not fit.converged)
+                progress("Refitting to halves", done, total)
+        counts = sum(np.unpackbits(row, count=self.fitter.model.n_features).astype(int) for row in selected)
+        return {"refits": refits, "unconverged": unconverged, "counts": np.asarray(counts).tolist()}

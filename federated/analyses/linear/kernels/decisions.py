@@ -14,7 +14,13 @@ def decisions(
     intercepts: NDArray[np.float64],
     site: NDArray[np.intp],
 ) -> NDArray[np.float64]:
-    """`weights` is sites × features. A row with NaN or infinity gets a decision that is not finite."""
+    """`weights` is sites × features, or sites × classes × features, which gives a column for each class.
+
+    A row with NaN or infinity gets a decision that is not finite.
+    """
+    if weights.ndim > 2:
+        each = zip(np.ascontiguousarray(weights.swapaxes(0, 1)), intercepts.T, strict=True)
+        return np.column_stack([decisions(features, *model, site) for model in each])
     out = np.empty(len(features))
     dtype = np.float32 if features.dtype == np.float32 else np.float64
     step = max(16, _BLOCK // max(features.shape[1], 1))

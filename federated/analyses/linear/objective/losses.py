@@ -131,6 +131,11 @@ LOSSES: dict[str, Loss] = {
 ClassWeight = str | tuple[float, ...] | None  # "balanced", or the weights of a control and of a case
 
 
+def against_rest(rule: ClassWeight, c: int) -> ClassWeight:
+    """Of several classes, a weight counts only in its own class's model, as in liblinear."""
+    return rule if rule is None or isinstance(rule, str) else (1.0, rule[c])
+
+
 def class_weights(targets: np.ndarray, rule: ClassWeight) -> np.ndarray:
     """For each subject. Balanced weights have a mean of 1, and give the classes present the same total."""
     if rule != "balanced":

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from federated.analyses.linear.site.solver import Solution
+from federated.analyses.linear.site.weights import SiteModel
 from federated.errors import InputError
 from federated.protocol.recovery_pb2 import RecallRequest
 from federated.site.site import Site
@@ -18,16 +19,18 @@ class Fits:
 
     def __init__(self, site: Site) -> None:
         self._enrolment, self._cohort, self._evaluation = site.enrolment, site.cohort, site.evaluation
-        self.links = Link(), Link()  # of the saved model, and of the mean model
+        # These three have an entry for each of the outcome's models.
+        self._finals: dict[int, Solution] = {}
+        self.links: dict[int, tuple[Link, Link]] = {}  # of the saved model, and of the mean model
+        self.saved: dict[int, SiteModel] = {}  # until all can be written
         self._checkpoints: Checkpoints | None = None
-        self._final: Solution | None = None
         self._place: tuple[float, float, float] | None = None
 
     @property
     def final(self) -> Solution:
-        if self._final is None:
+        if self._evaluation.model not in self._finals:
             raise RuntimeError("There is no final model yet.")
-        return self._final
+        return self._finals[self._evaluation.model]
 
     def keep(self, key: int, solution: Solution) -> None:
         whole = np.append(solution.weights, solution.intercept) if key == FINAL else np.zeros(0)
@@ -51,7 +54,7 @@ class Fits:
         """The intercept of a site with one class says nothing of where the boundary lies."""
         if sits_out:
             return [np.zeros(self._cohort.features.shape[1]), np.zeros(3)]
-        has_both = len(np.unique(self._cohort.labels[self._evaluation.trains])) > 1
+        has_both = len(np.unique(self._evaluation.training_labels(FINAL)[self._evaluation.trains])) > 1
         intercept = self.final.intercept
         return [self.final.weights, np.array([has_both * intercept, has_both, intercept], dtype=np.float64)]
 
@@ -75,5 +78,6 @@ class Fits:
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:
             whole = self._evaluation.in_units(whole)
-            self._final, self._place = Solution(whole[:-1], float(whole[-1]), decisions), None
+            self._finals[self._evaluation.model] = Solution(whole[:-1], float(whole[-1]), decisions)
+            self._place = None
         self._evaluation.record(key, support, decisions)

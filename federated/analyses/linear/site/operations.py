@@ -7,6 +7,7 @@ import numpy as np
 from federated.analyses.linear.grids import scaled
 from federated.analyses.linear.messages import class_weight
 from federated.analyses.linear.objective.couplings import COUPLINGS
+from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.calibration import calibrate, own_moments
 from federated.analyses.linear.site.fits import Fits
@@ -158,23 +159,25 @@ def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     check_model_id(request.model_id)
     fits, learnt = site.part(Fits), site.preparer.transform
     final = fits.final
-    fits.links = fits.link(request.slope) if request.HasField("slope") else Link(), Link(*request.mean_link)
-    if json.loads(request.description).get("loss") == "logistic":
-        site.evaluation.record_probabilities(
-            FINAL, (1 + np.tanh(fits.links[0].log_odds(final.decision) / 2)) / 2
-        )
+    own = fits.link(request.slope) if request.HasField("slope") else Link()
+    fits.links[site.evaluation.model] = links = own, Link(*request.mean_link)
+    loss = LOSSES.get(str(json.loads(request.description).get("loss")))
+    if loss and loss.gives_probabilities and site.cohort.outcome.n_models == 1:
+        site.evaluation.record_probabilities(FINAL, (1 + np.tanh(own.log_odds(final.decision) / 2)) / 2)
     if site.setup.folder:
-        SiteModel(
+        fits.saved[site.evaluation.model] = SiteModel(
             model_id=request.model_id,
             weights=learnt.per_unit(np.append(final.weights, 0))[:-1],
             intercept=float(final.intercept),
             transform=learnt,
             mean=learnt.per_unit(unpack(request.mean)) if request.HasField("mean") else None,
-            link=fits.links[0],
-            mean_link=fits.links[1],
+            link=links[0],
+            mean_link=links[1],
             **site.setup.recorded(site.cohort, json.loads(request.description)),
-        ).save(site.setup.folder)
-        site.enrolment.note_trained(request.model_id)
+        )
+        if len(fits.saved) == (size := site.cohort.outcome.n_models):
+            SiteModel.joined([fits.saved.pop(model) for model in range(size)]).save(site.setup.folder)
+            site.enrolment.note_trained(request.model_id)
     return [np.array([np.count_nonzero(final.weights)], dtype=np.int64)]
 
 
@@ -184,7 +187,7 @@ def _weights(site: Site, _: WeightsRequest) -> Release:
         weights=pack(learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))),
         transform={name: pack(array) for name, array in learnt.arrays().items()},
         names=json.dumps(learnt.names()),
-        links=np.ravel(fits.links),
+        links=np.ravel(fits.links.get(site.evaluation.model, (Link(), Link()))),
     )
 
 
@@ -219,14 +222,14 @@ OPERATIONS = (
         sends=SCORES,
         limits=_grid_point_limits,
         as_approved=no_choices,
-        answer=lambda site, request: calibrate(request, site.evaluation, site.part(Fits)),
+        answer=lambda site, request: calibrate(request, site.evaluation.in_hand, site.part(Fits)),
     ),
     Operation(
         name="moments",
         sends=MEAN_MODEL,
         limits=_grid_point_limits,
         as_approved=no_choices,
-        answer=lambda site, request: [own_moments(request, site.evaluation, site.part(Fits))],
+        answer=lambda site, request: [own_moments(request, site.evaluation.in_hand, site.part(Fits))],
     ),
     Operation(name="mean", sends=MEAN_MODEL, limits=no_choices, as_approved=no_choices, answer=_mean),
     Operation(

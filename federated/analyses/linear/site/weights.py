@@ -1,7 +1,9 @@
 """A site's saved linear model."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +14,15 @@ from numpy.typing import NDArray
 from federated.analyses.linear.adaptation import adapt
 from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
-from federated.analyses.linear.objective.losses import LOSSES
+from federated.analyses.linear.objective.losses import LOSSES, against_rest
 from federated.analyses.saved import Arrays, SavedModel
 from federated.features.transform import Rows, Transform
+from federated.outcomes import outcome_of
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release
-from federated.validation.calibration import Link
+from federated.validation.calibration import Link, class_probabilities
 
+_LINKS = ("link", "mean_link")
 NO_MEAN_MODEL = f"For a site that did not train, train a linear model with coupling = {WITH_A_MEAN}."
 
 
@@ -30,11 +34,14 @@ def released_transform(release: Release) -> Transform:
 
 @dataclass(frozen=True)
 class SiteModel(SavedModel):
-    """A subject's decision is `features @ weights + intercept`, after `transform`."""
+    """A subject's decision is `features @ weights + intercept`, after `transform`.
+
+    Of several classes, the weights and `mean` have a row for each, and the intercept and links a list.
+    """
 
     model_id: str
     weights: NDArray[np.float64]
-    intercept: float
+    intercept: Any
     mean: NDArray[np.float64] | None = None  # the sites' mean weights, and then their mean intercept
     link: Link = field(default_factory=Link)  # gives the probabilities of a logistic model
     mean_link: Link = field(default_factory=Link)
@@ -44,15 +51,33 @@ class SiteModel(SavedModel):
 
     @property
     def n_features(self) -> int:
-        return len(self.weights)
+        return self.weights.shape[-1]
+
+    @classmethod
+    def joined(cls, each: Sequence[Self]) -> Self:
+        """From the models of each class against the rest, if there are several."""
+        if len(each) == 1:
+            return each[0]
+        links: Any = {
+            name: Link(*np.transpose([getattr(own, name) for own in each]).tolist()) for name in _LINKS
+        }
+        return replace(
+            each[0],
+            weights=np.array([own.weights for own in each]),
+            intercept=[own.intercept for own in each],
+            mean=None if each[0].mean is None else np.array([own.mean for own in each]),
+            **links,
+        )
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        intercepts, rows = np.array([self.intercept]), np.zeros(len(features), np.intp)
-        values = decisions(features, self.weights[None], intercepts, rows)
+        values = decisions(
+            features, self.weights[None], np.array([self.intercept]), np.zeros(len(features), np.intp)
+        )
         loss = LOSSES.get(str(self.settings.get("loss")))
-        return values, scipy.special.expit(
-            self.link.log_odds(values)
-        ) if loss and loss.gives_probabilities else None
+        if not (loss and loss.gives_probabilities):
+            return values, None
+        log_odds = self.link.log_odds(values)
+        return values, scipy.special.expit(log_odds) if values.ndim == 1 else class_probabilities(log_odds)
 
     def why_not_at(self, site: str | None, trained: str) -> str:
         if site is None:
@@ -68,7 +93,7 @@ class SiteModel(SavedModel):
     def mean_model(self) -> Self | None:
         coupling = COUPLINGS.get(str(self.settings.get("coupling")))
         if self.mean is not None:
-            weights, intercept = self.mean[:-1], float(self.mean[-1])
+            weights, intercept = self.mean[..., :-1], self.mean[..., -1].tolist()
         elif not self.site or (coupling and coupling.one_model):
             weights, intercept = self.weights, self.intercept
         else:
@@ -91,17 +116,23 @@ class SiteModel(SavedModel):
     def adapted(self, site: str, everyone: Rows, labelled: Rows, labels: np.ndarray, pull: float) -> Self:
         """A mean model, moved towards a new site's `labelled` rows. ComBat learns from `everyone` there."""
         transform, settings = self.transform.at_site(everyone), self.settings
-        weights, intercept = adapt(
+        rule = "balanced" if settings.get("thresholds") else settings.get("class_weight")
+        move = partial(
+            adapt,
             transform.apply(labelled),
-            labels,
-            self.weights,
-            self.intercept,
             loss=settings.get("loss", "hinge"),
-            class_weight="balanced" if settings.get("thresholds") else settings.get("class_weight"),
             pull=pull,
             scales=transform.scales,
             unit=settings.get("target_scale", 1.0),
         )
+        intercept: Any
+        if self.weights.ndim == 1:
+            weights, intercept = move(labels, self.weights, self.intercept, class_weight=rule)
+        else:  # a class that these subjects lack keeps the mean model's weights
+            weights, intercept = self.weights.copy(), list(self.intercept)
+            for c in np.unique(labels).astype(int) - 1:
+                own = np.where(labels == c + 1, 1, -1), weights[c], intercept[c]
+                weights[c], intercept[c] = move(*own, class_weight=against_rest(rule, c))
         about = {
             "pull": pull,
             **(self.outcome.classes(self.outcome.figures_of(labels)) or {"subjects": len(labels)}),
@@ -113,7 +144,7 @@ class SiteModel(SavedModel):
             intercept=intercept,
             settings=settings | {"adapted": about},
             transform=transform,
-            mean=np.append(self.weights, self.intercept),
+            mean=np.concatenate([self.weights, np.expand_dims(self.intercept, -1)], axis=-1),
         )
 
     def save(self, folder: Path) -> None:
@@ -129,13 +160,22 @@ class SiteModel(SavedModel):
     @staticmethod
     def _restored(about: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         arrays |= {name: array.astype(np.float64) for name, array in arrays.items()}
-        weights, mean, intercept = arrays.pop("weights"), arrays.pop("mean", None), float(about["intercept"])
-        if weights.ndim != 1 or not np.isfinite(intercept):
+        weights, mean = arrays.pop("weights"), arrays.pop("mean", None)
+        intercept = np.array(about["intercept"], dtype=np.float64)
+        rows = (size,) if (size := outcome_of({"cohort": about["settings"]}).n_models) > 1 else ()
+        if not (
+            weights.ndim and weights.shape[:-1] == intercept.shape == rows and np.isfinite(intercept).all()
+        ):
             raise ValueError("its weights are not a row of finite numbers")
-        if mean is not None and mean.shape != (weights.size + 1,):
+        if mean is not None and mean.shape != (*rows, weights.shape[-1] + 1):
             raise ValueError("its mean model does not match its weights")
-        links = {name: Link(*map(float, about.get(name, ()))) for name in ("link", "mean_link")}
-        if not np.isfinite(list(links.values())).all():
+        links = np.array([about.get(name, Link()) for name in _LINKS], dtype=np.float64)
+        if links.shape != (2, 2, *rows) or not np.isfinite(links).all():
             raise ValueError("its calibration is not finite")
-        model_id = str(about["model_id"])
-        return {"model_id": model_id, "weights": weights, "intercept": intercept, "mean": mean, **links}
+        fields = {
+            "model_id": str(about["model_id"]),
+            "weights": weights,
+            "intercept": intercept.tolist(),
+            "mean": mean,
+        }
+        return fields | {name: Link(*link) for name, link in zip(_LINKS, links.tolist(), strict=True)}

@@ -1,4 +1,4 @@
-"""Real sites that predict a number."""
+"""Real sites that predict a number, or several classes."""
 
 import csv
 
@@ -33,3 +33,21 @@ def test_a_number_is_approved_as_such_and_gives_the_simulations_model(enrolled, 
     np.testing.assert_allclose(weights, same, atol=0.05 * np.abs(same[:, :-1]).max())
     r2 = [each["estimate"]["within_site_r2"]["value"] for each in (found, expected)]
     assert abs(r2[0] - r2[1]) < 0.01 and r2[0] > 0.1
+
+
+def test_several_classes_are_approved_by_name_whatever_each_site_calls_them(enrolled, monkeypatch):
+    monkeypatch.setattr("federated.study.running.draw_safely", lambda *_: None)
+    study = enrolled / HUB / "study.toml"
+    for first, name in enumerate(enrolled.names):
+        with (table := enrolled / name / "subjects.csv").open() as file:
+            is_case = np.array([row["diagnosis"] == "case" for row in csv.DictReader(file)])
+        add_columns(table, dx=first + is_case * (1 + (np.arange(len(is_case)) % 2) * (name != "west")))
+        classes = f"classes = {{ well = {first}, mild = {first + 1}, severe = {first + 2} }}"
+        edit(enrolled / name / "site.toml", DIAGNOSIS, f'label = "dx"\n{classes}')
+    assert "classes = ['mild', 'severe', 'well']" in enrolled.run("north", APPROVE, 2)
+    edit(study, "[model]", '[model]\nclasses = ["well", "mild", "severe"]')
+    assert "It predicts the classes 'mild', 'severe', 'well'." in enrolled.approve()[0]
+    with enrolled.agents():
+        results = run_study(study, enrolled / HUB / "out")
+    scores = results["cross_validation"]
+    assert scores["class_auc"][2] > 0.7 and not np.any(np.array(scores["confusion"]) % 10)
