@@ -42,20 +42,14 @@ def _regression_grid(model: Model) -> dict[str, tuple[float, ...]]:
     A ridge of 1 suits a target of which half the variance is spread over all features.
     """
     penalty, has_mu = PENALTIES[model.penalty], "mu" in model.hyperparameters
-    gamma = (
-        (-7, -5, -3, -1)
-        if not penalty.smooth
-        else (-10, -6, -3, 0)
-        if penalty.spatial
-        else (-10, -6, -3, -1, 1, 3)
-    )
+    least = -4 if penalty.spatial else -math.inf
     powers: dict[str, Sequence[float]] = {
-        "lam": (-3, -1, 0, 1, 1.5, 2, 2.5, 3),
-        "gamma": gamma,
-        "mu": (-math.inf,),
+        "lam": (least, -1, 1) if has_mu else (least, -2, 0, 1, 1.5, 2, 2.5, 3),
+        "gamma": (-10, -6, -3, 0) if penalty.spatial else (-10, -6, -3, -1, 1, 3),
+        "mu": (3, 8) if has_mu else (-math.inf,),
     }
-    if has_mu:
-        powers |= {"lam": (-3, 0, 2), "mu": (3, 8)}
+    if not penalty.smooth:
+        powers["gamma"] = (-9, -7, -5, -3) if has_mu else (-10, -8, -6, -4, -2)
     return {name: tuple(2.0**power for power in values) for name, values in powers.items()}
 
 
