@@ -48,7 +48,9 @@ class Tested:
     def probabilities(self, slope: float | None) -> Floats:
         if self.own is not None:
             return np.where(np.isnan(self.log_odds), np.nan, self.own)
-        return (1 + np.tanh(((np.nan if slope is None else slope) * self.scores + self.log_odds) / 2)) / 2
+        if slope is None:
+            return np.full(len(self.rows), np.nan)
+        return (1 + np.tanh((slope * self.scores + self.log_odds) / 2)) / 2
 
 
 def _tested(site: Site, part: str, point: int) -> Tested:
@@ -56,6 +58,9 @@ def _tested(site: Site, part: str, point: int) -> Tested:
     rows, predictions, points = evaluation.unbiased(part)
     levels = subgroups.levels_of(coded.covariates, coded.covariate_names, len(evaluation.trains))[:, rows]
     scores, log_odds, own = predictions.decisions[0], np.full(len(rows), np.nan), None
+    if scores.ndim > 1 and points is not None:  # each grid point's decisions have a scale of their own
+        deviations = evaluation.started.grid()[0].decisions.std(axis=1)[points]
+        scores = scores / np.where(deviations > 0, deviations, np.inf)
     if not isinstance(evaluation.outcome, TwoClasses) or part == "leave_site_out":
         return Tested(rows, predictions, scores, log_odds, None, levels)
     search, folds, given = evaluation.search, predictions.folds, evaluation.probabilities
