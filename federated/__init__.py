@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from federated.analyses.gp.validation import leave_one_out
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteRegressor, MultisiteRegressorCV, MultisiteSVC, MultisiteSVCCV
+    from federated.estimators.edgewise import edgewise_test
     from federated.estimators.private import PrivateClassifier
     from federated.features.logarithm import matrix_logarithm
     from federated.report.folder import write_report
+    from federated.study.arrays import load_study
     from federated.study.comparison import compare_study
     from federated.study.prediction import adapt_study, predict_study
     from federated.study.running import run_study
@@ -27,7 +29,9 @@ __all__ = [
     "SiteError",
     "adapt_study",
     "compare_study",
+    "edgewise_test",
     "leave_one_out",
+    "load_study",
     "matrix_logarithm",
     "predict_study",
     "run_study",
@@ -46,7 +50,9 @@ _HOMES = {
     "SiteError": "errors",
     "adapt_study": "study.prediction",
     "compare_study": "study.comparison",
+    "edgewise_test": "estimators.edgewise",
     "leave_one_out": "analyses.gp.validation",
+    "load_study": "study.arrays",
     "matrix_logarithm": "features.logarithm",
     "predict_study": "study.prediction",
     "run_study": "study.running",

@@ -13,7 +13,15 @@ from federated.site.setup import SiteSetup
 
 FEATURES = 15
 MODEL = Model(FEATURES, "elastic_net", "multitask")
-OPEN = Policy(min_count=5, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
+OPEN = Policy(
+    min_count=5,
+    site_figures=True,
+    weights=True,
+    plain_sums=True,
+    permuted_sums=True,
+    leave_out=True,
+    simulated=True,
+)
 
 
 def cohort(seed, controls, cases, *, effect=0.8, held_out=0, features=FEATURES):

@@ -18,6 +18,7 @@ BUILT_IN = {
     "linear": "federated.analyses.linear.analysis:Linear",
     "gp": "federated.analyses.gp.analysis:GaussianProcess",
     "private": "federated.analyses.private.analysis:Private",
+    "statistics": "federated.analyses.statistics.analysis:Statistics",
 }
 
 

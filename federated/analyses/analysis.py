@@ -45,6 +45,8 @@ class Analysis(ABC):
 
     preparation = Preparation(rescale=False)  # which features it may have the sites learn or scale
     keeps: ClassVar[str] = ""  # what it leaves in a site's folder, for the approval
+    tests_held_out: ClassVar[bool] = True  # or else a site whose subjects are all held out is left alone
+    exports_at_once: ClassVar[bool] = False  # if its tables are the point, and need no `federated report`
     saved: ClassVar["type[SavedModel] | None"] = None  # the model that it leaves there, for `predict`
 
     @classmethod

@@ -22,6 +22,7 @@ COMMANDS = (
     "check",
     "fit",
     "compare",
+    "stats",
     "report",
     "predict",
     "adapt",

@@ -57,7 +57,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
         Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
     )
     counts = CohortCounts(*totals.tolist())
-    schemas = _schemas(federation, SchemaRequest())
+    schemas = schemas_of(federation)
     check_alike(schemas)
     coding = code_covariates(federation, schemas)
     first = schemas[federation.names[0]]
@@ -68,7 +68,7 @@ def open_cohorts(federation: Federation) -> Cohorts:
     censuses = federation.releases(Request(census=CensusRequest()), [totals, sums])
     sites = {name: _census(release, outcome) for name, release in censuses.items()}
     n_covariates = len(coding.columns) or first.n_covariates
-    names = feature_names(schemas, lambda: _schemas(federation, SchemaRequest(feature_names=True)))
+    names = feature_names(schemas, lambda: schemas_of(federation, with_names=True))
     return Cohorts(
         first.n_features,
         counts,
@@ -83,7 +83,8 @@ def open_cohorts(federation: Federation) -> Cohorts:
     )
 
 
-def _schemas(federation: Federation, request: SchemaRequest) -> dict[str, Schema]:
+def schemas_of(federation: Federation, with_names: bool = False) -> dict[str, Schema]:
+    request = SchemaRequest(feature_names=with_names)
     return {name: release.schema for name, release in federation.releases(Request(schema=request)).items()}
 
 

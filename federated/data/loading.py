@@ -59,6 +59,17 @@ def load_cohort(
     added over all sites; without it, this table is the whole study. Who is in and out, and why, is
     written to `workspace`. For prediction, `labelled=False` applies only `keep` and `drop`.
     """
+    return cohort_from(inspect_subjects(data, atlas, site, workspace, labelled, screening))
+
+
+def inspect_subjects(
+    data: DataSettings,
+    atlas: Atlas | None,
+    site: str | None = None,
+    workspace: Path | None = None,
+    labelled: bool = True,
+    screening: NDArray[np.float64] | None = None,
+) -> Inspection:
     listing = list_subjects(data, labelled=labelled)
     listing.screen(screening)
     inspection = inspect_site(listing, atlas, site, workspace=workspace)
@@ -69,10 +80,10 @@ def load_cohort(
         raise combine(listing.faults + inspection.faults)
     if not inspection.included:
         raise nobody_left(inspection.subjects)
-    return _cohort(inspection)
+    return inspection
 
 
-def _cohort(inspection: Inspection) -> Cohort:
+def cohort_from(inspection: Inspection) -> Cohort:
     data, subjects, labelled = inspection.listing.data, inspection.included, inspection.listing.labelled
     features = np.empty((len(subjects), inspection.features[subjects[0]].size), dtype=np.float32)
     for row, subject in zip(features, subjects, strict=True):

@@ -29,7 +29,9 @@ from federated.validation.coordinator.selection import each_model
 from federated.validation.plan import Plan
 
 # The caller holds every row already.
-_OPEN_POLICY = Policy(1, site_figures=True, weights=True, plain_sums=True, leave_out=True, simulated=True)
+_OPEN_POLICY = Policy(
+    1, site_figures=True, weights=True, plain_sums=True, permuted_sums=True, leave_out=True, simulated=True
+)
 
 
 class Trained(NamedTuple):
@@ -54,14 +56,17 @@ def cohort_of(
     return Cohort(ids=ids, labels=targets[rows], outcome=outcome, groups=own_groups, **vars(given.take(rows)))
 
 
-def train_sites(
-    cohorts: Mapping[str, Cohort], model: Model, plan: Plan, *, seed: int, engine: str, masked: bool
-) -> Trained:
-    setups = [
+def open_setups(cohorts: Mapping[str, Cohort], seed: int) -> list[SiteSetup]:
+    return [
         SiteSetup(name, cohort, policy=_OPEN_POLICY, secret=simulated_secret(seed, name))
         for name, cohort in cohorts.items()
     ]
-    with simulated_federation(setups, engine, masked) as federation:
+
+
+def train_sites(
+    cohorts: Mapping[str, Cohort], model: Model, plan: Plan, *, seed: int, engine: str, masked: bool
+) -> Trained:
+    with simulated_federation(open_setups(cohorts, seed), engine, masked) as federation:
         trained = Journal().persist(federation, lambda: _attempt(federation, model, plan))
     trained.results.update(
         {"version": __version__, "engine": engine, "seed": seed, "privacy": {"masked": masked}}

@@ -34,6 +34,12 @@ def are_correlations(edges: np.ndarray) -> bool:
     return regions_of(edges.shape[1]) is not None and bool((np.abs(extremes) <= 1 + _ROUNDING).all())
 
 
+def edge_ends(edges: np.ndarray) -> NDArray[np.int64]:
+    """2 × edges: the rows and columns of `numpy.tril_indices`, without making them for every edge."""
+    rows = ((1 + np.sqrt(1 + 8.0 * edges)) // 2).astype(np.int64)
+    return np.stack([rows, edges - rows * (rows - 1) // 2])
+
+
 def fold(matrix: np.ndarray) -> np.ndarray:
     """The edges of a symmetric matrix, and then its diagonal."""
     return np.concatenate([matrix.take(lower_triangle(len(matrix))), matrix.diagonal()])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from federated.data.tables.cells import csv_text
+from federated.features.edges import edge_ends
 from federated.results.fields import ByNetwork, Results, is_restricted
 from federated.results.support import Regions, Support
 from federated.text import csv_bytes
@@ -25,24 +26,32 @@ def feature_files(results: Results) -> Iterator[tuple[str, bytes]]:
                 yield f"{name}.edge", _brainnet_edges(edges, support.regions)
 
 
-def edge_table(support: Support) -> bytes:
-    """CSV, with a row for each selected feature. Features and regions count from 0."""
-    columns: dict[str, list] = {support.noun: support.selected.tolist()}
-    if support.names:
-        columns["name"] = [csv_text(support.names[index]) for index in support.selected]
-    if regions := support.regions:
+def feature_columns(
+    features: np.ndarray, names: list[str] | None, regions: Regions | None
+) -> dict[str, list]:
+    """Which features these are. They and their regions count from 0."""
+    columns: dict[str, list] = {"edge" if regions else "feature": features.tolist()}
+    if names:
+        columns["name"] = [csv_text(names[index]) for index in features]
+    if regions:
         known = {"region": np.arange(len(regions)), "name": _cells(regions.names)}
         if regions.networks:
             known[regions.group_noun] = _cells(regions.networks)
         if regions.centres is not None:
             known |= dict(zip("xyz", regions.centres.T.astype(str).astype(object), strict=True))
         for name, values in known.items():
-            columns[f"{name}_a"], columns[f"{name}_b"] = values[support.ends].tolist()
+            columns[f"{name}_a"], columns[f"{name}_b"] = values[edge_ends(features)].tolist()
+    return columns
+
+
+def edge_table(support: Support) -> bytes:
+    """CSV, with a row for each selected feature."""
+    columns = feature_columns(support.selected, support.names, support.regions)
     columns |= {kind: count.tolist() for kind, (count, _) in support.counts.items()}
     for name, figures in (("rank", support.ranks), ("sign", support.signs), ("weight", support.weights)):
         if figures is not None:
             columns[name] = [value or "" for value in figures.tolist()]
-    return _csv(columns)
+    return csv_table(columns)
 
 
 def _network_table(by_network: ByNetwork) -> bytes:
@@ -52,10 +61,10 @@ def _network_table(by_network: ByNetwork) -> bytes:
     columns = {"network_a": names[pairs[0]].tolist(), "network_b": names[pairs[1]].tolist()}
     for key in filter(by_network.get, ("edges", "selected", "largest")):
         columns[key] = np.array(by_network.get(key), dtype=object)[pairs].tolist()
-    return _csv(columns)
+    return csv_table(columns)
 
 
-def _csv(columns: dict[str, list]) -> bytes:
+def csv_table(columns: dict[str, list]) -> bytes:
     return csv_bytes([columns, *zip(*columns.values(), strict=True)])
 
 

@@ -7,6 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from federated.analyses import analysis_of
 from federated.analyses.training import meaningful
 from federated.errors import InputError
 from federated.report.model import report_of
@@ -33,9 +34,14 @@ _OF_SCORES = (
     "models_roc",
 )
 _OF_FEATURES = ("networks", "support", "brain", "models_support")
+_OF_STATISTICS = ("effects", "significant", "network_effects", "strongest", "forest")
 _EXPORTS = (
-    *(f"{figure}.{kind}" for figure in (*_OF_SCORES, *_OF_FEATURES) for kind in ("svg", "png")),
-    *(f"{table}.csv" for table in ("networks", "edges", "features", "flow", "table1")),
+    *(
+        f"{figure}.{kind}"
+        for figure in (*_OF_SCORES, *_OF_FEATURES, *_OF_STATISTICS)
+        for kind in ("svg", "png")
+    ),
+    *(f"{table}.csv" for table in ("networks", "edges", "features", "flow", "table1", "sites")),
     *(f"{part}.{kind}" for part in ("brain", "largest") for kind in ("node", "edge")),
     "model.npz",
 )
@@ -49,10 +55,12 @@ def draw_safely(stored: Stored, out: Path) -> Path | None:
     try:
         for folder in (out, out / RESTRICTED):
             (folder / PAGE).unlink(missing_ok=True)  # an earlier model's page must not pass for this one's
-        for content, page, _ in _pages(stored):
-            write_file(
-                _folder_for(content, out) / PAGE, page, durable=False, shareable=not is_restricted(content)
-            )
+        for content, page, gallery in _pages(stored):
+            is_shared = not is_restricted(content)
+            if not is_shared and "models" not in stored and analysis_of(stored).exports_at_once:
+                _save(content, page, dict(_exports(content, gallery)), out, "")
+            else:
+                write_file(_folder_for(content, out) / PAGE, page, durable=False, shareable=is_shared)
     except Exception as error:
         cause = str(error) if isinstance(error, OSError) else repr(error)
         _log.warning("The results are saved, but a report is not (%s). Try `federated report`.", cause)

@@ -3,15 +3,17 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from federated.atlas.images import NO_NETWORK
 from federated.errors import InputError
-from federated.features.edges import regions_of
+from federated.features.edges import edge_ends, regions_of
 from federated.results.fields import ByNetwork, FinalModel, Results, selects_nearly_all
 
 _DENSE, _PICTURED = 0.25, 0.1  # shares of all features
@@ -39,11 +41,13 @@ class Regions:
 
     def describe(self, region: int) -> str:
         """With its centre, since an atlas can give several regions one name."""
+        return f"{self.names[region]} {self.centre(region)}".rstrip()
+
+    def centre(self, region: int) -> str:
         if self.centres is None:
-            return self.names[region]
+            return ""
         # A browser may break a line after a hyphen, but not after a minus sign.
-        centre = ",".join(str(round(mm)) for mm in self.centres[region]).replace("-", "−")
-        return f"{self.names[region]} ({centre})"
+        return f"({','.join(str(round(mm)) for mm in self.centres[region])})".replace("-", "−")
 
     def groups(self) -> tuple[list[str], NDArray[np.intp]]:
         """The networks' names in order, and each region's place in them. The smallest may share one."""
@@ -57,12 +61,15 @@ class Regions:
 
 
 def study_regions(results: Results) -> Regions | None:
-    """None if the features are not known to be edges."""
-    count, atlas = regions_of(results["cohort"]["features"]), results.get("atlas")
-    if count is None:
+    return regions_for(results["cohort"]["features"], results["cohort"].get("measure"), results.get("atlas"))
+
+
+def regions_for(n_features: int, measure: str | None, atlas: Mapping[str, Any] | None) -> Regions | None:
+    """None if the features are not known to be edges. `atlas` is as results hold it."""
+    if (count := regions_of(n_features)) is None:
         return None
     if not atlas or len(atlas["centres"] or atlas["names"] or atlas["labels"]) != count:
-        is_edges = results["cohort"].get("measure") not in (None, "", "features")
+        is_edges = measure not in (None, "", "features")
         return Regions([str(index) for index in range(count)], None, None, "group") if is_edges else None
     centres = atlas["centres"] and np.array(atlas["centres"], dtype=np.float64).reshape(count, 3)
     names = [str(name) for name in atlas["names"] or atlas["labels"] or range(count)]
@@ -151,9 +158,7 @@ class Support:
 
     @cached_property
     def ends(self) -> NDArray[np.int64]:
-        """2 × edges: the rows and columns of `numpy.tril_indices`, without making them for every edge."""
-        rows = ((1 + np.sqrt(1 + 8 * self.selected)) // 2).astype(np.int64)
-        return np.stack([rows, self.selected - rows * (rows - 1) // 2])
+        return edge_ends(self.selected)
 
     def degrees(self) -> NDArray[np.intp]:
         return np.bincount(self.ends.ravel(), minlength=len(self.regions or ()))

@@ -21,6 +21,7 @@ class SitePrivacySettings(Section):
     site_figures: Consent = False
     weights: Consent = False
     plain_sums: Consent = False
+    permuted_sums: Consent = False
     leave_out: Consent = False
     private_only: Consent = False
     epsilon_limit: Annotated[Number, Field(ge=0.01, le=1e6)] = 8.0

@@ -105,7 +105,14 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
     data, privacy = study.local_data(), study.privacy
     names, unused, groups, targets, held_out = split_into_sites(data, labelled=True)
     folders = {name: results.site_folder(out, name) for name in names}
-    policy = Policy(privacy.min_count, privacy.site_figures, plain_sums=True, leave_out=True, simulated=True)
+    policy = Policy(
+        privacy.min_count,
+        privacy.site_figures,
+        plain_sums=True,
+        permuted_sums=True,
+        leave_out=True,
+        simulated=True,
+    )
     setups = [
         SiteSetup(
             name=name,

@@ -1,6 +1,6 @@
 """From a study file to the analyses that it asks for. No data are read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from federated.analyses.linear.objective.couplings import WITH_A_MEAN
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError
 from federated.settings.files import read_settings
-from federated.settings.study import StudySettings
+from federated.settings.study import AnalysisSettings, StudySettings
 from federated.text import first_few
 
 
@@ -20,7 +20,26 @@ class Planned(NamedTuple):
 
 
 def read_study(path: Path) -> tuple[Planned, Atlas | None]:
+    return _planned(path, read_settings(path, StudySettings))
+
+
+def read_statistics(path: Path, overrides: Mapping[str, float]) -> tuple[Planned, Atlas | None]:
+    """The group statistics of a study's subjects, whatever else its file asks for."""
     study = read_settings(path, StudySettings)
+    own = study.analysis if study.analysis_name == "statistics" else None
+    if study.consortium and (overrides or not own):
+        raise InputError(
+            f"{path}: a consortium runs only what its sites have approved. In a copy of this file, put "
+            '[analysis] with name = "statistics" and its settings in place of the model, and propose it.'
+        )
+    settings = {"name": "statistics", **(own.model_dump() if own else {}), **overrides}
+    unused = {
+        name: StudySettings.model_fields[name].default for name in ("features", "validation", "compare")
+    }
+    return _planned(path, study.model_copy(update=unused | {"analysis": AnalysisSettings(**settings)}))
+
+
+def _planned(path: Path, study: StudySettings) -> tuple[Planned, Atlas | None]:
     atlas = study_atlas(study)
     try:
         return Planned(study, plan_study(study, atlas)), atlas
@@ -36,7 +55,7 @@ def plan_study(study: StudySettings, atlas: Atlas | None) -> Analysis:
 
 
 def check_held_out_sites(analysis: Analysis, names: Sequence[str]) -> None:
-    if names and not analysis.serves_new_sites:
+    if names and analysis.tests_held_out and not analysis.serves_new_sites:
         raise InputError(
             f"Everybody at {first_few(names, 5)} is held out, and this analysis has no mean model to test "
             f"there. Use a linear model with coupling = {WITH_A_MEAN}, or leave them out with `drop`."

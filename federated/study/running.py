@@ -71,6 +71,7 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
 def attempt(planned: Planned, run: Run, apart: HeldOutSites | None = None) -> dict[str, Any]:
     """The analysis's part of results.json."""
     (study, analysis), journal = planned, run.journal
+    apart = apart if analysis.tests_held_out else None
     if apart:
         check_held_out_sites(analysis, apart.names)
     fields = analysis.fields(run)

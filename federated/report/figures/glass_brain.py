@@ -63,8 +63,7 @@ def glass_brain(regions: Regions, sets: Sequence[EdgeSet], foot: float = 0.0) ->
             axes.text(*place, side, color=GREY, ha="center", size=10)
         for rank, hub in enumerate(hubs):
             name = "Region " * regions.names[hub].isdecimal() + label(regions.names[hub], 22)
-            centre = regions.describe(hub).removeprefix(regions.names[hub])
-            text = f"{rank + 1}. {name}{centre}: {degree[hub]:,} edges"
+            text = f"{rank + 1}. {name} {regions.centre(hub)}: {degree[hub]:,} edges"
             axes.text(6, -86 - 11 * rank, text, size=10)
     return figure
 

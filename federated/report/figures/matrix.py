@@ -145,15 +145,24 @@ def _frame(axes: Axes, start: float, end: float) -> None:
     axes.spines[:].set_visible(True)
 
 
-def _name_rows(axes: Axes, names: list[str], middles: np.ndarray) -> None:
+def name_networks(axes: Axes, names: list[str], middles: np.ndarray, side: float, size: float) -> None:
+    """On the left of a matrix of `side` inches, and below it."""
+    middles = _spread(middles, 0.02 * size / side)
+    _name_rows(axes, names, middles, size)
+    _name_columns(axes, names, middles, max(map(len, names)) <= 4 and len(names) <= 10, size)
+
+
+def _name_rows(axes: Axes, names: list[str], middles: np.ndarray, size: float = 8.5) -> None:
     for name, middle in zip(names, middles, strict=True):
-        axes.text(-0.02, 1 - middle, name, ha="right", va="center", size=8.5, transform=axes.transAxes)
+        axes.text(-0.02, 1 - middle, name, ha="right", va="center", size=size, transform=axes.transAxes)
 
 
-def _name_columns(axes: Axes, names: list[str], middles: np.ndarray, is_upright: bool) -> None:
+def _name_columns(
+    axes: Axes, names: list[str], middles: np.ndarray, is_upright: bool, size: float = 8.5
+) -> None:
     turn = {"ha": "center"} if is_upright else {"ha": "right", "rotation": 50, "rotation_mode": "anchor"}
     for name, middle in zip(names, middles, strict=True):
-        axes.text(middle, -0.02, name, turn, va="top", size=8.5, transform=axes.transAxes)
+        axes.text(middle, -0.02, name, turn, va="top", size=size, transform=axes.transAxes)
 
 
 def _spread(places: np.ndarray, gap: float) -> np.ndarray:

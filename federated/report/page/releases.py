@@ -75,7 +75,7 @@ def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[st
         + _LINEAR * is_linear
         + " Sums without one site let it work out that site's share."
         * any(bool(r.get("leave_site_out")) for r in models)
-        + " This page holds no weights, and of each site only what the table says."
+        + " This page holds no weights, and of each site only what the table says." * ("cohort" in models[0])
     )
 
 

@@ -11,7 +11,8 @@ from federated.protocol.envelope_pb2 import Release, Reply
 if TYPE_CHECKING:
     from federated.site.site import Site
 
-Consent = Literal["always", "plain_sums", "leave_out", "site_figures", "weights"]  # a setting under [privacy]
+# "always", or a setting under [privacy]
+Consent = Literal["always", "plain_sums", "permuted_sums", "leave_out", "site_figures", "weights"]
 Ranges = Iterable[tuple[str, float, float, float]]  # what, its value, the least and the most
 Terms = Iterable[tuple[str, bool]]  # what is compared, and whether it is as approved
 APPROVAL_FORMAT = 2

@@ -47,6 +47,7 @@ class Policy:
     site_figures: bool = False  # its own counts and scores
     weights: bool = False
     plain_sums: bool = False  # sums that are linear in its rows
+    permuted_sums: bool = False  # such sums for each of many permutations
     leave_out: bool = False  # sums over all sites but one
     min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
     private_only: bool = False  # it serves nothing but differentially private studies

@@ -17,6 +17,7 @@ from federated.validation.site.repeats import Codes, find_repeats, merged
 
 _SAMPLE, _MATCHES = "sample.npz", "shared-people.npy"
 _COLUMNS = 2_048
+_FEW = 0.01  # of all scans; even exact copies then add only 2% to a variance
 
 
 def shared_codes(
@@ -36,8 +37,21 @@ def shared_codes(
 
 
 def _at_several(codes: Codes, sites: Codes) -> NDArray[np.bool_]:
-    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
-    return np.isin(codes, codes[sites != sites[first[places]]])
+    return np.isin(codes, codes[_at_a_later_site(codes, sites)])
+
+
+def surplus(codes: Codes, sites: Codes) -> NDArray[np.bool_]:
+    """The scans to leave out so that each person is at one site, unless they are too few to matter."""
+    later = _at_a_later_site(codes, sites)
+    return later & (later.mean() > _FEW)
+
+
+def _at_a_later_site(codes: Codes, sites: Codes) -> NDArray[np.bool_]:
+    """The scans of someone whom a site earlier in order has too."""
+    _, places = np.unique(codes, return_inverse=True)
+    first = np.full(len(codes), sites.max())
+    np.minimum.at(first, places, sites)
+    return sites != first[places]
 
 
 def leave_sample(folder: Path, cohort: Cohort, trains: NDArray[np.bool_]) -> None:
@@ -62,7 +76,7 @@ def match_samples(folders: Iterable[Path], seed: int, *, wanted: bool) -> None:
     )
     sites = np.repeat(np.arange(len(samples)), [len(sample["targets"]) for sample in samples.values()])
     if (codes := shared_codes(features, targets, sites, None, seed)) is not None:
-        matches = np.stack([codes, np.isin(codes, codes[trains])])
+        matches = np.stack([codes, np.isin(codes, codes[trains]), surplus(codes, sites)])
         for site, folder in enumerate(samples):
             with atomic_write(folder / _MATCHES, durable=False) as file:
                 np.save(file, matches[:, sites == site])
@@ -79,5 +93,12 @@ def read_matches(folder: Path | None, subjects: int) -> tuple[Codes, NDArray[np.
     """Each subject's code, and whether someone with that code is known to train at any site."""
     if folder is None or not (folder / _MATCHES).is_file():
         return np.arange(subjects), np.zeros(subjects, dtype=bool)
-    codes, has_trained = np.load(folder / _MATCHES)
+    codes, has_trained, *_ = np.load(folder / _MATCHES)
     return codes, has_trained.astype(bool)
+
+
+def counted_elsewhere(folder: Path | None, subjects: int) -> NDArray[np.bool_]:
+    """For an analysis that takes each person from one site only."""
+    if folder is None or not (folder / _MATCHES).is_file():
+        return np.zeros(subjects, dtype=bool)
+    return np.load(folder / _MATCHES)[2].astype(bool)

@@ -1,0 +1,1 @@
+"""Group statistics: a linear model for each edge, from sums over sites. See docs/statistics.md."""
