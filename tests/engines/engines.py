@@ -1,6 +1,5 @@
 """Every engine behind one interface, and the process of a site under Ray."""
 
-import os
 import re
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -25,9 +24,9 @@ EVERY_ENGINE = ENGINES | {"grpc": over_grpc}
 
 
 def process_of(engine, k):
-    import ray
-
-    return psutil.Process(ray.get(engine.proxies[k].actor.__ray_call__.remote(lambda _: os.getpid())))
+    own = engine.proxies[k]._channel._socket
+    ends = own.getpeername(), own.getsockname()
+    return psutil.Process(next(c.pid for c in psutil.net_connections("tcp4") if (c.laddr, c.raddr) == ends))
 
 
 def found_in_memory(process, needles):

@@ -38,9 +38,9 @@ class SiteActor:
             return f"It cannot listen for the study: {error.strerror}. Check that its ports are free."
         return self._listener.getsockname(), self._secret
 
-    def serve(self, threads: int, sharing: int) -> str | None:
+    def load(self, threads: int, sharing: int) -> str | None:
         """Returns the cause of failure, if any. The channel first brings a `Placement.setup`."""
-        channel = Channel.accept(self._listener, self._secret)
+        self._channel = channel = Channel.accept(self._listener, self._secret)
         pickled, setup = b"".join(iter(channel.receive, b"")), None
         try:
             given = pickle.loads(pickled)
@@ -58,14 +58,18 @@ class SiteActor:
             traceback.print_exception(error)
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             return f"It could not start: {cause}. Check that its folder can be written to, and see its log."
-        for work in (self._answer_all, _heartbeat):
-            threading.Thread(target=work, args=(channel,), daemon=True).start()
         return None
 
-    def _answer_all(self, channel: Channel) -> None:
-        with closing(channel), suppress(OSError):
-            while True:
-                channel.send(self._site.answer(channel.receive()))
+    def serve(self) -> None:
+        """One call for the whole study: an actor that waits for calls wakes a hundred times a second."""
+        channel = self._channel
+        threading.Thread(target=_heartbeat, args=(channel,), daemon=True).start()
+        try:
+            with closing(channel), suppress(OSError):
+                while True:
+                    channel.send(self._site.answer(channel.receive()))
+        except Exception:
+            traceback.print_exc()
 
 
 def _heartbeat(channel: Channel) -> None:

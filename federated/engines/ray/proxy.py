@@ -124,10 +124,11 @@ class SiteProxy:
             host, port = opened[0]
             raise Lost(f"Its process cannot be reached at {host}:{port}; check the firewall.") from None
         threads = threads_per_site(self._sharing, self._placement.machine.cores)
-        serving = actor.serve.remote(threads, self._sharing)
+        loading = actor.load.remote(threads, self._sharing)
         self._send_setup(self._channel)
-        if cause := self._result(serving):
+        if cause := self._result(loading):
             raise self._error(cause)
+        actor.serve.remote()
         self._channel.waiting = self._waiting
 
     def _send_setup(self, channel: Channel) -> None:

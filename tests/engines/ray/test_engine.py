@@ -109,6 +109,7 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
 
     with ray_engine(setups([cohort(0, 9, 9)], log=tmp_path / "site.log")) as engine:
         actor = engine.proxies[0].actor
+        engine.proxies[0]._channel.close()  # which frees it for another call
         assert ray.get(actor.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
         assert "patient-7" in (tmp_path / "site.log").read_text()
     assert ray.is_initialized()
