@@ -13,7 +13,7 @@ from federated.data.loading import cohort_from, inspect_subjects
 from federated.data.subjects.table import Subject
 from federated.data.tables.cells import category
 from federated.features.edges import edge_ends
-from federated.outcomes import TwoClasses
+from federated.outcomes import SeveralClasses, TwoClasses
 from federated.results.folder import atlas_fields
 from federated.results.support import regions_for
 from federated.settings.data import DataSettings
@@ -30,7 +30,7 @@ class Study:
     """Row i of every array is the same subject, in the order of the subject table."""
 
     features: NDArray[np.floating]  # subjects × features, as read. The edges of a flat region are 0
-    outcome: np.ndarray  # 1 for a case and 0 for a control, or the number
+    outcome: np.ndarray  # 1 for a case and 0 for a control; or the number; or the name of a class
     sites: NDArray[np.str_]
     covariates: "DataFrame | None"
     names: list[str]  # of the features; an edge has those of its two regions
@@ -53,7 +53,7 @@ def load_study(study: str | Path) -> Study:
     subjects, cohort = inspection.included, cohort_from(inspection)
     return Study(
         features=cohort.features,
-        outcome=(cohort.labels > 0).astype(int) if isinstance(cohort.outcome, TwoClasses) else cohort.labels,
+        outcome=_outcome(cohort),
         sites=np.array([subject.site or ONLY_SITE for subject in subjects]),
         covariates=_covariates(data, subjects, cohort),
         names=_names(cohort, data.measure, atlas),
@@ -62,6 +62,12 @@ def load_study(study: str | Path) -> Study:
         held_out=np.zeros(len(subjects), dtype=bool) if cohort.held_out is None else cohort.held_out,
         atlas=atlas,
     )
+
+
+def _outcome(cohort: Cohort) -> np.ndarray:
+    if isinstance(cohort.outcome, SeveralClasses):  # whose codes would pass for a number
+        return np.array([cohort.outcome.call(label) for label in cohort.labels])
+    return (cohort.labels > 0).astype(int) if isinstance(cohort.outcome, TwoClasses) else cohort.labels
 
 
 def _covariates(data: DataSettings, subjects: list[Subject], cohort: Cohort) -> "DataFrame | None":

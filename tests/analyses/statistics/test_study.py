@@ -124,6 +124,18 @@ def test_a_number_is_tested_from_a_study_file(drafted, tmp_path):
     assert "The target is age" in Page(tmp_path / "report.html").text
 
 
+def test_several_classes_are_loaded_by_name_and_not_tested(drafted, tmp_path, capsys):
+    (path := drafted.with_name("three.toml")).write_text(
+        '[data]\nsubjects = "subjects.csv"\nid = "id"\nlabel = "site"\nfiles = "matrices/{id}.npy"\n'
+        'kind = "correlation"\nclasses = { a = ["site1"], b = ["site2"], c = ["site3"] }'
+    )
+    expected = pd.read_csv(drafted.parent / "subjects.csv")["site"].map(
+        {"site1": "a", "site2": "b", "site3": "c"}
+    )
+    assert list(load_study(path).outcome) == list(expected)
+    assert main(["stats", str(path), f"--out={tmp_path}"]) == 2 and "two groups" in capsys.readouterr().err
+
+
 def test_a_site_that_is_held_out_stays_out(drafted, tmp_path, monkeypatch):
     monkeypatch.setattr("federated.study.running.draw_safely", lambda *_: None)
     text = drafted.read_text().replace("[data]", '[data]\nheld_out = { site = "site2" }')
