@@ -36,7 +36,6 @@ class SavedModel(ABC):
     prefix: ClassVar[str]  # of its file's name
     format: ClassVar[int]
     max_bytes: ClassVar[int]  # unpacked
-    compressed: ClassVar = True
     written_by: ClassVar = "`federated fit`"
 
     @property
@@ -86,7 +85,9 @@ class SavedModel(ABC):
         arrays |= self.transform.saved_arrays() | ({} if self.centres is None else {"centres": self.centres})
         about |= {name: getattr(self, name) for name in ("settings", "site", "measure", "names_digest")}
         about = {"format": self.format, **about, **self.transform.names(), "arrays": sorted(arrays)}
-        save = np.savez_compressed if self.compressed else np.savez
+        # Compressing dense weights takes longer than fitting them, and saves next to nothing.
+        is_sparse = 2 * sum(map(np.count_nonzero, arrays.values())) < sum(map(np.size, arrays.values()))
+        save = np.savez_compressed if is_sparse else np.savez
         save(file, allow_pickle=False, about=np.array(json.dumps(about)), **arrays)
 
     @classmethod

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from federated.atlas import Atlas
 from federated.data import names
 from federated.data.cohort import Cohort
+from federated.data.files.finding import one_file_each
 from federated.data.fingerprints import read_fingerprints, write_fingerprints
 from federated.data.inspection import Inspection, inspect_site
 from federated.data.provenance import provenance_of, target_of
 from federated.data.subjects import covariates, groups
-from federated.data.subjects.listing import list_subjects, nobody_left, write_listing
+from federated.data.subjects.listing import Listing, list_subjects, nobody_left, write_listing
 from federated.data.subjects.screening import is_held_out, sums, unmatched_values
 from federated.errors import InputError, combine
 from federated.settings.data import DataSettings
@@ -25,21 +27,26 @@ from federated.site.setup import ONLY_SITE
 
 def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
     """The sites that have usable subjects, found without reading a scan. Empty if `site` is not set."""
-    listing = list_subjects(data, labelled=labelled)
+    return _usable_sites(list_subjects(data, labelled=labelled))
+
+
+def _usable_sites(listing: Listing) -> list[str]:
     listing.raise_faults()
     listing.screen()
     if not listing.remaining():
         raise nobody_left(listing.subjects)
-    for note in unmatched_values(data, listing.subjects) if labelled else ():
+    for note in unmatched_values(listing.data, listing.subjects) if listing.labelled else ():
         logging.getLogger("federated").warning(note)
     return listing.sites()
 
 
-def screening_sums(data: DataSettings, site: str | None) -> NDArray[np.float64]:
+def screening_sums(
+    data: DataSettings, site: str | None, listing: Listing | None = None
+) -> NDArray[np.float64]:
     """Columns × (count, sum, sum of squares), to be added over sites and passed to `load_cohort`."""
     if not data.within_sd:
         return np.zeros((0, 3))
-    listing = list_subjects(data, labelled=True)
+    listing = listing or list_subjects(data, labelled=True)
     listing.raise_faults()
     return sums(data, listing.remaining(site))
 
@@ -52,14 +59,16 @@ def load_cohort(
     workspace: Path | None,
     labelled: bool = True,
     screening: NDArray[np.float64] | None = None,
+    listing: Listing | None = None,
 ) -> Cohort:
     """One site's subjects, in the order of the table.
 
     `site` is a value of the site column, or None for the whole table. `screening` is `screening_sums`
     added over all sites; without it, this table is the whole study. Who is in and out, and why, is
-    written to `workspace`. For prediction, `labelled=False` applies only `keep` and `drop`.
+    written to `workspace`. For prediction, `labelled=False` applies only `keep` and `drop`. `listing` is
+    the site's, if `split_into_sites` has made it already.
     """
-    return cohort_from(inspect_subjects(data, atlas, site, workspace, labelled, screening))
+    return cohort_from(inspect_subjects(data, atlas, site, workspace, labelled, screening, listing))
 
 
 def inspect_subjects(
@@ -69,8 +78,9 @@ def inspect_subjects(
     workspace: Path | None = None,
     labelled: bool = True,
     screening: NDArray[np.float64] | None = None,
+    listing: Listing | None = None,
 ) -> Inspection:
-    listing = list_subjects(data, labelled=labelled)
+    listing = replace(listing.only(None), data=data) if listing else list_subjects(data, labelled=labelled)
     listing.screen(screening)
     inspection = inspect_site(listing, atlas, site, workspace=workspace)
     if workspace is not None:
@@ -118,21 +128,23 @@ class Sites(NamedTuple):
     names: list[str]  # of those with usable subjects
     unused: dict[str, int]  # the rows at each of the others, where "" is no site
     groups: list[tuple[str, str]]  # each subject's group or person, and site
+    listings: dict[str, Listing]  # so that the sites need not each search for everybody's files
     unused_targets: tuple[float | None, ...] = ()  # of the unused sites' rows
     held_out: tuple[str, ...] = ()  # those of `names` whose subjects are all held out
 
 
 def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
-    names = site_names(data, labelled=labelled)
-    if not names:
-        return Sites([ONLY_SITE], {}, [])
     listing = list_subjects(data, labelled=labelled)
+    if not (names := _usable_sites(listing.only(None))):
+        return Sites([ONLY_SITE], {}, [], {})
     rows = Counter(subject.site for subject in listing.subjects if subject.site not in names)
     tied = groups.across_sites(data, listing.remaining()) if labelled else []
     targets = tuple(target_of(subject, data) for subject in listing.subjects if subject.site not in names)
     training = {each.site for each in listing.remaining() if not (labelled and is_held_out(each, data))}
     held_out = tuple(name for name in names if name not in training)
-    return Sites(names, dict(sorted(rows.items())), tied, targets, held_out)
+    # A table's column names are checked against the ids of all sites.
+    listings = {name: listing.only(name) for name in names if one_file_each(data)}
+    return Sites(names, dict(sorted(rows.items())), tied, listings, targets, held_out)
 
 
 def check_no_scan_is_shared(folders: Mapping[str, Path]) -> None:

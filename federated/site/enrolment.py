@@ -40,7 +40,14 @@ class Enrolment:
         from federated.data.loading import load_cohort
 
         name, folder = self._setup.name, self._setup.folder
-        return load_cohort(source.data, source.atlas, name, workspace=folder, screening=self._screening)
+        return load_cohort(
+            source.data,
+            source.atlas,
+            name,
+            workspace=folder,
+            screening=self._screening,
+            listing=source.listing,
+        )
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -54,7 +61,7 @@ class Enrolment:
             return np.zeros((0, 3))
         from federated.data.loading import screening_sums
 
-        sums = screening_sums(source.data, self._setup.name)
+        sums = screening_sums(source.data, self._setup.name, source.listing)
         if ((sums[:, 0] > 0) & (sums[:, 0] < self._setup.policy.min_count)).any():
             raise InputError(
                 f"Fewer than {self._setup.policy.min_count} of its subjects have a value in a column under "

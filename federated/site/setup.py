@@ -13,6 +13,7 @@ from federated.site.privacy.policy import Policy
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.data.cohort import Cohort
+    from federated.data.subjects.listing import Listing
     from federated.settings.data import DataSettings
 
 ONLY_SITE = "all"  # the name of the one site, when subjects are not divided into any
@@ -29,6 +30,7 @@ class Files:
 
     data: DataSettings
     atlas: Atlas | None
+    listing: Listing | None = None  # of a simulated site, from the owner of them all
 
     @property
     def measure(self) -> str:

@@ -103,7 +103,7 @@ def deploy(
 @contextmanager
 def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str) -> Iterator[Deployment]:
     data, privacy = study.local_data(), study.privacy
-    names, unused, groups, targets, held_out = split_into_sites(data, labelled=True)
+    names, unused, groups, listings, targets, held_out = split_into_sites(data, labelled=True)
     folders = {name: results.site_folder(out, name) for name in names}
     policy = Policy(
         privacy.min_count,
@@ -116,7 +116,7 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
     setups = [
         SiteSetup(
             name=name,
-            source=Files(data, atlas),
+            source=Files(data, atlas, listings.get(name)),
             folder=folder,
             log=folder / "site.log",
             ledger=folder / "ledger",

@@ -90,7 +90,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     """`model` is a results folder, a results file in it, or a weights file; `study` a study or site file."""
     models = load_models(model)
     files = _files_for(models[0], study)
-    names, unused, *_ = split_into_sites(files.data, labelled=False)
+    names, unused, _, listings, *_ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
     # The fingerprints lie beside the model's files. A file that was handed on has none.
     trained = {scan for path in _model_files(model) for scan in read_trained(path)}
@@ -101,7 +101,7 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
         predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
-        cohort = _cohort_for(saved, files, name, labelled=False)
+        cohort = _cohort_for(saved, replace(files, listing=listings.get(name)), name, labelled=False)
         if saved.transform.estimates_site:
             _log.warning(
                 "ComBat is estimated from these %d scans. Unless they are a typical mix of cases and "
@@ -270,7 +270,9 @@ def _files_for(saved: SavedModel, study: str | Path) -> Files:
 
 def _cohort_for(saved: SavedModel, files: Files, site: str, *, labelled: bool) -> Cohort:
     """With the columns of tables in the model's order."""
-    cohort = load_cohort(files.data, files.atlas, site, workspace=None, labelled=labelled)
+    cohort = load_cohort(
+        files.data, files.atlas, site, workspace=None, labelled=labelled, listing=files.listing
+    )
     if not ((wanted := saved.transform.feature_names) and cohort.feature_names):
         return cohort
     features = cohort.features.take(names.places(wanted, cohort.feature_names), axis=1)

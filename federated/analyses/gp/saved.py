@@ -21,7 +21,6 @@ class SavedGp(SavedModel):
 
     prefix, format = "gp", 2
     max_bytes = 16 << 30  # 5,000 connectomes of 1,000 regions need 10 GB
-    compressed = False
     written_by = "`federated fit` or `federated gp fit`"
 
     @property

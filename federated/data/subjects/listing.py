@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ LISTING = "cohort.csv"
 @dataclass
 class Listing:
     data: DataSettings
-    subjects: list[Subject]  # of every site in the table
+    subjects: list[Subject]  # of every site in the table, unless it is `only` one's
     labelled: bool
     strays: list[Path | str] = field(default_factory=list)  # files, or feature tables' ids, that have no row
     faults: list[SubjectError] = field(default_factory=list)
@@ -41,6 +42,10 @@ class Listing:
             return self.subjects
         spellings = {name for name in {subject.site for subject in self.subjects} if code(name) == code(site)}
         return [subject for subject in self.subjects if subject.site in spellings]
+
+    def only(self, site: str | None) -> "Listing":
+        """A copy with one site's rows, or all. What becomes of them there leaves these as they are."""
+        return replace(self, subjects=[copy(subject) for subject in self.at(site)], faults=list(self.faults))
 
     def remaining(self, site: str | None = None) -> list[Subject]:
         return [subject for subject in self.at(site) if not subject.reason]

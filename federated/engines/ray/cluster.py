@@ -140,4 +140,4 @@ def _load(name: str, file: str, atlas: bytes, features: FeatureSettings) -> Site
         )
     if not isinstance(setup.source, Files) or atlas_digest(setup.source.atlas) != atlas:
         raise InputError(f"{file} does not have the study's atlas. Give the same atlas in both files.")
-    return replace(setup, source=replace(setup.files, data=features.applied_to(setup.files.data)))
+    return replace(setup, source=replace(setup.source, data=features.applied_to(setup.source.data)))

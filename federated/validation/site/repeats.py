@@ -114,8 +114,12 @@ def _normal_scores(sample: np.ndarray, rng: np.random.Generator) -> Scores:
     scores = np.empty(sample.shape[::-1], dtype=np.float32)
     for start in range(0, len(scores), _BLOCK):
         columns = np.ascontiguousarray(sample[:, start : start + _BLOCK].T)
-        shuffle = rng.permuted(np.broadcast_to(np.arange(subjects), columns.shape), axis=1)
-        order = np.take_along_axis(shuffle, np.take_along_axis(columns, shuffle, 1).argsort(axis=1), 1)
+        order, values = columns.argsort(axis=1), np.sort(columns, axis=1)
+        tied = (values[:, 1:] == values[:, :-1]).any(axis=1)
+        shuffle = rng.permuted(np.broadcast_to(np.arange(subjects), (tied.sum(), subjects)), axis=1)
+        order[tied] = np.take_along_axis(
+            shuffle, np.take_along_axis(columns[tied], shuffle, 1).argsort(axis=1), 1
+        )
         np.put_along_axis(scores[start : start + _BLOCK], order, quantiles[None], 1)
     return scores.T
 
@@ -168,8 +172,8 @@ def _similar_pairs(rows: Scores, rng: np.random.Generator) -> tuple[_Pairs, floa
         cosines = rows[own] @ rows.T
         cosines[np.arange(len(own)), own] = np.nan
         usual = _cotangent(cosines[:, others])
-        centre[own] = np.nanmedian(usual, axis=1)
-        spread[own] = np.nanmedian(np.abs(usual - centre[own, None]), axis=1)
+        centre[own] = _medians(usual)
+        spread[own] = _medians(np.abs(usual - centre[own, None]))
         neighbours[own] = np.argpartition(-cosines, nearest - 1, axis=1)[:, :nearest]
         similarity[own] = _cotangent(np.take_along_axis(cosines, neighbours[own], 1))
     ends = np.sort(np.column_stack([np.arange(subjects).repeat(nearest), neighbours.ravel()]), axis=1)
@@ -177,6 +181,12 @@ def _similar_pairs(rows: Scores, rng: np.random.Generator) -> tuple[_Pairs, floa
     ends, typical = ends[once], max(float(np.median(spread)), 1e-6)
     excess = ((similarity.ravel()[once, None] - centre[ends]) / np.maximum(spread, typical)[ends]).min(axis=1)
     return _Pairs(ends, excess).take(np.argsort(-excess)), typical
+
+
+def _medians(rows: np.ndarray) -> np.ndarray:
+    """As `numpy.nanmedian`, which is many times slower."""
+    ordered, known = np.sort(rows, axis=1), np.count_nonzero(~np.isnan(rows), axis=1)
+    return np.take_along_axis(ordered, np.column_stack([(known - 1) // 2, known // 2]), 1).mean(axis=1)
 
 
 def _cotangent(cosines: np.ndarray) -> np.ndarray:
