@@ -9,8 +9,10 @@ from benchmarks import (
     checking,
     connectomes,
     deployment,
+    drafted,
     features,
     gp,
+    group_statistics,
     membership,
     network,
     peers,
@@ -28,6 +30,9 @@ from federated.hardware import available_cores
 PARTS = {
     part.__name__: part
     for part in (
+        drafted.drafted_study,
+        drafted.abcd_size,
+        drafted.pooled_logistic,
         baseline.plot,
         baseline.searches,
         baseline.single_fits,
@@ -56,6 +61,9 @@ PARTS = {
         validity.abide_calibration,
         features.adaptation,
         membership.membership,
+        group_statistics.statistics_speed,
+        group_statistics.statistics_levels,
+        group_statistics.statistics_leak,
         private.private_abide,
         private.private_sizes,
         private.private_scores,

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.abide import FOLDS, SEEDS, Abide, centralised
 from benchmarks.setting import REAL, SEED, Setting, header, row
-from federated import MultisiteSVCCV
+from federated import MultisiteSVCCV, matrix_logarithm
 from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.model import COUPLINGS
 from federated.analyses.linear.objective.penalties import PENALTIES
@@ -20,9 +19,9 @@ RECOMMENDED = recommended.MODEL | recommended.FEATURES
 Decide = Callable[[int, int], dict[str, np.ndarray]]  # from a seed and a fold to each model's decisions
 
 
-def edges(data: Abide, *, shrunk: bool) -> np.ndarray:
-    """Correlations; tangent features start from the same shrunk ones as nilearn's."""
-    matrices = (ledoit_wolf(x)[0] if shrunk else x.T @ x / len(x) for x in data.series)
+def edges(data: Abide) -> np.ndarray:
+    """Pearson correlations."""
+    matrices = (x.T @ x / len(x) for x in data.series)
     lower = np.tril_indices(data.series[0].shape[1], -1)
     return np.array([(m / np.sqrt(np.outer(*[m.diagonal().clip(1e-9)] * 2)))[lower] for m in matrices], "f")
 
@@ -57,8 +56,8 @@ def abide(setting: Setting) -> None:
     data = Abide.load()
     header("ABIDE, five outer folds, three seeds", "model", "accuracy", "within-site AUC")
     for decide in (
-        partial(federated, data, edges(data, shrunk=True), "shared, tangent", RECOMMENDED),
-        partial(federated, data, edges(data, shrunk=False), "multitask, correlations", {}),
+        partial(federated, data, matrix_logarithm(edges(data)), "shared, logarithm", recommended.MODEL),
+        partial(federated, data, edges(data), "multitask, correlations", {}),
         partial(centralised, data),
     ):
         for name, values in scores(data, decide):
@@ -71,7 +70,7 @@ def left_out_sites(setting: Setting) -> None:
         return
     data = Abide.load()
     search = MultisiteSVCCV(**RECOMMENDED, leave_site_out=True)
-    results = search.fit(edges(data, shrunk=True), data.y, data.sites, covariates=data.covariates).results_
+    results = search.fit(edges(data), data.y, data.sites, covariates=data.covariates).results_
     header("ABIDE", "scored", "accuracy", "within-site AUC")
     for name, figures in (
         ("at sites that trained, bias-corrected", results["estimate"]),

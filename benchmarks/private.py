@@ -51,7 +51,7 @@ def private_abide(setting: Setting) -> None:
     if not (setting.full and REAL.exists()):
         return
     data, centres = Abide.load(), load_atlas(REAL / "abide" / "nodes.csv").centres
-    X, y, sites = matrix_logarithm(edges(data, shrunk=False)), data.y, data.sites
+    X, y, sites = matrix_logarithm(edges(data)), data.y, data.sites
     columns = ("private", "its accuracy", "its own estimate", "adapted at each site", "noisy descent")
     header("ABIDE, five outer folds, three seeds, three draws of noise: within-site AUC", "ε", *columns)
     for epsilon in EPSILONS:

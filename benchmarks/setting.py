@@ -42,8 +42,9 @@ class Data:
     @classmethod
     def real(cls, name: str) -> "Data":
         study = read_settings(ROOT / "sites" / f"{name}.toml", StudySettings)
-        atlas, names = load_atlas(REAL / name / "nodes.csv"), site_names(study.local_data())
-        cohorts = [load_cohort(study.local_data(), atlas, site, workspace=None) for site in names]
+        assert study.data  # which gives plain correlations, whatever [features] says
+        atlas, names = load_atlas(REAL / name / "nodes.csv"), site_names(study.data)
+        cohorts = [load_cohort(study.data, atlas, site, workspace=None) for site in names]
         X, y, ids = (np.concatenate([getattr(c, f) for c in cohorts]) for f in ("features", "labels", "ids"))
         return cls(X, y, np.repeat(names, [len(c.labels) for c in cohorts]), atlas.centres, ids)
 

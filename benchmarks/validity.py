@@ -160,7 +160,7 @@ def abide_calibration(setting: Setting) -> None:
     if not (setting.full and REAL.exists()):
         return
     data = Abide.load()
-    X = edges(data, shrunk=False)
+    X = edges(data)
     header("ABIDE, five outer folds", "coupling", "calibration slope", "sensitivity", "specificity")
     for coupling in ("shared", "multitask"):
         chances, called = np.empty((2, len(X)))

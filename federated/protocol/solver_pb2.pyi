@@ -75,13 +75,15 @@ class Collect(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Round(_message.Message):
-    __slots__ = ("steps",)
+    __slots__ = ("steps", "by_gradients")
     STEPS_FIELD_NUMBER: _ClassVar[int]
+    BY_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
+    by_gradients: bool
+    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., by_gradients: bool = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify")
+    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
     LANE_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +95,7 @@ class Step(_message.Message):
     ASSESS_FIELD_NUMBER: _ClassVar[int]
     ITERATE_FIELD_NUMBER: _ClassVar[int]
     CERTIFY_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_FIELD_NUMBER: _ClassVar[int]
     lane: int
     deliver: _containers.RepeatedScalarFieldContainer[int]
     start: Start
@@ -104,7 +107,26 @@ class Step(_message.Message):
     assess: bool
     iterate: Iterate
     certify: Certify
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ...) -> None: ...
+    gradient: Gradient
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
+
+class Gradient(_message.Message):
+    __slots__ = ("weights", "unit", "intercept", "deviates", "all_edges", "in_float64", "shares")
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    DEVIATES_FIELD_NUMBER: _ClassVar[int]
+    ALL_EDGES_FIELD_NUMBER: _ClassVar[int]
+    IN_FLOAT64_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    weights: _array_pb2.Array
+    unit: float
+    intercept: float
+    deviates: bool
+    all_edges: bool
+    in_float64: bool
+    shares: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., unit: _Optional[float] = ..., intercept: _Optional[float] = ..., deviates: bool = ..., all_edges: bool = ..., in_float64: bool = ..., shares: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Start(_message.Message):
     __slots__ = ("task", "growth", "subjects", "mean_square", "mean")

@@ -36,10 +36,11 @@ class Plan:
     refits: int = 0
     leave_site_out: bool = False
     relative: tuple[str, ...] = ()  # the hyperparameters that have yet to be scaled to the features
+    is_ladder: bool = False  # each positive lam is tried only with the least gamma and the greatest mu
     outcome: Outcome = field(default_factory=TwoClasses)
 
     def __post_init__(self) -> None:
-        if not 0 < (points := len(self.lam) * len(self.gamma) * len(self.mu)) <= MAX_POINTS:
+        if not 0 < (points := self._n_points) <= MAX_POINTS:
             raise InputError(f"The grid has {points:,} points. Give from 1 to {MAX_POINTS:,}.")
         if not isinstance(self.folds, Integral) or not (self.folds == 0 or 2 <= self.folds <= MAX_FOLDS):
             raise InputError(f"The number of folds must be from 2 to {MAX_FOLDS}; got {self.folds!r}.")
@@ -73,12 +74,20 @@ class Plan:
 
     @property
     def points(self) -> list[Point]:
-        return list(itertools.product(self.lam, self.gamma, self.mu))
+        if not self.is_ladder:
+            return list(itertools.product(self.lam, self.gamma, self.mu))
+        dense = itertools.product([0.0], filter(None, self.gamma), self.mu)
+        return [*dense, *((lam, min(self.gamma), max(self.mu)) for lam in self.lam if lam)]
+
+    @property
+    def _n_points(self) -> int:
+        """Without listing them, since there may be far too many."""
+        pairs = len(self.gamma) * len(self.mu)
+        return len(self.points) if self.is_ladder and 0 < pairs <= MAX_POINTS else len(self.lam) * pairs
 
     @property
     def layout(self) -> Layout:
-        points = len(self.lam) * len(self.gamma) * len(self.mu)
-        return Layout(self.folds, points, self.nested, self.permutations)
+        return Layout(self.folds, self._n_points, self.nested, self.permutations)
 
     @property
     def search_tol(self) -> float:

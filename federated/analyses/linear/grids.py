@@ -7,7 +7,7 @@ from typing import Any
 
 from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling, Shared
-from federated.analyses.linear.objective.losses import LOSSES
+from federated.analyses.linear.objective.losses import LOSSES, Loss
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
@@ -20,15 +20,18 @@ def plan_for(model: Model, hyperparameters: Mapping[str, Sequence[float] | None]
     given = {
         name: tuple(dict.fromkeys(values)) for name, values in hyperparameters.items() if values is not None
     }
-    is_recommended = all(getattr(model, name) == value for name, value in recommended.LOSS.items())
-    grid = COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
     outcome = others.get("outcome") or outcome_for(model.loss)
     if model.loss not in outcome.losses:
         raise InputError(
             f"The {model.loss} loss is not for {outcome.noun}. Use one of: {', '.join(outcome.losses)}."
         )
-    if LOSSES[model.loss].two_sided:
+    if _has_ladder(model):
+        grid, others["is_ladder"] = _ladder(LOSSES[model.loss]), "lam" not in given
+    elif LOSSES[model.loss].two_sided:
         grid = _regression_grid(model)
+    else:
+        is_recommended = all(getattr(model, name) == value for name, value in recommended.LOSS.items())
+        grid = COUPLINGS[model.coupling].grid(PENALTIES[model.penalty], is_recommended)
     others = {"criterion": outcome.scores[0].criterion, **others, **grid, **given, "outcome": outcome}
     plan = Plan(**others, relative=tuple(name for name in grid if name not in given and any(grid[name])))
     check_plan(plan, model)
@@ -51,6 +54,34 @@ def _regression_grid(model: Model) -> dict[str, tuple[float, ...]]:
     if not penalty.smooth:
         powers["gamma"] = (-9, -7, -5, -3) if has_mu else (-10, -8, -6, -4, -2)
     return {name: tuple(2.0**power for power in values) for name, values in powers.items()}
+
+
+def _has_ladder(model: Model) -> bool:
+    """Balanced classes keep the intercept midway as the decisions shrink, so the ridge can be strong."""
+    loss = LOSSES[model.loss]
+    is_smooth = loss.curvature < math.inf and not model.is_spatial
+    return (
+        is_smooth and "mu" in model.hyperparameters and (loss.two_sided or model.class_weight == "balanced")
+    )
+
+
+def _ladder(loss: Loss) -> dict[str, tuple[float, ...]]:
+    """Dense models with loose and with tied sites, and then ever sparser ones.
+
+    Those have tied sites, since otherwise an edge is selected for the sites' disagreement as much as for
+    their mean. The lams are in standard errors of an edge's gradient.
+    """
+    slope, curvature = loss.steepness, loss.curvature
+    lams: Sequence[float]
+    ridges: Sequence[float]
+    lams, ridges = (0, 0.5, 1, 1.5, 2, 3, 4, 5), (-1, 1, 3)
+    if loss.two_sided:  # R² depends on how far the weights are shrunk, and an AUC hardly does
+        lams, ridges = (-3, -1.5, -0.5, 0.5, 1, 1.5, 2, 3, 4), (-7, -3, -1, 1, 3)
+    return {
+        "lam": (0.0, *(slope * 2.0**power for power in lams)),
+        "gamma": tuple(curvature * 2.0**power for power in ridges),
+        "mu": (curvature * 2.0**4, curvature * 2.0**29),
+    }
 
 
 def check_plan(plan: Plan, model: Model) -> None:

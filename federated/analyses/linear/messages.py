@@ -63,6 +63,7 @@ class Survey(NamedTuple):
     squares: float  # of their features
     scatter: float  # the same about the site's mean
     uneven: float  # 1 if some column or row is far larger than the others
+    small_folds: float  # 1 if the site sends no gradients, since its splits differ by too few subjects
 
 
 class StepSums(NamedTuple):

@@ -141,11 +141,16 @@ def draw_folds(federation: Federation, plan: Plan) -> None:
 
 def _on_edge(plan: Plan, best: int, scores: NDArray[np.float64]) -> dict[str, str]:
     """The hyperparameters whose best value may lie beyond the grid. Of two values, either is at its edge."""
-    edges = {}
-    as_good = np.array(plan.points)[scores >= scores[best] - 1e-12]
-    for name, value, others in zip(HYPERPARAMETERS, plan.points[best], as_good.T, strict=True):
-        tried = getattr(plan, name)
-        if len(tried) > 2 and value and value in (min(tried), max(tried)) and (others == value).all():
+    edges, points = {}, np.array(plan.points)
+    as_good = points[scores >= scores[best] - 1e-12]
+    for axis, (name, value) in enumerate(zip(HYPERPARAMETERS, points[best], strict=True)):
+        tried = points[np.delete(points == points[best], axis, axis=1).all(axis=1), axis]
+        if (
+            len(tried) > 2
+            and value
+            and value in (min(tried), max(tried))
+            and (as_good[:, axis] == value).all()
+        ):
             edges[name] = "least" if value == min(tried) else "greatest"
     return edges
 

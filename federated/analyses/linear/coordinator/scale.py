@@ -25,6 +25,8 @@ class Scale:
     spreads: np.ndarray | None = None  # of uneven features: each column's, over a typical column's
     usual_spreads: np.ndarray | None = None  # the same without wild values, for a pooled model
     gram: np.ndarray | None = None  # AᵀA, for transpose reduction
+    within_sites: float = 0.0  # of even features: their mean variance about their own site's mean
+    small_folds: bool = False  # at some site, which therefore sends no gradients
 
 
 def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Scale]:
@@ -49,7 +51,10 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
         not own_intercepts and 0 < _OFFSET * survey.scatter / (survey.subjects * n_edges) < mean_square
     )
     if setup.solver == "paper" or not (survey.uneven or has_offsets):
-        return subjects, Scale(n_edges, mean_square, mean)
+        within_sites = survey.scatter / (survey.subjects * n_edges)
+        return subjects, Scale(
+            n_edges, mean_square, mean, within_sites=within_sites, small_folds=survey.small_folds > 0
+        )
     setup.uneven, setup.lanes = True, (setup.lanes + 1) // 2  # float64 takes twice the memory
     squares, *more = total(SolverRequest(setup=setup))
     typical = float(np.median(squares[squares > 0])) if squares.any() else mean_square * survey.subjects

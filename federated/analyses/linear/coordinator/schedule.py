@@ -14,6 +14,7 @@ from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
 from federated.analyses.linear.paper.coordinator import PaperSolver
 from federated.analyses.linear.reduced.coordinator import ReducedSolver
+from federated.analyses.linear.smooth.coordinator import SmoothSolver, by_gradients, gradient_answer_length
 from federated.hardware import available_memory
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
@@ -46,7 +47,12 @@ def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
     subjects, scale = set_up(total, setup, n_edges)
     kind = _SOLVERS[setup.solver] if scale.gram is None else ReducedSolver
-    waiting, finished = deque(in_working_order(problems)), list[Fit]()
+    finished, left = list[Fit](), list[Problem]()
+    workers = SmoothSolver(setup, scale, subjects).workers(problems, finished, left)
+    for _ in in_rounds(partial(by_gradients, total), workers, gradient_answer_length):
+        yield from finished
+        finished.clear()
+    waiting = deque(in_working_order(left))
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:

@@ -47,6 +47,15 @@ def _logistic_dual(margin: float, dual: float, step: float) -> float:
 
 
 @kernel
+def slopes(form: Form, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    """Minus those of a smooth loss."""
+    duals = np.empty_like(decisions)
+    for i in range(len(duals)):
+        duals[i] = _dual(form, targets[i], decisions[i], 0.0, 0.0)
+    return duals
+
+
+@kernel
 def proximal_duals(
     form: Form, targets: np.ndarray, decisions: np.ndarray, steps: np.ndarray, least: np.ndarray
 ) -> np.ndarray:

@@ -34,6 +34,20 @@ class Loss(ABC):
     def in_paper(self) -> bool:
         return False
 
+    @property
+    def curvature(self) -> float:
+        """The greatest second derivative. It is infinite if the loss is not smooth."""
+        return 1 / self.width if self.width else np.inf
+
+    @property
+    def steepness(self) -> float:
+        """The size of a smooth loss's slope at a decision of zero."""
+        return min(self.curvature, self.cap)
+
+    def slopes(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        """The duals of a smooth loss at these decisions."""
+        return loss_steps.slopes(self.form, targets, decisions)
+
     @cached_property
     def form(self) -> Form:
         return self.width, self.cap, self.gives_probabilities, self.two_sided
@@ -81,6 +95,14 @@ class Hinge(Loss):
 
 class Logistic(Loss):
     gives_probabilities = True
+
+    @property
+    def curvature(self) -> float:
+        return 0.25
+
+    @property
+    def steepness(self) -> float:
+        return 0.5
 
     def value(self, targets: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         return np.maximum(-targets * decisions, 0) + np.log1p(np.exp(-np.abs(decisions)))

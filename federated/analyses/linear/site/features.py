@@ -22,6 +22,9 @@ class Features:
         threads = threads if values.size > _WORTH_THREADS else 1
         self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
         self._spans = [(self.edges * i // threads, self.edges * (i + 1) // threads) for i in range(threads)]
+        self.row_spans = [
+            slice(self.subjects * i // threads, self.subjects * (i + 1) // threads) for i in range(threads)
+        ]
 
     @cached_property
     def squares(self) -> np.ndarray:

@@ -121,6 +121,7 @@ def _solve(site: Site, request: SolverRequest) -> list[np.ndarray]:
             deliver=site.part(Fits).keep,
             threads=site.threads,
             sharing=site.sharing,
+            min_count=0 if site.policy.simulated else site.policy.min_count,
         )
     return derived[SiteSolver].handle(request)
 

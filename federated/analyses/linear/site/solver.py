@@ -16,8 +16,13 @@ from federated.analyses.linear.site.context import Context, check_size
 from federated.analyses.linear.site.features import Features
 from federated.analyses.linear.site.rounds import Rounds
 from federated.analyses.linear.site.spreads import column_sums, survey
+from federated.analyses.linear.smooth.messages import takes_gradients
+from federated.analyses.linear.smooth.site import Gradients
+from federated.errors import InputError
+from federated.features.preparation import least_left_out
 from federated.hardware import available_memory
 from federated.protocol.solver_pb2 import Setup, SolverRequest
+from federated.validation.layout import FINAL
 
 
 class SiteSolver:
@@ -29,20 +34,27 @@ class SiteSolver:
         deliver: Callable[[int, Solution], None],
         threads: int = 1,
         sharing: int = 1,
+        min_count: int = 0,
     ) -> None:
         """`training_labels(split)` is ±1 for each subject who trains in that split, and 0 for the others.
 
-        `sharing` is the number of sites that share this machine's memory.
+        `sharing` is the number of sites that share this machine's memory. `min_count` is that of a real site.
         """
-        self._sharing = sharing
+        self._sharing, self._min_count = sharing, min_count
         self._features = Features(features, threads)
         self._training_labels, self._deliver = training_labels, deliver
         self._rounds: Rounds
+        self._gradients: Gradients | None = None
         self._alone: Iterator[Fit] = iter(())
         self._finished: dict[int, Fit] = {}
 
     def handle(self, request: SolverRequest) -> list[np.ndarray]:
         match request.WhichOneof("kind"):
+            case "round" if request.round.by_gradients:
+                # A gradient is a plain sum of features, which only some models' sites have consented to.
+                if self._gradients is None:
+                    raise InputError("It refuses to send gradients, for this model or for folds so small.")
+                return self._gradients.run(request.round.steps)
             case "round":
                 return self._rounds.run(request.round.steps)
             case "collect":
@@ -57,7 +69,18 @@ class SiteSolver:
             check_size(can_reduce(request.setup, self._features.edges))
             design = Design(context, np.asarray(trains.any(axis=0)))
         self._rounds = Rounds(context, self._training_labels, self._deliver, design)
+        self._gradients = None
+        if takes_gradients(request.setup) and self._hides_subjects(request.setup, trains):
+            self._gradients = Gradients(context, self._training_labels, self._deliver)
         return [design.gram()] if design else self._summary(request.setup, trains)
+
+    def _hides_subjects(self, setup: Setup, trains: np.ndarray) -> bool:
+        """At zero weights, two splits' gradients can differ by just the subjects in whom the splits do."""
+        if (least := least_left_out(self._min_count, setup.n_sites)) < 2:
+            return True
+        rows = np.unique([*trains, self._training_labels(FINAL) != 0], axis=0).astype(np.float32)
+        missing = rows @ (1 - rows).T
+        return not np.isin(missing + missing.T, range(1, least)).any()
 
     def _summary(self, setup: Setup, trains: np.ndarray) -> list[np.ndarray]:
         """Features are added up over all splits at once, as their differences could isolate a subject."""
@@ -69,7 +92,8 @@ class SiteSolver:
         total = np.empty((1, features.edges if needs_mean(setup) else 0))
         if total.size:
             features.combine(ever[None], out=total)
-        scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever))
+        small_folds = takes_gradients(setup) and self._gradients is None
+        scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever), small_folds)
         needed = np.arange(2, setup.lanes + 1) * lane_bytes(features.edges, setup.HasField("centres"))
         memory = available_memory() if needed.size else 0  # asking takes as long as a small fit's round
         short = (needed > memory / 2 / self._sharing).astype(np.int32)

@@ -1,0 +1,1 @@
+"""The elastic net under a smooth loss, by L-BFGS on the sites' summed gradients."""
