@@ -9,6 +9,7 @@ import pytest
 from federated import MultisiteRegressor
 from federated.analyses.linear.kernels.interior import exact_dual_step
 from federated.analyses.linear.kernels.loss_steps import dual_step
+from federated.analyses.linear.objective.duality import lower_bound
 from federated.analyses.linear.objective.losses import LOSSES
 from tests import reference
 from tests.analyses.linear.studies import study
@@ -67,3 +68,13 @@ def test_a_dual_step_is_the_proximal_step_on_the_loss(step, loss):
     cp.Problem(cp.Minimize(cost)).solve("CLARABEL")
     change = step(LOSSES[loss].form, rows @ rows.T, rows @ rows.T @ start, start, targets, shares)
     np.testing.assert_allclose(rows.T @ (start + change), w.value, atol=2e-3)
+
+
+@pytest.mark.parametrize("mass", [-300.0, -1.0, 0.5])
+@pytest.mark.parametrize(("conjugate", "ridge"), [(0.0, 0.01), (0.0, 3.0), (2.0, 0.0)])
+def test_a_poor_dual_point_is_never_shrunk_past_zero(mass, conjugate, ridge):
+    """A negative factor would turn a negative dual objective into a bound above the optimum."""
+    residuals, lam, factors = np.array([0.05, 0.4, 2.0]), 0.1, np.linspace(0, 1, 100_001)
+    excess = np.square(np.maximum(np.outer(factors, residuals) - lam, 0)).sum(axis=1)
+    bounds = factors * mass - factors**2 * conjugate - excess / (2 * ridge or 1e-30)
+    assert lower_bound(mass, conjugate, residuals, lam, ridge) == pytest.approx(bounds.max(), abs=1e-4)

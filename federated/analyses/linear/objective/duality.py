@@ -19,6 +19,8 @@ ROUNDING = 1e-12  # relative; more than float64 sums of these sizes lose, or the
 
 def lower_bound(mass: float, conjugate: float, residuals: np.ndarray, lam: float, ridge: float) -> float:
     """The best bound over factors from 0 to 1. `residuals` are the norms ‖r_j‖."""
+    if mass <= 0:  # as under a squared loss far from the optimum, where the best factor is 0
+        return 0.0
     excess = residuals[residuals > lam]
     factor = 1.0
     if ridge == 0:
