@@ -80,7 +80,7 @@ class Transcript(Federation):
 
 def _term(cohort: Cohort, query: Query, modes: np.ndarray | None) -> np.ndarray:
     rows = cohort.features if modes is None else project(cohort.features, modes)
-    people = People(rows, cohort.labels > 0, cohort.groups, np.zeros(len(rows), int))
+    people = People(rows, cohort.labels.astype(float), cohort.groups, np.zeros(len(rows), int))
     return exact_term(people.take(cohort.held_out == query.held_out), query)
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from federated.errors import InputError, SiteError
     from federated.estimators import MultisiteRegressor, MultisiteRegressorCV, MultisiteSVC, MultisiteSVCCV
     from federated.estimators.edgewise import edgewise_test
-    from federated.estimators.private import PrivateClassifier
+    from federated.estimators.private import PrivateClassifier, PrivateRegressor
     from federated.features.logarithm import matrix_logarithm
     from federated.report.folder import write_report
     from federated.study.arrays import load_study
@@ -26,6 +26,7 @@ __all__ = [
     "MultisiteSVC",
     "MultisiteSVCCV",
     "PrivateClassifier",
+    "PrivateRegressor",
     "SiteError",
     "adapt_study",
     "compare_study",
@@ -47,6 +48,7 @@ _HOMES = {
     "MultisiteSVC": "estimators",
     "MultisiteSVCCV": "estimators",
     "PrivateClassifier": "estimators.private",
+    "PrivateRegressor": "estimators.private",
     "SiteError": "errors",
     "adapt_study": "study.prediction",
     "compare_study": "study.comparison",

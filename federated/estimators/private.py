@@ -1,4 +1,4 @@
-"""The differentially private classifier."""
+"""The differentially private classifier and regressor."""
 
 from copy import copy
 from dataclasses import asdict, dataclass
@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from federated.analyses.linear.adaptation import PULL, adapt
 from federated.analyses.private.accounting import Budget
 from federated.analyses.private.analysis import check_groups
-from federated.analyses.private.coordinator import run_private
+from federated.analyses.private.coordinator import checked_range, run_private
 from federated.atlas import load_atlas
 from federated.coordinator.journal import Journal
 from federated.data.cohort import Cohort
@@ -25,44 +25,18 @@ from federated.estimators.columns import Column, NamedColumns, naming_text
 from federated.estimators.inputs import codes, targets_or_unknown, two_classes
 from federated.features.edges import are_correlations, regions_of
 from federated.features.logarithm import matrix_logarithm
+from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.site.privacy.policy import Policy
 from federated.site.setup import ONLY_SITE, SiteSetup
 
 _FLOATS = [np.float64, np.float32]
-_REPORTED = ("controls", "cases", "count_deviation", "modes", "steps", "shares")
+_REPORTED = ("people", "cases", "count_deviation", "modes", "steps", "shares")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class PrivateClassifier(ClassifierMixin, BaseEstimator):
-    """One linear model for all sites, which is differentially private for each row or group.
-
-    Every call of `fit` draws new noise, which no seed can repeat, and spends the budget again.
-
-    Parameters
-    ----------
-    epsilon, delta : float
-        The guarantee. Everything else about the fit follows from them.
-    atlas : regions × 3 array, path or built-in name
-        The features are then edges, in the order of `numpy.tril_indices(regions, -1)`, and the weights are
-        smooth in space. Without one, the features may be in any units.
-    logarithm : bool or None
-        Replace each row that lies between -1 and 1, as correlations do, by its `matrix_logarithm`. None
-        does so if there is an atlas.
-    site_column, group_column : str, int or None
-        The columns of X that hold `sites` and `groups`. The first finds a column called "site" by itself.
-    engine : "local" or "ray"
-
-    Attributes
-    ----------
-    mean_coef_, mean_intercept_ : the private model, with a weight for each feature after any logarithm
-    sites_, coef_, intercept_ : the same for each site, until `adapt` changes a site's own
-    auc_, auc_interval_ : the cross-validated within-site AUC, with noise, and its 95% interval
-    results_ : the guarantee, the noisy counts and scores, how the budget was spent, and the traffic
-    """
-
+class _PrivateModel(BaseEstimator):
     __metadata_request__fit: ClassVar = {"sites": True}
     __metadata_request__predict: ClassVar = {"sites": True}
-    __metadata_request__decision_function: ClassVar = {"sites": True}
     __metadata_request__score: ClassVar = {"sites": True}
 
     epsilon: float = 2.0
@@ -84,36 +58,42 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
         features, sites, _, groups = columns.split(X, sites, None, groups)
         with naming_text(features):
             features, labels = check_X_y(features, y, dtype=_FLOATS, estimator=self)
-        classes = two_classes(labels)
+        targets, outcome, target_range = self._targets(labels)
         names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
         people = np.arange(len(labels)) if groups is None else codes(groups, "groups", len(labels))[1]
         check_groups(zip(people.tolist(), site_of.tolist(), strict=True))
         centres = None if self.atlas is None else load_atlas(self.atlas).centres
         self._logarithm = self._takes_logarithm(features.shape[1])
-        features, signs = self._features(features), np.where(labels == classes[1], 1, -1).astype(np.int8)
+        features = self._features(features)
         setups = []
         for k, name in enumerate(names):
             (rows,) = np.nonzero(site_of == k)
-            cohort = Cohort(tuple(map(str, rows)), features[rows], signs[rows], people[rows])
+            cohort = Cohort(tuple(map(str, rows)), features[rows], targets[rows], people[rows], outcome=outcome)
             setups.append(SiteSetup(str(name), cohort, policy=Policy(simulated=True)))
         with simulated_federation(setups, self.engine) as federation:
-            result = Journal().persist(federation, lambda: run_private(federation, budget, centres))
-        self.classes_, self.sites_, self._columns = classes, names, columns
+            result = Journal().persist(federation, lambda: run_private(federation, budget, centres, target_range))
+        self.sites_, self._columns = names, columns
         self.n_features_in_ = columns.width or features.shape[1]
         if columns.names:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         self.mean_coef_, self.mean_intercept_ = np.array(result.weights), result.intercept
-        auc = result.scores.within_site_auc
-        self.auc_, self.auc_interval_ = auc.value, (auc.low, auc.high)
         self.results_ = {name: getattr(result, name) for name in _REPORTED}
         self.results_ |= {"guarantee": asdict(result.guarantee), "scores": asdict(result.scores)}
+        self._target = result.target
         self.results_["traffic"] = asdict(federation.traffic)
         self.coef_ = np.tile(self.mean_coef_, (len(names), 1))
         self.intercept_ = np.full(len(names), self.mean_intercept_)
         return self
 
-    def decision_function(self, X: ArrayLike, sites: ArrayLike | None = None) -> NDArray[np.float64]:
-        """Above 0 means `classes_[1]`. The site matters only once `adapt` has given it weights of its own."""
+    def _targets(self, y: np.ndarray) -> tuple[np.ndarray, Outcome, tuple[float, float] | None]:
+        """As the sites take them, with their kind and any range."""
+        raise NotImplementedError
+
+    def _adapted(self, features: np.ndarray, y: ArrayLike, pull: float) -> tuple[np.ndarray, float]:
+        raise NotImplementedError
+
+    def _decisions(self, X: ArrayLike, sites: ArrayLike | None) -> NDArray[np.float64]:
+        """The site matters only once `adapt` has given it weights of its own."""
         features, sites = self._parts(X, sites)
         decisions = features @ self.mean_coef_ + self.mean_intercept_
         if sites is not None:
@@ -125,29 +105,12 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
                     decisions[site_of == k] = features[site_of == k] @ weights + intercept
         return decisions
 
-    def predict(self, X: ArrayLike, sites: ArrayLike | None = None) -> np.ndarray:
-        is_case = self.decision_function(X, sites) > 0
-        return self.classes_[is_case.astype(np.intp)]
-
-    def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        sites: ArrayLike | None = None,
-    ) -> float:
-        """Accuracy."""
-        return float(accuracy_score(y, self.predict(X, sites), sample_weight=sample_weight))
-
     def adapt(self, X: ArrayLike, y: ArrayLike, site: Any, pull: float = PULL) -> Self:
         """A copy in which `site`, whether or not it trained, has the model moved towards these subjects.
 
         Those weights have no noise of their own, so the copy must stay at the site.
         """
-        features, _ = self._parts(X, None)
-        signs = np.nan_to_num(targets_or_unknown(y, self.classes_, len(features)))
-        start = self.mean_coef_, self.mean_intercept_
-        moved = adapt(features[signs != 0], signs[signs != 0], *start, class_weight="balanced", pull=pull)
+        moved = self._adapted(self._parts(X, None)[0], y, pull)
         adapted = copy(self)
         adapted.sites_, places = codes([*self.sites_.tolist(), site], "sites", len(self.sites_) + 1)
         adapted.coef_ = np.empty((len(adapted.sites_), len(self.mean_coef_)))
@@ -186,8 +149,99 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PrivateClassifier(ClassifierMixin, _PrivateModel):
+    """One linear model for all sites, which is differentially private for each row or group.
+
+    Every call of `fit` draws new noise, which no seed can repeat, and spends the budget again.
+
+    Parameters
+    ----------
+    epsilon, delta : float
+        The guarantee. Everything else about the fit follows from them.
+    atlas : regions × 3 array, path or built-in name
+        The features are then edges, in the order of `numpy.tril_indices(regions, -1)`, and the weights are
+        smooth in space. Without one, the features may be in any units.
+    logarithm : bool or None
+        Replace each row that lies between -1 and 1, as correlations do, by its `matrix_logarithm`. None
+        does so if there is an atlas.
+    site_column, group_column : str, int or None
+        The columns of X that hold `sites` and `groups`. The first finds a column called "site" by itself.
+    engine : "local" or "ray"
+
+    Attributes
+    ----------
+    mean_coef_, mean_intercept_ : the private model, with a weight for each feature after any logarithm
+    sites_, coef_, intercept_ : the same for each site, until `adapt` changes a site's own
+    auc_, auc_interval_ : the within-site AUC without each row's own part in the model, and its 95% interval
+    results_ : the guarantee, the noisy counts and scores, how the budget was spent, and the traffic
+    """
+
+    __metadata_request__decision_function: ClassVar = {"sites": True}
+
+    @property
+    def auc_(self) -> float | None:
+        return self.results_["scores"]["within_site_auc"]["value"]
+
+    @property
+    def auc_interval_(self) -> tuple[float, float]:
+        auc = self.results_["scores"]["within_site_auc"]
+        return auc["low"], auc["high"]
+
+    def decision_function(self, X: ArrayLike, sites: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Above 0 means `classes_[1]`."""
+        return self._decisions(X, sites)
+
+    def predict(self, X: ArrayLike, sites: ArrayLike | None = None) -> np.ndarray:
+        is_case = self._decisions(X, sites) > 0
+        return self.classes_[is_case.astype(np.intp)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, sites: ArrayLike | None = None) -> float:
+        """Accuracy."""
+        return float(accuracy_score(y, self.predict(X, sites), sample_weight=sample_weight))
+
+    def _targets(self, y: np.ndarray) -> tuple[np.ndarray, Outcome, None]:
+        self.classes_ = two_classes(y)
+        return np.where(y == self.classes_[1], 1, -1).astype(np.int8), TwoClasses(), None
+
+    def _adapted(self, features: np.ndarray, y: ArrayLike, pull: float) -> tuple[np.ndarray, float]:
+        signs = np.nan_to_num(targets_or_unknown(y, self.classes_, len(features)))
+        start = self.mean_coef_, self.mean_intercept_
+        return adapt(features[signs != 0], signs[signs != 0], *start, class_weight="balanced", pull=pull)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class, tags.classifier_tags.poor_score = False, True
         tags.non_deterministic = True
         return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PrivateRegressor(RegressorMixin, _PrivateModel):
+    """`PrivateClassifier` for a number. Its scores are in `results_`.
+
+    Parameters
+    ----------
+    target_range : two numbers
+        The least and the most that are plausible, from what is known beforehand and not from the data.
+    """
+
+    target_range: tuple[float, float] | None = None
+
+    def predict(self, X: ArrayLike, sites: ArrayLike | None = None) -> NDArray[np.float64]:
+        return self._decisions(X, sites)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, sites: ArrayLike | None = None) -> float:
+        """R², with the sites mixed."""
+        return float(r2_score(y, self.predict(X, sites), sample_weight=sample_weight))
+
+    def _targets(self, y: ArrayLike) -> tuple[np.ndarray, Outcome, tuple[float, float]]:
+        targets = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        return targets, Continuous(), checked_range(self.target_range)
+
+    def _adapted(self, features: np.ndarray, y: ArrayLike, pull: float) -> tuple[np.ndarray, float]:
+        assert self._target
+        start, unit = (self.mean_coef_, self.mean_intercept_), self._target.deviation
+        features, targets = check_X_y(features, self._targets(y)[0])
+        return adapt(features, targets, *start, loss="squared", pull=pull, unit=unit)

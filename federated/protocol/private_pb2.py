@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/private.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"K\n\x12PrivateOpenRequest\x12\x0f\n\x07\x65psilon\x18\x01 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\x12\x15\n\rfeature_names\x18\x03 \x01(\x08\"\xb5\x05\n\x0fNoisySumRequest\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\r\n\x05share\x18\x02 \x01(\r\x12@\n\tstatistic\x18\x03 \x01(\x0e\x32-.federated.protocol.NoisySumRequest.Statistic\x12?\n\x06tokens\x18\x04 \x03(\x0b\x32/.federated.protocol.NoisySumRequest.TokensEntry\x12\x0f\n\x07\x65psilon\x18\x11 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x12 \x01(\x01\x12(\n\x05modes\x18\x05 \x01(\x0b\x32\x19.federated.protocol.Array\x12)\n\x06\x63\x65ntre\x18\x06 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05scale\x18\x07 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\nin_octaves\x18\x08 \x01(\x08\x12\x0e\n\x06radius\x18\t \x01(\x02\x12*\n\x07weights\x18\n \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tintercept\x18\x0b \x01(\x02\x12\x0f\n\x07targets\x18\x0c \x03(\x02\x12\'\n\x04path\x18\r \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\nstep_sizes\x18\x0e \x03(\x02\x12\x0e\n\x06\x62locks\x18\x10 \x01(\x07\x12\x10\n\x08held_out\x18\x0f \x01(\x08\x1a-\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"a\n\tStatistic\x12\n\n\x06\x43OUNTS\x10\x00\x12\x0b\n\x07LENGTHS\x10\x01\x12\x08\n\x04ROWS\x10\x02\x12\x0c\n\x08GRADIENT\x10\x03\x12\r\n\tDECISIONS\x10\x04\x12\t\n\x05RANKS\x10\x05\x12\t\n\x05\x43\x41LLS\x10\x06\"e\n\x12PrivateSaveRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12*\n\x07weights\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tintercept\x18\x03 \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/private.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"^\n\x12PrivateOpenRequest\x12\x0f\n\x07\x65psilon\x18\x01 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\x12\x15\n\rfeature_names\x18\x03 \x01(\x08\x12\x11\n\tis_number\x18\x04 \x01(\x08\"\xdc\x05\n\x0fNoisySumRequest\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\r\n\x05share\x18\x02 \x01(\r\x12@\n\tstatistic\x18\x03 \x01(\x0e\x32-.federated.protocol.NoisySumRequest.Statistic\x12?\n\x06tokens\x18\x04 \x03(\x0b\x32/.federated.protocol.NoisySumRequest.TokensEntry\x12\x0f\n\x07\x65psilon\x18\x11 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x12 \x01(\x01\x12(\n\x05modes\x18\x05 \x01(\x0b\x32\x19.federated.protocol.Array\x12)\n\x06\x63\x65ntre\x18\x06 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05scale\x18\x07 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\nin_octaves\x18\x08 \x01(\x08\x12\x0e\n\x06radius\x18\t \x01(\x02\x12*\n\x07weights\x18\n \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tintercept\x18\x0b \x01(\x02\x12\x0f\n\x07targets\x18\x0c \x03(\x02\x12\x0b\n\x03low\x18\x13 \x01(\x01\x12\x0c\n\x04high\x18\x14 \x01(\x01\x12\'\n\x04path\x18\r \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\nstep_sizes\x18\x0e \x03(\x02\x12\x0e\n\x06\x62locks\x18\x10 \x01(\x07\x12\x10\n\x08held_out\x18\x0f \x01(\x08\x1a-\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"m\n\tStatistic\x12\n\n\x06\x43OUNTS\x10\x00\x12\x0b\n\x07LENGTHS\x10\x01\x12\x08\n\x04ROWS\x10\x02\x12\x0c\n\x08GRADIENT\x10\x03\x12\r\n\tDECISIONS\x10\x04\x12\t\n\x05RANKS\x10\x05\x12\t\n\x05\x43\x41LLS\x10\x06\x12\n\n\x06\x45RRORS\x10\x07\"\x90\x01\n\x12PrivateSaveRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12*\n\x07weights\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tintercept\x18\x03 \x01(\x01\x12\x13\n\x0btarget_mean\x18\x04 \x01(\x01\x12\x14\n\x0ctarget_scale\x18\x05 \x01(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,13 +25,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_NOISYSUMREQUEST_TOKENSENTRY']._options = None
   _globals['_NOISYSUMREQUEST_TOKENSENTRY']._serialized_options = b'8\001'
   _globals['_PRIVATEOPENREQUEST']._serialized_start=88
-  _globals['_PRIVATEOPENREQUEST']._serialized_end=163
-  _globals['_NOISYSUMREQUEST']._serialized_start=166
-  _globals['_NOISYSUMREQUEST']._serialized_end=859
-  _globals['_NOISYSUMREQUEST_TOKENSENTRY']._serialized_start=715
-  _globals['_NOISYSUMREQUEST_TOKENSENTRY']._serialized_end=760
-  _globals['_NOISYSUMREQUEST_STATISTIC']._serialized_start=762
-  _globals['_NOISYSUMREQUEST_STATISTIC']._serialized_end=859
-  _globals['_PRIVATESAVEREQUEST']._serialized_start=861
-  _globals['_PRIVATESAVEREQUEST']._serialized_end=962
+  _globals['_PRIVATEOPENREQUEST']._serialized_end=182
+  _globals['_NOISYSUMREQUEST']._serialized_start=185
+  _globals['_NOISYSUMREQUEST']._serialized_end=917
+  _globals['_NOISYSUMREQUEST_TOKENSENTRY']._serialized_start=761
+  _globals['_NOISYSUMREQUEST_TOKENSENTRY']._serialized_end=806
+  _globals['_NOISYSUMREQUEST_STATISTIC']._serialized_start=808
+  _globals['_NOISYSUMREQUEST_STATISTIC']._serialized_end=917
+  _globals['_PRIVATESAVEREQUEST']._serialized_start=920
+  _globals['_PRIVATESAVEREQUEST']._serialized_end=1064
 # @@protoc_insertion_point(module_scope)

@@ -8,17 +8,19 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PrivateOpenRequest(_message.Message):
-    __slots__ = ("epsilon", "delta", "feature_names")
+    __slots__ = ("epsilon", "delta", "feature_names", "is_number")
     EPSILON_FIELD_NUMBER: _ClassVar[int]
     DELTA_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    IS_NUMBER_FIELD_NUMBER: _ClassVar[int]
     epsilon: float
     delta: float
     feature_names: bool
-    def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., feature_names: bool = ...) -> None: ...
+    is_number: bool
+    def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., feature_names: bool = ..., is_number: bool = ...) -> None: ...
 
 class NoisySumRequest(_message.Message):
-    __slots__ = ("step", "share", "statistic", "tokens", "epsilon", "delta", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "path", "step_sizes", "blocks", "held_out")
+    __slots__ = ("step", "share", "statistic", "tokens", "epsilon", "delta", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "low", "high", "path", "step_sizes", "blocks", "held_out")
     class Statistic(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         COUNTS: _ClassVar[NoisySumRequest.Statistic]
@@ -28,6 +30,7 @@ class NoisySumRequest(_message.Message):
         DECISIONS: _ClassVar[NoisySumRequest.Statistic]
         RANKS: _ClassVar[NoisySumRequest.Statistic]
         CALLS: _ClassVar[NoisySumRequest.Statistic]
+        ERRORS: _ClassVar[NoisySumRequest.Statistic]
     COUNTS: NoisySumRequest.Statistic
     LENGTHS: NoisySumRequest.Statistic
     ROWS: NoisySumRequest.Statistic
@@ -35,6 +38,7 @@ class NoisySumRequest(_message.Message):
     DECISIONS: NoisySumRequest.Statistic
     RANKS: NoisySumRequest.Statistic
     CALLS: NoisySumRequest.Statistic
+    ERRORS: NoisySumRequest.Statistic
     class TokensEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +60,8 @@ class NoisySumRequest(_message.Message):
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     STEP_SIZES_FIELD_NUMBER: _ClassVar[int]
     BLOCKS_FIELD_NUMBER: _ClassVar[int]
@@ -74,18 +80,24 @@ class NoisySumRequest(_message.Message):
     weights: _array_pb2.Array
     intercept: float
     targets: _containers.RepeatedScalarFieldContainer[float]
+    low: float
+    high: float
     path: _array_pb2.Array
     step_sizes: _containers.RepeatedScalarFieldContainer[float]
     blocks: int
     held_out: bool
-    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
+    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
 
 class PrivateSaveRequest(_message.Message):
-    __slots__ = ("model_id", "weights", "intercept")
+    __slots__ = ("model_id", "weights", "intercept", "target_mean", "target_scale")
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
+    TARGET_MEAN_FIELD_NUMBER: _ClassVar[int]
+    TARGET_SCALE_FIELD_NUMBER: _ClassVar[int]
     model_id: str
     weights: _array_pb2.Array
     intercept: float
-    def __init__(self, model_id: _Optional[str] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ...) -> None: ...
+    target_mean: float
+    target_scale: float
+    def __init__(self, model_id: _Optional[str] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., target_mean: _Optional[float] = ..., target_scale: _Optional[float] = ...) -> None: ...

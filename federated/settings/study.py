@@ -28,7 +28,7 @@ _OF_MODELS = ("features", "model", "gp", "validation", "compare")
 _NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", "report", *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
-_BUDGET = {"epsilon", "delta"}
+_BUDGET = {"epsilon", "delta", "target_range"}
 _OF_PRIVATE = {"model": {"classifier", *_BUDGET}, "validation": set[str](), "features": {"logarithm"}}
 
 Kind = TypeVar("Kind")
@@ -52,6 +52,7 @@ class ModelSettings(Section):
     max_iter: Whole | None = None
     epsilon: Number = 2.0
     delta: Number = 1e-5
+    target_range: tuple[Number, Number] | None = None
 
     @property
     def name(self) -> str:

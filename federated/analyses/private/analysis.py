@@ -10,9 +10,10 @@ from federated.analyses.analysis import Analysis, Run
 from federated.analyses.linear.site.weights import SiteModel
 from federated.analyses.private import site, wording
 from federated.analyses.private.accounting import Budget
-from federated.analyses.private.coordinator import Guarantee, PrivateResult, run_private
+from federated.analyses.private.coordinator import Guarantee, PrivateResult, checked_range, run_private
 from federated.analyses.private.operations import OPERATIONS
 from federated.errors import InputError
+from federated.outcomes import Outcome
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.private_pb2 import PrivateSaveRequest
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 class Private(Analysis):
     budget: Budget
     centres: np.ndarray | None = None
+    target_range: tuple[float, float] | None = None  # if it predicts a number
 
-    title = "A differentially private classifier"
+    title = "A differentially private model"
     operations = OPERATIONS
     core = tuple(each for each in CORE if each.sends.is_private)
     Result = PrivateResult
@@ -43,7 +45,16 @@ class Private(Analysis):
             raise InputError('For the private model, write classifier = "private" under [model] instead.')
         if study.data:
             site.check_data(study.data)
-        return cls(Budget(study.model.epsilon, study.model.delta), atlas.centres if atlas else None)
+        model, has_target = study.model, study.data and study.data.target
+        ends = checked_range(model.target_range) if model.target_range or has_target else None
+        return cls(Budget(model.epsilon, model.delta), atlas.centres if atlas else None, ends)
+
+    def check_outcome(self, outcome: Outcome) -> None:
+        if outcome.name != (own := site.predicted(bool(self.target_range))).name:
+            raise InputError(
+                f"The study predicts {own.noun}, but [data] gives {outcome.noun}. The private model takes "
+                "two classes; or a number, with target under [data] and target_range under [model]."
+            )
 
     def describe(self) -> Iterator[str]:
         yield "One linear model is trained for all sites, from sums to which every site adds noise."
@@ -71,9 +82,11 @@ class Private(Analysis):
     def run(self, run: Run) -> PrivateResult:
         check_groups(run.groups)
         run.progress("Training", 0, 1)
-        result = run_private(run.federation, self.budget, self.centres)
+        result = run_private(run.federation, self.budget, self.centres, self.target_range)
         weights, model_id = pack(np.array(result.weights)), run.journal.model_id
         request = PrivateSaveRequest(model_id=model_id, weights=weights, intercept=result.intercept)
+        if result.target:
+            request.target_mean, request.target_scale = result.target.mean, result.target.deviation
         run.federation.total(Request(private_save=request))
         run.progress("Training", 1, 1)
         return result

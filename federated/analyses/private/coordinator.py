@@ -1,12 +1,14 @@
 """One run of the private model, from opening the cohorts to the sites' files."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from federated.analyses.private.accounting import WHOLE, Budget, honest_sites
 from federated.analyses.private.scores import Scores, held_out, less_own_parts
-from federated.analyses.private.training import NoisySums, train
+from federated.analyses.private.training import NoisySums, Target, train
 from federated.coordinator.cohorts import check_alike, feature_names
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
@@ -14,6 +16,18 @@ from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.envelope_pb2 import Release, Request
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.private_pb2 import PrivateOpenRequest
+
+
+def checked_range(ends: Any) -> tuple[float, float]:
+    """Of a number, as it is stated in advance."""
+    with suppress(TypeError, ValueError):
+        low, high = map(float, ends)
+        if max(abs(low), abs(high)) < 1e30 and high - low > 1e-9 * max(abs(low), abs(high), 1e-20):
+            return low, high
+    raise InputError(
+        "For a number, the private model needs target_range: the least and the most that is plausible, "
+        f"from what you know beforehand and not from the data, as in [6, 90]. Got {ends!r}."
+    )
 
 
 @dataclass(frozen=True)
@@ -37,9 +51,10 @@ class PrivateResult:
     """All of it follows from the noisy sums, and so may be shared."""
 
     guarantee: Guarantee
-    controls: int  # who trained
-    cases: int
-    count_deviation: float  # of the noise in each
+    people: int  # who trained
+    cases: int | None
+    count_deviation: float  # of the noise in the number of people
+    target: Target | None  # if it predicts a number
     modes: int | None
     steps: int
     shares: dict[str, float]  # of the budget, by statistic
@@ -53,12 +68,19 @@ class PrivateResult:
     spreads: list[float] | None  # each feature's usual deviation, if they are in mixed units
 
 
-def run_private(federation: Federation, budget: Budget, centres: np.ndarray | None) -> PrivateResult:
+def run_private(
+    federation: Federation,
+    budget: Budget,
+    centres: np.ndarray | None,
+    target_range: tuple[float, float] | None = None,
+) -> PrivateResult:
     """`centres` are the atlas's. Of fewer sites than masks need, each adds all the noise by itself."""
     federation.masked = federation.n_sites >= FEWEST_SITES
 
     def opened(names: bool) -> dict[str, Release]:
-        request = PrivateOpenRequest(epsilon=budget.epsilon, delta=budget.delta, feature_names=names)
+        request = PrivateOpenRequest(
+            epsilon=budget.epsilon, delta=budget.delta, feature_names=names, is_number=bool(target_range)
+        )
         return federation.releases(Request(private_open=request))
 
     def schemas_in(releases: dict[str, Release]) -> dict[str, Schema]:
@@ -75,14 +97,15 @@ def run_private(federation: Federation, budget: Budget, centres: np.ndarray | No
         )
     sums = NoisySums(federation, budget, {name: release.token for name, release in releases.items()})
     mixed_units = centres is None and schema.measure in ("", "features")
-    trained = train(sums, schema.n_features, centres, mixed_units)
+    trained = train(sums, schema.n_features, centres, mixed_units, target_range)
     scores = less_own_parts(sums, trained, federation.n_sites)
     controls, cases = (max(0, round(count)) for count in trained.counts.values)
     return PrivateResult(
         guarantee=Guarantee.of(budget, federation.n_sites),
-        controls=controls,
-        cases=cases,
-        count_deviation=trained.counts.deviation,
+        people=controls + cases,
+        cases=None if target_range else cases,
+        count_deviation=trained.counts.deviation * 2**0.5,
+        target=trained.target,
         modes=trained.modes,
         steps=trained.steps,
         shares={name: share / WHOLE for name, share in sums.shares.items()},

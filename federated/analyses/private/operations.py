@@ -39,6 +39,7 @@ def _budget_limits(request: PrivateOpenRequest) -> Ranges:
 def _budget_terms(site: "Site", request: PrivateOpenRequest) -> Terms:
     yield "epsilon", request.epsilon == site.approved.budget.epsilon
     yield "delta", request.delta == site.approved.budget.delta
+    yield "what is predicted", request.is_number == bool(site.approved.target_range)
 
 
 def _sum_limits(query: Query) -> Ranges:
@@ -46,6 +47,7 @@ def _sum_limits(query: Query) -> Ranges:
     yield "the share of the budget", query.share, 1, WHOLE
     yield "the statistic", query.statistic, 0, max(Query.Statistic.values())
     yield "modes", max(query.modes.shape[1:], default=0), 0, _MOST_MODES
+    yield "the ends of its window in order", query.low < query.high, 1, 1
     yield "blocks", query.blocks, query.statistic == Query.RANKS, MOST_BLOCKS
     yield "steps of training", len(query.step_sizes), 0, _MOST_STEPS
     yield "targets", len(query.targets), 2 * bool(query.statistic == Query.GRADIENT or query.step_sizes), 2

@@ -27,12 +27,13 @@ if TYPE_CHECKING:
 
 _PICTURED, _MOST_PICTURED, _LISTED = 0.05, 1000, 30
 _SPENT_ON = {
-    "counts": "The numbers of cases and controls",
+    "counts": "The number of people, and their mean outcome",
     "lengths": "How far subjects lie from the centre",
     "rows": "The features' centre and scale",
     "gradient": "Training",
     "decisions": "Step sizes and the threshold",
-    "ranks": "The AUC",
+    "errors": "The target's spread, and the mean error",
+    "ranks": "The within-site score",
     "calls": "Sensitivity and specificity",
 }
 
@@ -44,7 +45,7 @@ class PrivateReport(Report):
     @property
     def subtitle(self) -> str:
         result, given = self._result, self._result.guarantee
-        trained = f"About {result.cases + result.controls:,} people trained at {counted(given.sites, 'site')}"
+        trained = f"About {result.people:,} people trained at {counted(given.sites, 'site')}"
         return f"{trained}. ε = {given.epsilon:g}, δ = {given.delta:g}."
 
     @cached_property
@@ -68,25 +69,31 @@ class PrivateReport(Report):
     def _scores(self) -> Content:
         result = self._result
         yield from (tag("p", line) for line in wording.scores(result))
-        rows = [
-            [who, *map(wording.interval, (scores.within_site_auc, scores.sensitivity, scores.specificity))]
-            for who, scores in (("Less their own part", result.scores), ("Held out", result.held_out))
-            if scores
-        ]
-        yield from table(["Scored", "Within-site AUC", "Sensitivity", "Specificity"], rows)
+        rows = []
+        for who, scores in (("Less their own part", result.scores), ("Held out", result.held_out)):
+            if scores:
+                others = [wording.interval(each) for each in (scores.sensitivity, scores.specificity)]
+                others = [wording.interval(scores.mean_error, ".3g")] if result.target else others
+                rows.append([who, wording.interval(scores.within_site_auc), *others])
+        headline = f"within-site {wording.headline(result)}"
+        headings = ["Mean error"] if result.target else ["Sensitivity", "Specificity"]
+        yield from table(["Scored", f"The {headline}", *headings], rows)
+        right = "two people of one site are put in the right order"
+        right = right if result.target else "a case ranks above a control of the same site"
         yield aside(
-            "The within-site AUC is how often a case ranks above a control of the same site. No site's own "
-            "figures were sent, and the model has not been compared with age, sex or motion."
+            f"The {headline} is how often {right}. No site's own figures were sent, and the model has "
+            "not been compared with age, sex or motion."
         )
 
     def _privacy(self) -> Content:
         result = self._result
         yield from (tag("p", line) for line in wording.guarantee(result.guarantee))
-        rows = [[what, f"{result.shares[name]:.1%}"] for name, what in _SPENT_ON.items()]
+        rows = [
+            [what, f"{result.shares[name]:.1%}"] for name, what in _SPENT_ON.items() if name in result.shares
+        ]
         yield from table(["The budget was spent on", "Share"], rows)
         yield aside(
-            f"Every count has noise: the {result.cases:,} cases "
-            f"and {result.controls:,} controls who trained are each known to within about "
+            f"Every count has noise: the {result.people:,} people who trained are known to within about "
             f"{math.ceil(2 * result.count_deviation):,}. Other studies of the same people tell more."
         )
 
@@ -96,8 +103,8 @@ class PrivateReport(Report):
         order = support.ranking()
         yield tag(
             "p",
-            "A positive weight speaks for a case. The weights hold noise, so rely on broad patterns and not "
-            f"on single {support.noun}s."
+            f"A positive weight speaks for {'a higher target' if self._result.target else 'a case'}. The "
+            f"weights hold noise, so rely on broad patterns and not on single {support.noun}s."
             + " They apply to the matrix logarithm of the correlations."
             * (self._result.measure == "logarithm")
             + " Each is given for the feature's usual deviation." * bool(self._result.spreads),
@@ -145,6 +152,7 @@ class PrivateReport(Report):
                 measure=result.measure, names_digest=result.names_digest, feature_names=result.feature_names
             ),
             np.array(atlas["centres"]) if atlas and atlas["centres"] else None,
+            result.target and (result.target.mean, result.target.deviation),
         ).write_to(file)
         yield "model.npz", file.getvalue()
 
@@ -155,8 +163,8 @@ def plot_brain(largest: Support) -> "Figure":
 
     assert largest.regions and largest.weights is not None
     sets = [
-        EdgeSet("Speak for a case", RED, largest.ends[:, largest.weights > 0]),
-        EdgeSet("Speak for a control", BLUE, largest.ends[:, largest.weights < 0]),
+        EdgeSet("Positive weights", RED, largest.ends[:, largest.weights > 0]),
+        EdgeSet("Negative weights", BLUE, largest.ends[:, largest.weights < 0]),
     ]
     return glass_brain(largest.regions, sets)
 

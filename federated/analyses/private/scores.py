@@ -1,11 +1,11 @@
 """Scores from two noisy sums. Their intervals allow for the sample and for the noise."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
-from federated.analyses.private.statistics import MOST_BLOCKS, RANK_SCALES
+from federated.analyses.private.statistics import MOST_BLOCKS, OF_A_NUMBER, RANK_SCALES
 from federated.analyses.private.training import FOR_SCORES, NoisySums, Trained
 from federated.protocol.private_pb2 import NoisySumRequest as Query
 
@@ -25,9 +25,10 @@ class Score:
 @dataclass(frozen=True)
 class Scores:
     people: int
-    within_site_auc: Score
-    sensitivity: Score
-    specificity: Score
+    within_site_auc: Score  # for a number, the share of pairs that it puts in the right order
+    sensitivity: Score | None = None
+    specificity: Score | None = None
+    mean_error: Score | None = None
 
 
 def less_own_parts(sums: NoisySums, trained: Trained, n_sites: int) -> Scores:
@@ -49,18 +50,25 @@ def _scores(
 ) -> tuple[Scores, float]:
     """With the deviation of the noise in their number of people."""
     fields = trained.decision | fields
-    calls, deviation = sums.ask(Query.CALLS, share * (1 - _FOR_AUC), **fields)
-    true_controls, false_cases, false_controls, true_cases = calls
-    people = max(0, round(calls.sum()))
+    target, rest = trained.target, share * (1 - _FOR_AUC)
+    if target:
+        sums.window = target.within(target.reach)
+    counts, deviation = sums.ask(Query.ERRORS if target else Query.CALLS, rest, **fields)
+    people = max(0, round(counts.sum()))
     blocks = min(1 + people // (n_sites * _BLOCK), MOST_BLOCKS)
     ranks = sums.ask(Query.RANKS, share * _FOR_AUC, blocks=blocks, **fields)
-    scores = Scores(
-        people,
-        auc(ranks.values / RANK_SCALES, ranks.deviation / RANK_SCALES, n_sites * blocks, dependence),
-        proportion(true_cases, false_controls, deviation, dependence),
-        proportion(true_controls, false_cases, deviation, dependence),
-    )
-    return scores, 2 * deviation
+    scales = RANK_SCALES * (OF_A_NUMBER if target else 1)
+    ordered = auc(ranks.values / scales, ranks.deviation / scales, n_sites * blocks, dependence)
+    if target:
+        error = astuple(proportion(counts[0], counts[1], deviation, dependence))
+        scores = Scores(people, ordered, mean_error=Score(*(x and x * target.reach for x in error)))
+    else:
+        true_controls, false_cases, false_controls, true_cases = counts
+        sensitivity = proportion(true_cases, false_controls, deviation, dependence)
+        scores = Scores(
+            people, ordered, sensitivity, proportion(true_controls, false_cases, deviation, dependence)
+        )
+    return scores, deviation * len(counts) ** 0.5
 
 
 def auc(totals: np.ndarray, deviations: np.ndarray, blocks: int, dependence: float = 1) -> Score:

@@ -16,7 +16,7 @@ from federated.analyses.saved import check_model_id
 from federated.data.cohort import Cohort
 from federated.errors import InputError, SubjectError
 from federated.features.transform import Transform
-from federated.outcomes import TwoClasses
+from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.protocol.arrays import unpack
 from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.envelope_pb2 import Release
@@ -50,6 +50,10 @@ def check_data(data: "DataSettings") -> None:
         )
 
 
+def predicted(is_number: bool) -> Outcome:
+    return Continuous() if is_number else TwoClasses()
+
+
 def read_cohort(setup: SiteSetup) -> Cohort:
     """The logarithm of correlations needs far fewer steps than they do, and so less noise."""
     if isinstance(setup.source, Cohort):
@@ -57,12 +61,9 @@ def read_cohort(setup: SiteSetup) -> Cohort:
     from federated.data.loading import load_cohort
 
     check_data(setup.source.data)
-    cohort = load_cohort(
+    return load_cohort(
         setup.source.data.with_logarithm(), setup.source.atlas, setup.name, workspace=setup.folder
     )
-    if not isinstance(cohort.outcome, TwoClasses):
-        raise InputError("The private model needs two classes. Give label, case and control under [data].")
-    return cohort
 
 
 def check_repeats(cohort: Cohort) -> list[str]:
@@ -115,6 +116,7 @@ class PrivateSite:
     def open(self, request: PrivateOpenRequest) -> Release:
         self._token, self._step = b"", 0
         self._budget, cohort = Budget(request.epsilon, request.delta), self._read()
+        predicted(request.is_number).require(cohort.outcome)
         self._is_held_out = _held_out(cohort)
         self._name = self._name_in_ledger(cohort)
         self._token = self._ledger.token(self._name, self._budget, self._setup.study)
@@ -192,7 +194,9 @@ class PrivateSite:
     def _divide(self, rows: np.ndarray) -> None:
         cohort = self._read()
         lots = np.random.default_rng().integers(1 << 62, size=len(rows))
-        everyone = People(rows, cohort.labels > 0, _people_of(cohort), lots)
+        is_number = isinstance(cohort.outcome, Continuous)
+        targets = cohort.labels.astype(np.float64) if is_number else np.where(cohort.labels > 0, 1.0, -1.0)
+        everyone = People(rows, targets, _people_of(cohort), lots, is_number)
         order = np.argsort(everyone.person, kind="stable")
         self._sides = [everyone.take(order[self._is_held_out[order] == side]) for side in (False, True)]
 
@@ -213,6 +217,7 @@ class PrivateSite:
                     measure=self._measure, names_digest=cohort.names_digest, feature_names=cohort.public_names
                 ),
                 files.atlas.centres if files.atlas else None,
+                (request.target_mean, request.target_scale) if request.target_scale else None,
             )
             replace(model, settings=model.settings | {"classes": classes_of(files.data)}).save(setup.folder)
             write_trained(setup.folder, request.model_id, cohort.features[~self._is_held_out])
@@ -220,14 +225,23 @@ class PrivateSite:
 
 
 def saved_model(
-    model_id: str, model: np.ndarray, budget: Budget, schema: Schema, centres: np.ndarray | None
+    model_id: str,
+    model: np.ndarray,
+    budget: Budget,
+    schema: Schema,
+    centres: np.ndarray | None,
+    target: tuple[float, float] | None,
 ) -> SiteModel:
-    """`model` is the weights and then the intercept. It is of no site, and so serves at any."""
+    """`model` is the weights and then the intercept. It is of no site, and so serves at any.
+
+    `target` is the mean and the deviation of a number.
+    """
+    about = {"loss": "squared", **Continuous(*target).describe()} if target else {"class_weight": "balanced"}
     return SiteModel(
         model_id=model_id,
         weights=model[:-1],
         intercept=float(model[-1]),
-        settings={"epsilon": budget.epsilon, "delta": budget.delta, "class_weight": "balanced"},
+        settings={"epsilon": budget.epsilon, "delta": budget.delta, **about},
         measure=schema.measure,
         names_digest=schema.names_digest,
         centres=centres,

@@ -19,6 +19,7 @@ from federated.protocol.private_pb2 import NoisySumRequest as Query
 
 BINS, BINS_IN_OCTAVE = 160, 2  # of LENGTHS; a length of 1 is in the middle
 RANK_SCALES = np.array([7 / 8, 7 / 16])  # of the two numbers of RANKS
+OF_A_NUMBER = 2 / 3  # a further factor, since more of its pairs differ
 MOST_BLOCKS = 1 << 20
 _JUST_UNDER = 1 - 1e-6  # more than a length's rounding error
 _AT_ONCE = 1 << 17  # numbers
@@ -31,13 +32,14 @@ class People:
     """One person's rows lie together."""
 
     rows: np.ndarray
-    is_case: NDArray[np.bool_]
+    targets: Floats  # -1 for a control and 1 for a case, or a number
     person: NDArray[np.intp]
     lot: NDArray[np.int64]  # a random number for each row, drawn without regard to the data
+    is_number: bool = False
 
     def take(self, which: np.ndarray | slice) -> Self:
         return replace(
-            self, **{name: getattr(self, name)[which] for name in ("rows", "is_case", "person", "lot")}
+            self, **{name: getattr(self, name)[which] for name in ("rows", "targets", "person", "lot")}
         )
 
     @cached_property
@@ -96,8 +98,8 @@ def _standardised(people: People, query: Query) -> Floats:
 
 
 def _residuals(rows: Floats, people: People, weights: np.ndarray, query: Query) -> Floats:
-    control, case = query.targets
-    return (np.where(people.is_case, case, control) - (rows * weights).sum(axis=1)).clip(-1, 1)[:, None]
+    wanted = (_counts(people, query) * list(query.targets)).sum(axis=1)
+    return (wanted - (rows * weights).sum(axis=1)).clip(-1, 1)[:, None]
 
 
 def _own_parts(rows: Floats, people: People, query: Query) -> Floats:
@@ -114,8 +116,13 @@ def _decisions(people: People, query: Query) -> Floats:
     return np.nan_to_num((rows * weights).sum(axis=1) + query.intercept)
 
 
-def _counts(people: People, _: Query) -> Floats:
-    return np.eye(2)[people.is_case.astype(np.intp)]
+def _places(people: People, query: Query) -> Floats:
+    """From -1 to 1 inside the window."""
+    return (2 * people.targets - query.low - query.high) / (query.high - query.low)
+
+
+def _counts(people: People, query: Query) -> Floats:
+    return (1 + _places(people, query).clip(-1, 1)[:, None] * [-1, 1]) / 2
 
 
 def _histogram(people: People, query: Query) -> Floats:
@@ -134,7 +141,12 @@ def _by_class(people: People, query: Query) -> Floats:
 
 
 def _calls(people: People, query: Query) -> Floats:
-    return np.eye(4)[2 * people.is_case + (_decisions(people, query) > 0)]
+    return np.eye(4)[2 * (people.targets > 0) + (_decisions(people, query) > 0)]
+
+
+def _errors(people: People, query: Query) -> Floats:
+    errors = np.abs(_decisions(people, query) - _places(people, query)).clip(0, 1)
+    return np.column_stack([errors, 1 - errors])
 
 
 _OF_ROWS: dict[int, Callable[[People, Query], Floats]] = {
@@ -144,21 +156,23 @@ _OF_ROWS: dict[int, Callable[[People, Query], Floats]] = {
     Query.GRADIENT: _gradients,
     Query.DECISIONS: _by_class,
     Query.CALLS: _calls,
+    Query.ERRORS: _errors,
 }
 
 
 def _ranks(people: People, query: Query) -> NDArray[np.int64]:
-    """Pairs of a case and a control: those in the right order less those in the wrong, and all of them.
+    """Pairs whose targets differ: those in the right order less those in the wrong, and all of them.
 
-    Each is divided by the number of people, and so one more person moves it by at most 1. A pair is ordered
-    by the weights without both. Leaving out one at a time would understate the AUC, here by about 0.05.
+    Each is divided by the number of people, and so one more person moves it by less than 1, or 3/2 if the
+    target is a number. A pair is ordered by the weights without both. Leaving out one at a time would
+    understate the AUC, by about 0.05 on connectomes.
     """
     rows = _standardised(people, query)
-    own, rows, is_case = _own_parts(rows, people, query), rows[people.starts], people.is_case[people.starts]
-    controls, without_control = rows[~is_case], unpack(query.weights) - own[~is_case]
-    balance = 0
-    for case, part in zip(rows[is_case], own[is_case], strict=True):
-        leads = ((case - controls) * (without_control - part)).sum(axis=1)
+    own, rows, targets = _own_parts(rows, people, query), rows[people.starts], people.targets[people.starts]
+    without, balance, pairs = unpack(query.weights) - own, 0, 0
+    for row, part, target in zip(rows, own, targets, strict=True):
+        leads = ((row - rows[targets < target]) * (without[targets < target] - part)).sum(axis=1)
         balance += int(np.count_nonzero(leads > 0) - np.count_nonzero(leads < 0))
-    pairs = np.count_nonzero(is_case) * len(controls)
-    return (np.array([balance, pairs]) / max(len(rows), 1) * RANK_SCALES * UNIT).astype(np.int64)
+        pairs += len(leads)
+    scales = RANK_SCALES * (OF_A_NUMBER if people.is_number else 1)
+    return (np.array([balance, pairs]) / max(len(rows), 1) * scales * UNIT).astype(np.int64)

@@ -7,7 +7,7 @@ that the whole budget would leave in one sum.
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ LEVELS = (Level(0, 32, 3), Level(600, 64, 4), Level(2000, 128, 8))
 _WIDE = 2500  # numbers in a row, beyond which the first level affords one step and one scale
 _COUNTS, _CURVATURE, _THRESHOLD = 0.015, 0.003, 0.012  # shares of the budget
 FOR_SCORES = 0.07
+_LOCATING, _SLOPE = 0.012, 0.04  # for a number: each of four sums that find its usual values, and the last
 _MOST_FOR_A_CENTRE, _MOST_FOR_A_LENGTH = 0.055, 0.02
 
 
@@ -49,6 +50,7 @@ class NoisySums:
     def __init__(self, federation: Federation, budget: Budget, tokens: Mapping[str, bytes]) -> None:
         self._federation, self._budget = federation, budget
         self._run = {"tokens": tokens, "epsilon": budget.epsilon, "delta": budget.delta}
+        self.window = (-1.0, 1.0)  # of the target
         self.masked_sites = federation.n_sites if federation.masked else 1
         self.pending: dict[str, Any] = {}  # fields that go with the next request only
         self.shares = Counter[str]()  # of the budget of those who train, by statistic
@@ -63,11 +65,33 @@ class NoisySums:
     def ask(self, statistic: Query.Statistic, fraction: float, **fields: Any) -> Noisy:
         fields, self.pending, share = fields | self.pending | self._run, {}, max(1, int(fraction * WHOLE))
         fields |= {k: pack(v.astype(np.float32)) for k, v in fields.items() if isinstance(v, np.ndarray)}
-        query = Query(step=self._step, share=share, statistic=statistic, **fields)
+        low, high = self.window
+        query = Query(step=self._step, share=share, statistic=statistic, low=low, high=high, **fields)
         (total,) = self._federation.total(Request(noisy_sum=query))
         self.shares[Query.Statistic.Name(statistic).lower()] += share * (not query.held_out)
         self._step += 1
         return Noisy(total / UNIT, self.deviation(share))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A number's mean, and the mean distance from that."""
+
+    mean: float
+    distance: float
+
+    @property
+    def deviation(self) -> float:
+        """If it is normal."""
+        return self.distance * math.sqrt(math.pi / 2)
+
+    @property
+    def reach(self) -> float:
+        """From the mean to nearly every target."""
+        return 3.5 * self.distance
+
+    def within(self, reach: float) -> tuple[float, float]:
+        return self.mean - reach, self.mean + reach
 
 
 @dataclass(frozen=True)
@@ -80,10 +104,18 @@ class Trained:
     counts: Noisy  # of controls and cases
     modes: int | None
     steps: int
+    target: Target | None
 
 
-def train(sums: NoisySums, n_features: int, centres: np.ndarray | None, mixed_units: bool) -> Trained:
+def train(
+    sums: NoisySums,
+    n_features: int,
+    centres: np.ndarray | None,
+    mixed_units: bool,
+    target_range: tuple[float, float] | None = None,
+) -> Trained:
     """`centres` are the atlas's. Features in `mixed_units` each get a scale of their own."""
+    sums.window = target_range or sums.window
     counts = sums.ask(Query.COUNTS, _COUNTS)
     classes = np.maximum(counts.values, max(counts.deviation, 1))
     precision = classes.sum() / sums.deviation()
@@ -98,17 +130,20 @@ def train(sums: NoisySums, n_features: int, centres: np.ndarray | None, mixed_un
         steps, mixed_units = 1, False
     fit = _Fit(sums, classes, precision, scale)
     fit.standardise(mixed_units)
-    weights, intercept, path = fit.descend(steps)
-    per_unit = weights * fit.scale / fit.radius
+    target = fit.locate_target() if target_range else None
+    weights, intercept, path = fit.descend(steps, target)
+    origin, unit = (target.mean, target.reach) if target else (0.0, 1.0)
+    per_unit = unit * weights * fit.scale / fit.radius
     return Trained(
         per_unit if modes is None else on_edges(per_unit, modes),
-        intercept - math.fsum(per_unit * fit.centre),
+        origin + unit * intercept - math.fsum(per_unit * fit.centre),
         fit.frame() | {"weights": weights, "intercept": intercept},
         path,
         1 / fit.scale if mixed_units else None,
         counts,
         None if modes is None else modes.shape[1],
         steps,
+        target,
     )
 
 
@@ -161,11 +196,31 @@ class _Fit:
         likeliest = peaks[np.argmax(matches * self._people / deviation**2 - (peaks / doubt) ** 2 / 2)]
         return float(np.clip(self.radius * 2**likeliest, 1e-30, 1e30))
 
-    def descend(self, steps: int) -> tuple[Floats, float, dict[str, Any]]:
-        """Gradient descent, which goes only as far as the noise and the number of people make worthwhile."""
-        self.radius = 0.85 * self._usual_length(2)
+    def locate_target(self) -> Target:
+        """A range that is stated in advance is wide, and would leave the signal small beside the noise."""
+        (low, high), nothing = self._sums.window, np.zeros(len(self.scale))
+        mean, reach = low + (high - low) * self._classes[1] / self._people, (high - low) / 2
+        for _ in range(2):
+            self._sums.window = mean - reach, mean + reach
+            (error, _), deviation = self._sums.ask(Query.ERRORS, _LOCATING, weights=nothing, **self.frame())
+            # Even without noise, one round narrows it only so far that its ends stay apart.
+            target = Target(mean, reach * float(np.clip(max(error, deviation) / self._people, 1e-3, 0.5)))
+            self._sums.window, reach = target.within(target.reach), target.reach
+            below, above = self._sums.ask(Query.COUNTS, _LOCATING).values
+            mean = float(np.clip(mean + reach * (above - below) / self._people, low, high))
+        self._classes = np.full(2, self._people / 2)
+        return replace(target, mean=mean)
+
+    def descend(self, steps: int, target: Target | None) -> tuple[Floats, float, dict[str, Any]]:
+        """Gradient descent, which goes only as far as the noise and the number of people make worthwhile.
+
+        For a `target`, the decisions that it returns are in units of its reach, from its mean.
+        """
+        self.radius, last = 0.85 * self._usual_length(2), _SLOPE if target else _THRESHOLD
+        if target:  # most people then add nearly all that they may
+            self._sums.window = target.within(1.2 * target.deviation)
         targets = list(self._classes[::-1] * [-1, 1] / self._classes.max())  # whose mean is zero
-        share = (self._sums.left() - _THRESHOLD - FOR_SCORES) / steps - _CURVATURE - 1 / WHOLE
+        share = (self._sums.left() - last - FOR_SCORES) / steps - _CURVATURE - 1 / WHOLE
         longest = 1 / (30 / self._precision + 8 / self._people) / steps
         weights, spreads = np.zeros(len(self.scale)), [2 / math.sqrt(len(self.scale))]
         starts, step_sizes = [], []
@@ -176,15 +231,31 @@ class _Fit:
             starts.append(weights)
             step_sizes.append(min(longest, 1 / spreads[-1] ** 2) / self._people)
             weights = weights + step_sizes[-1] * total.values
-        path = {"path": np.array(starts), "step_sizes": step_sizes, "targets": targets}
         span = 2 * max(spreads) * _length(weights)
-        shorter = path | {"step_sizes": [size / span for size in step_sizes]}
-        by_class = self._decisions(_THRESHOLD, weights / span, **shorter).values[:2]
-        return weights, -span * float((by_class / self._classes).clip(-1, 1).mean()), path
+
+        def path(gain: float) -> dict[str, Any]:
+            return {
+                "path": np.array(starts),
+                "step_sizes": [gain * s for s in step_sizes],
+                "targets": targets,
+            }
+
+        totals = self._decisions(last, weights / span, **path(1 / span))
+        middle = float((totals.values[:2] / self._classes).clip(-1, 1).mean())
+        gain = _slope(totals, self._people) * target.deviation / target.reach / span if target else 1.0
+        return gain * weights, -gain * span * middle, path(gain)
 
     def _decisions(self, share: float, weights: Floats, **path: Any) -> Noisy:
         totals, deviation = self._sums.ask(Query.DECISIONS, share, weights=weights, **self.frame(), **path)
         return Noisy(totals * math.sqrt(2), deviation * math.sqrt(2))
+
+
+def _slope(totals: Noisy, people: float) -> float:
+    """Of the standardised target on the decision, as if both were normal. It is never quite flat."""
+    below, above, sizes = totals.values
+    spread = max(sizes, totals.deviation) / people * math.sqrt(math.pi / 2)
+    covariance = (above - below) / people * 1.2 / 0.77  # of which a window of 1.2 deviations keeps 77%
+    return float(np.clip(covariance / spread, 0.01, 1) / spread)
 
 
 def _length(vector: Floats) -> float:

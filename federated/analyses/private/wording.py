@@ -32,22 +32,29 @@ def guarantee(given: Guarantee) -> Iterator[str]:
         yield f"{league} of {given.sites}."
 
 
-def interval(score: Score) -> str:
-    if score.value is None:
+def interval(score: Score | None, digits: str = ".2f") -> str:
+    if score is None or score.value is None:
         return "hidden by the noise"
-    return f"{score.value:.2f} ({score.low:.2f} to {score.high:.2f})"
+    return f"{score.value:{digits}} ({score.low:{digits}} to {score.high:{digits}})"
+
+
+def headline(result: PrivateResult) -> str:
+    return "concordance" if result.target else "AUC"
 
 
 def scores(result: PrivateResult) -> Iterator[str]:
     auc = result.scores.within_site_auc
-    if auc.low > 0.5:
-        yield "The model tells cases from controls within sites better than chance."
-    else:
-        yield "The model has not been shown to tell cases from controls within sites."
+    task = "put people in the order of the target" if result.target else "tell cases from controls"
+    yield f"The model has {'' if auc.low > 0.5 else 'not '}been shown to {task} within sites."
     yield (
-        f"Its within-site AUC is {interval(auc)}, where chance is 0.5. The 95% interval allows for the "
-        "sample and the noise. Each person is scored by the model less what they added to it, which comes "
-        "close to training again without them."
+        f"Its within-site {headline(result)} is {interval(auc)}, where chance is 0.5. The 95% interval "
+        "allows for the sample and the noise. Each person is scored by the model less what they added to "
+        "it, which comes close to training again without them."
     )
     if tested := result.held_out:
         yield f"On about {tested.people:,} held-out people it is {interval(tested.within_site_auc)}."
+    if result.target:
+        yield (
+            f"Its mean error is {interval(result.scores.mean_error, '.3g')}. That of guessing everybody's "
+            f"mean is about {result.target.distance:.2g}."
+        )

@@ -121,17 +121,17 @@ def draft_for_coordinator(home: Path, stated: Stated) -> str:
 
 
 def _consortium_model(stated: Stated) -> list[str]:
-    """The choice that docs/choosing.md gives for a consortium. The private model takes only two classes."""
+    """The choice that docs/choosing.md gives for a consortium. The private model takes two classes at most."""
     if stated.classes:
         return ["", "[model]", _setting("coupling", "multitask"), _setting("classes", _codes(stated.classes))]
-    if stated.target:
-        return ["", "[model]", _setting("coupling", "multitask"), _setting("loss", "squared")]
+    ends = _setting("target_range", [0, 100], "fill in what is plausible, without looking", on=False)
     return [
         "",
         "[model]",
         _setting("classifier", "private", "docs/choosing.md compares it with the other models"),
         _setting("epsilon", 2, "a larger one is more accurate, and protects less"),
         _setting("delta", 1e-5),
+        *[ends] * bool(stated.target),
     ]
 
 

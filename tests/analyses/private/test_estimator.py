@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_val_score
 
-from federated import InputError, PrivateClassifier, matrix_logarithm
+from federated import InputError, PrivateClassifier, PrivateRegressor, matrix_logarithm
 from federated.simulation import simulate
 
 
@@ -76,10 +76,22 @@ def test_it_works_in_scikit_learns_tools_with_the_site_in_a_column(seeded_noise)
     )
 
 
+def test_the_regressor_predicts_in_the_targets_unit_and_a_site_can_learn_its_own_offset(seeded_noise):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2400, 5))
+    y = 1e4 + 300 * X[:, 0] + rng.normal(0, 200, 2400)
+    model = PrivateRegressor(target_range=(5e3, 2e4)).fit(X[:2000], y[:2000], sites=np.arange(2000) % 3)
+    assert model.score(X[2000:], y[2000:]) > 0.6  # the best possible is 0.69
+    adapted = model.adapt(X[2000:2200], y[2000:2200] + 900, site=9)
+    assert adapted.score(X[2200:], y[2200:] + 900, sites=[9] * 200) > 0.55
+    with pytest.raises(InputError, match="needs target_range"):
+        PrivateRegressor().fit(X, y)
+
+
 def test_a_group_counts_as_one_person(seeded_noise):
     X, y = table(np.random.default_rng(0), 300)
     found = PrivateClassifier(epsilon=100).fit(X, y, groups=np.arange(300) // 10).results_
-    assert found["cases"] + found["controls"] == pytest.approx(30, abs=3)
+    assert found["people"] == pytest.approx(30, abs=3)
 
 
 def test_bad_input_is_refused(study):

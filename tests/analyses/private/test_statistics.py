@@ -17,7 +17,10 @@ from federated.simulation.connectomes import lattice
 def query(statistic, centre, scale, weights, **fields):
     arrays = {"centre": centre, "scale": scale, "weights": weights}
     packed = {name: pack(np.float32(values)) for name, values in arrays.items()}
-    return Query(statistic=statistic, **{"radius": 1, "blocks": 1, "targets": [-1, 1]} | packed | fields)
+    return Query(
+        statistic=statistic,
+        **{"radius": 1, "blocks": 1, "low": -1, "high": 1, "targets": [-1, 1]} | packed | fields,
+    )
 
 
 def wild(rng, *shape):
@@ -73,7 +76,9 @@ def test_ranks_give_scikit_learns_auc_with_ties():
     is_case = rng.random(70) < 0.3
     rows = np.round(rng.standard_normal((70, 1)) + is_case[:, None])
     balance, pairs = (
-        exact_term(People(rows, is_case, np.arange(70), np.arange(70)), query(Query.RANKS, [0], [1], [1]))
+        exact_term(
+            People(rows, 2.0 * is_case - 1, np.arange(70), np.arange(70)), query(Query.RANKS, [0], [1], [1])
+        )
         / RANK_SCALES
     )
     assert (1 + balance / pairs) / 2 == pytest.approx(roc_auc_score(is_case, rows[:, 0]), abs=1e-6)
@@ -89,7 +94,9 @@ def test_the_intervals_cover_with_little_noise_and_with_much(shift, truth, noise
         for offset, size in enumerate((10, 30, 40, 90)):
             is_case = rng.random(size) < 0.2 + 0.1 * offset
             rows = (rng.standard_normal(size) + shift * is_case + offset)[:, None]
-            totals += exact_term(People(rows, is_case, np.arange(size), np.arange(size)), asked) / UNIT
+            totals += (
+                exact_term(People(rows, 2.0 * is_case - 1, np.arange(size), np.arange(size)), asked) / UNIT
+            )
         right = rng.binomial(80, truth)
         found = (
             auc((totals + noise * rng.standard_normal(2)) / RANK_SCALES, noise / RANK_SCALES, 4),

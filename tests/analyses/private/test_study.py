@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.stats import kendalltau
 
 from federated import InputError, SiteError, adapt_study, predict_study, run_study, write_report
 from federated.cli import main
@@ -36,7 +37,7 @@ def test_a_study_is_scored_reported_repeated_and_applied(simulated, tmp_path, se
     result = run_study(study, tmp_path, engine="local")["result"]
     auc = result["scores"]["within_site_auc"]
     assert 0.5 < auc["low"] < auc["value"] and result["measure"] == "logarithm"
-    assert result["cases"] + result["controls"] + result["held_out"]["people"] == pytest.approx(300, abs=25)
+    assert result["people"] + result["held_out"]["people"] == pytest.approx(300, abs=25)
     shared = json.loads((tmp_path / "results.json").read_text())
     assert shared["result"] == result and shared["privacy"]["masked"] and "seconds" not in shared
     page = (tmp_path / "report.html").read_text()
@@ -80,6 +81,29 @@ def test_a_table_in_mixed_units_keeps_its_columns_names(tmp_path, seeded_noise):
     )
 
 
+@pytest.mark.parametrize("ends", ["[6, 90]", "[0, 300]"])
+def test_a_number_is_predicted_in_its_own_unit(ends, tmp_path, seeded_noise):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 6))
+    age = 40 + 8 * X[:, 0] + 6 * rng.standard_normal(3000)
+    values = np.c_[np.arange(3000), np.arange(3000) % 4, np.arange(3000) >= 1500, age, 100 * X + 5]
+    np.savetxt(tmp_path / "t.csv", values, "%g", ",", header="id,site,test,age,a,b,c,d,e,f", comments="")
+    data = 'subjects = "t.csv"\nid = "id"\nsite = "site"\ntarget = "age"\nkind = "features"'
+    (study := tmp_path / "study.toml").write_text(f"[data]\n{data}\nheld_out = {{ test = 1 }}\n{PRIVATE}")
+    with pytest.raises(InputError, match="needs target_range"):
+        read_study(study)
+    study.write_text(f"{study.read_text()}target_range = {ends}")
+    result = run_study(study, tmp_path / "out", engine="local")["result"]
+    rows = sorted(predict_study(tmp_path / "out", study).rows, key=lambda row: int(row.id))
+    predicted = np.array([row.prediction for row in rows[1500:]])
+    error, concordance = np.abs(predicted - age[1500:]).mean(), (1 + kendalltau(predicted, age[1500:])[0]) / 2
+    assert error < 5.6  # the least possible is 4.8, and guessing the mean gives 8
+    for scores in (result["scores"], result["held_out"]):
+        assert scores["mean_error"]["low"] < error < scores["mean_error"]["high"] < error + 2.5
+        assert 0.7 < scores["within_site_auc"]["low"] < concordance < scores["within_site_auc"]["high"]
+    assert "Mean error" in (tmp_path / "out" / "report.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -87,6 +111,7 @@ def test_a_table_in_mixed_units_keeps_its_columns_names(tmp_path, seeded_noise):
         ("[model]", "[features]\ntangent = true\n[model]", r"remove tangent from \[features\]"),
         ("[model]", "[validation]\npermutations = 9\n[model]", "remove permutations"),
         ("[model]", "[compare]\n[model]", "would undo"),
+        ("[model]", "[model]\ntarget_range = [0, 1]", "predicts a number, but"),
         ("[model]", "[model]\nlam = 1", "remove lam"),
         ("[model]", "[model]\nepsilon = 0", "epsilon must be"),
         ('classifier = "private"', "epsilon = 2", "gives no guarantee unless"),

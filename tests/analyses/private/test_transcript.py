@@ -25,7 +25,7 @@ from federated.protocol.private_pb2 import PrivateOpenRequest
 from federated.simulation.connectomes import lattice
 from tests.analyses.private.sites import Recorder, cohort, run, setups
 
-query_of = partial(Query, epsilon=2, delta=1e-5)
+query_of = partial(Query, epsilon=2, delta=1e-5, low=-1, high=1)
 
 
 def spent(setup):
@@ -202,7 +202,7 @@ def test_a_person_with_any_row_held_out_is_scored_and_does_not_train(seeded_nois
     rows = np.arange(400)
     marked = replace(cohort(0, subjects=400), groups=rows // 2, held_out=rows % 8 == 0)
     result, _ = run(setups(cohorts=[marked], simulated=True), epsilon=1000)
-    assert (result.cases + result.controls, result.held_out.people) == pytest.approx((150, 50), abs=1)
+    assert (result.people, result.held_out.people) == pytest.approx((150, 50), abs=1)
     assert run(setups())[0].held_out is None
 
 
