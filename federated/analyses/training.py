@@ -23,7 +23,7 @@ from federated.results.fields import (
     selects_nearly_all,
 )
 from federated.validation.coordinator.performance import add_performance, keep_predictions
-from federated.validation.coordinator.scores import Scored, held_out_scores
+from federated.validation.coordinator.scores import Scored, held_out_scores, membership_auc
 from federated.validation.plan import Plan
 from federated.validation.scores import binomial_p
 
@@ -87,6 +87,7 @@ class Training(ABC):
             )
             for name, cohort in cohorts.sites.items()
         ]
+        chosen = [(found.search or SearchSummary()).get("best_cell", 0)] * self.plan.folds
         results = Results(
             cohort=cohorts.overall(),
             interval_method="score",
@@ -100,6 +101,7 @@ class Training(ABC):
             search=found.search,
             model=model,
             selection_frequency=found.selection_frequency,
+            membership_auc=membership_auc(self.federation, chosen) if chosen or has_held_out else None,
         )
         if (
             cohorts.measure or cohorts.n_covariates or scored_parts(results)

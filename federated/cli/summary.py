@@ -8,7 +8,13 @@ from federated.cli.progress import plain_console, print_table
 from federated.cli.text import say_all
 from federated.report import notes, tables, verdict
 from federated.report.model import ModelReport, report_of
-from federated.report.wording import cohort_line, second_score, second_with_interval, with_interval
+from federated.report.wording import (
+    cohort_line,
+    membership_lines,
+    second_score,
+    second_with_interval,
+    with_interval,
+)
 from federated.results.fields import Part, Results, Stored, scored_parts
 from federated.results.sharing import shareable
 from federated.text import printable
@@ -35,6 +41,8 @@ def print_summary(whole: Stored) -> None:
         console.print(f"Note: {printable(note)}")
     for problem in verdict.cautions(results):
         console.print(f"Warning: {problem}", style="bold yellow")
+    for line in membership_lines([results]):
+        console.print(line)
     traffic = results["traffic"]
     console.print(
         f"Took {sum(results['seconds'].values()):,.1f} s on the {results['engine']} engine: "

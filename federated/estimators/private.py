@@ -68,10 +68,14 @@ class _PrivateModel(BaseEstimator):
         setups = []
         for k, name in enumerate(names):
             (rows,) = np.nonzero(site_of == k)
-            cohort = Cohort(tuple(map(str, rows)), features[rows], targets[rows], people[rows], outcome=outcome)
+            cohort = Cohort(
+                tuple(map(str, rows)), features[rows], targets[rows], people[rows], outcome=outcome
+            )
             setups.append(SiteSetup(str(name), cohort, policy=Policy(simulated=True)))
         with simulated_federation(setups, self.engine) as federation:
-            result = Journal().persist(federation, lambda: run_private(federation, budget, centres, target_range))
+            result = Journal().persist(
+                federation, lambda: run_private(federation, budget, centres, target_range)
+            )
         self.sites_, self._columns = names, columns
         self.n_features_in_ = columns.width or features.shape[1]
         if columns.names:
@@ -197,7 +201,13 @@ class PrivateClassifier(ClassifierMixin, _PrivateModel):
         is_case = self._decisions(X, sites) > 0
         return self.classes_[is_case.astype(np.intp)]
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, sites: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sites: ArrayLike | None = None,
+    ) -> float:
         """Accuracy."""
         return float(accuracy_score(y, self.predict(X, sites), sample_weight=sample_weight))
 
@@ -232,7 +242,13 @@ class PrivateRegressor(RegressorMixin, _PrivateModel):
     def predict(self, X: ArrayLike, sites: ArrayLike | None = None) -> NDArray[np.float64]:
         return self._decisions(X, sites)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, sites: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sites: ArrayLike | None = None,
+    ) -> float:
         """R², with the sites mixed."""
         return float(r2_score(y, self.predict(X, sites), sample_weight=sample_weight))
 

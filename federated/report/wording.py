@@ -148,3 +148,16 @@ def cohort_line(results: Results) -> str:
         f"{subjects.capitalize()} subjects{f' ({classes})' * bool(classes)} at "
         f"{counted(cohort['sites'], 'site')}{more}. {class_line(results)}"
     )
+
+
+def membership_lines(models: list[Results]) -> list[str]:
+    """What was measured of the leak, if anything was."""
+    aucs = sorted({auc for results in models if (auc := results.get("membership_auc")) is not None})
+    if not aucs:
+        return []
+    value = " to ".join(dict.fromkeys(f"{auc:.2f}" for auc in (aucs[0], aucs[-1])))
+    return [
+        "Someone with a site's model, and a person's scan and outcome, can tell whether that person trained "
+        f"it with an AUC of {value}, where 0.5 is a guess. The sites measured this with two simple tests, "
+        "and a better one may exist."
+    ]

@@ -284,6 +284,7 @@ class Results(Record):
     search: SearchSummary | None
     model: FinalModel
     selection_frequency: SelectionFrequency | None
+    membership_auc: NotRequired[float | None]  # how well the sites' final models tell who trained
     participants: NotRequired[Participants]
     performance: NotRequired[dict[Part, Performance]]
     held_out_sites: NotRequired["Results"]  # as a study of its own, with a cohort and held-out scores

@@ -7,6 +7,7 @@ from federated.analyses import find_operation, title_of
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
 from federated.report.page.markup import Content, aside, bullets, table, tag
+from federated.report.wording import membership_lines
 from federated.results.fields import PARTS, CohortSummary, Record, Results, Scores
 
 # A kind of request, with " withheld" or " failure" if that was the answer; and the messages and their bytes.
@@ -77,6 +78,7 @@ def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[st
         * any(bool(r.get("leave_site_out")) for r in models)
         + " This page holds no weights, and of each site only what the table says." * ("cohort" in models[0])
     )
+    yield from membership_lines(models)
 
 
 def _fate(parts: Sequence[CohortSummary | Scores]) -> str:

@@ -44,6 +44,13 @@ def held_out_scores(
     return score_with_intervals(federation, outcome, request, baseline)
 
 
+def membership_auc(federation: Federation, point_of_fold: list[int]) -> float | None:
+    """Of the better test of who trained. Those who did not are the folds left out, or else the held-out."""
+    request = TallyRequest(predictions=Predictions(point_of_fold=point_of_fold))
+    ((*aucs, weight),) = federation.total(Request(membership=request))
+    return round(float(max(aucs) / weight), 2) if weight else None
+
+
 def intervals(
     federation: Federation,
     outcome: Outcome,

@@ -16,6 +16,7 @@ from federated.validation.layout import FINAL, Layout
 from federated.validation.scores import stability
 from federated.validation.site.draws import bootstrap, draw_folds, generator
 from federated.validation.site.grouping import Grouping
+from federated.validation.site.membership import membership_sums
 from federated.validation.site.search import Search
 
 _TRIES = 64  # of which a resample leaves a subject out in over a third
@@ -170,6 +171,12 @@ class Evaluation:
 
     def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
         return self.outcome.tally(self.predictions(request.predictions), self._training, self._min_count)
+
+    def membership(self, request: messages.TallyRequest) -> list[np.ndarray]:
+        if self.final_decisions is None:
+            raise RuntimeError("There is no model to score yet.")
+        members = self._targets[self.trains], self.final_decisions[self.trains]
+        return [membership_sums(self.outcome, *members, self.predictions(request.predictions))]
 
     def site_scores(self, request: messages.TallyRequest) -> Release:
         targets = self.predictions(request.predictions).targets

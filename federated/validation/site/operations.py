@@ -11,7 +11,8 @@ from federated.validation.plan import MAX_FITS, MAX_FOLDS, MAX_POINTS, Plan
 SCORES = Output(
     title="Sums of scores",
     holds="Right answers, AUCs and ROC curves, or the errors in a number, for each grid point, resample and "
-    "permutation, and the sums from which intervals and probabilities are worked out.",
+    "permutation, and the sums from which intervals and probabilities are worked out. Also the AUC with which the final model "
+    "tells who trained.",
     consent="always",
 )
 
@@ -74,7 +75,7 @@ SCORING = (
         as_approved=lambda _, request: [("resamples", len(request.point_of_resample) == RESAMPLES)],
         answer=lambda site, request: site.evaluation.resample(request),
     ),
-    # These three may score any fit of the approved search.
+    # These four may score any fit of the approved search.
     Operation(
         name="interval",
         sends=SCORES,
@@ -88,6 +89,13 @@ SCORING = (
         limits=_prediction_limits,
         as_approved=no_choices,
         answer=lambda site, request: site.enrolment.tally(request),
+    ),
+    Operation(
+        name="membership",
+        sends=SCORES,
+        limits=_prediction_limits,
+        as_approved=no_choices,
+        answer=lambda site, request: site.evaluation.membership(request),
     ),
     Operation(
         name="site_scores",
