@@ -33,6 +33,7 @@ class Run:
     progress: Progress
     open_cohorts: Callable[[], Cohorts]  # by the operations of `site.operations.COHORT`
     groups: Sequence[tuple[str, str]] = ()  # each subject's group and site, which only a simulation knows
+    check_scans: Callable[[], None] = lambda: None  # that no two simulated sites have read the same
 
 
 class Analysis(ABC):

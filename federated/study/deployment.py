@@ -48,12 +48,15 @@ class Deployment:
         if self.held_out_sites:
             self.held_out_sites.read()
         match_samples(self.folders.values(), self.description["seed"], wanted=self.scores)
-        check_no_scan_is_shared(self.folders)
+        self.check_scans()
         if self.held_out_sites:
             self.held_out_sites.leave_out_trained()
         progress("Reading the sites' data", 1, 1)
         self._opened = self._opened or time.perf_counter()
         return cohorts
+
+    def check_scans(self) -> None:
+        check_no_scan_is_shared(self.folders)
 
     def usage(self) -> dict[str, Any]:
         """What has been sent so far."""
@@ -76,12 +79,17 @@ class Deployment:
 
 @contextmanager
 def deploy(
-    study: StudySettings, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
+    study: StudySettings,
+    atlas: Atlas | None,
+    out: Path,
+    engine: str | None,
+    progress: Progress,
+    all_join: bool = False,
 ) -> Iterator[Deployment]:
-    """`engine` overrides that of a simulation."""
+    """`engine` overrides that of a simulation, in which a held-out site stays apart unless `all_join`."""
     if study.data:
         progress(_STARTING, 0, 1)
-        with _simulate(study, atlas, out, engine or study.engine) as deployment:
+        with _simulate(study, atlas, out, engine or study.engine, all_join) as deployment:
             progress(_STARTING, 1, 1)
             yield deployment
         return
@@ -101,7 +109,9 @@ def deploy(
 
 
 @contextmanager
-def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str) -> Iterator[Deployment]:
+def _simulate(
+    study: StudySettings, atlas: Atlas | None, out: Path, engine: str, all_join: bool
+) -> Iterator[Deployment]:
     data, privacy = study.local_data(), study.privacy
     names, unused, groups, listings, targets, held_out = split_into_sites(data, labelled=True)
     folders = {name: results.site_folder(out, name) for name in names}
@@ -127,7 +137,8 @@ def _simulate(study: StudySettings, atlas: Atlas | None, out: Path, engine: str)
     ]
     if not (training := [setup for setup in setups if setup.name not in held_out]):
         raise InputError("Every usable subject matches `held_out`, so nobody is left to train on.")
-    apart = [setup for setup in setups if setup.name in held_out]
+    training = setups if all_join else training
+    apart = [] if all_join else [setup for setup in setups if setup.name in held_out]
     description = {
         "engine": engine,
         "seed": study.seed,

@@ -37,6 +37,7 @@ class Private(Analysis):
     core = tuple(each for each in CORE if each.sends.is_private)
     Result = PrivateResult
     saved = SiteModel
+    tests_held_out = False  # by a mean model. A held-out site joins the noisy sums instead
     keeps = "The ledger of what this site has spent, and any model that it adapts to its own subjects."
 
     @classmethod
@@ -83,6 +84,7 @@ class Private(Analysis):
         check_groups(run.groups)
         run.progress("Training", 0, 1)
         result = run_private(run.federation, self.budget, self.centres, self.target_range)
+        run.check_scans()
         weights, model_id = pack(np.array(result.weights)), run.journal.model_id
         request = PrivateSaveRequest(model_id=model_id, weights=weights, intercept=result.intercept)
         if result.target:

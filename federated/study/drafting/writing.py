@@ -121,7 +121,7 @@ def draft_for_coordinator(home: Path, stated: Stated) -> str:
 
 
 def _consortium_model(stated: Stated) -> list[str]:
-    """The choice that docs/choosing.md gives for a consortium. The private model takes two classes at most."""
+    """The choice that docs/choosing.md gives for a consortium. The private one takes two classes at most."""
     if stated.classes:
         return ["", "[model]", _setting("coupling", "multitask"), _setting("classes", _codes(stated.classes))]
     ends = _setting("target_range", [0, 100], "fill in what is plausible, without looking", on=False)

@@ -11,8 +11,8 @@ from federated.validation.plan import MAX_FITS, MAX_FOLDS, MAX_POINTS, Plan
 SCORES = Output(
     title="Sums of scores",
     holds="Right answers, AUCs and ROC curves, or the errors in a number, for each grid point, resample and "
-    "permutation, and the sums from which intervals and probabilities are worked out. Also the AUC with which the final model "
-    "tells who trained.",
+    "permutation, and the sums from which intervals and probabilities are worked out. Also the AUC with "
+    "which the final model tells who trained.",
     consent="always",
 )
 

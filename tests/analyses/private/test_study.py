@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -54,6 +55,17 @@ def test_a_study_is_scored_reported_repeated_and_applied(simulated, tmp_path, se
     own.write_text(study.read_text().replace("[data]", '[data]\nkeep = { site = "site1" }'))
     adapted = adapt_study(tmp_path, own, tmp_path / "own.npz")
     assert adapted.site == "site1" and not np.array_equal(adapted.weights, result["weights"])
+
+
+def test_a_site_can_be_held_out_whole_and_a_scan_cannot_be_at_two(simulated, tmp_path, seeded_noise):
+    study = as_private(shutil.copytree(simulated, tmp_path / "data") / "study.toml", "epsilon = 100\n")
+    study.write_text(re.sub(r"held_out = .*", 'held_out = { site = "site2" }', study.read_text()))
+    ids, sites = np.loadtxt(study.parent / "subjects.csv", str, delimiter=",", usecols=(0, 1), skiprows=1).T
+    result = run_study(study, tmp_path / "out", engine="local")["result"]
+    assert result["held_out"]["people"] == pytest.approx((sites == "site2").sum(), abs=2)
+    shutil.copy(*(study.parent / "matrices" / f"{ids[sites == site][0]}.npy" for site in ("site1", "site3")))
+    with pytest.raises(InputError, match="have the same scan"):
+        run_study(study, tmp_path / "out", engine="local")
 
 
 def test_a_table_in_mixed_units_keeps_its_columns_names(tmp_path, seeded_noise):
