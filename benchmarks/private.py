@@ -14,7 +14,10 @@ from federated import MultisiteSVCCV, PrivateClassifier, matrix_logarithm, run_s
 from federated.analyses.linear import recommended
 from federated.analyses.private.accounting import WHOLE, Budget
 from federated.atlas import load_atlas
+from federated.outcomes import TwoClasses
+from federated.outcomes.outcome import Predictions
 from federated.simulation import simulate
+from federated.validation.site.membership import membership_sums
 
 EPSILONS, DRAWS = (1, 2, 4, 8), 3
 _POPULATION = 15_000
@@ -142,8 +145,24 @@ def private_scores(setting: Setting) -> None:
                 row(name, f"{size:,}", f"{auc:.2f}", f"{error:+.3f}", f"{covered:.0%}", f"{width:.2f}")
 
 
+def _private_leak() -> float:
+    """By the tests that other models' sites run on themselves. A private study spends nothing on it."""
+    data, centres, sums = Abide.load(), load_atlas(REAL / "abide" / "nodes.csv").centres, np.zeros(3)
+    X, signs = matrix_logarithm(edges(data, shrunk=False)), 2 * data.y - 1
+    for train, test in (fold for seed in SEEDS for fold in data.folds(seed)):
+        model = PrivateClassifier(atlas=centres, logarithm=False).fit(
+            X[train], signs[train], data.sites[train]
+        )
+        decisions = model.decision_function(X)
+        for site in model.sites_:
+            members, others = (rows[data.sites[rows] == site] for rows in (train, test))
+            unseen = Predictions(decisions[None, others], signs[others], others, 0 * others)
+            sums += membership_sums(TwoClasses(), signs[members], decisions[members], unseen)
+    return float(max(sums[:2]) / sums[2])
+
+
 def private_cost(setting: Setting) -> None:
-    """Time and traffic of ABIDE's study with each model, from files whose features are cached"""
+    """Time, traffic and leak of ABIDE's study with each model, from files whose features are cached"""
     if not REAL.exists():
         return
     text = (ROOT / "sites" / "abide.toml").read_text().replace("../../shared/data", REAL.as_posix())
@@ -151,7 +170,15 @@ def private_cost(setting: Setting) -> None:
     studies = {"private": f'{data}\n[model]\nclassifier = "private"'}
     if setting.full:
         studies |= {"multitask": f'{data}\n[model]\n{loss}\nclass_weight = "balanced"', "shared": text}
-    header("ABIDE in one process", "model", "seconds", "of which training", "rounds", "MB for each site")
+    header(
+        "ABIDE in one process",
+        "model",
+        "seconds",
+        "of which training",
+        "rounds",
+        "MB for each site",
+        "who trained",
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "study.toml")
         for attempt, (name, study) in enumerate([next(iter(studies.items())), *studies.items()]):
@@ -161,10 +188,12 @@ def private_cost(setting: Setting) -> None:
             rounds, *sent = results["traffic"].values()
             megabytes = sum(sent) / len(results["sites"]) / 1e6
             if attempt:
+                leak = results.get("membership_auc") or _private_leak()
                 row(
                     name,
                     f"{seconds:.1f}",
                     f"{results['seconds']['training']:.1f}",
                     rounds,
                     f"{megabytes:,.2f}",
+                    f"{leak:.2f}",
                 )
