@@ -1,7 +1,6 @@
 """The private model's accuracy and cost. Its noise is not seeded, so no two runs give the same figures."""
 
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.abide import SEEDS, Abide
 from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, ROOT, SEED, Setting, header, row, timed
-from federated import MultisiteSVCCV, PrivateClassifier, matrix_logarithm, run_study
+from federated import MultisiteSVC, MultisiteSVCCV, PrivateClassifier, matrix_logarithm, run_study
 from federated.analyses.linear import recommended
 from federated.analyses.private.accounting import WHOLE, Budget
 from federated.atlas import load_atlas
@@ -82,6 +81,7 @@ def private_sizes(setting: Setting) -> None:
     test = order[:tested][np.bincount(codes := np.unique_inverse(sites[order[:tested]])[1])[codes] >= 20]
     columns = ("private, ε = 2", "ε = 8", "noisy descent, ε = 2", "ε = 8", "multitask", "shared")
     header(f"{regions} regions, 16 sites: within-site AUC", "subjects", *columns)
+    chosen: list[dict] = []
     for size in sizes:
         train = order[tested : tested + size]
         given, found = (X[train], y[train], sites[train]), []
@@ -93,11 +93,13 @@ def private_sizes(setting: Setting) -> None:
             model = PrivateClassifier(epsilon=epsilon, atlas=study.centres, logarithm=False)
             found.append(np.mean([auc(model.fit(*given).decision_function(X[test])) for _ in range(2)]))
         found += [auc(X[test] @ noisy_descents(*given[:2], 16, epsilon)) for epsilon in (2, 8)]
-        for settings in (recommended.LOSS, recommended.MODEL):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                search = MultisiteSVCCV(cv=2, tol=0.01, **settings).fit(*given)
-            found.append(auc(search.decision_function(X[test], sites[test])))
+        if not chosen:  # a search at every size would take hours
+            for settings in (recommended.LOSS, recommended.MODEL):
+                best = MultisiteSVCCV(cv=2, tol=0.01, **settings).fit(*given)
+                chosen.append(settings | {"lam": best.lam_, "gamma": best.gamma_, "mu": best.mu_ or 1.0})
+        for settings in chosen:
+            exact = MultisiteSVC(tol=0.01, **settings).fit(*given)
+            found.append(auc(exact.decision_function(X[test], sites[test])))
         row(f"{size:,}", *(f"{value:.3f}" for value in found))
 
 
@@ -121,7 +123,7 @@ def _rng() -> np.random.Generator:
 
 def private_scores(setting: Setting) -> None:
     """The AUC that the private model gives of itself, against that on 5,000 fresh subjects"""
-    sizes, runs, rng = (300, 3000) if setting.full else (300,), 40 if setting.full else 3, _rng()
+    sizes, runs, rng = (300, 3000) if setting.full else (300,), 30 if setting.full else 3, _rng()
     columns = ("subjects", "fresh AUC", "mean error", "intervals that cover", "their width")
     header(f"ε = 2 at four sites, {runs} samples for each row", "features", *columns)
     for effect in (0, 0.025):
