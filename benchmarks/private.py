@@ -150,7 +150,7 @@ def private_scores(setting: Setting) -> None:
 def _private_leak() -> float:
     """By the tests that other models' sites run on themselves. A private study spends nothing on it."""
     data, centres, sums = Abide.load(), load_atlas(REAL / "abide" / "nodes.csv").centres, np.zeros(3)
-    X, signs = matrix_logarithm(edges(data, shrunk=False)), 2 * data.y - 1
+    X, signs = matrix_logarithm(edges(data)), 2 * data.y - 1
     for train, test in (fold for seed in SEEDS for fold in data.folds(seed)):
         model = PrivateClassifier(atlas=centres, logarithm=False).fit(
             X[train], signs[train], data.sites[train]

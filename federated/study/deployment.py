@@ -52,11 +52,12 @@ class Deployment:
         if self.held_out_sites:
             self.held_out_sites.leave_out_trained()
         progress("Reading the sites' data", 1, 1)
-        self._opened = self._opened or time.perf_counter()
         return cohorts
 
     def check_scans(self) -> None:
+        """Once the sites have read their data."""
         check_no_scan_is_shared(self.folders)
+        self._opened = self._opened or time.perf_counter()
 
     def usage(self) -> dict[str, Any]:
         """What has been sent so far."""

@@ -83,8 +83,7 @@ class Private(Analysis):
     def run(self, run: Run) -> PrivateResult:
         check_groups(run.groups)
         run.progress("Training", 0, 1)
-        result = run_private(run.federation, self.budget, self.centres, self.target_range)
-        run.check_scans()
+        result = run_private(run.federation, self.budget, self.centres, self.target_range, run.check_scans)
         weights, model_id = pack(np.array(result.weights)), run.journal.model_id
         request = PrivateSaveRequest(model_id=model_id, weights=weights, intercept=result.intercept)
         if result.target:

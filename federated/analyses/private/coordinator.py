@@ -1,5 +1,6 @@
 """One run of the private model, from opening the cohorts to the sites' files."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +74,7 @@ def run_private(
     budget: Budget,
     centres: np.ndarray | None,
     target_range: tuple[float, float] | None = None,
+    once_open: Callable[[], None] = lambda: None,
 ) -> PrivateResult:
     """`centres` are the atlas's. Of fewer sites than masks need, each adds all the noise by itself."""
     federation.masked = federation.n_sites >= FEWEST_SITES
@@ -88,6 +90,7 @@ def run_private(
 
     releases = opened(names=False)
     check_alike(schemas := schemas_in(releases))
+    once_open()
     names = feature_names(schemas, lambda: schemas_in(opened(names=True)))
     schema = schemas[federation.names[0]]
     if centres is not None and schema.n_features != (edges := len(centres) * (len(centres) - 1) // 2):

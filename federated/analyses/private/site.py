@@ -60,10 +60,10 @@ def read_cohort(setup: SiteSetup) -> Cohort:
         return setup.source
     from federated.data.loading import load_cohort
 
-    check_data(setup.source.data)
-    return load_cohort(
-        setup.source.data.with_logarithm(), setup.source.atlas, setup.name, workspace=setup.folder
-    )
+    files = setup.source
+    check_data(files.data)
+    data = files.data.with_logarithm()
+    return load_cohort(data, files.atlas, setup.name, workspace=setup.folder, listing=files.listing)
 
 
 def check_repeats(cohort: Cohort) -> list[str]:
