@@ -7,8 +7,9 @@ import sys
 import tarfile
 import tempfile
 import time
+import timeit
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -18,8 +19,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
-from benchmarks.setting import REAL, ROOT, SEED, Data, Setting, header, row, timed
+from benchmarks.setting import REAL, ROOT, SEED, Data, Setting, header, row
 from federated import MultisiteSVC, matrix_logarithm
 
 RELEASE = "477bc25"  # the baseline: release 0.2.0
@@ -52,7 +54,7 @@ class Command(NamedTuple):
 
     def fit(self, engine: str) -> tuple[float, int, dict[str, Any]]:
         seconds, memory = self("fit", "study.toml", "--out", engine, "--engine", engine)
-        results = json.loads((self.folder / engine / "restricted" / "results.json").read_text())
+        results = json.loads((self.folder / engine / "results.json").read_text())
         assert results["model"]["converged"] and not results["search"]["unconverged"]
         return seconds, memory, results
 
@@ -159,23 +161,29 @@ def _l_bfgs_evaluations(data: Data, gamma: float, enough: float) -> int:
     return len(values)
 
 
+def _cpu_time(work: Callable[[], object]) -> float:
+    """The least of three, with one thread for BLAS, which on few cores suits scikit-learn best."""
+    with threadpool_limits(1):
+        return min(timeit.repeat(work, timer=time.process_time, repeat=3, number=1))
+
+
 def pooled_logistic(setting: Setting) -> None:
     """A dense pooled logistic fit to 1e-3, against scikit-learn and against L-BFGS on summed gradients"""
     columns = "ours", "scikit-learn", "ratio", "our rounds", "L-BFGS's", "our traffic", "L-BFGS's"
-    header("Pooled logistic regression", "data", "γ", *columns)
+    header("Pooled logistic regression, CPU time", "data", "γ", *columns)
     for name, data in _pooled_data(setting):
         for gamma in (2.0**-2, 2.0**-5, 2.0**-8):
             model = MultisiteSVC(coupling="pooled", loss="logistic", lam=0, gamma=gamma)
             fit = partial(model._train, data.X, data.y, data.sites, None, None, seed=0, folds=0)
             sent = traffic(fit())
-            ours, _ = timed(partial(model.fit, data.X, data.y, data.sites), repeats=5)
+            ours = _cpu_time(partial(model.fit, data.X, data.y, data.sites))
             enough = model.set_params(tol=1e-7).fit(data.X, data.y, data.sites).objective_ * (1 + 1e-3)
             rounds = model.set_params(tol=1e-3).fit(data.X, data.y, data.sites).n_iter_
             for tol in 10.0 ** -np.arange(4, 8):  # its default, unless that falls short
                 peer = LogisticRegression(C=1 / (gamma * len(data.y)), tol=tol, max_iter=10_000)
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    theirs, _ = timed(partial(peer.fit, data.X, data.y), repeats=5)
+                    theirs = _cpu_time(partial(peer.fit, data.X, data.y))
                 if _logistic(data, gamma, np.append(peer.coef_, peer.intercept_))[0] <= enough:
                     break
             evaluations = _l_bfgs_evaluations(data, gamma, enough)

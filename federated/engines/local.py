@@ -17,8 +17,10 @@ class LocalEngine:
 
     def __init__(self, setups: Sequence[SiteSetup]) -> None:
         self.names = tuple(setup.name for setup in setups)
-        self.sites = [Site(setup, threads_per_site(len(setups)), len(setups)) for setup in setups]
-        self._scheduler = Scheduler([this_machine()] * len(setups))
+        machine = this_machine()
+        threads = threads_per_site(len(setups), machine.cores)
+        self.sites = [Site(setup, threads, len(setups)) for setup in setups]
+        self._scheduler = Scheduler([machine] * len(setups))
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:

@@ -1,6 +1,6 @@
 """Which features are learnt from the training subjects."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 
 from federated.errors import InputError
@@ -32,7 +32,9 @@ class Preparation:
 
     def __bool__(self) -> bool:
         """Whether anything is learnt for each fold."""
-        return any(astuple(replace(self, rescale=False, covariate_columns=())))
+        return any(
+            value for name, value in vars(self).items() if name not in ("rescale", "covariate_columns")
+        )
 
     def may_rescale(self, measure: str) -> bool:
         """Only ready-made features can be in mixed units. Rows that were handed over have no measure."""

@@ -63,7 +63,7 @@ def test_the_drafted_file_loads_the_right_features(folder, name, kind, content):
         kind,
     )
     assert (study.atlas, study.model.coupling, study.data.covariates) == ("../nodes.csv", "shared", ("age",))
-    assert not study.features.tangent  # the sites are too small
+    assert study.features.logarithm
     cohort = load_cohort(study.data, study_atlas(study), None, workspace=None)
     np.testing.assert_allclose(cohort.features, [pearson(series(seed)) for seed in range(6)], atol=1e-6)
     assert cohort.labels.tolist() == [1, -1] * 3
@@ -93,7 +93,7 @@ def test_the_drafted_model_can_be_fitted_as_it_is(tmp_path, monkeypatch):
     main(["simulate", "s", "--regions=10", "--sites=2", "--subjects=120", "--effect=0.3"])
     assert main(["init", "s/subjects.csv", "--case", "case", "--control", "control"]) == 0
     results = run_study("study.toml", engine="local")
-    assert (results["model"]["coupling"], results["model"]["features"]) == ("shared", ["tangent"])
+    assert (results["model"]["coupling"], results["cohort"]["measure"]) == ("shared", "logarithm")
     assert results["estimate"]["within_site_auc"]["low"] > 0.6
 
 

@@ -4,4 +4,4 @@ from typing import Any
 
 LOSS: dict[str, Any] = {"loss": "squared_hinge", "class_weight": "balanced"}
 MODEL: dict[str, Any] = {"penalty": "elastic_net", "coupling": "shared", **LOSS}
-FEATURES: dict[str, Any] = {"tangent": True, "shrinkage": 0.2}  # for correlations
+FEATURES: dict[str, Any] = {"logarithm": True}  # for correlations

@@ -3,17 +3,14 @@
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
 from pathlib import Path
 
 from federated.analyses.linear import recommended
 from federated.atlas import BUILT_IN, load_atlas
 from federated.data.files import bids
-from federated.data.subjects.table import id_key
-from federated.data.tables.cells import code, is_missing
+from federated.data.tables.cells import code
 from federated.errors import InputError
 from federated.settings.files import FORMAT
 from federated.study.drafting import choice, guess
@@ -27,7 +24,6 @@ _OWN_SETTINGS = [
     "# [consortium]  # for a consortium; docs/consortium.md also has [privacy]",
     '# coordinator = "coordinator.example.org:7443"',
 ]
-_ROWS_FOR_TANGENT = 20  # so that each of five folds hides its subjects, with some to spare
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
             if stated.one_site
             else _consortium_model(stated)
             if stated.consortium
-            else _model_settings(stated, kind, _site_sizes(columns, site, found))
+            else _model_settings(stated, kind)
         ),
     ]
     to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
@@ -237,18 +233,9 @@ def _covariates(columns: SubjectTable, one_site: bool, label: str | None) -> str
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
 
-def _site_sizes(columns: SubjectTable, site: str | None, found: choice.Choice) -> Counter[str]:
-    """Of the people who have files."""
-    keys = map(id_key, columns.cells[found.id])
-    rows = set(zip(keys, map(code, columns.cells[site]) if site else repeat("all"), strict=False))
-    return Counter(name for key, name in rows if key in found.file_set.people and not is_missing(name))
-
-
-def _model_settings(stated: Stated, kind: str | None, site_sizes: Counter[str]) -> list[str]:
+def _model_settings(stated: Stated, kind: str | None) -> list[str]:
     """The choice that docs/choosing.md gives for data in one place."""
-    tangent = kind not in ("features", "matrix") and min(site_sizes.values(), default=0) >= _ROWS_FOR_TANGENT
-    model, features = recommended.MODEL, recommended.FEATURES
-    note = "" if tangent else f"for correlations, with {_ROWS_FOR_TANGENT} or more subjects at each site"
+    model, note = recommended.MODEL, "of each scan's correlations, which predicts better than they do"
     losses = [
         _setting("loss", model["loss"], 'the paper has "hinge"; "logistic" gives probabilities'),
         _setting("class_weight", model["class_weight"], "gives a site's classes the same weight"),
@@ -258,10 +245,7 @@ def _model_settings(stated: Stated, kind: str | None, site_sizes: Counter[str]) 
     return [
         "",
         "[features]",
-        _setting("tangent", features["tangent"], note, on=tangent),
-        _setting(
-            "shrinkage", features["shrinkage"], "of each matrix, before tangent features are made", on=tangent
-        ),
+        _setting("logarithm", True, note, on=kind not in ("features", "matrix")),
         "",
         "[model]",
         _setting("penalty", model["penalty"], "or graphnet, fused_lasso or total_variation, with an atlas"),
