@@ -38,7 +38,7 @@ def bullets(lines: Iterable[str]) -> Content:
 
 def table(
     headings: Sequence[str],
-    rows: Sequence[Sequence[str]],
+    rows: Sequence[Sequence[str | float]],
     *,
     total: Sequence[str] | None = None,
     text: Collection[int] = (0,),
@@ -47,8 +47,9 @@ def table(
 ) -> Content:
     """`text` are the columns that are not numbers. A table of several rows can be sorted."""
 
-    def row(cells: Iterable[str | list[Element]], name: str = "td") -> Element:
-        return tag("tr", (tag(name, cell, "text" * (column in text)) for column, cell in enumerate(cells)))
+    def row(cells: Iterable[str | float | list[Element]], name: str = "td") -> Element:
+        shown = (cell if isinstance(cell, list) else str(cell) for cell in cells)
+        return tag("tr", (tag(name, cell, "text" * (column in text)) for column, cell in enumerate(shown)))
 
     head = row(
         ([tag("button", heading)] if sorts and len(rows) > 2 else heading for heading in headings), "th"
