@@ -54,7 +54,11 @@ def print_summary(whole: Stored) -> None:
 def print_predicted(results: Results) -> None:
     """The scores of `federated predict`, for whoever holds the subjects."""
     (scored,), found = verdict.assessments(results), results["performance"]["held_out"]
-    _print_scores(results, "held_out", "Scores of the subjects who have an outcome and did not train")
+    _print_scores(
+        results,
+        "held_out",
+        "Scores of the subjects who have an outcome, less any who are known to have trained",
+    )
     figures = {
         scored.outcome.scores[0].heading: scored.headline,
         scored.outcome.scores[1].heading: scored.second,

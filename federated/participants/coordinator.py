@@ -41,7 +41,7 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
     excluded, counts, sizes, beyond, spellings = federation.total(Request(headcount=asked))
     by_class = excluded >= least
     by_class[-1] &= least == 1  # another rule may be a single site's
-    summed = (counts[..., 0].reshape(len(counts), 2, -1) >= least).all(axis=2)
+    summed = counts[..., 0].reshape(len(counts), 2, -1).min(axis=2) >= least
     request = BreakdownRequest(reasons=wording, by_class=by_class.tolist(), summed=summed.ravel().tolist())
     split, moments = federation.total(Request(breakdown=request))
     sums = np.concatenate([counts, moments], axis=2).reshape(len(counts), 2, -1, 4)

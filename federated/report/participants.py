@@ -52,9 +52,7 @@ def _steps(results: Results) -> list[tuple[str, int, list[int] | None]]:
     steps = [(f"Left out: {each['rule']}", each["rows"], each["by_class"]) for each in found["exclusions"]]
     if apart := results.get("held_out_sites"):
         *left_out, (_, count, split) = _steps(apart)
-        steps += [
-            (name.replace("Left out", "Left out at held-out sites", 1), *rest) for name, *rest in left_out
-        ]  # type: ignore[misc]
+        steps += [(name.replace("out", "out at held-out sites", 1), n, parts) for name, n, parts in left_out]
         steps.append(("At held-out sites", count, split))
     split, rounded = found["held_out"], results.get("rounded", ())
     if "held_out" in rounded and "cohort" not in rounded:  # whose exact total the classes would not add up to

@@ -1,7 +1,7 @@
 """Each site's interval, and how much the sites differ. They need no more than the sites' released scores."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,17 +21,14 @@ def site_intervals(results: Results, part: Part) -> dict[str, Estimate]:
     """The overall interval, scaled to each site's numbers. So it allows for all that the overall one does."""
     outcome, overall = outcome_of(results), scored_parts(results)[part]
     key = outcome.scores[0].key
-    whole = (overall.get("intervals") or results["estimate"] or {}).get(key)
-    if not whole or whole["value"] is None or whole["low"] is None or whole["high"] is None:
+    if not (whole := _overall(results, part)):
         return {}
     optimism, found = max((overall[key] or 0) - whole["value"], 0), {}
     for name, own in site_scores(results, part).items():
         if (value := own.get(key)) is None:
             continue
         if outcome.chance:
-            width = (whole["high"] - whole["low"]) / (2 * Z)
-            nominal = float(_spread(results, part, overall).variance((whole["high"] + whole["low"]) / 2))
-            spread = _spread(results, part, own, max(width**2 / nominal, 1) if nominal else 1)
+            spread = _spread(results, part, own, _inflation(results, part, whole))
             low, high = spread.estimate(max(value - optimism, 0))["low"], spread.estimate(value)["high"]
         else:  # a share of the variance, which is nearer to normal as a logarithm
             reach = math.log((1 - whole["low"]) / max(1 - whole["high"], 1e-9)) / 2
@@ -39,6 +36,19 @@ def site_intervals(results: Results, part: Part) -> dict[str, Estimate]:
             low, high = 1 - (1 - value + optimism) * factor, 1 - (1 - value) / factor
         found[name] = Estimate(value=value, low=low, high=high)
     return found
+
+
+def _overall(results: Results, part: Part) -> Any:
+    """The headline with its interval, if it has one."""
+    intervals = scored_parts(results)[part].get("intervals") or results["estimate"] or {}
+    found = intervals.get(outcome_of(results).scores[0].key)
+    return found if found and None not in found.values() else None
+
+
+def _inflation(results: Results, part: Part, whole: Any) -> float:
+    """How many times the overall interval's variance is that of independent subjects."""
+    nominal = _spread(results, part, scored_parts(results)[part]).variance((whole["high"] + whole["low"]) / 2)
+    return max(((whole["high"] - whole["low"]) / (2 * Z)) ** 2 / float(nominal), 1) if nominal else 1
 
 
 def _spread(results: Results, part: Part, scores: Scores, scale: float = 1.0) -> Spread:
@@ -58,11 +68,12 @@ def heterogeneity(results: Results, part: Part) -> Heterogeneity | None:
     outcome = outcome_of(results)
     key = outcome.scores[0].key
     sites = [own for own in site_scores(results, part).values() if own.get(key) is not None]
-    if len(sites) < 3 or not outcome.chance:
+    if len(sites) < 3 or not outcome.chance or not (whole := _overall(results, part)):
         return None
     values = np.array([own[key] for own in sites])
     if not 0 < (mean := float(np.average(values, weights=[own["subjects"] for own in sites]))) < 1:
         return None
-    weights = np.array([1 / _spread(results, part, own).variance(mean) for own in sites])
+    inflation = _inflation(results, part, whole)
+    weights = np.array([1 / _spread(results, part, own, inflation).variance(mean) for own in sites])
     q, freedom = float(weights @ (values - np.average(values, weights=weights)) ** 2), len(sites) - 1
     return Heterogeneity(len(sites), q, float(chdtrc(freedom, q)), 1 - freedom / max(q, freedom))

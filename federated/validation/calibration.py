@@ -47,7 +47,7 @@ class Scales(NamedTuple):
     log_odds: Floats  # of a case among the training subjects
     has_both: NDArray[np.bool_]  # classes among them
 
-    def of_fits(self, fits: int | NDArray[np.intp]) -> "Scales":
+    def of_fits(self, fits: int | NDArray[np.intp] | tuple[NDArray[np.intp], ...]) -> "Scales":
         return Scales(self.midpoint[fits], self.deviation[fits], self.log_odds[fits], self.has_both[fits])
 
     @property

@@ -9,7 +9,7 @@ from federated.outcomes import outcome_of
 from federated.report.exports import feature_files
 from federated.report.model import Cite, ModelReport
 from federated.report.page.markup import Content, bullets, tag
-from federated.report.wording import chosen_values, hyperparameter, hyperparameter_values, listed
+from federated.report.wording import SYMBOLS, chosen_values, hyperparameter, hyperparameter_values, listed
 from federated.results.fields import Results, n_selected
 
 if TYPE_CHECKING:
@@ -100,9 +100,23 @@ class LinearReport(ModelReport):
         yield f"The model was a {self.family[:-1]}{cite(self.reference)} with {listed(parts)}."
         if self._outcome.n_models > 1:
             yield "Each class was fitted against the rest, and the highest decision gave the call."
+        yield (
+            "Its decision is the weighted sum of a subject's features"
+            + ", plus the intercept" * model["fit_intercept"]
+            + "."
+        )
         yield COUPLINGS[model["coupling"]].methods
         if (points := len(self.search.get("cells", ()))) > 1:
             criterion = self._outcome.score_for(self.search["criterion"]).title
+            tried = {
+                name: sorted({cell[name] for cell in self.search["cells"]}) for name in chosen_values(model)
+            }
+            ranges = [
+                f"{SYMBOLS[name]} from {hyperparameter(own[0])} to {hyperparameter(own[-1])}"
+                for name, own in tried.items()
+                if len(own) > 1
+            ]
+            yield from [f"The grid had {listed(ranges)}."] * bool(ranges)
             yield f"Of {points:,} settings, {values} had the best {criterion}."
         else:
             yield f"The hyperparameters were fixed at {values}."

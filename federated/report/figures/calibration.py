@@ -12,9 +12,10 @@ from federated.results.support import Missing
 @styled()
 def plot_calibration(results: Results) -> Figure:
     """For each way of scoring, the share of cases in bins of predicted probability."""
+    sources = {"": results} | ({" sites": apart} if (apart := results.get("held_out_sites")) else {})
     curves = {
         PARTS[part].capitalize() + name: found["curve"]
-        for source, name in ((results, ""), (results.get("held_out_sites") or {}, " sites"))
+        for name, source in sources.items()
         for part, performance in source.get("performance", {}).items()
         if (found := performance.get("calibration"))
     }

@@ -58,10 +58,9 @@ def plot_intervals(rows: Sequence[Interval], outcome: Outcome) -> Figure:
             f"The {headline.title} is not defined, since {outcome.words.undefined}, or none were scored."
         )
     names, height = [row.name for row in rows], 0.28 * len(rows) + 0.1
-    figure, left = Figure(figsize=(WIDTH, height + 0.8)), room_for(names)
-    axes = panel(
-        figure, left, 0.5, WIDTH - left - 1.9, height, xlabel=f"{headline.heading}, with its 95% interval"
-    )
+    left = room_for(names)
+    figure = Figure(figsize=(left + 4.3, height + 0.8))  # narrow enough for a phone
+    axes = panel(figure, left, 0.5, 2.6, height, xlabel=f"{headline.heading}, with its 95% interval")
     name_rows(axes, names)
     for place, (_, estimate, colour) in enumerate(rows):
         value, low, high = np.array([estimate["value"], estimate["low"], estimate["high"]], dtype=float)
@@ -121,7 +120,7 @@ def plot_sites(results: Results) -> Figure:
             for row, site in enumerate(sites)
             if (e := intervals.get(site["name"]))
         ]
-        first.hlines(*np.reshape(ends, (-1, 3)).T, color=colour, linewidth=1, alpha=0.6)
+        first.hlines(*np.array(ends, dtype=float).reshape(-1, 3).T, color=colour, linewidth=1, alpha=0.6)
         reach = np.nanmax(np.abs(gains), initial=reach)
     figure.legend(first.lines, [short_title(results, part) for part in parts], loc="upper center", ncols=3)
     for axes, labels in ((first, names), (gain, [""] * len(names))):

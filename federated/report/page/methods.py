@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from federated.analyses.linear.objective.losses import LOSSES
 from federated.features.edges import MATRIX_SHRINKAGE
 from federated.outcomes import TwoClasses, outcome_of
 from federated.report.model import model_report
@@ -99,11 +100,11 @@ def _participants(results: Results) -> Iterator[str]:
 def _use(results: Results) -> Iterator[str]:
     model = results["model"]
     if outcome_of(results).name == TwoClasses.name:
-        gives = "a probability and " * (model.get("loss", "logistic") == "logistic")
+        gives = "a probability and " * ("loss" not in model or LOSSES[model["loss"]].gives_probabilities)
         yield f"The model gives {gives}a decision, which calls a case above 0. No class was resampled."
     yield (
-        "It was not updated after validation. It is stored in files at the sites, which "
-        "“federated predict” applies to new subjects after the same preparation. It leaves out any "
+        "The model was not updated after validation. It is stored in files at the sites. The command "
+        "“federated predict” applies it to new subjects after the same preparation, and leaves out any "
         "whose data are unusable."
     )
 

@@ -57,7 +57,7 @@ def table_one_section(results: Results, title: str = "Table 1. The training subj
         yield from table(*table_one(results, held_out=True), sorts=False)
     for name, (headings, rows) in site_tables(results):
         yield tag("details", [tag("summary", f"By site: {name}"), *table(headings, rows)])
-    if len(results["sites"]) > 1:
+    if len(results["sites"]) > 1 and "rounded" in results:  # as only protected results say
         yield aside(
             "A site is shown if it allows that, and if no small count follows, there or by subtraction."
         )

@@ -8,7 +8,7 @@ from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, table, tag
 from federated.report.tables import is_corrected
 from federated.report.wording import bracketed, class_headings, total
-from federated.results.fields import Part, Performance, Results, is_restricted, min_count, scored_parts
+from federated.results.fields import Part, Performance, Results, min_count, scored_parts
 from federated.validation.sharing import rounded
 
 _WHERE = {"cross_validation": "Cross-validation", "held_out": "Held out", "leave_site_out": "Left-out sites"}
@@ -95,7 +95,7 @@ def _subgroups(results: Results, ways: dict[str, Tested]) -> Content:
         return
     yield tag("h3", "By sex and age")
     shown = {name: groups for name, (_, _, found) in ways.items() if (groups := found.get("subgroups"))}
-    about = "" if is_restricted(results) and results["engine"] != "grpc" else "~"
+    about = "~" * ("rounded" in results)  # as only protected results say
     for name, groups in shown.items():
         columns: dict[str, tuple[str, Callable]] = {  # type: ignore[type-arg]
             "subjects": ("n", lambda count: f"{about}{count:,}"),
@@ -109,7 +109,7 @@ def _subgroups(results: Results, ways: dict[str, Tested]) -> Content:
         yield from table([name, *(heading for heading, _ in columns.values())], rows, sorts=False)
     yield aside(
         "Subjects are compared within their site and subgroup. Bands of age are joined until each is large "
-        "enough, and a subgroup with a small class is not shown."
+        "enough." + " A subgroup with a small class is not shown." * bool(about)
         if shown
         else "There are no scores by subgroup. They need covariates named sex and age, and two subgroups of "
         "20 subjects."

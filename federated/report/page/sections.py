@@ -19,6 +19,7 @@ from federated.results.fields import (
     min_count,
     scored_parts,
 )
+from federated.text import first_few
 
 _TONES = {verdict.YES: "yes", verdict.UNTESTED: "untested"}
 
@@ -59,7 +60,8 @@ def score_section(results: Results, gallery: Gallery) -> Content:
     if scored_parts(results):
         yield from _site_scores(results, gallery)
     if apart := results.get("held_out_sites"):
-        yield tag("h3", "Held-out sites, predicted by the mean model")
+        names = first_few([site["name"] for site in apart["sites"]], 5)
+        yield tag("h3", f"Held-out sites, predicted by the mean model: {names}")
         if scored_parts(apart):
             yield from _score_table(apart, "held_out")
         everybody = apart["cohort"] | {"held_out": apart["cohort"]["subjects"]}

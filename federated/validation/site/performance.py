@@ -68,11 +68,9 @@ def _tested(site: Site, part: str, point: int) -> Tested:
     if given and set(keys.tolist()) <= set(given):
         own = np.array([given[key][row] for key, row in zip(keys.tolist(), rows.tolist(), strict=True)])
     if search and points is not None:
-        found = calibration.Scales(
-            *(each[points, folds] for each in search.scales or calibration.scales(search.moments))
-        )
+        found = (search.scales or calibration.scales(search.moments)).of_fits((points, folds))
         raw = search.clipped(points)
-    elif evaluation.trains.any():
+    elif evaluation.trains.any() and evaluation.final_decisions is not None:
         trained, is_case = (
             evaluation.final_decisions[evaluation.trains],
             site.cohort.labels[evaluation.trains] > 0,
