@@ -25,14 +25,19 @@ _PRELOADED = (
     "federated.engines.ray.actor",
     "federated.site.site",
     "pydantic.v1",  # which Ray imports when it first reads a call
+    "scipy.linalg",
     "scipy.special",
 )
 
 
 def serve() -> None:
     """Until its standard input is closed, as it is when its parent ends."""
+    from numba.core.registry import cpu_target
+
     listener, first = socket.socket(fileno=int(sys.argv[1])), None
-    _preload()
+    for name in _PRELOADED:
+        import_module(name)
+    cpu_target.target_context.refresh()  # which Numba does before it loads a first kernel
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended copies leave no zombies
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as launcher:
@@ -48,17 +53,6 @@ def serve() -> None:
                 listener.close()
                 _become_worker(launcher)
                 return
-
-
-def _preload() -> None:
-    from numba.core.registry import cpu_target
-
-    from federated.threads import blas
-
-    for name in _PRELOADED:
-        import_module(name)
-    blas()
-    cpu_target.target_context.refresh()  # which Numba does before it loads a first kernel
 
 
 def _become_worker(launcher: socket.socket) -> None:

@@ -260,12 +260,10 @@ def _stop(folder: str, node: Any, graceful: bool) -> None:
     deadline = time.monotonic() + 30
     for process in started:  # a killed process lives on until it is next given a core
         with suppress(psutil.Error):
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                if time.monotonic() > deadline:
-                    return
+            while process.is_running() and process.status() != "zombie" and time.monotonic() < deadline:
                 time.sleep(0.002)
     if node:
-        node.kill_all_processes(check_alive=False, wait=True)
+        node.kill_all_processes(check_alive=False)  # which reaps them
 
 
 @contextmanager
@@ -282,13 +280,11 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 @contextmanager
 def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
+    before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
