@@ -107,7 +107,8 @@ def drafted_study(setting: Setting) -> None:
 
 
 def compare(commands: dict[str, Command]) -> None:
-    header("The drafted study", "engine", "release", "time", "ratio", "traffic", "AUC", "edges selected")
+    columns = "starting", "time", "ratio", "traffic", "AUC", "edges selected"
+    header("The drafted study", "engine", "release", *columns)
     for engine in ("local", "ray"):
         times = []
         for name, command in commands.items():
@@ -115,7 +116,8 @@ def compare(commands: dict[str, Command]) -> None:
             times.append(seconds)
             auc = results["estimate"]["within_site_auc"]["value"]
             figures = f"{seconds:.1f} s", f"{times[0] / seconds:.1f}×", f"{traffic(results) / 1e9:.3f} GB"
-            row(engine, name, *figures, f"{auc:.3f}", selected(results))
+            starting = f"{results['seconds']['starting']:.1f} s"
+            row(engine, name, starting, *figures, f"{auc:.3f}", selected(results))
 
 
 def abcd_size(setting: Setting) -> None:
