@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     accuracy,
     baseline,
+    blocks,
     channel,
     checking,
     connectomes,
@@ -53,6 +54,9 @@ PARTS = {
         deployment.permutations,
         accuracy.abide,
         accuracy.left_out_sites,
+        blocks.abide_blocks,
+        blocks.blocks_time,
+        blocks.blocks_on_noise,
         accuracy.shuffled_labels,
         repeats.repeat_scans,
         accuracy.planted_edges,

@@ -1,7 +1,7 @@
 """Whether intervals, thresholds and probabilities hold on new subjects. No figure depends on the machine."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, SEED, Data, Setting, header, row
 from federated import MultisiteSVCCV
 from federated.analyses.linear import recommended
+from federated.analyses.linear.coordinator import training
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.objective.model import Model
 from federated.data.cohort import Cohort
@@ -98,7 +99,9 @@ def held_out_estimate(data: Data, tested: np.ndarray, rng: np.random.Generator, 
         data.X.shape[1], **{name: value for name, value in settings.items() if name not in strengths}
     )
     plan = plan_for(model, strengths, folds=0)
-    trained = train_sites(cohorts, model, plan, seed=0, engine="local", masked=False)
+    trained = train_sites(
+        cohorts, partial(training.train, model=model, plan=plan), seed=0, engine="local", masked=False
+    )
     found = trained.results["held_out"]["intervals"]["within_site_auc"]
     return found["value"], found["low"], found["high"], true_auc(trained.weights, data, tested, rows)
 

@@ -79,6 +79,16 @@ def kept_at_site(cause: str) -> Iterator[None]:
         raise SubjectError(str(error), cause=cause) from None
 
 
+@contextmanager
+def in_block(name: str) -> Iterator[None]:
+    """Says which block of features an error is about, if it has a name."""
+    try:
+        yield
+    except (InputError, SiteError) as error:
+        error.args = (f"In block {name}: {error}",) if name else error.args
+        raise
+
+
 def summarise(faults: Sequence[SubjectError]) -> list[str]:
     """A few examples of each cause."""
     by_cause = collect((found.cause, str(found)) for found in faults)

@@ -17,6 +17,7 @@ GROUP = "federated.analyses"
 BUILT_IN = {
     "linear": "federated.analyses.linear.analysis:Linear",
     "gp": "federated.analyses.gp.analysis:GaussianProcess",
+    "blocks": "federated.analyses.blocks.analysis:LinearBlocks",
     "private": "federated.analyses.private.analysis:Private",
     "statistics": "federated.analyses.statistics.analysis:Statistics",
 }

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from federated.coordinator.cohorts import Cohorts
@@ -45,6 +46,7 @@ class Analysis(ABC):
     Result: ClassVar[Any]  # of `run`: a dataclass, or whatever else pydantic can write as JSON
 
     preparation = Preparation(rescale=False)  # which features it may have the sites learn or scale
+    blocks: Mapping[str, Any] = MappingProxyType({})  # the analysis of each block of features, by name
     keeps: ClassVar[str] = ""  # what it leaves in a site's folder, for the approval
     tests_held_out: ClassVar[bool] = True  # or else a site whose subjects are all held out is left alone
     exports_at_once: ClassVar[bool] = False  # if its tables are the point, and need no `federated report`

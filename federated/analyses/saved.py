@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, ClassVar, Self
 import numpy as np
 
 from federated.errors import InputError
+from federated.features.blocks import stored_transform
 from federated.features.transform import Transform
 from federated.outcomes import Outcome, outcome_of
 from federated.storage.files import atomic_write
@@ -106,7 +107,7 @@ class SavedModel(ABC):
                 names_digest=about["names_digest"],
                 centres=arrays.pop("centres", None),
             )
-            return replace(model, transform=Transform.from_arrays(arrays, model.n_features, about))
+            return replace(model, transform=stored_transform(arrays, model.n_features, about))
 
 
 def classifier_in(path: Path) -> str:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
 
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
@@ -48,7 +47,7 @@ class Training(ABC):
     plan: Plan
 
     @abstractmethod
-    def on_covariates(self, n_covariates: int) -> Self:
+    def on_covariates(self, n_covariates: int) -> "Training":
         """The same kind of model on the covariates alone, with the same folds."""
 
     @abstractmethod

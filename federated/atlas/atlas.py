@@ -1,6 +1,6 @@
 """The regions of one atlas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,8 @@ class Atlas:
     labels: tuple[int, ...] | None = None  # the numbers by which an image or a file's header knows them
     volume: Volume | None = None  # without one, a region is a sphere around its centre
     grayordinates: Grayordinates | None = None
+    # A study of blocks has no regions of its own, but each block's atlas, by name.
+    blocks: "dict[str, Atlas | None]" = field(default_factory=dict)
 
     @property
     def n_regions(self) -> int:

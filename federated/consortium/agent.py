@@ -89,7 +89,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
     if hello.atlas != atlas_digest(atlas):
         raise InputError(
             "The site's atlas is not the coordinator's. Give both the same one, with its regions in the same "
-            "order and under the same names."
+            "order and under the same names. With blocks, give both the same blocks."
         )
     if approval is None:
         raise InputError(
@@ -101,7 +101,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         study_hash = proposal.hash()
         # Consent that is given for a later study must not widen this one.
         privacy = member.settings.privacy.and_also(approval.record().privacy)
-        data = proposal.study.features.applied_to(member.settings.data)
+        data = proposal.study.applied_to(member.settings.data)
         setup = setup_from_settings(member.settings.model_copy(update={"privacy": privacy, "data": data}))
         key = member.key(roster)
         guard = Guard(approval, Files(member.settings.data, atlas), member.name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -17,6 +17,7 @@ from federated.data.inspection import inspect_site
 from federated.data.subjects.listing import Listing, list_subjects
 from federated.data.subjects.screening import is_held_out
 from federated.errors import InputError, combine
+from federated.settings.data import DataSettings
 from federated.settings.site import SitePrivacySettings
 from federated.site.privacy.operation import APPROVAL_FORMAT
 from federated.site.setup import Files
@@ -69,10 +70,14 @@ class Snapshot(BaseModel):
 
 def _table_digest(listing: Listing, site: str) -> str:
     """Without paths, so that the data may move to another disk."""
-    rules = listing.data.model_dump(
-        mode="json", exclude={"subjects", "files", "cache"}, exclude_defaults=True
-    )
+    rules = _rules(listing.data)
     return digest("table", [rules, [[subject.cells, subject.reason] for subject in listing.at(site)]]).hex()
+
+
+def _rules(data: DataSettings) -> dict[str, Any]:
+    if data.blocks:
+        return {name: _rules(part) for name, part in data.blocks.items()}
+    return data.model_dump(mode="json", exclude={"subjects", "files", "cache"}, exclude_defaults=True)
 
 
 class ApprovalRecord(JsonFile):

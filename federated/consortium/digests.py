@@ -26,6 +26,8 @@ def atlas_digest(atlas: Atlas | None) -> bytes:
     """Of the content, however its file is named or saved. Networks only label pictures, and are left out."""
     if atlas is None:
         return digest("atlas", None)
+    if atlas.blocks:
+        return digest("blocks", {name: atlas_digest(own).hex() for name, own in atlas.blocks.items()})
     volume = atlas.volume and [
         atlas.volume.values.shape,
         hashlib.sha256(atlas.volume.values.astype("<i4").tobytes()).hexdigest(),

@@ -31,14 +31,15 @@ class Review:
             raise InputError(
                 f"{path} has no [consortium] table. Give the study file that the coordinator sent."
             )
-        if (study.atlas is None) != (atlas is None):
+        study.check_site(site.data)
+        pairs = zip((study, *study.blocks.values()), (site, *site.blocks.values()), strict=True)
+        if any((theirs.atlas is None) != (own.atlas is None) for theirs, own in pairs):  # type: ignore[attr-defined]
             raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
         self.proposal = Proposal(study, atlas, member.roster())
         try:
             self._policy = self.proposal.bind((setup := setup_from_settings(site)).policy)
         except NotAllowed as error:
             raise InputError(f"{member.path}: {error.for_administrator}") from None
-        study.features.preparation(site.data)
         self.proposal.work().check_outcome(site.data.outcome)
         self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):

@@ -16,6 +16,7 @@ from federated.site.privacy.policy import WITHOUT_A_SITE, NotAllowed, Policy
 def what_is_computed(proposal: Proposal) -> Iterator[str]:
     study, own, atlas = proposal.study, proposal.work(), proposal.atlas
     source = f"the connections between {atlas.n_regions:,} regions" if atlas else "the sites' features"
+    source = f"blocks {', '.join(study.blocks)}" if study.blocks else source
     source = "the matrix logarithm of " * study.features.logarithm + source
     yield "What is computed"
     if study.compare is None:

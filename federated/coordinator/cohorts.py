@@ -1,7 +1,7 @@
 """Have the sites read their data, and check that they can be combined."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from federated.coordinator.federation import Federation
@@ -38,14 +38,16 @@ class Cohorts:
         float | None, ...
     ] = ()  # the targets of the rows at simulated sites that have nobody to use
 
+    def features(self) -> CohortSummary:
+        names = list(self.feature_names) or None
+        return {"features": self.n_features, "measure": self.measure, "feature_names": names}
+
     def overall(self) -> CohortSummary:
         """As results give it."""
         return {
             "sites": len(self.sites),
-            "features": self.n_features,
-            "measure": self.measure,
+            **self.features(),
             "covariates": list(self.covariates),
-            "feature_names": list(self.feature_names) or None,
             **cast(CohortSummary, self.counts._asdict()),
             **self.figures,
         }
@@ -81,6 +83,13 @@ def open_cohorts(federation: Federation) -> Cohorts:
         figures | outcome.describe(),
         outcome,
     )
+
+
+def open_block(federation: Federation, cohorts: Cohorts) -> Cohorts:
+    """The open cohorts, with the features of the one block that `federation` is about."""
+    check_alike(schemas := schemas_of(federation))
+    first, names = schemas[federation.names[0]], feature_names(schemas, lambda: schemas_of(federation, True))
+    return replace(cohorts, n_features=first.n_features, measure=first.measure, feature_names=names)
 
 
 def schemas_of(federation: Federation, with_names: bool = False) -> dict[str, Schema]:

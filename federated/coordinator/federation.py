@@ -49,7 +49,7 @@ class Federation:
         self.n_sites = len(self.names)
         self.traffic = Traffic()
         self.sent: dict[str, dict[str, list[int]]] = {name: {} for name in self.names}  # messages and bytes
-        self.sits_out = ""
+        self.sits_out, self.block = "", 0
         self._masks = _Masks()
         if masked and self.n_sites < FEWEST_SITES:
             raise InputError(
@@ -63,6 +63,12 @@ class Federation:
         others.sits_out, others.n_sites = name, self.n_sites - 1
         return others
 
+    def of_block(self, number: int) -> "Federation":
+        """A view whose requests are about one block of features. Blocks count from 1."""
+        view = copy(self)
+        view.block = number
+        return view
+
     def begin(self) -> None:
         """Have the sites agree on fresh masks, if sums are masked. The first `total` would do so too."""
         if self.masked:
@@ -74,7 +80,7 @@ class Federation:
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
-        request.masked, request.sits_out = self.masked, self.sits_out
+        request.masked, request.sits_out, request.block = self.masked, self.sits_out, self.block
         if not self.masked:
             return plain_totals(self._ask(request, "summands", _summands))
         if not self._masks.agreed:
@@ -89,6 +95,7 @@ class Federation:
 
     def releases(self, request: Request, totals: Sequence[np.ndarray] = ()) -> dict[str, Release]:
         """What each site is willing to say about itself alone, by name: perhaps its terms of `totals`."""
+        request.block = self.block
         releases = self._ask(request, "release", attrgetter("release"))
         asked = request.WhichOneof("kind") or ""
         if wrong := [name for name, release in releases.items() if not _answers(release, asked, totals)]:

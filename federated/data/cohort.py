@@ -41,6 +41,9 @@ class Cohort:
     categories: NDArray[np.int64] | None = None  # as `covariates`: each category's digest, or else 0
     feature_names: tuple[str, ...] = ()  # if the features are the columns of tables
     names_hold_ids: bool = False  # so that they must stay at the site
+    # The same subjects with each block's features, by name. `features` then has those side by side, and
+    # `shrinkage` a column for each.
+    blocks: Mapping[str, "Cohort"] = field(default_factory=dict)
 
     def without(self, rows: NDArray[np.bool_], rule: Rule) -> "Cohort":
         """With these subjects left out by that rule."""
@@ -52,6 +55,7 @@ class Cohort:
             excluded=(*before.excluded, *((rule.reason, target) for target in self.labels[rows].tolist())),
             volumes=tuple(compress(before.volumes, ~rows)),
         )
+        arrays["blocks"] = {name: block.without(rows, rule) for name, block in self.blocks.items()}
         return replace(self, ids=tuple(compress(self.ids, ~rows)), provenance=provenance, **arrays)
 
     @property

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import mode
@@ -43,6 +43,7 @@ class Inspection:
     facts: dict[Subject, Facts] = field(default_factory=dict)
     faults: list[SubjectError] = field(default_factory=list)
     feature_names: list[str] = field(default_factory=list)  # where the features are the columns of tables
+    blocks: "dict[str, Inspection]" = field(default_factory=dict)  # of the same subjects, by name
 
     @property
     def included(self) -> list[Subject]:
@@ -76,6 +77,12 @@ def inspect_site(
     """`attempts` are the results of `readings`, if the caller runs those itself."""
     data = listing.data
     inspection = Inspection(listing, listing.at(site))
+    if data.blocks:
+        for name, (own, its_atlas) in _blocks(listing, atlas, site).items():
+            inspection.blocks[name] = inspect_site(
+                own, its_atlas, None, workspace=workspace, attempts=attempts
+            )
+        return _joined(inspection)
     if one_file_each(data):
         _take(inspection, attempts or (read() for read in readings(listing, atlas, site, workspace)))
     else:
@@ -95,6 +102,10 @@ def readings(
 ) -> list[Callable[[], Attempt]]:
     """A job for each of the site's subjects who is still in and has files of their own."""
     data, subjects = listing.data, [subject for subject in listing.at(site) if not subject.reason]
+    if data.blocks:
+        return [
+            job for own in _blocks(listing, atlas, site).values() for job in readings(*own, None, workspace)
+        ]
     if not one_file_each(data):
         return []
     cache = data.cache if data.cache is not None else workspace and workspace / "cache"
@@ -102,6 +113,40 @@ def readings(
         data, atlas, [path for subject in subjects for path in subject.files], cache or None
     )
     return [partial(extractor.attempt, subject.files) for subject in subjects]
+
+
+def _blocks(
+    listing: Listing, atlas: Atlas | None, site: str | None
+) -> dict[str, tuple[Listing, Atlas | None]]:
+    """For each block, a copy of the site's rows with that block's files, and its atlas."""
+    subjects, found = listing.at(site), {}
+    for name, data in listing.data.blocks.items():
+        own = [replace(subject, files=subject.block_files[name]) for subject in subjects]
+        found[name] = Listing(data, own, listing.labelled), atlas and atlas.blocks[name]
+    return found
+
+
+def _joined(inspection: Inspection) -> Inspection:
+    """Whoever is out of one block is out of all."""
+    names, parts = list(inspection.blocks), list(inspection.blocks.values())
+    for subject, *rows in zip(inspection.subjects, *(part.subjects for part in parts), strict=True):
+        for name, row in zip(names, rows, strict=True):
+            if row.reason:
+                subject.leave_out(
+                    FAULTY if row.reason == FAULTY else f"{row.reason} in block {name}", row.note
+                )
+        for row in rows if subject.reason else ():
+            row.leave_out(subject.reason)
+        if not subject.reason:
+            pairs = list(zip(parts, rows, strict=True))
+            facts = [part.facts[row] for part, row in pairs]
+            inspection.features[subject] = np.concatenate([part.features[row] for part, row in pairs])
+            runs = [run for each in facts for run in each.runs]
+            flat, volumes = sum(each.flat for each in facts), max(each.volumes for each in facts)
+            inspection.facts[subject] = Facts(flat=flat, runs=runs, volumes=volumes)
+            subject.note = "; ".join(dict.fromkeys(row.note for row in rows if row.note))
+    inspection.faults = [found for part in parts for found in part.faults]
+    return inspection
 
 
 def _take(inspection: Inspection, attempts: Iterator[Attempt]) -> None:
@@ -200,8 +245,9 @@ def _leave_out_copies(subjects: list[Subject], facts: dict[Subject, Facts]) -> N
 def wild_values(inspection: Inspection) -> Iterator[str]:
     """Those far beyond the rest of their column, such as a 9999 for "unknown". The notes name subjects."""
     yield from _in_covariates(inspection)
-    if inspection.listing.data.kind in UNBOUNDED:
-        yield from _in_features(inspection)
+    for part in inspection.blocks.values() or [inspection]:
+        if part.listing.data.kind in UNBOUNDED:
+            yield from _in_features(part)
 
 
 def _in_covariates(inspection: Inspection) -> Iterator[str]:

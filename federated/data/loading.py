@@ -93,20 +93,28 @@ def inspect_subjects(
     return inspection
 
 
-def cohort_from(inspection: Inspection) -> Cohort:
+def cohort_from(inspection: Inspection, known: Listing | None = None) -> Cohort:
+    """For a block, `known` lists everybody whose id must not be in a column's name."""
+    blocks = {name: cohort_from(part, inspection.listing) for name, part in inspection.blocks.items()}
     data, subjects, labelled = inspection.listing.data, inspection.included, inspection.listing.labelled
     features = np.empty((len(subjects), inspection.features[subjects[0]].size), dtype=np.float32)
     for row, subject in zip(features, subjects, strict=True):
         row[:] = inspection.features.pop(subject)  # one at a time, so that they are not held twice
     held_out = [is_held_out(subject, data) for subject in subjects] if labelled and data.held_out else None
-    shrinkage = [inspection.facts[subject].shrinkage for subject in subjects]
+    shrinkage = (
+        None if data.kind == "features" else np.array([inspection.facts[s].shrinkage for s in subjects])
+    )
+    if blocks:
+        own = [np.zeros(len(subjects)) if b.shrinkage is None else b.shrinkage for b in blocks.values()]
+        shrinkage = np.column_stack(own)
     return Cohort(
         ids=tuple(subject.id for subject in subjects),
         features=features,
         labels=np.array([subject.label for subject in subjects], dtype=data.outcome.dtype),
         groups=groups.codes(subjects),
         held_out=None if held_out is None else np.array(held_out),
-        shrinkage=None if data.kind == "features" else np.array(shrinkage),
+        shrinkage=shrinkage,
+        blocks=blocks,
         outcome=data.outcome,
         excluded=inspection.excluded,
         without_target=tuple(row for row, subject in enumerate(subjects) if subject.called == ""),
@@ -116,7 +124,7 @@ def cohort_from(inspection: Inspection) -> Cohort:
         connectivity=data.measure if data.kind == "matrix" else data.connectivity,
         feature_names=tuple(inspection.feature_names),
         names_hold_ids=names.hold_ids(
-            inspection.feature_names, (each.key for each in inspection.listing.subjects)
+            inspection.feature_names, (each.key for each in (known or inspection.listing).subjects)
         ),
         **covariates.cohort_fields(data, subjects),
     )
@@ -144,6 +152,8 @@ def split_into_sites(data: DataSettings, *, labelled: bool) -> Sites:
     held_out = tuple(name for name in names if name not in training)
     # A table's column names are checked against the ids of all sites.
     listings = {name: listing.only(name) for name in names if one_file_each(data)}
+    if not all(map(one_file_each, data.blocks.values())):
+        listings = dict.fromkeys(names, listing)
     return Sites(names, dict(sorted(rows.items())), tied, listings, targets, held_out)
 
 

@@ -69,8 +69,11 @@ def rules(listing: "Listing") -> Iterator[Rule]:
     data = listing.data
     yield Rule("repeats another row", "the row repeats another")
     yield Rule("no id", "the id is missing")
-    yield Rule("no file", "there is no scan")
-    yield Rule("no features", "there are no features")
+    if data.blocks:
+        yield Rule("lacks every block", "there are no data")
+    else:
+        yield Rule("no file", "there is no scan")
+        yield Rule("no features", "there are no features")
     for column, rule in data.keep.items():
         yield Rule(f"not kept by {column}", f"{column} is {_condition(listing, column, rule, False)}", True)
     for column, rule in data.drop.items():
@@ -78,10 +81,19 @@ def rules(listing: "Listing") -> Iterator[Rule]:
     yield Rule(f"{data.label} in no class", f"{data.label} is in no class")
     for name in (data.label, *data.require, *data.within_sd):
         yield Rule(f"no {name}", f"{name} is missing", name != data.label)
+    for name in data.blocks:
+        yield Rule(f"lacks block {name}", f"block {name} is missing", True)
     for column, width in sorted(data.within_sd.items()):
         yield Rule(
             f"{column} beyond {width:g} SD", f"{column} is over {width:g} SD from the study's mean", True
         )
+    for name, part in data.blocks.items():
+        for own in _of_files(part):
+            yield Rule(f"{own.reason} in block {name}", f"in block {name}, {own.rule}")
+    yield from () if data.blocks else _of_files(data)
+
+
+def _of_files(data: "DataSettings") -> Iterator[Rule]:
     yield Rule("scan too short", f"no run has {data.min_volumes} usable volumes")
     yield Rule("too many flat regions", f"over {data.max_flat:.0%} of the regions have no signal")
     yield Rule("missing features", "a feature is missing")
@@ -89,6 +101,13 @@ def rules(listing: "Listing") -> Iterator[Rule]:
 
 
 def methods(data: "DataSettings") -> Iterator[str]:
+    for name, part in data.blocks.items():
+        yield f"Block {name} was made as follows. {' '.join(_made(part))}"
+    yield from () if data.blocks else _made(data)
+    yield from [f"Subjects with the same {data.group} were kept in one fold."] if data.group else ()
+
+
+def _made(data: "DataSettings") -> Iterator[str]:
     yield f"The input was {_SOURCES.get(data.kind, data.kind)}."
     if data.kind in ("timeseries", "nifti"):
         steps = [f"censored above a framewise displacement of {data.max_fd:g} mm"] if data.max_fd else []
@@ -105,7 +124,6 @@ def methods(data: "DataSettings") -> Iterator[str]:
             "The edges of a region with no signal counted as 0, and a subject with over "
             f"{data.max_flat:.0%} of such regions was left out."
         )
-    yield from [f"Subjects with the same {data.group} were kept in one fold."] if data.group else ()
 
 
 def _condition(listing: "Listing", column: str, rule: "Condition", is_met: bool) -> str:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,14 +15,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
+from federated.analyses.blocks.coordinator import train_blocks
 from federated.analyses.linear.adaptation import PULL
+from federated.analyses.linear.coordinator.training import train
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling
 from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
-from federated.errors import InputError, SiteError
+from federated.errors import InputError, SiteError, in_block
+from federated.estimators.blocks import Part, divided, parts_of, with_logarithms
 from federated.estimators.columns import Column, NamedColumns, Parts, naming_text
 from federated.estimators.inputs import (
     NEW_SITE,
@@ -32,7 +36,7 @@ from federated.estimators.inputs import (
     rows_of,
 )
 from federated.estimators.training import Trained, cohort_of, train_sites
-from federated.features.logarithm import matrix_logarithm
+from federated.features.blocks import BLOCKS
 from federated.features.preparation import Preparation
 from federated.features.transform import Rows
 from federated.outcomes import Outcome
@@ -40,6 +44,7 @@ from federated.report.model import warn_if_unconverged
 from federated.results.fields import Results
 from federated.results.folder import atlas_fields
 from federated.site.setup import ONLY_SITE
+from federated.validation.plan import Plan
 from federated.validation.site.shared_people import shared_codes
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
@@ -86,7 +91,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
         if sites is None and self._depends_on_site():
             raise no_sites(self.sites_, has_mean=hasattr(self, "mean_coef_"))
         site_of, row_of_site = locate(sites, len(features), self.sites_, has_mean=hasattr(self, "mean_coef_"))
-        if self._transforms[0].steps:
+        if self._transforms[0].every_step:
             features = self._transformed(features, covariates, site_of, row_of_site)
         weights, intercepts = self.coef_, self.intercept_
         if NEW_SITE in row_of_site:
@@ -145,7 +150,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
                 f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.coef_.shape[-1]} features as input."
             )
-        return found._replace(features=matrix_logarithm(features) if self.logarithm else features)
+        return found._replace(features=with_logarithms(features, self._logarithms))
 
     def _rows(self, features: np.ndarray, covariates: ArrayLike | None) -> Rows:
         transform = self._transforms[0]
@@ -202,35 +207,34 @@ class MultisiteEstimator(BaseEstimator, ABC):
         with naming_text(features):
             features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
         outcome, targets = self._read_targets(labels)
-        atlas = None if self.atlas is None else load_atlas(self.atlas)
-        model, preparation = self._model(features.shape[1], atlas), self._preparation()
-        plan = plan_for(
-            model,
-            self._hyperparameters(),
-            tol=self.tol,
-            max_iter=self.max_iter,
-            preparation=preparation,
-            outcome=outcome,
-            **validation,
-        )
+        blocks = parts_of(self, columns, features)
+        parts, studies = blocks or {"": Part(slice(0, features.shape[1]), self)}, {}
+        for name, (span, own) in parts.items():
+            with in_block(name):
+                studies[name] = own._study(span.stop - span.start, outcome, validation)
+        _, model, plan = next(iter(studies.values()))
         names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
         group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
         if group_of is not None:
             model.check_groups(zip(group_of.tolist(), site_of.tolist(), strict=True))
-        if self.logarithm:
-            preparation.check("logarithm", n_covariates=1)  # which the sites check
-            features = matrix_logarithm(features)
+        self._logarithms = [span for span, own in parts.values() if own.logarithm]
+        features = with_logarithms(features, self._logarithms)
         given = rows_of(features, covariates)
-        if preparation or preparation.rescale or plan.folds:
+        if plan.preparation or plan.preparation.rescale or plan.folds:
             assert_all_finite(features, input_name="X")
         if model.has_mean and plan.folds and len(names) > 1:
             group_of = shared_codes(features, targets, site_of, group_of, seed)
         cohorts = {
-            str(name): cohort_of(np.flatnonzero(site_of == k), given, outcome, targets, group_of)
+            str(name): divided(
+                cohort_of(np.flatnonzero(site_of == k), given, outcome, targets, group_of), blocks
+            )
             for k, name in enumerate(names)
         }
+        work = partial(train, model=model, plan=plan)
+        if blocks:
+            work = partial(train_blocks, blocks={name: study[1:] for name, study in studies.items()})
         try:
-            trained = train_sites(cohorts, model, plan, seed=seed, engine=self.engine, masked=self.masked)
+            trained = train_sites(cohorts, work, seed=seed, engine=self.engine, masked=self.masked)
         except (InputError, SiteError):
             # The solver stops at a value that is not finite, so a sound fit is spared a pass over X.
             assert_all_finite(features, input_name="X")
@@ -241,12 +245,31 @@ class MultisiteEstimator(BaseEstimator, ABC):
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         self._keep(trained)
         warn_if_unconverged(trained.results)
-        trained.results["cohort"] |= {
-            "classes": outcome.definition(None),
-            "feature_names": list(columns.feature_names) or None,
-            "measure": "logarithm" if self.logarithm else "",
-        }
-        return trained.results | {"atlas": atlas_fields(atlas)}
+        results = trained.results
+        results["cohort"]["classes"] = dict(outcome.definition(None))
+        holders: list[Any] = results["blocks"] if blocks else [results]
+        for described, (name, (span, own)) in zip(holders, parts.items(), strict=True):
+            described["atlas"] = atlas_fields(studies[name][0])
+            described["cohort"] |= {
+                "feature_names": list(columns.feature_names[span]) or None,
+                "measure": "logarithm" if own.logarithm else "",
+            }
+        if blocks:
+            results["atlas"], results["cohort"]["measure"] = None, BLOCKS
+        return results
+
+    def _study(
+        self, n_features: int, outcome: Outcome, validation: dict[str, Any]
+    ) -> tuple[Atlas | None, Model, Plan]:
+        atlas = None if self.atlas is None else load_atlas(self.atlas)
+        model, preparation = self._model(n_features, atlas), self._preparation()
+        limits = {"tol": self.tol, "max_iter": self.max_iter}
+        plan = plan_for(
+            model, self._hyperparameters(), preparation=preparation, outcome=outcome, **limits, **validation
+        )
+        if self.logarithm:
+            preparation.check("logarithm", n_covariates=1)  # which the sites check
+        return atlas, model, plan
 
     def _keep(self, trained: Trained) -> None:
         self.coef_, self.intercept_, self._transforms = (
@@ -265,7 +288,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
             for key, value in trained.results["cohort"].items()
             if key in ("outcome", "target_scale", "class_names")
         }
-        self.objective_, self.gap_, self.n_iter_ = final["objective"], final["gap"], final["rounds"]
+        self.objective_, self.gap_, self.n_iter_ = final.get("objective"), final["gap"], final["rounds"]
 
     def _hyperparameters(self) -> dict[str, tuple[float, ...] | None]:
         names = COUPLINGS.get(str(self.coupling), Coupling).hyperparameters  # `Model` refuses an unknown one

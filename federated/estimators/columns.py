@@ -54,9 +54,9 @@ class NamedColumns:
         if site is None and group is None and not listed and not site_columns(names):
             return cls(names)
         width = _table(X).shape[1]
-        at_site = None if site is None else _position(site, "site_column", names, width)
-        at_group = None if group is None else _position(group, "group_column", names, width)
-        at_covariates = tuple(_position(column, "covariate_columns", names, width) for column in listed)
+        at_site = None if site is None else position(site, "site_column", names, width)
+        at_group = None if group is None else position(group, "group_column", names, width)
+        at_covariates = tuple(position(column, "covariate_columns", names, width) for column in listed)
         for i in site_columns(names):
             if i not in (at_site, at_group, *at_covariates):
                 if at_site is not None:
@@ -164,7 +164,7 @@ def _table(X: Any) -> Any:
     return X
 
 
-def _position(column: object, parameter: str, names: tuple[str, ...], width: int) -> int:
+def position(column: object, parameter: str, names: tuple[str, ...], width: int) -> int:
     if isinstance(column, str):
         if column in names:
             return names.index(column)

@@ -1,7 +1,7 @@
 """The linear classifiers and regressions: one fit, and a cross-validated search."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -29,6 +29,7 @@ from federated.estimators.inputs import (
 )
 from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses, outcome_of
 from federated.validation.calibration import class_probabilities
+from federated.validation.plan import HYPERPARAMETERS
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -62,6 +63,7 @@ class _GridSearch(MultisiteEstimator):
     leave_site_out: bool = False
     random_state: int | np.random.RandomState | None = 0
     group_column: Column | None = None
+    blocks: Mapping[str, Any] | None = None
 
     def fit(
         self,
@@ -90,19 +92,30 @@ class _GridSearch(MultisiteEstimator):
             refits=self.refits,
             leave_site_out=bool(self.leave_site_out),
         )
-        search, outcome = self.results_["search"], outcome_of(self.results_)
-        cells, best = search["cells"], search["cells"][search["best_cell"]]
-        self.lam_, self.gamma_, self.mu_ = best["lam"], best["gamma"], best.get("mu", 0.0)
-        self.best_score_ = best[outcome.score_for(self.criterion).key]
-        self._keep_estimate(self.results_["estimate"], outcome)
-        self.cv_results_ = {name: np.array([cell[name] for cell in cells]) for name in best}
-        test, refitted = self.results_["permutation_test"], self.results_["selection_frequency"]
-        self.p_value_ = test and test["p"]
-        self.selection_frequency_ = refitted and np.array(refitted["counts"]) / refitted["refits"]
+        results, outcome = self.results_, outcome_of(self.results_)
+        self._keep_estimate(results["estimate"], outcome)
+        self.p_value_ = (test := results["permutation_test"]) and test["p"]
+        criterion, blocks = outcome.score_for(self.criterion).key, results.get("blocks", ())
+        chosen = {block["name"]: _chosen(block, criterion) for block in blocks}
+        for name, value in (next(iter(chosen.values())) if blocks else _chosen(results, criterion)).items():
+            setattr(self, name, {block: own[name] for block, own in chosen.items()} if blocks else value)
+        self.block_weights_ = {block["name"]: block["weight"] for block in blocks} or None
         return self
 
     @abstractmethod
     def _keep_estimate(self, estimate: Any, outcome: Outcome) -> None: ...
+
+
+def _chosen(results: Any, criterion: str) -> dict[str, Any]:
+    """The attributes that tell of one search."""
+    cells, refitted = results["search"]["cells"], results.get("selection_frequency")
+    best = cells[results["search"]["best_cell"]]
+    return {
+        **{f"{name}_": best.get(name, 0.0) for name in HYPERPARAMETERS},
+        "best_score_": best[criterion],
+        "cv_results_": {name: np.array([cell[name] for cell in cells]) for name in best},
+        "selection_frequency_": refitted and np.array(refitted["counts"]) / refitted["refits"],
+    }
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -240,6 +253,9 @@ class MultisiteSVCCV(_GridSearch, _Classifier):
         Of the folds and resamples.
     group_column : str, int or None
         The column of X that holds `groups`, by name or position.
+    blocks : dict or None
+        From each block's name to its columns of X; or to a dict of "columns" and the parameters in which it
+        differs, such as "atlas". What tells of one search, such as `lam_`, is then a dict by block.
 
     The other parameters are those of `MultisiteSVC`, but `rescale` is on by default.
 
@@ -250,6 +266,7 @@ class MultisiteSVCCV(_GridSearch, _Classifier):
     best_score_ : the criterion at the chosen grid point, which is optimistic
     cv_results_ : an array for each of lam, gamma, mu (if shared), within_site_auc, accuracy and sparsity
     p_value_, selection_frequency_ : None unless asked for
+    block_weights_ : each block's share of the model, or None
     results_ : every figure, laid out as in results.json
 
     The other attributes are those of `MultisiteSVC`.

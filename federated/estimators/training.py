@@ -1,6 +1,6 @@
 """A study of the caller's rows, with a simulated site for each of its sites."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from federated import __version__
 from federated.analyses.linear.coordinator.new_sites import mean_model
-from federated.analyses.linear.coordinator.training import train
-from federated.analyses.linear.objective.model import Model
+from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.site.weights import released_transform
-from federated.coordinator.cohorts import open_cohorts
+from federated.coordinator.cohorts import Cohorts, open_cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
 from federated.data.cohort import Cohort
@@ -26,7 +25,8 @@ from federated.results.fields import Results
 from federated.site.privacy.policy import Policy
 from federated.site.setup import SiteSetup
 from federated.validation.coordinator.selection import each_model
-from federated.validation.plan import Plan
+
+Train = Callable[[Federation, Cohorts], Results]
 
 # The caller holds every row already.
 _OPEN_POLICY = Policy(
@@ -64,24 +64,25 @@ def open_setups(cohorts: Mapping[str, Cohort], seed: int) -> list[SiteSetup]:
 
 
 def train_sites(
-    cohorts: Mapping[str, Cohort], model: Model, plan: Plan, *, seed: int, engine: str, masked: bool
+    cohorts: Mapping[str, Cohort], train: Train, *, seed: int, engine: str, masked: bool
 ) -> Trained:
     with simulated_federation(open_setups(cohorts, seed), engine, masked) as federation:
-        trained = Journal().persist(federation, lambda: _attempt(federation, model, plan))
+        trained = Journal().persist(federation, lambda: _attempt(federation, train))
     trained.results.update(
         {"version": __version__, "engine": engine, "seed": seed, "privacy": {"masked": masked}}
     )
     return trained
 
 
-def _attempt(federation: Federation, model: Model, plan: Plan) -> Trained:
-    results = train(federation, open_cohorts(federation), model, plan)
+def _attempt(federation: Federation, train: Train) -> Trained:
+    results = train(federation, cohorts := open_cohorts(federation))
+    has_mean = COUPLINGS[results["model"]["coupling"]].has_mean
     weights, means, links = [], [], []
-    for _ in each_model(federation, plan.outcome):
+    for _ in each_model(federation, cohorts.outcome):
         releases = federation.releases(Request(weights=WeightsRequest())).values()
         transforms = [released_transform(release) for release in releases]
         weights.append([unpack(release.weights) for release in releases])
-        means += [transforms[0].per_unit(mean_model(federation))] if model.has_mean else []
+        means += [transforms[0].per_unit(mean_model(federation))] if has_mean else []
         own = [release.links for release in releases]
         links.append([*(link[:2] for link in own), own[0][2:]])
     of_classes = slice(None) if len(weights) > 1 else 0

@@ -237,19 +237,34 @@ class Transform:
         """Weights as they were fitted, and then the intercept, for the features that `apply` gives."""
         return model if self.scales is None else model * np.append(reciprocal(self.scales), 1)
 
+    def adaptation_scales(self, weights: np.ndarray) -> np.ndarray | None:
+        """The units in which the features count alike when these weights are adapted."""
+        return self.scales
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Of the blocks, in a `BlockTransform`."""
+        return ()
+
+    @property
+    def every_step(self) -> tuple[Step, ...]:
+        return self.steps
+
     @property
     def needs_covariates(self) -> bool:
-        return any(isinstance(step, Regression) for step in self.steps)
+        return any(isinstance(step, Regression) for step in self.every_step)
 
     @property
     def estimates_site(self) -> bool:
         """Whether a subject's features depend on the rows that come with them."""
-        return any(isinstance(step, Combat) for step in self.steps)
+        return any(isinstance(step, Combat) for step in self.every_step)
 
     def apply(self, rows: Rows) -> np.ndarray:
         """The rows must be finite, and all of one site."""
         self._check_enough(rows)
-        return np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.steps else rows.features
+        return (
+            np.ascontiguousarray(self._features(rows), dtype=np.float32) if self.every_step else rows.features
+        )
 
     def check_units(self, features: np.ndarray, names: Sequence[str]) -> None:
         """By whatever was learnt of the features as they are read."""

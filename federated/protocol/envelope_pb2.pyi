@@ -1,4 +1,5 @@
 from federated.protocol import array_pb2 as _array_pb2
+from federated.protocol import blocks_pb2 as _blocks_pb2
 from federated.protocol import calibration_pb2 as _calibration_pb2
 from federated.protocol import cohort_pb2 as _cohort_pb2
 from federated.protocol import columns_pb2 as _columns_pb2
@@ -22,7 +23,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "headcount", "breakdown", "performance", "keep_predictions", "membership", "noisy_sum", "private_save", "statistics", "permutation", "schema", "census", "site_scores", "weights", "rules", "site_table", "private_open", "estimates", "masking", "call", "masked", "sits_out", "guess")
+    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "headcount", "breakdown", "performance", "keep_predictions", "membership", "blocks", "noisy_sum", "private_save", "statistics", "permutation", "schema", "census", "site_scores", "weights", "rules", "site_table", "private_open", "estimates", "masking", "call", "masked", "sits_out", "block", "guess")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +50,7 @@ class Request(_message.Message):
     PERFORMANCE_FIELD_NUMBER: _ClassVar[int]
     KEEP_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MEMBERSHIP_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
     NOISY_SUM_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_SAVE_FIELD_NUMBER: _ClassVar[int]
     STATISTICS_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +67,7 @@ class Request(_message.Message):
     CALL_FIELD_NUMBER: _ClassVar[int]
     MASKED_FIELD_NUMBER: _ClassVar[int]
     SITS_OUT_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
     GUESS_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
     screening: _cohort_pb2.ScreeningRequest
@@ -92,6 +95,7 @@ class Request(_message.Message):
     performance: _performance_pb2.PerformanceRequest
     keep_predictions: _performance_pb2.KeepPredictionsRequest
     membership: _scoring_pb2.TallyRequest
+    blocks: _blocks_pb2.BlocksRequest
     noisy_sum: _private_pb2.NoisySumRequest
     private_save: _private_pb2.PrivateSaveRequest
     statistics: _statistics_pb2.StatisticsRequest
@@ -108,8 +112,9 @@ class Request(_message.Message):
     call: Call
     masked: bool
     sits_out: str
+    block: int
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., headcount: _Optional[_Union[_participants_pb2.HeadcountRequest, _Mapping]] = ..., breakdown: _Optional[_Union[_participants_pb2.BreakdownRequest, _Mapping]] = ..., performance: _Optional[_Union[_performance_pb2.PerformanceRequest, _Mapping]] = ..., keep_predictions: _Optional[_Union[_performance_pb2.KeepPredictionsRequest, _Mapping]] = ..., membership: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., statistics: _Optional[_Union[_statistics_pb2.StatisticsRequest, _Mapping]] = ..., permutation: _Optional[_Union[_statistics_pb2.PermutationRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.RulesRequest, _Mapping]] = ..., site_table: _Optional[_Union[_participants_pb2.SiteTableRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., estimates: _Optional[_Union[_statistics_pb2.EstimatesRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., headcount: _Optional[_Union[_participants_pb2.HeadcountRequest, _Mapping]] = ..., breakdown: _Optional[_Union[_participants_pb2.BreakdownRequest, _Mapping]] = ..., performance: _Optional[_Union[_performance_pb2.PerformanceRequest, _Mapping]] = ..., keep_predictions: _Optional[_Union[_performance_pb2.KeepPredictionsRequest, _Mapping]] = ..., membership: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., blocks: _Optional[_Union[_blocks_pb2.BlocksRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., statistics: _Optional[_Union[_statistics_pb2.StatisticsRequest, _Mapping]] = ..., permutation: _Optional[_Union[_statistics_pb2.PermutationRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.RulesRequest, _Mapping]] = ..., site_table: _Optional[_Union[_participants_pb2.SiteTableRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., estimates: _Optional[_Union[_statistics_pb2.EstimatesRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., block: _Optional[int] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("operation", "arrays")

@@ -163,7 +163,11 @@ def _pages(stored: Stored) -> Iterator[tuple[Stored, bytes, "Gallery"]]:
         # Where sharing has changed no score, only the figures of the features are new.
         is_same = all(not model.get("rounded", True) for model in models_of(shared))
         gallery = Gallery(
-            {name: gallery.figures[name] for name in _OF_SCORES if is_same and name in gallery.figures}
+            {
+                name: own
+                for name, own in gallery.figures.items()
+                if is_same and name.split("-")[-1] in _OF_SCORES
+            }
         )
         yield stored, draw(stored, gallery), gallery
 
@@ -184,7 +188,9 @@ def _save(content: Stored, page: bytes, files: dict[str, bytes], out: Path, suff
     folder = _folder_for(content, out)
     export = folder / f"export{suffix}"
     export.mkdir(0o700 if is_restricted(content) else 0o777, exist_ok=True)
-    for name in set(_EXPORTS) - set(files):  # which would be of an earlier model
+    for name in {*_EXPORTS, *(path.name for path in export.glob("block-*"))} - set(
+        files
+    ):  # which would be of an earlier model
         (export / name).unlink(missing_ok=True)
     written = {folder / f"report{suffix}.html": page} | {export / name: data for name, data in files.items()}
     for path, data in written.items():  # each can always be made again

@@ -112,6 +112,7 @@ class ModelReport(Report, ABC):
 
         return {
             "Verdict": sections.verdict_section(self.results, gallery),
+            **self.own_sections(),
             "Cohort": sections.cohort_section(self.results),
             "Scores": sections.score_section(self.results, gallery),
             "Fitting": self.fitting(gallery),
@@ -119,6 +120,10 @@ class ModelReport(Report, ABC):
             "Methods": methods.methods_section(self.results, [self.results], self.results, gallery),
             "Checklist": checklist.checklist_section(self.results),
         }
+
+    def own_sections(self) -> Mapping[str, Content]:
+        """Any that only this kind of model has."""
+        return {}
 
     def exports(self) -> Iterator[tuple[str, bytes]]:
         if has_participants(self.results):

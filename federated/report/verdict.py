@@ -19,6 +19,7 @@ _MOST_NAMED = 4
 _LOPSIDED = 0.35  # of the AUC's lead over chance; a well-placed threshold gives the balanced score about 0.7
 _METHODS = {
     "bias_corrected": "cross-validated, and corrected for choosing the best of {cells:,} models",
+    "cross_fitted": "cross-validated, with each fold's settings and weighting chosen from the other folds",
     "nested": "by nested cross-validation",
     "single_model": "cross-validated",
 }

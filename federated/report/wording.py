@@ -66,6 +66,8 @@ def outcome_name(results: Results) -> str:
 
 
 def predictors_name(results: Results) -> str:
+    if blocks := results.get("blocks"):
+        return f"{counted(len(blocks), 'block')} of features"
     measure = results["cohort"].get("measure")
     if measure in (None, "", "features"):
         return "connectivity" if results.get("atlas") else counted(results["cohort"]["features"], "feature")

@@ -253,6 +253,22 @@ class Performance(TypedDict, total=False):
     with_covariates: dict[str, Estimate]  # their `score` together, and its `gain` over the covariates'
 
 
+class BlockResults(TypedDict, total=False):
+    """One block of features. A Gaussian process's have only the first three."""
+
+    name: str
+    cohort: CohortSummary  # only what its features are
+    model: FinalModel
+    search: SearchSummary
+    selection_frequency: SelectionFrequency | None
+    atlas: dict[str, Any] | None
+    weight: float
+    weight_of_fold: list[float]
+    alone: Intervals
+    without: Estimate  # the headline of all the other blocks
+    adds: Estimate | None  # the lead of all blocks over that
+
+
 class Record(TypedDict, total=False):
     """How a study or a comparison was run."""
 
@@ -289,6 +305,7 @@ class Results(Record):
     performance: NotRequired[dict[Part, Performance]]
     held_out_sites: NotRequired["Results"]  # as a study of its own, with a cohort and held-out scores
     names: NotRequired[dict[str, str]]  # from [report]
+    blocks: NotRequired[list[BlockResults]]
     resumed: NotRequired[dict[str, int]]
     rounded: NotRequired[list[str]]
 
@@ -312,6 +329,18 @@ def is_restricted(record: Record) -> bool:
 def min_count(record: Record) -> int:
     """Real sites keep their own to themselves, and are taken to have the default."""
     return record["privacy"].get("min_count", 5)
+
+
+def of_block(results: Results, block: BlockResults) -> Results:
+    """As if the study had been of this block alone, as far as its fits and features go."""
+    own: Stored = {key: block.get(key) for key in ("model", "search", "selection_frequency", "atlas")}
+    own |= {
+        "cohort": results["cohort"] | block["cohort"],
+        "leave_site_out": None,
+        "blocks": [],
+        "resumed": None,
+    }
+    return results | own
 
 
 def scored_parts(results: Results) -> dict[Part, Scores]:

@@ -129,7 +129,7 @@ def output_folder(path: Path, results: Stored) -> Path:
 
 def atlas_fields(atlas: Atlas | None) -> dict[str, Any] | None:
     """All of an atlas that a report needs."""
-    if atlas is None:
+    if atlas is None or atlas.blocks:
         return None
     known = {name: getattr(atlas, name) for name in ("names", "labels", "networks")}
     return {"centres": None if atlas.centres is None else atlas.centres.round(3).tolist(), **known}

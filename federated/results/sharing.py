@@ -159,7 +159,15 @@ class _Rounding:
             if test := results.get("permutation_test"):
                 observed = self._figures(test[self._keys[0]])
                 changes["permutation_test"] = test | {self._keys[0]: observed}
+            if "blocks" in results:
+                changes["blocks"] = list(map(self._block, results["blocks"]))
         return changes
+
+    def _block(self, block: Stored) -> Stored:
+        changes = {key: self._figures(block[key]) for key in ("alone", "without", "adds") if key in block}
+        if search := block.get("search"):
+            changes["search"] = search | {"cells": list(map(self._cell, search["cells"]))}
+        return block | changes
 
     def _count(self, count: int) -> int:
         return rounded(count, self._least)

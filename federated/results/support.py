@@ -69,7 +69,7 @@ def regions_for(n_features: int, measure: str | None, atlas: Mapping[str, Any] |
     if (count := regions_of(n_features)) is None:
         return None
     if not atlas or len(atlas["centres"] or atlas["names"] or atlas["labels"]) != count:
-        is_edges = measure not in (None, "", "features")
+        is_edges = measure not in (None, "", "features", "blocks")
         return Regions([str(index) for index in range(count)], None, None, "group") if is_edges else None
     centres = atlas["centres"] and np.array(atlas["centres"], dtype=np.float64).reshape(count, 3)
     names = [str(name) for name in atlas["names"] or atlas["labels"] or range(count)]

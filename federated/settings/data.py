@@ -156,6 +156,11 @@ class DataSettings(Section):
             )
         return {**values, "label": target}
 
+    @property
+    def blocks(self) -> "dict[str, DataSettings]":
+        """By name, if the file has [blocks]."""
+        return {}
+
     def with_logarithm(self) -> Self:
         """The same files, of which any correlations are replaced by their matrix logarithm."""
         return (

@@ -16,6 +16,7 @@ from federated.storage.kept import read_small
 
 Model = TypeVar("Model", bound=BaseModel)
 FORMAT = 1
+_OPEN = ("analysis", "blocks")  # tables whose keys are not known here
 _TOP = "above the first [table]"
 
 
@@ -91,13 +92,13 @@ class WholeFile(Section):
         for name, field in cls.model_fields.items():
             kinds = (field.annotation, *get_args(field.annotation))
             tables = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
-            if name == "analysis":  # whose keys are not known here
+            if name in _OPEN:
                 continue
             for key in tables[0].model_fields if tables else [field.alias or name]:
                 homes.setdefault(key, []).append(f"under [{name}]" if tables else _TOP)
         found = [(key, _TOP) for key in values if key not in cls.model_fields]
         for name, table in values.items():
-            if isinstance(table, dict) and name in cls.model_fields and name != "analysis":
+            if isinstance(table, dict) and name in cls.model_fields and name not in _OPEN:
                 found += [(key, f"under [{name}]") for key in table]
         for key, place in found:
             if place not in homes.get(key, [place]):

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, Strict
+from pydantic import BaseModel, Field, Strict, WrapValidator, model_validator
 
+from federated.settings.blocks import Blocks, BlockSettings, SiteBlock, refuse_outside_blocks, with_blocks
 from federated.settings.consortium import MembershipSettings, Name
 from federated.settings.data import DataSettings
 from federated.settings.files import WholeFile, read_settings
@@ -39,9 +40,15 @@ class SiteSettings(WholeFile):
     name: Name
     atlas: str | None = None
     own_folder: SettingsPath | None = Field(default=None, alias="folder")
-    data: DataSettings
+    blocks: Blocks[SiteBlock] = Field(default_factory=dict)
+    data: Annotated[DataSettings, WrapValidator(with_blocks)]
     privacy: SitePrivacySettings = SitePrivacySettings()
     consortium: MembershipSettings | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        refuse_outside_blocks(["atlas"] * bool(self.blocks and self.atlas))
+        return self
 
     @property
     def state(self) -> Path:
@@ -63,6 +70,9 @@ def read_study_or_site(path: str | Path) -> StudySettings:
     data, least = site.data, max(site.privacy.min_cohort, site.privacy.min_count)
     if data.site:
         data = data.model_copy(update={"keep": {**data.keep, data.site: (site.name,)}})
-    study = StudySettings(atlas=site.atlas, data=data, privacy=PrivacySettings(min_count=least))
+    blocks = {name: BlockSettings(atlas=block.atlas) for name, block in site.blocks.items()}
+    study = StudySettings(
+        atlas=site.atlas, blocks=blocks, data=data, privacy=PrivacySettings(min_count=least)
+    )
     study._folder = site.folder
     return study

@@ -5,34 +5,44 @@ from inspect import signature
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, WrapValidator, model_validator
 
 from federated.analyses import package_of
 from federated.analyses.gp.settings import GpSettings
 from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask, Shared
-from federated.analyses.linear.objective.penalties import RIDGE
+from federated.analyses.linear.objective.penalties import PENALTIES, RIDGE
 from federated.data.tables.cells import code
-from federated.errors import InputError
+from federated.errors import InputError, in_block
+from federated.features.blocks import BLOCKS
 from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses, outcome_for
+from federated.settings.blocks import (
+    OF_CORRELATIONS,
+    OF_MODEL,
+    Blocks,
+    BlockSettings,
+    GridValues,
+    joined,
+    refuse_outside_blocks,
+    with_blocks,
+)
 from federated.settings.cluster import ClusterSettings
 from federated.settings.compare import LINEAR, OWN_TABLES, CompareSettings, chosen_names
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.data import DataSettings, Values
 from federated.settings.features import FeatureSettings
 from federated.settings.files import WholeFile
-from federated.settings.section import Number, OneOrMore, Section, Whole
+from federated.settings.section import Number, Section, Whole
 
 _PLACES = ("data", "consortium", "cluster")
 _OF_MODELS = ("features", "model", "gp", "validation", "compare")
-_NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", "report", *_PLACES}
+_NOT_TERMS = {"format", "atlas", "networks", "seed", "engine", "privacy", "report", BLOCKS, *_PLACES}
 # For a comparison's twelve models, and for its shared one unless [model] describes that.
 _AS_IN_THE_PAPER = {"loss": "hinge", "class_weight": None}
 _BUDGET = {"epsilon", "delta", "target_range"}
 _OF_PRIVATE = {"model": {"classifier", *_BUDGET}, "validation": set[str](), "features": {"logarithm"}}
 
 Kind = TypeVar("Kind")
-GridValues = Annotated[OneOrMore[Annotated[Number, Field(ge=0)]], Field(min_length=1)]
 Words = Annotated[str, Field(min_length=1, max_length=300)]
 
 
@@ -99,7 +109,8 @@ class StudySettings(WholeFile):
     networks: str | None = None
     seed: Whole = 0
     engine: Literal["ray", "local"] = "ray"
-    data: DataSettings | None = None
+    blocks: Blocks[BlockSettings] = Field(default_factory=dict)
+    data: Annotated[DataSettings | None, WrapValidator(with_blocks)] = None
     consortium: ConsortiumSettings | None = None
     cluster: ClusterSettings | None = None
     features: FeatureSettings = FeatureSettings()
@@ -147,11 +158,50 @@ class StudySettings(WholeFile):
         """For all that needs the subjects on this machine."""
         if self.data is None:
             raise InputError("This study has no [data], since its sites keep their own. Give a site's file.")
-        return self.features.applied_to(self.data)
+        return self.applied_to(self.data)
+
+    def applied_to(self, data: DataSettings) -> DataSettings:
+        """A site's [data] as this study reads it."""
+        if list(self.blocks) != list(data.blocks):
+            here, there = (", ".join(each.blocks) or "none" for each in (self, data))
+            raise InputError(
+                f"The study's blocks are {here}, and the site's are {there}. Give both the same."
+            )
+        parts = {}
+        for name, part in data.blocks.items():
+            with in_block(name):
+                parts[name] = self.of_block(name).features.applied_to(part)
+        return joined(data, parts) if parts else self.features.applied_to(data)
+
+    def check_site(self, data: DataSettings) -> None:
+        """Refuses a site's [data] that cannot give the study's features."""
+        self.features.preparation(self.applied_to(data) if data.blocks or self.blocks else data)
+        for name, part in data.blocks.items():
+            with in_block(name):
+                self.of_block(name).features.preparation(part)
+
+    def of_block(self, name: str) -> Self:
+        """The study of one block alone. Beside blocks that have an atlas, one without has the elastic net."""
+        block, model = self.blocks[name], self.model
+        own, has_atlas = block.terms(), [each.atlas is not None for each in self.blocks.values()]
+        if block.atlas is None and any(has_atlas) and PENALTIES.get(model.penalty, RIDGE).spatial:
+            own.setdefault("penalty", RIDGE.name)
+        changes: dict[str, Any] = {
+            "atlas": block.atlas,
+            "networks": block.networks,
+            BLOCKS: {},
+            "data": self.data and self.data.blocks[name],
+            "model": model.model_copy(update={key: own[key] for key in own.keys() & OF_MODEL}),
+            "features": self.features.model_copy(update={key: own[key] for key in own.keys() - OF_MODEL}),
+            "gp": (self.gp or GpSettings()).model_copy(update={"modalities": (1,) * len(self.blocks)}),
+        }
+        return self.model_copy(update=changes)
 
     @property
     def analysis_name(self) -> str:
-        return self.analysis.name if self.analysis else self.model.classifier
+        if self.analysis:
+            return self.analysis.name
+        return BLOCKS if self.blocks and self.model.classifier in ("linear", "gp") else self.model.classifier
 
     def analysis_as(self, kind: type[Kind]) -> Kind:
         """The settings under [analysis], as the fields of a dataclass or a `Section`."""
@@ -175,6 +225,8 @@ class StudySettings(WholeFile):
             terms["model"] = {name: value for name, value in terms["model"].items() if name not in _BUDGET}
         if not terms["model"]["classes"]:  # so that a study of two classes keeps its hash
             del terms["model"]["classes"]
+        if self.blocks:
+            terms[BLOCKS] = {name: block.terms() for name, block in self.blocks.items()}
         if self.compare is not None:
             return terms | {"compare": {"models": self.compared()}}
         del terms["compare"]
@@ -194,7 +246,11 @@ class StudySettings(WholeFile):
 
     def for_model(self, name: str) -> Self:
         """The study that fits one of the compared models, with only the settings that it can use."""
-        changes: dict[str, Any] = {"compare": None}
+        is_shared = name in LINEAR and LINEAR[name][0] == Shared.name
+        has_other_grid = name in OWN_TABLES or is_shared != (self.model.coupling == Shared.name)
+        unset = dict.fromkeys(OF_MODEL if has_other_grid else ["penalty"])
+        blocks = {key: block.model_copy(update=unset) for key, block in self.blocks.items()}
+        changes: dict[str, Any] = {"compare": None, BLOCKS: blocks}
         if own := OWN_TABLES.get(name):
             validation = ValidationSettings(**self.validation.model_dump(include=own.uses["validation"]))
             alone = ModelSettings.model_validate({"classifier": name})
@@ -205,7 +261,7 @@ class StudySettings(WholeFile):
             model |= _AS_IN_THE_PAPER
         elif self.model.coupling != Shared.name and not isinstance(self.outcome, Continuous):
             model |= recommended.LOSS | {"solver": "auto"}
-        if (coupling == Shared.name) != (self.model.coupling == Shared.name):  # whose grid has another scale
+        if has_other_grid:  # since that of a shared model has a scale of its own
             model |= dict.fromkeys(("lam", "gamma", "mu"))
         if not COUPLINGS[coupling].has_mean:
             changes["validation"] = self.validation.model_copy(update={"leave_site_out": False})
@@ -233,8 +289,22 @@ class StudySettings(WholeFile):
             if unused := sorted(set(getattr(self, name).model_dump(exclude_defaults=True)) - used):
                 raise ValueError(f'with classifier = "{chosen}", remove {", ".join(unused)} from [{name}].')
 
+    def _check_blocks(self) -> None:
+        outside = [name for name in ("atlas", "networks") if getattr(self, name)]
+        refuse_outside_blocks(outside + [name for name in OF_CORRELATIONS if getattr(self.features, name)])
+        if self.gp and self.gp.modalities:
+            raise ValueError("the blocks are the modalities. Remove modalities under [gp].")
+        for name, block in self.blocks.items():
+            unused = list(block.files) if self.data is None else []  # which each site's own file has
+            unused += ["networks"] * (block.networks is not None and block.atlas is None)
+            unused += sorted(OF_MODEL & block.terms().keys()) if self._uses and not self.compare else []
+            if unused:
+                raise ValueError(f"{unused[0]} under [blocks.{name}] has no effect in this study. Remove it.")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.blocks:
+            self._check_blocks()
         if self.networks is not None and self.atlas is None:
             raise ValueError("networks names the regions of an atlas. Give atlas too, or remove networks.")
         if self.analysis and (unused := [name for name in _OF_MODELS if name in self.model_fields_set]):

@@ -5,8 +5,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from federated.atlas import Atlas, load_atlas
+from federated.atlas import Atlas
 from federated.errors import InputError
+from federated.settings.blocks import atlas_of
 from federated.settings.site import SiteSettings
 from federated.site.privacy.policy import Policy
 from federated.site.setup import Files, SiteSetup
@@ -60,7 +61,7 @@ def audit_file(site: SiteSettings) -> Path:
 
 
 def site_atlas(site: SiteSettings) -> Atlas | None:
-    return None if site.atlas is None else load_atlas(site.atlas, site.folder)
+    return atlas_of(site)
 
 
 def _secret(path: Path) -> bytes:

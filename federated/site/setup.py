@@ -37,6 +37,13 @@ class Files:
         """What a feature is."""
         return self.data.measure
 
+    @property
+    def blocks(self) -> dict[str, Files]:
+        return {
+            name: Files(data, self.atlas and self.atlas.blocks[name])
+            for name, data in self.data.blocks.items()
+        }
+
 
 @dataclass(frozen=True)
 class SiteSetup:

@@ -17,6 +17,7 @@ from federated.features.site.preparation import Preparer
 from federated.protocol.arrays import is_sound
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.kinds import argument_of, kind_of
+from federated.site.blocks import block_site
 from federated.site.enrolment import Enrolment
 from federated.site.privacy.audit import Audit
 from federated.site.privacy.operation import UNKNOWN, Operation
@@ -57,13 +58,14 @@ class Site:
         return self._audit.send(kind, reply)
 
     def _reply(self, kind: str, request: Request, message: bytes) -> Reply:
-        self.left_out = request.sits_out
-        operation = self._operation(kind)
-        argument = self._admit(operation, request)
+        site = block_site(self, request.block, kind) if request.block else self
+        site.left_out = request.sits_out
+        operation = site._operation(kind)
+        argument = site._admit(operation, request)
         if operation.sends.is_release:  # which only some sites get as far as here, so the masks ignore it
-            return Reply(release=operation.answer(self, argument))  # type: ignore[arg-type]
+            return Reply(release=operation.answer(site, argument))  # type: ignore[arg-type]
         self.summands.hear(request, message)
-        answer = operation.answer(self, argument)
+        answer = operation.answer(site, argument)
         if isinstance(answer, list):
             return self.summands.reply(answer)
         if kind != "masking" or isinstance(answer, Release):

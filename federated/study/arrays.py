@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from federated.results.folder import atlas_fields
 from federated.results.support import regions_for
 from federated.settings.data import DataSettings
 from federated.settings.site import read_study_or_site
-from federated.site.setup import ONLY_SITE
+from federated.site.setup import ONLY_SITE, Files
 from federated.study.planning import study_atlas
 
 if TYPE_CHECKING:
@@ -38,6 +38,9 @@ class Study:
     groups: NDArray[np.intp] | None  # equal for relatives, and for one person's scans
     held_out: NDArray[np.bool_]
     atlas: Atlas | None
+    blocks: dict[str, dict[str, Any]] | None = (
+        None  # each one's columns and atlas, as the estimators take them
+    )
 
     def __repr__(self) -> str:
         subjects, features = self.features.shape
@@ -51,16 +54,22 @@ def load_study(study: str | Path) -> Study:
     assert data
     inspection = inspect_subjects(data, atlas)
     subjects, cohort = inspection.included, cohort_from(inspection)
+    names, blocks = [] if data.blocks else _names(cohort, data.measure, atlas), {}
+    for name, files in Files(data, atlas).blocks.items():
+        own = _names(cohort.blocks[name], files.measure, files.atlas)
+        blocks[name] = {"columns": slice(len(names), len(names) + len(own)), "atlas": files.atlas}
+        names += [f"{name}: {each}" for each in own]
     return Study(
         features=cohort.features,
         outcome=_outcome(cohort),
         sites=np.array([subject.site or ONLY_SITE for subject in subjects]),
         covariates=_covariates(data, subjects, cohort),
-        names=_names(cohort, data.measure, atlas),
+        names=names,
         ids=list(cohort.ids),
         groups=cohort.groups,
         held_out=np.zeros(len(subjects), dtype=bool) if cohort.held_out is None else cohort.held_out,
-        atlas=atlas,
+        atlas=None if blocks else atlas,
+        blocks=blocks or None,
     )
 
 

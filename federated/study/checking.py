@@ -13,6 +13,7 @@ from federated.analyses.linear.objective.model import Model
 from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
 from federated.data.connectomes.scans import Attempt
+from federated.data.files.finding import one_file_each
 from federated.data.inspection import UNBOUNDED, Inspection, inspect_site, readings, wild_values
 from federated.data.subjects import covariates, groups
 from federated.data.subjects.listing import ELSEWHERE, FAULTY, Listing, list_subjects, nobody_left
@@ -49,6 +50,8 @@ class Check:
     strays: list[Path | str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each would stop training, or spoil it
     notes: list[str] = field(default_factory=list)
+    blocks: dict[str, dict[str, SiteCheck]] = field(default_factory=dict)  # as `sites`, for each block
+    files_each: int = 1  # with one run of each scan
 
 
 def check_study(path: Path, progress: Progress = no_progress) -> Check:
@@ -56,6 +59,7 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
     study, check = read_study_or_site(path), Check()
     data = study.local_data()
     atlas = analysis = None
+    check.files_each = sum(map(one_file_each, data.blocks.values())) or 1
     try:
         atlas = study_atlas(study)
         if data.label is not None:
@@ -72,9 +76,10 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         check.notes += covariates.notes(data, _by_site(listing), study.privacy.min_count)
         if isinstance(model := getattr(analysis, "model", None), Model) and data.site:
             check.problems += _groups_at_two_sites(listing, model)
-        if study.features.remove_covariates and not listing.faults:
+        removes = study.features.remove_covariates or any(b.remove_covariates for b in study.blocks.values())
+        if removes and not listing.faults:
             check.problems += _clashing_codes(listing)
-        if atlas is not None or study.atlas is None:
+        if atlas is not None or not (study.atlas or study.blocks):
             _read_sites(check, listing, atlas, progress)
         if analysis:
             check_held_out_sites(analysis, _held_out_sites(check))
@@ -92,6 +97,8 @@ def _read_sites(check: Check, listing: Listing, atlas: Atlas | None, progress: P
     first_with_scan: dict[str, Subject] = {}
     for name, inspection in _inspections(listing, atlas, progress):
         check.sites[name] = _count(inspection)
+        for block, part in inspection.blocks.items():
+            check.blocks.setdefault(block, {})[name] = _count(part)
         faults += inspection.faults
         check.notes += wild_values(inspection)
         for subject in inspection.included if listing.labelled else []:
@@ -104,9 +111,12 @@ def _read_sites(check: Check, listing: Listing, atlas: Atlas | None, progress: P
     check.problems += summarise(faults)
     if not check.problems and not listing.remaining():
         raise nobody_left(listing.subjects)
-    sizes = {name: site.n_features for name, site in check.sites.items() if site.n_features}
-    if problem := mismatch(sizes, {name: site.names_digest for name, site in check.sites.items()}):
-        check.problems.append(problem)
+    for block, sites in check.blocks.items() or [("", check.sites)]:
+        sizes = {name: site.n_features for name, site in sites.items() if site.n_features}
+        if problem := mismatch(sizes, {name: site.names_digest for name, site in sites.items()}):
+            check.problems.append(f"In block {block}: " * bool(block) + problem)
+        elif block and sizes:
+            check.notes.append(f"Block {block} has {max(sizes.values()):,} features.")
 
 
 def _inspections(
@@ -116,7 +126,8 @@ def _inspections(
     found = {subject.site for subject in listing.subjects if subject.reason != ELSEWHERE}
     names = sorted(found - {""}) if listing.data.site else [ONLY_SITE]
     jobs = [job for name in names for job in readings(listing, atlas, name)]
-    if listing.data.kind not in UNBOUNDED:
+    of_files = filter(one_file_each, listing.data.blocks.values() or [listing.data])
+    if not any(data.kind in UNBOUNDED for data in of_files):
         jobs = [partial(_size_only, job) for job in jobs]
 
     def counted(attempts: Iterator[Attempt]) -> Iterator[Attempt]:
@@ -176,7 +187,7 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
                 if study.local_data().site
                 else f"There are {size} training subjects; the folds and [privacy] need {least}."
             )
-        elif study.features.preparation() and (folds := study.validation.folds):
+        elif _learns_features(study) and (folds := study.validation.folds):
             smallest = (size * (folds - 1) // folds if study.validation.nested else size) // folds
             if smallest < (needed := least_left_out(study.privacy.min_count, len(used))):
                 yield (
@@ -196,13 +207,22 @@ def _too_few(check: Check, study: StudySettings) -> Iterator[str]:
             yield str(error)
 
 
+def _learns_features(study: StudySettings) -> bool:
+    try:
+        return any(each.features.preparation() for each in (study, *map(study.of_block, study.blocks)))
+    except InputError:  # which is among the problems already
+        return False
+
+
 def _notes(check: Check) -> Iterator[str]:
     for name, site in check.sites.items():
         if len(site.classes) > 1 and np.count_nonzero(list(site.classes.values())) == 1:
             yield f"Site {name} has one class only, so it has no AUC and adds nothing to a multitask model."
         elif any(site.classes.values()) and (absent := [key for key, n in site.classes.items() if not n]):
             yield f"Site {name} has nobody of {', '.join(absent)}, and so no AUC for such a class."
-    if several := sum(len(subject.files) > 1 for subject in check.subjects if not subject.reason):
+    if several := sum(
+        len(subject.files) > check.files_each for subject in check.subjects if not subject.reason
+    ):
         yield f"Subjects with several files, which are combined as runs: {several:,}."
     sizes = Counter(s.group for s in check.subjects if not s.reason and s.group is not None)
     if shared := [size for size in sizes.values() if size > 1]:

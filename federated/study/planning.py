@@ -7,8 +7,10 @@ from typing import NamedTuple
 from federated.analyses import find_analysis
 from federated.analyses.analysis import Analysis
 from federated.analyses.linear.objective.couplings import WITH_A_MEAN
-from federated.atlas import Atlas, load_atlas
+from federated.atlas import Atlas
 from federated.errors import InputError
+from federated.features.blocks import BLOCKS
+from federated.settings.blocks import atlas_of
 from federated.settings.files import read_settings
 from federated.settings.study import AnalysisSettings, StudySettings
 from federated.text import first_few
@@ -48,6 +50,11 @@ def _planned(path: Path, study: StudySettings) -> tuple[Planned, Atlas | None]:
 
 
 def plan_study(study: StudySettings, atlas: Atlas | None) -> Analysis:
+    if study.blocks and study.analysis_name != BLOCKS:
+        raise InputError(
+            "Only the linear model and the Gaussian process take blocks. For anything else, write a study "
+            "file with one block's settings under [data]."
+        )
     analysis = find_analysis(study.analysis_name).from_study(study, atlas)
     if study.data:
         analysis.check_outcome(study.data.outcome)
@@ -77,4 +84,4 @@ def plan_comparison(
 
 
 def study_atlas(study: StudySettings) -> Atlas | None:
-    return None if study.atlas is None else load_atlas(study.atlas, study.folder, networks=study.networks)
+    return atlas_of(study)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from federated.analyses.linear.adaptation import PULL
 from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.site.weights import NO_MEAN_MODEL, SiteModel
 from federated.analyses.saved import SavedModel, classifier_in
-from federated.atlas import load_atlas
 from federated.data.cohort import Cohort
 from federated.data.connectomes import regions
 from federated.data.files.finding import one_file_each
@@ -27,11 +26,13 @@ from federated.data.readers.features import with_columns
 from federated.data.subjects.listing import list_subjects
 from federated.data.subjects.table import read_subjects
 from federated.data.tables.cells import code
-from federated.errors import InputError
+from federated.errors import InputError, in_block
+from federated.features.blocks import Block, blocks_of
 from federated.outcomes import Outcome, SeveralClasses
 from federated.progress import Progress, no_progress
 from federated.results import folder as results
 from federated.results.fields import Results
+from federated.settings.blocks import atlas_of, joined
 from federated.settings.site import read_study_or_site
 from federated.site.privacy.policy import Policy
 from federated.site.setup import ONLY_SITE, Files, SiteSetup
@@ -237,9 +238,27 @@ def _model_files(model: str | Path) -> list[Path]:
 def _files_for(saved: SavedModel, study: str | Path) -> Files:
     """The subjects of a study or site file, if its settings give the features that the model takes."""
     settings = read_study_or_site(study)
-    atlas = None if settings.atlas is None else load_atlas(settings.atlas, settings.folder)
     assert settings.data is not None  # whose [features] are the model's to say
-    files = Files(settings.data.with_logarithm() if saved.measure == "logarithm" else settings.data, atlas)
+    files = Files(settings.data, atlas_of(settings))
+    if saved.transform.needs_covariates:
+        read_subjects(files.data, list(files.data.covariates), [])  # which refuses a table that lacks one
+        own = {column_key(name): name for name in files.data.covariates}
+        order = [column_key(name) for name in saved.settings.get("covariates", ())]
+        if sorted(order) == sorted(own):
+            data = files.data.model_copy(update={"covariates": tuple(own[key] for key in order)})
+            files = replace(files, data=data)
+    parts = {}
+    for block in blocks_of(saved.transform):
+        if block.name not in files.blocks:
+            raise InputError(f"The model has a block that {study} lacks. Add [blocks.{block.name}].")
+        with in_block(block.name):
+            parts[block.name] = _matching(block, files.blocks[block.name], study).data
+    return replace(files, data=joined(files.data, parts)) if parts else _matching(saved, files, study)
+
+
+def _matching(saved: SavedModel | Block, files: Files, study: str | Path) -> Files:
+    if saved.measure == "logarithm":
+        files = replace(files, data=files.data.with_logarithm())
     if saved.measure not in (None, files.measure):
         raise InputError(
             f"The model was trained on {saved.measure}, but {study} gives {files.measure}. "
@@ -252,13 +271,6 @@ def _files_for(saved: SavedModel, study: str | Path) -> Files:
                 f"{study} does not give the atlas that the model was trained with. Give that atlas, with "
                 f"its {len(saved.centres)} regions in the same order."
             )
-    if saved.transform.needs_covariates:
-        read_subjects(files.data, list(files.data.covariates), [])  # which refuses a table that lacks one
-        own = {column_key(name): name for name in files.data.covariates}
-        order = [column_key(name) for name in saved.settings.get("covariates", ())]
-        if sorted(order) == sorted(own):
-            data = files.data.model_copy(update={"covariates": tuple(own[key] for key in order)})
-            files = replace(files, data=data)
     if one_file_each(files.data):
         return files
     if wanted := saved.transform.feature_names:
@@ -273,6 +285,12 @@ def _cohort_for(saved: SavedModel, files: Files, site: str, *, labelled: bool) -
     cohort = load_cohort(
         files.data, files.atlas, site, workspace=None, labelled=labelled, listing=files.listing
     )
+    if blocks := {b.name: _in_order(b, cohort.blocks[b.name]) for b in blocks_of(saved.transform)}:
+        return replace(cohort, blocks=blocks, features=np.hstack([each.features for each in blocks.values()]))
+    return _in_order(saved, cohort)
+
+
+def _in_order(saved: SavedModel | Block, cohort: Cohort) -> Cohort:
     if not ((wanted := saved.transform.feature_names) and cohort.feature_names):
         return cohort
     features = cohort.features.take(names.places(wanted, cohort.feature_names), axis=1)
@@ -281,6 +299,21 @@ def _cohort_for(saved: SavedModel, files: Files, site: str, *, labelled: bool) -
 
 def features_for(saved: SavedModel, cohort: Cohort, site: str) -> np.ndarray:
     """What the model's weights multiply."""
+    for block in blocks_of(saved.transform):
+        with in_block(block.name):
+            _check_features(block, cohort.blocks[block.name], site)
+    _check_features(saved, cohort, site)
+    with _at(site):
+        features = saved.transform.apply(cohort.rows)
+    for name, count in saved.transform.unseen_categories(cohort.rows).items():
+        _log.warning(
+            "At site %r, %d subjects have a '%s' that the model does not know, which counts as missing.",
+            *(site, count, name),
+        )
+    return features
+
+
+def _check_features(saved: SavedModel | Block, cohort: Cohort, site: str) -> None:
     if (n_features := cohort.features.shape[1]) != (width := saved.n_features):
         raise InputError(
             f"The model has {width:,} features, but the subjects at site {site!r} have "
@@ -292,15 +325,14 @@ def features_for(saved: SavedModel, cohort: Cohort, site: str) -> np.ndarray:
             f"The files at site {site!r} name or order their regions differently from those that trained the "
             "model. Write them in the same order."
         )
-    try:
-        if saved.measure == "features":
+    if saved.measure == "features":
+        with _at(site):
             saved.transform.check_units(cohort.features, cohort.feature_names)
-        features = saved.transform.apply(cohort.rows)
+
+
+@contextmanager
+def _at(site: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"At site {site!r}: {error}") from None
-    for name, count in saved.transform.unseen_categories(cohort.rows).items():
-        _log.warning(
-            "At site %r, %d subjects have a '%s' that the model does not know, which counts as missing.",
-            *(site, count, name),
-        )
-    return features

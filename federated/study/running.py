@@ -66,8 +66,13 @@ def study_terms(study: StudySettings, atlas: Atlas | None, federation: Federatio
     # Without the defaults, so that a release with more settings finds the same checkpoints.
     terms = study.model_dump(mode="json", include=set(study.terms()) - {"compare"}, exclude_defaults=True)
     terms |= {"analysis": study.terms()["analysis"]} if study.analysis else {}  # with its package's version
-    centres = None if atlas is None or atlas.centres is None else atlas.centres.round(6).tolist()
-    return [terms, centres, federation.names]
+    return [terms, _centres(atlas), federation.names]
+
+
+def _centres(atlas: Atlas | None) -> list[Any] | None:
+    if atlas and atlas.blocks:
+        return list(map(_centres, atlas.blocks.values()))
+    return None if atlas is None or atlas.centres is None else atlas.centres.round(6).tolist()
 
 
 def attempt(planned: Planned, run: Run, apart: HeldOutSites | None = None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def generated():
     for name in BUILT_IN:
         for operation in (*find_analysis(name).core, *find_analysis(name).operations):
             users.setdefault(operation.sends, {})[name] = None
-    users[WITHOUT_A_SITE] = ["linear"]
+    users[WITHOUT_A_SITE] = ["linear", "blocks"]
     rows = ["| Output | What it holds | Sent as | Needs | Analyses |", "|---|---|---|---|---|"]
     for output, names in sorted(users.items(), key=lambda item: (item[0].is_release, item[0].consent)):
         form = "The site's own" if output.is_release or output == CORE[0].sends else "A sum"

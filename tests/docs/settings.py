@@ -1,5 +1,6 @@
 """Check the content of a study or site file as far as can be done without the files that it names."""
 
+from federated.atlas import Atlas
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
 from federated.study.planning import plan_study
@@ -12,4 +13,5 @@ def validate(values):
         return
     study = StudySettings.model_validate(values)
     if study.data is None or study.data.label:  # otherwise it is only for prediction
-        plan_study(study, ATLAS if study.atlas else None)
+        blocks = {name: block.atlas and ATLAS for name, block in study.blocks.items()}
+        plan_study(study, Atlas(None, blocks=blocks) if blocks else study.atlas and ATLAS)

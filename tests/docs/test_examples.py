@@ -72,6 +72,8 @@ def files(tmp_path_factory):
             iq=np.random.default_rng(0).normal(100, 15, 120).round(),
             subtype=np.arange(120) % 3,
         )
+        rng, ids = np.random.default_rng(1), [line.split(",")[0] for line in table.splitlines()[1:]]
+        Path("volumes.csv").write_text("id,brain\n" + "".join(f"{i},{rng.normal(1200, 99)}\n" for i in ids))
         Path("study.toml").write_text(STUDY)
         Path("new.toml").write_text(STUDY.replace("[model]", 'keep = { site = "site1" }\n[model]'))
         assert main(["fit", "study.toml", "--engine=local"]) == 0

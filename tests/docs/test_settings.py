@@ -5,6 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from federated.analyses.gp.settings import GpSettings
+from federated.settings.blocks import BlockSettings
 from federated.settings.cluster import ClusterSettings
 from federated.settings.data import DataSettings
 from federated.settings.study import StudySettings
@@ -23,6 +24,7 @@ STUDY_TABLES = [
     [
         ("study-file", [StudySettings, *STUDY_TABLES]),
         ("data", [DataSettings]),
+        ("blocks", [BlockSettings]),
         ("gp", [GpSettings]),
         ("cluster", [ClusterSettings]),
     ],

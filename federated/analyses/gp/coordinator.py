@@ -1,6 +1,7 @@
 """A Gaussian process's steps in the course of a study. docs/gp.md describes them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -42,13 +43,13 @@ def train_gp(
 ) -> Results:
     plan.outcome.require(cohorts.outcome)
     plan = settle(federation, cohorts, plan, model.modality_of(cohorts.n_features))
-    return _GpTraining(federation, plan, model, cohorts.n_features, journal or Journal()).run(
+    return GpTraining(federation, plan, model, cohorts.n_features, journal or Journal()).run(
         cohorts, progress
     )
 
 
 @dataclass
-class _GpTraining(Training):
+class GpTraining(Training):
     model: GpModel
     n_features: int
     journal: Journal
@@ -102,6 +103,13 @@ class _GpTraining(Training):
         self._add_density(overall, Predictions())
         return overall, sites
 
+    def prepare(self, split: int) -> None:
+        prepare(self.federation, self.plan.preparation, split)
+
+    def modalities(self) -> Sequence[object]:
+        """Their names."""
+        return range(1, self.model.n_modalities + 1)
+
     def _add_density(self, scores: Scores, predictions: Predictions) -> None:
         subjects, *sums = self._ask(density=predictions).tolist()
         means = [total / subjects if subjects else None for total in sums]
@@ -109,7 +117,7 @@ class _GpTraining(Training):
 
     def _fit(self, split: int) -> FinalModel:
         """Afterwards each site holds its predictions for the subjects whom the split leaves out."""
-        prepare(self.federation, self.plan.preparation, split)
+        self.prepare(split)
         model, name = self.model, f"{self.stage}_{split}"
         sums = self._ask(begin={"split": split, "inference": model.inference, "modalities": model.modalities})
         prior = model.prior(self.n_features, sums[1:] / sums[0])
@@ -119,7 +127,7 @@ class _GpTraining(Training):
         if self.journal.checkpoints:
             figures = np.array([log_marginal_likelihood, optimum.evaluations, optimum.converged])
             self.journal.checkpoints.save(name, [optimum.logs, figures])
-        names = hyperparameter_names(range(1, model.n_modalities + 1))
+        names = hyperparameter_names(self.modalities())
         return {
             "hyperparameters": dict(zip(names, values.tolist(), strict=True)),
             "on_bounds": optimum.on_bounds(prior, names),

@@ -19,7 +19,7 @@ class SavedGp(SavedModel):
     posterior: Posterior
     columns: tuple[str, ...] = ()  # the features' names, from `federated gp fit`
 
-    prefix, format = "gp", 2
+    prefix, format = "gp", 3
     max_bytes = 16 << 30  # 5,000 connectomes of 1,000 regions need 10 GB
     written_by = "`federated fit` or `federated gp fit`"
 

@@ -24,6 +24,7 @@ from federated.text import column_key, csv_bytes
 
 FAULTY = "needs fixing"
 _DROPPED, _NOT_KEPT = "dropped by", "not kept by"
+_NO_FILE, _NO_FEATURES = "no file", "no features"
 ELSEWHERE = "at another site"  # than those that `keep` names; a site's own file keeps only itself
 LISTING = "cohort.csv"
 
@@ -78,6 +79,8 @@ def nobody_left(subjects: list[Subject]) -> SubjectError:
 
 def list_subjects(data: DataSettings, *, labelled: bool) -> Listing:
     """Apply every rule but `within_sd`, which needs the other sites."""
+    if data.blocks:
+        return _in_every_block(data, labelled)
     if labelled and data.label is None:
         raise InputError(
             "Training needs the diagnosis. Under [data], add label, case and control; or target."
@@ -112,6 +115,31 @@ def list_subjects(data: DataSettings, *, labelled: bool) -> Listing:
     if labelled and data.held_out:
         _check_somebody_is_held_out(listing)
         _check_groups_are_not_split(listing)
+    return listing
+
+
+def _in_every_block(data: DataSettings, labelled: bool) -> Listing:
+    """Each block lists the same rows. A subject takes part only if they do in all."""
+    parts = {name: list_subjects(own, labelled=labelled) for name, own in data.blocks.items()}
+    listing = Listing(data, [], labelled)
+    for rows in zip(*(part.subjects for part in parts.values()), strict=True):
+        own = dict(zip(parts, rows, strict=True))
+        lacked = [name for name, row in own.items() if row.reason in (_NO_FILE, _NO_FEATURES)]
+        having = [row for name, row in own.items() if name not in lacked] or rows
+        subject = replace(max(having, key=lambda row: (bool(row.reason), len(row.id))), group=None)
+        subject.block_files = {name: row.files for name, row in own.items()}
+        subject.files = [path for row in rows for path in row.files]
+        if len(lacked) == len(parts):
+            subject.reason = "lacks every block"
+        elif lacked:
+            subject.leave_out(f"lacks block {lacked[0]}")
+        listing.subjects.append(subject)
+    listing.strays = list(dict.fromkeys(stray for part in parts.values() for stray in part.strays))
+    listing.faults = [found for part in parts.values() for found in part.faults]
+    if labelled:
+        groups.assign(data, listing.remaining())
+    if labelled and data.held_out and not listing.faults:
+        _check_somebody_is_held_out(listing)
     return listing
 
 
@@ -150,7 +178,7 @@ def _apply_rules(subject: Subject, listing: Listing, *, has_data: bool) -> None:
     elif data.site and not subject.site:
         subject.leave_out(f"no {data.site}")
     elif not has_data:
-        subject.leave_out("no file" if one_file_each(data) else "no features")
+        subject.leave_out(_NO_FILE if one_file_each(data) else _NO_FEATURES)
     if subject.reason:
         return
     # The diagnosis of a subject to be predicted may be unknown, so it cannot be a condition.
@@ -234,7 +262,7 @@ def _check_rejected_rows(subject: Subject, rejected: list[Subject], data: DataSe
             )
             raise fault(where, cause, f"Both are {subject.id}.")
     if not subject.files and one_file_each(data):
-        subject.leave_out("no file")
+        subject.leave_out(_NO_FILE)
 
 
 def _apply_to_other_rows(listing: Listing) -> None:

@@ -92,6 +92,7 @@ class Subject:
     visit: str = ""  # if the files are told apart by it
     group: int | None = None  # the same for subjects who must stay in one fold
     files: list[Path] = field(default_factory=list)
+    block_files: dict[str, list[Path]] = field(default_factory=dict)  # those of each block of features
     reason: str = ""  # why it is left out, in words that are the same for many subjects
     note: str = ""  # the particulars
 

@@ -20,7 +20,6 @@ from federated.engines.ray.session import NODE_LABEL, joined_session, live_nodes
 from federated.engines.scheduling import Machine
 from federated.errors import InputError, SiteError
 from federated.settings.cluster import ClusterSettings, checked_address
-from federated.settings.features import FeatureSettings
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
 from federated.settings.study import StudySettings
@@ -39,7 +38,7 @@ def cluster_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Fe
     assert cluster is not None
     with (
         _session(cluster),
-        running_actors(_placements(cluster, atlas, study.features), cluster.wait, _REMEDY) as engine,
+        running_actors(_placements(cluster, atlas, study), cluster.wait, _REMEDY) as engine,
     ):
         yield Federation(engine, study.privacy.masked)
 
@@ -66,7 +65,7 @@ def _session(cluster: ClusterSettings) -> AbstractContextManager[None]:
     return joined_session(head, read_token(cluster.token) if cluster.token else None)
 
 
-def _placements(cluster: ClusterSettings, atlas: Atlas | None, features: FeatureSettings) -> list[Placement]:
+def _placements(cluster: ClusterSettings, atlas: Atlas | None, study: StudySettings) -> list[Placement]:
     placements, missing, digest = [], {}, atlas_digest(atlas)
     unpinned = sorted(name for name, site in cluster.sites.items() if not site.node)
     for name, site in sorted(cluster.sites.items()):
@@ -77,7 +76,7 @@ def _placements(cluster: ClusterSettings, atlas: Atlas | None, features: Feature
             missing[name] = str(error)
             continue
         machine = Machine(node["NodeManagerAddress"], max(1, _cores(node)))
-        load = partial(_load, name, site.file, digest, features)
+        load = partial(_load, name, site.file, digest, study)
         placements.append(Placement(name, load, machine, _PORTS, partial(_locate, find)))
     if missing:
         present = ", ".join(sorted(map(_describe, live_nodes())))
@@ -120,7 +119,7 @@ def _describe(node: Node) -> str:
     return f"{node['Labels'].get(NODE_LABEL, node['NodeManagerHostname'])} ({node['NodeManagerAddress']})"
 
 
-def _load(name: str, file: str, atlas: bytes, features: FeatureSettings) -> SiteSetup:
+def _load(name: str, file: str, atlas: bytes, study: StudySettings) -> SiteSetup:
     """Runs on the site's node. The text of an InputError goes to the driver."""
     path = Path(file).expanduser()
     if not os.access(path, os.R_OK):
@@ -139,5 +138,7 @@ def _load(name: str, file: str, atlas: bytes, features: FeatureSettings) -> Site
             f"{file} serves only approved studies of a consortium. Give the cluster another file."
         )
     if not isinstance(setup.source, Files) or atlas_digest(setup.source.atlas) != atlas:
-        raise InputError(f"{file} does not have the study's atlas. Give the same atlas in both files.")
-    return replace(setup, source=replace(setup.source, data=features.applied_to(setup.source.data)))
+        raise InputError(
+            f"{file} does not have the study's atlas, or its blocks. Give the same in both files."
+        )
+    return replace(setup, source=replace(setup.source, data=study.applied_to(setup.source.data)))

@@ -52,6 +52,11 @@ class CohortColumns:
                 return []
         raise InputError(UNKNOWN)
 
+    def code_as(self, whole: "CohortColumns") -> None:
+        """For one block, whose covariates are the whole cohort's."""
+        self._coding = whole._coding
+        self.rows = replace(whole.rows, features=self.rows.features, shrinkage=self.rows.shrinkage)
+
     def finish(self, features: np.ndarray, learnt: Transform) -> tuple[np.ndarray, Transform]:
         """What the model is fitted to, once `learnt` has been applied, and all that was done to the rows."""
         learnt = replace(learnt, feature_names=self._cohort.public_names, coding=self._coding)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from typing import TypeVar
 
 from matplotlib.figure import Figure
@@ -21,11 +22,17 @@ class Gallery:
     def __init__(self, drawn: Mapping[str, tuple[Figure, bytes]] | None = None) -> None:
         """`drawn` are another page's figures, where this one's would be the same."""
         self.figures: dict[str, tuple[Figure, bytes]] = {}  # with its SVG
-        self._drawn = drawn or {}
+        self._drawn, self._prefix = drawn or {}, ""
+
+    def of_block(self, name: str) -> "Gallery":
+        """A view whose figures are named after a block of features."""
+        view = copy(self)
+        view._prefix = f"block-{name}-"
+        return view
 
     def show(self, plot: Callable[[Shown], Figure], results: Shown, caption: str) -> Content:
         """The figure, or the reason why there is none."""
-        name = plot.__name__.removeprefix("plot_")
+        name = self._prefix + plot.__name__.removeprefix("plot_")
         try:
             figure, svg = self._drawn.get(name) or (figure := plot(results), render(figure, "svg"))
         except Missing as reason:

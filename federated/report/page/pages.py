@@ -56,7 +56,7 @@ def featured(comparison: Comparison) -> Results:
     """The one model that is shown in full: of those that have edges to show, the best in cross-validation."""
 
     def merit(results: Results) -> tuple[bool, float]:
-        return "selected" in results["model"], headline_of(results, results["estimate"])
+        return "sparsity" in results["model"], headline_of(results, results["estimate"])
 
     return max(finished(comparison).values(), key=merit)
 
@@ -65,12 +65,13 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
     models, shown = finished(comparison), featured(comparison)
     report = model_report(shown)
     which = f"Of one model: {report.name}"
-    if shown["estimate"] and sum("selected" in results["model"] for results in models.values()) > 1:
+    if shown["estimate"] and sum("sparsity" in results["model"] for results in models.values()) > 1:
         which += ", the linear model that cross-validates best"
     reused = [entry["results"] for entry in comparison["models"] if entry["reused"] and entry["results"]]
     parts = {
         "Verdict": _verdict(comparison, models, gallery),
         "Models": _models(comparison, models, gallery),
+        **{heading: chain([aside(f"{which}.")], own) for heading, own in report.own_sections().items()},
         "Cohort": cohort_section(shown),
         "Scores": chain([aside(f"{which}.")], score_section(shown, gallery)),
         "Fitting": chain([aside(f"{which}.")], report.fitting(gallery)),
@@ -133,7 +134,8 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
     what = "support matrix" if is_restricted(comparison) else "selection by pair of networks,"
     caption = f"Each model's {what} and the share of edges that any site selects, grouped as below."
     caption += " A star marks a dense model, of which only the largest edges are drawn."
-    yield from gallery.show(figures.plot_models_support, comparison, caption)
+    if "blocks" not in next(iter(models.values())):  # whose edges are on several atlases
+        yield from gallery.show(figures.plot_models_support, comparison, caption)
     yield tag("h3", "What each model is")
     labels = {row.name: row.label for row in rows(comparison)}
     listing = [

@@ -35,17 +35,17 @@ class Selection:
     permutation_test: PermutationTest | None
     overall: Scores
     sites: dict[str, Scores]
-    fold_counts: NDArray[np.intp]  # for each feature, the folds whose fit of this grid point selects it
+    supports: NDArray[np.uint8]  # of each fold's fit of this grid point, packed
 
 
 @dataclass(frozen=True)
-class _Grid:
+class Grid:
     plan: Plan
     scores: NDArray[np.float64]  # the outcome's scores × resamples × grid points
     nonzero: NDArray[np.int64]  # per grid point, or per permutation and grid point; over sites and folds
 
     @classmethod
-    def ask(cls, federation: Federation, plan: Plan, request: GridRequest) -> "_Grid":
+    def ask(cls, federation: Federation, plan: Plan, request: GridRequest) -> "Grid":
         *sums, nonzero = federation.total(Request(grid=request))
         return cls(plan, plan.outcome.score_values(sums), nonzero)
 
@@ -57,6 +57,22 @@ class _Grid:
 
     def winners(self) -> list[int]:
         return best_points(self.merits, self.nonzero, self.plan.points).tolist()
+
+    def summary(
+        self, names: Sequence[str], n_weights: int, convergence: SearchSummary, point_of_fold: list[int]
+    ) -> SearchSummary:
+        """`names` are the hyperparameters that the model has. `n_weights` are of one model at all sites."""
+        plan, (best,) = self.plan, self.winners()
+        keys = [*names, *(score.key for score in plan.outcome.scores), "sparsity"]
+        sparsity = self.nonzero / (plan.folds * plan.outcome.n_models * n_weights)
+        columns = [*np.transpose(plan.points)[: len(names)], *self.scores[:, 0], sparsity]
+        search: SearchSummary = {"folds": plan.folds, "criterion": plan.criterion, "nested": plan.nested}
+        return (search | convergence) | {
+            "best_cell": best,
+            "on_edge": _on_edge(plan, best, self.merits[0]),
+            "cell_of_fold": point_of_fold,
+            "cells": [dict(zip(keys, row, strict=True)) for row in np.transpose(columns).tolist()],
+        }
 
 
 def best_points(
@@ -72,7 +88,7 @@ def best_points(
 
 
 def winner(federation: Federation, plan: Plan, outer_fold: int | None = None) -> int:
-    return _Grid.ask(federation, plan, GridRequest(outer_fold=outer_fold)).winners()[0]
+    return Grid.ask(federation, plan, GridRequest(outer_fold=outer_fold)).winners()[0]
 
 
 def select(
@@ -87,32 +103,16 @@ def select(
     """From fits that the sites hold. `names` are the hyperparameters that the model has, and `supports` the
     outer fits' packed supports, as folds × grid points × bytes.
     """
-    grid = _Grid.ask(federation, plan, GridRequest())
+    grid = Grid.ask(federation, plan, GridRequest())
     (best,) = grid.winners()
     point_of_fold = [winner(federation, plan, fold) if plan.nested else best for fold in range(plan.folds)]
     predictions = Predictions(point_of_fold=point_of_fold)
     overall, sites = score(federation, plan.outcome, predictions)
     overall["stability"] = stability(supports[np.arange(plan.folds), point_of_fold], n_features)
-    sparsity = grid.nonzero / (plan.folds * federation.n_sites * plan.outcome.n_models * n_features)
-    keys = [*names, *(score.key for score in plan.outcome.scores), "sparsity"]
-    columns = [*np.transpose(plan.points)[: len(names)], *grid.scores[:, 0], sparsity]
-    points = [dict(zip(keys, row, strict=True)) for row in np.transpose(columns).tolist()]
-    search: SearchSummary = {
-        "folds": plan.folds,
-        "criterion": plan.criterion,
-        "nested": plan.nested,
-        **convergence,
-    }
-    search |= {
-        "best_cell": best,
-        "on_edge": _on_edge(plan, best, grid.merits[0]),
-        "cell_of_fold": point_of_fold,
-        "cells": points,
-    }
+    search = grid.summary(names, federation.n_sites * n_features, convergence, point_of_fold)
     found = estimate(federation, plan, predictions, overall, baseline)
     test = _permutation_test(federation, plan, grid.scores[0, 0, best]) if plan.permutations else None
-    fold_counts = np.unpackbits(supports[:, best], axis=1, count=n_features).sum(axis=0, dtype=np.intp)
-    return Selection(plan, plan.points[best], search, found, test, overall, sites, fold_counts)
+    return Selection(plan, plan.points[best], search, found, test, overall, sites, supports[:, best])
 
 
 def for_cohorts(federation: Federation, cohorts: Cohorts, plan: Plan, *, centred: bool = True) -> Plan:
@@ -157,8 +157,11 @@ def _on_edge(plan: Plan, best: int, scores: NDArray[np.float64]) -> dict[str, st
 
 def _permutation_test(federation: Federation, plan: Plan, observed: float) -> PermutationTest:
     """The winner's headline against those of the winners under shuffled labels, so the choice is paid for."""
-    grid = _Grid.ask(federation, plan, GridRequest(permuted=True))
-    null = grid.scores[0, np.arange(plan.permutations), grid.winners()]
+    grid = Grid.ask(federation, plan, GridRequest(permuted=True))
+    return permutation_test(plan, observed, grid.scores[0, np.arange(plan.permutations), grid.winners()])
+
+
+def permutation_test(plan: Plan, observed: float, null: NDArray[np.float64]) -> PermutationTest:
     as_good = int((null >= observed - 1e-12).sum())
     test = {
         "permutations": plan.permutations,
@@ -177,7 +180,7 @@ def estimate(
     if plan.layout.points > 1 and not plan.nested:
         # Bootstrap bias correction: choose again on each resample, and score on those it left out.
         method = "bias_corrected"
-        request.points[:] = _Grid.ask(federation, plan, GridRequest(resamples=RESAMPLES)).winners()
+        request.points[:] = Grid.ask(federation, plan, GridRequest(resamples=RESAMPLES)).winners()
         asked = Request(resample=ResampleRequest(point_of_resample=request.points))
         defined = (row[~np.isnan(row)] for row in plan.outcome.score_values(federation.total(asked)))
         values = Scores()

@@ -59,6 +59,7 @@ class Search:
         self.moments = np.zeros((layout.points, layout.folds, outcome.n_moments))
         self.thresholds = np.zeros((layout.points, layout.folds))
         self.scales: Scales | None = None  # behind the thresholds
+        self.fitted = np.zeros((layout.points, layout.folds, len(targets)))  # for those who trained too
         self._limits = np.zeros((layout.points, layout.folds, 2))
         self._nonzero = np.zeros((layout.n_splits, layout.points), dtype=np.int64)
         self._supports = np.zeros((layout.folds, layout.points, (n_features + 7) // 8), dtype=np.uint8)
@@ -81,7 +82,7 @@ class Search:
         if inner is None:
             level, tested = self._level(split), self.outer.folds == fold
             if level is self.outer:
-                self._supports[fold, point] = support
+                self._supports[fold, point], self.fitted[point, fold] = support, decisions
                 self._limits[point, fold] = limits = bulk(decisions[~tested])
                 self.moments[point, fold] = self._outcome.moments(
                     decisions.clip(*limits), ~tested, level.targets

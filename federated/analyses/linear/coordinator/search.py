@@ -25,12 +25,28 @@ from federated.validation.plan import Plan
 def search(
     fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search", baseline: Intervals | None = None
 ) -> Selection:
+    plan, supports, convergence = fit_grid(fitter, plan, progress, stage)
+    return select(
+        fitter.federation,
+        plan,
+        fitter.model.hyperparameters,
+        supports,
+        fitter.model.n_features,
+        convergence,
+        baseline,
+    )
+
+
+def fit_grid(
+    fitter: Fitter, plan: Plan, progress: Progress, stage: str = "search"
+) -> tuple[Plan, NDArray[np.uint8], SearchSummary]:
+    """The plan with its grid scaled to the features, and then what `_fit_all` returns."""
     federation, model = fitter.federation, fitter.model
     draw_folds(federation, plan)
     if plan.relative:
         plan = scaled(plan, model, _unit(fitter), model.n_features)
     supports, convergence = _fit_all(fitter, plan, progress, stage)
-    return select(federation, plan, model.hyperparameters, supports, model.n_features, convergence, baseline)
+    return plan, supports, convergence
 
 
 def _unit(fitter: Fitter) -> float:

@@ -42,9 +42,13 @@ class Fits:
     def calibrate(self, threshold: float, place: tuple[float, float, float] | None) -> None:
         """`place` is what `Link.of` needs of the final model, once the threshold is in its intercept."""
         final = self.final
-        whole = np.append(final.weights, final.intercept - threshold)
-        self._take(FINAL, np.packbits(final.weights != 0), final.decision - threshold, whole)
+        self.hold(Solution(final.weights, final.intercept - threshold, final.decision - threshold))
         self._place = place
+
+    def hold(self, final: Solution) -> None:
+        """As the final model, whose weights are in the target's unit."""
+        self._finals[self._evaluation.model], self._place = final, None
+        self._evaluation.record(FINAL, np.packbits(final.weights != 0), final.decision)
 
     def link(self, slope: float) -> Link:
         """A site with one class has nothing to calibrate by."""
@@ -78,6 +82,6 @@ class Fits:
     def _take(self, key: int, support: np.ndarray, decisions: np.ndarray, whole: np.ndarray) -> None:
         if key == FINAL:
             whole = self._evaluation.in_units(whole)
-            self._finals[self._evaluation.model] = Solution(whole[:-1], float(whole[-1]), decisions)
-            self._place = None
-        self._evaluation.record(key, support, decisions)
+            self.hold(Solution(whole[:-1], float(whole[-1]), decisions))
+        else:
+            self._evaluation.record(key, support, decisions)

@@ -79,6 +79,7 @@ def _possible_units(site: Site) -> list[float]:
 def _solver_terms(site: Site, request: SolverRequest) -> Terms:
     study, n_features = site.part(Stage.of).study, site.cohort.features.shape[1]
     model, plan = study.model, study.plan
+    yield "blocks", not study.blocks  # which are fitted one by one
     if request.HasField("setup"):
         yield "number of sites", site.is_in_sum_of(request.setup.n_sites)
         yield from _setup_terms(request.setup, model, plan)

@@ -16,6 +16,7 @@ from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
 from federated.analyses.linear.objective.losses import LOSSES, against_rest
 from federated.analyses.saved import Arrays, SavedModel
+from federated.features.blocks import stored_transform
 from federated.features.transform import Rows, Transform
 from federated.outcomes import outcome_of
 from federated.protocol.arrays import unpack
@@ -29,7 +30,7 @@ NO_MEAN_MODEL = f"For a site that did not train, train a linear model with coupl
 def released_transform(release: Release) -> Transform:
     """What a site gave with its weights."""
     arrays = {name: unpack(array) for name, array in release.transform.items()}
-    return Transform.from_arrays(arrays, release.weights.shape[0] - 1, json.loads(release.names))
+    return stored_transform(arrays, release.weights.shape[0] - 1, json.loads(release.names))
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class SiteModel(SavedModel):
             transform.apply(labelled),
             loss=settings.get("loss", "hinge"),
             pull=pull,
-            scales=transform.scales,
+            scales=transform.adaptation_scales(self.weights),
             unit=settings.get("target_scale", 1.0),
         )
         intercept: Any

@@ -1,0 +1,1 @@
+"""Several blocks of features in one model. docs/blocks.md describes the method."""
