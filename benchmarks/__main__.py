@@ -21,6 +21,7 @@ from benchmarks import (
     private_audit,
     pull,
     repeats,
+    report,
     scaling,
     validity,
 )
@@ -61,6 +62,7 @@ PARTS = {
         repeats.repeat_scans,
         accuracy.planted_edges,
         validity.intervals,
+        report.report_intervals,
         validity.thresholds,
         validity.abide_calibration,
         features.adaptation,

@@ -60,7 +60,9 @@ def outcome_name(results: Results) -> str:
     names, classes = results.get("names", {}), results["cohort"].get("classes") or {}
     plain = "diagnosis" if outcome_of(results).classes(results["cohort"]) else "a number"
     column = classes.get("label") and (
-        f"{plain} ({classes['label']})" if plain == "diagnosis" else classes["label"]
+        f"{plain} ({classes['label']})"
+        if plain == "diagnosis" != classes["label"].casefold()
+        else classes["label"]
     )
     return names.get("outcome") or names.get("case") or column or plain
 

@@ -86,7 +86,7 @@ def without_small_counts(results: Stored) -> Stored:
 
 def _descriptions(whole: Stored, shown: Stored, least: int) -> Stored:
     """Those that must be as coarse as the counts and scores that are `shown`."""
-    sizes, found = outcome_of(whole).class_sizes, {}
+    sizes, found = outcome_of(whole).class_sizes, dict[str, Any]()
     if "table" in (participants := whole.get("participants", {})):
         sites = {
             site["name"]: sizes(own) for site in shown["sites"] if "withheld" not in (own := site["cohort"])

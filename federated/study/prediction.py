@@ -98,8 +98,8 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     predicted, n_trained = Predicted([], Counter()), 0
     testable: list[Decided] = []
     if unused:
-        rows = list_subjects(files.data, labelled=False).subjects
-        predicted.excluded.update(subject.reason for subject in rows if subject.site in unused)
+        listed = list_subjects(files.data, labelled=False).subjects
+        predicted.excluded.update(subject.reason for subject in listed if subject.site in unused)
     progress("Predicting, site by site", 0, len(chosen))
     for done, (name, saved) in enumerate(chosen.items(), 1):
         cohort = _cohort_for(saved, replace(files, listing=listings.get(name)), name, labelled=False)

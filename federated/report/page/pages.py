@@ -23,6 +23,7 @@ from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.sections import cards, cohort_section, score_section, within_site
 from federated.report.wording import (
+    bracketed,
     cohort_line,
     counted,
     hyperparameter_values,
@@ -127,6 +128,12 @@ def _models(comparison: Comparison, models: dict[str, Results], gallery: Gallery
         yield tag("h3", title)
         cells = [[row.label, *(cells or ["-"] * len(headings))] for row, cells in lines]
         yield from table(["Model", *headings], cells)
+    apart = {
+        name: found[-1] for name, each in labelled(comparison).items() if (found := verdict.assessments(each))
+    }
+    if lines_apart := [[name, bracketed(each.headline)] for name, each in apart.items() if each.is_apart]:
+        yield tag("h3", "Held-out sites")
+        yield from table(["Model", next(iter(apart.values())).outcome.scores[0].heading], lines_apart)
     yield from bullets(notes(comparison, lambda row: row.label))
     caption = "Within-site ROC curves. Those of cross-validation are at each model's chosen hyperparameters."
     if any("within_site_roc" in each for found in models.values() for each in scored_parts(found).values()):
