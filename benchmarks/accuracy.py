@@ -9,8 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.abide import FOLDS, SEEDS, Abide, centralised
 from benchmarks.setting import REAL, SEED, Setting, header, row
-from federated import MultisiteSVCCV, matrix_logarithm
-from federated.analyses.linear import recommended
+from federated import MultisiteSVCCV, matrix_logarithm, recommended
 from federated.analyses.linear.objective.model import COUPLINGS
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.simulation import simulate

@@ -15,8 +15,7 @@ from sklearn.svm import SVC
 
 from benchmarks.abide import SEEDS, Abide
 from benchmarks.setting import REAL, ROOT, SEED, Setting, header, row
-from federated import MultisiteSVCCV
-from federated.analyses.linear import recommended
+from federated import MultisiteSVCCV, recommended
 from federated.data.loading import load_cohort, site_names
 from federated.settings.blocks import atlas_of
 from federated.settings.files import read_settings

@@ -9,8 +9,14 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.abide import SEEDS, Abide
 from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, ROOT, SEED, Setting, header, row, timed
-from federated import MultisiteSVC, MultisiteSVCCV, PrivateClassifier, matrix_logarithm, run_study
-from federated.analyses.linear import recommended
+from federated import (
+    MultisiteSVC,
+    MultisiteSVCCV,
+    PrivateClassifier,
+    matrix_logarithm,
+    recommended,
+    run_study,
+)
 from federated.analyses.private.accounting import WHOLE, Budget
 from federated.atlas import load_atlas
 from federated.outcomes import TwoClasses

@@ -13,8 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_curve
 from benchmarks.abide import Abide
 from benchmarks.accuracy import edges
 from benchmarks.setting import REAL, SEED, Data, Setting, header, row
-from federated import MultisiteSVCCV
-from federated.analyses.linear import recommended
+from federated import MultisiteSVCCV, recommended
 from federated.analyses.linear.coordinator import training
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.objective.model import Model

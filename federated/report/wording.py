@@ -117,9 +117,9 @@ def percent(share: float) -> str:
 
 
 def hyperparameter(value: float, *, plain: bool = False) -> str:
-    """A small power of two is written as one; `plain` keeps to ASCII."""
+    """A small or huge power of two is written as one; `plain` keeps to ASCII."""
     mantissa, exponent = math.frexp(value)
-    if mantissa != 0.5 or value >= 1:
+    if mantissa != 0.5 or 1 <= value < 1e6:
         return f"{value:g}"
     return f"2^{exponent - 1}" if plain else "2" + str(exponent - 1).translate(_RAISED)
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, WrapValidator, model_validator
 
+from federated import recommended
 from federated.analyses import package_of
 from federated.analyses.gp.settings import GpSettings
-from federated.analyses.linear import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask, Shared
 from federated.analyses.linear.objective.penalties import PENALTIES, RIDGE
 from federated.data.tables.cells import code

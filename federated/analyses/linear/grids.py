@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from federated.analyses.linear import recommended
+from federated import recommended
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN, Coupling, Shared
 from federated.analyses.linear.objective.losses import LOSSES, Loss
 from federated.analyses.linear.objective.model import Model

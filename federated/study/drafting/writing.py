@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from federated.analyses.linear import recommended
+from federated import recommended
 from federated.atlas import BUILT_IN, load_atlas
 from federated.data.files import bids
 from federated.data.tables.cells import code

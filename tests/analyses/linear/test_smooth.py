@@ -9,8 +9,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from federated import MultisiteSVC, MultisiteSVCCV
-from federated.analyses.linear import recommended
+from federated import MultisiteSVC, MultisiteSVCCV, recommended
 from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.site.rounds import Rounds

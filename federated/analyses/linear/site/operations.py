@@ -38,8 +38,9 @@ SOLVER = Output(
 )
 MEAN_MODEL = Output(
     title="Sums for the mean model",
-    holds="Plain (not squared) sums of the weights, in each training round and at the end. Their totals give "
-    "the sites' mean model, and let whoever has a person's scan test whether it took part.",
+    holds="Plain (not squared) sums of the weights or of the loss's gradient, in each training round and at "
+    "the end. Their totals give the sites' mean model, and let whoever has a person's scan test whether it "
+    "took part.",
     consent="plain_sums",
 )
 WEIGHTS = Output(

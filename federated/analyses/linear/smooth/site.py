@@ -171,6 +171,6 @@ def _sums(lane: _Lane, request: Gradient, decisions: np.ndarray, residual: np.nd
     if part.common_intercept and not request.shares:  # so that these multipliers give no bound
         dual_loss, masses = 0.0, _masses(part, lane.duals)
     else:
-        dual_loss, masses = part.dual_loss(lane.duals), (0.0, 0.0)
-    scalars = GradientSums(part.cost(decisions), dual_loss, residual @ residual, *masses)
+        dual_loss, masses = float(part.dual_loss(lane.duals)), (0.0, 0.0)
+    scalars = GradientSums(float(part.cost(decisions)), dual_loss, residual @ residual, *masses)
     return [sent if request.in_float64 else sent.astype(np.float32), np.array(scalars)]
