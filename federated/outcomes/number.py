@@ -212,7 +212,10 @@ class Continuous(Outcome):
             # The final model learns from more subjects; and a site's mean fits its own subjects too well.
             better = min((gain - 1) * max(onto(value), 0) * (not score.is_error), 0.4 * reach)
             better += math.log(total.subjects / freedom) * (score is self.scores[0])
-            ends = back(onto(value) - min(optimism, error) - reach), back(onto(value) + reach + better)
+            # Stratified folds have nearly their site's own mean, and so hide the error of its intercept.
+            hidden = (score is self.scores[0]) * bool(folds) * sites / total.subjects
+            worse = min(optimism, error) + hidden + math.hypot(reach, Z * hidden * math.sqrt(2 / sites))
+            ends = back(onto(value) - worse), back(onto(value) + reach + better)
             low, high = (float(f"{end:.6g}") for end in sorted(ends))  # which no order of adding changes
             found[score.key] = {"value": value, "low": min(low, value), "high": max(high, value)}
         variances = np.array([of_r2, of_baseline]) @ products @ np.array([of_r2, of_baseline]).T

@@ -64,6 +64,15 @@ def test_held_out_intervals_hold_the_true_scores():
     assert (np.abs(np.mean(held, axis=0) - 0.96) < 0.03).all()
 
 
+def test_the_interval_of_an_empty_model_allows_for_the_error_of_the_sites_means():
+    rng, sites, held = np.random.default_rng(0), np.arange(200) % 4, []
+    for _ in range(12):
+        X, y = rng.normal(size=(200, 3)), rng.normal(size=200)
+        search = MultisiteRegressorCV(lam=100, gamma=1).fit(X, y, sites)
+        held.append(search.r2_interval_[0] <= -np.mean(search.intercept_**2) <= search.r2_interval_[1])
+    assert sum(held) >= 10
+
+
 def test_each_fold_has_low_and_high_targets():
     rng = np.random.default_rng(0)
     y = rng.lognormal(size=50)

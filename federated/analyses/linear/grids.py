@@ -76,7 +76,7 @@ def _ladder(loss: Loss) -> dict[str, tuple[float, ...]]:
     ridges: Sequence[float]
     lams, ridges = (0, 0.5, 1, 1.5, 2, 3, 4, 5), (-1, 1, 3)
     if loss.two_sided:  # R² depends on how far the weights are shrunk, and an AUC hardly does
-        lams, ridges = (-3, -1.5, -0.5, 0.5, 1, 1.5, 2, 3, 4), (-7, -3, -1, 1, 3)
+        lams, ridges = (1, 1.5, 2, 3), (-7, -2, 1)
     return {
         "lam": (0.0, *(slope * 2.0**power for power in lams)),
         "gamma": tuple(curvature * 2.0**power for power in ridges),
