@@ -9,8 +9,7 @@ from sklearn.linear_model import RidgeCV
 
 from benchmarks.abide import Abide
 from benchmarks.setting import REAL, SEED, Data, Setting, header, row, timed
-from federated import MultisiteRegressorCV, MultisiteSVCCV, matrix_logarithm
-from federated.analyses.linear import recommended
+from federated import MultisiteRegressorCV, MultisiteSVCCV, matrix_logarithm, recommended
 
 
 def site_means(values: np.ndarray, sites: np.ndarray) -> np.ndarray:
