@@ -76,13 +76,16 @@ def train_sites(
 
 def _attempt(federation: Federation, train: Train) -> Trained:
     results = train(federation, cohorts := open_cohorts(federation))
-    has_mean = COUPLINGS[results["model"]["coupling"]].has_mean
+    coupling = COUPLINGS[results["model"]["coupling"]]
+    request = WeightsRequest(only_from=federation.names[0] if coupling.one_model else None)
     weights, means, links = [], [], []
     for _ in each_model(federation, cohorts.outcome):
-        releases = federation.releases(Request(weights=WeightsRequest())).values()
+        releases = federation.releases(Request(weights=request)).values()
         transforms = [released_transform(release) for release in releases]
-        weights.append([unpack(release.weights) for release in releases])
-        means += [transforms[0].per_unit(mean_model(federation))] if has_mean else []
+        rows = [unpack(release.weights) for release in releases]
+        weights.append(rows[:1] * len(rows) if coupling.one_model else rows)
+        if coupling.has_mean:
+            means.append(rows[0] if coupling.one_model else transforms[0].per_unit(mean_model(federation)))
         own = [release.links for release in releases]
         links.append([*(link[:2] for link in own), own[0][2:]])
     of_classes = slice(None) if len(weights) > 1 else 0

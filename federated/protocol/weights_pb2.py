@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/weights.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x8e\x01\n\x0bSaveRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x04mean\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\x05slope\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tmean_link\x18\x05 \x03(\x01\x42\x08\n\x06_slope\"\x10\n\x0eWeightsRequestb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/weights.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x8e\x01\n\x0bSaveRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x04mean\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x12\n\x05slope\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tmean_link\x18\x05 \x03(\x01\x42\x08\n\x06_slope\"6\n\x0eWeightsRequest\x12\x16\n\tonly_from\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_only_fromb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,5 +25,5 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SAVEREQUEST']._serialized_start=89
   _globals['_SAVEREQUEST']._serialized_end=231
   _globals['_WEIGHTSREQUEST']._serialized_start=233
-  _globals['_WEIGHTSREQUEST']._serialized_end=249
+  _globals['_WEIGHTSREQUEST']._serialized_end=287
 # @@protoc_insertion_point(module_scope)

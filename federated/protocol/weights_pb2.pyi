@@ -21,5 +21,7 @@ class SaveRequest(_message.Message):
     def __init__(self, model_id: _Optional[str] = ..., description: _Optional[str] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., slope: _Optional[float] = ..., mean_link: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class WeightsRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("only_from",)
+    ONLY_FROM_FIELD_NUMBER: _ClassVar[int]
+    only_from: str
+    def __init__(self, only_from: _Optional[str] = ...) -> None: ...

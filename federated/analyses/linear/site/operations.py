@@ -184,10 +184,12 @@ def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     return [np.array([np.count_nonzero(final.weights)], dtype=np.int64)]
 
 
-def _weights(site: Site, _: WeightsRequest) -> Release:
+def _weights(site: Site, request: WeightsRequest) -> Release:
     fits, learnt = site.part(Fits), site.preparer.transform
+    model = learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))
+    is_spared = request.HasField("only_from") and request.only_from != site.name
     return Release(
-        weights=pack(learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))),
+        weights=pack(model[:0] if is_spared else model),
         transform={name: pack(array) for name, array in learnt.arrays().items()},
         names=json.dumps(learnt.names()),
         links=np.ravel(fits.links.get(site.evaluation.model, (Link(), Link()))),
