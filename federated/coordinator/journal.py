@@ -18,7 +18,7 @@ import numpy as np
 
 from federated.analyses.linear.coordinator.fit import Fit
 from federated.analyses.linear.coordinator.schedule import in_working_order
-from federated.analyses.linear.objective.model import Problem
+from federated.analyses.linear.objective.model import Model, Problem
 from federated.coordinator.federation import Federation
 from federated.errors import SitesRestarted
 from federated.protocol.envelope_pb2 import Request
@@ -58,13 +58,13 @@ class Journal:
             self.checkpoints.save("start", [np.array([self.attempts])])
 
     def fits(
-        self, federation: Federation, stage: str, problems: Sequence[Problem], n_features: int, solve: Solver
+        self, federation: Federation, stage: str, problems: Sequence[Problem], model: Model, solve: Solver
     ) -> Iterator[Fit]:
         """Every problem's fit. `solve` is given the problems that are still to do, if there are any."""
         if not self.checkpoints:
             yield from solve(problems)
             return
-        chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems)}
+        chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems, model.penalty)}
         records = {name: record for name, chain in chains.items() if (record := self._load(name, chain))}
         attempt = secrets.randbits(63)
         request = RecallRequest(study=self.study, stage=stage, attempt=attempt)
@@ -76,7 +76,7 @@ class Journal:
         for name, record in records.items():
             if lost.isdisjoint(problem.key for problem in chains[name]):
                 self.fits_reused += len(chains[name])
-                yield from _read_fits(chains.pop(name), record, n_features)
+                yield from _read_fits(chains.pop(name), record, model.n_features)
         name_of = {problem.key: name for name, chain in chains.items() for problem in chain}
         finished: dict[str, dict[int, Fit]] = {name: {} for name in chains}
         for fit in solve([p for p in problems if p.key in name_of]) if chains else ():

@@ -83,12 +83,13 @@ class Round(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., by_gradients: bool = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
+    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "short_answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
     LANE_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     WORKING_SET_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
+    SHORT_ANSWER_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     STEP_SIZES_FIELD_NUMBER: _ClassVar[int]
     REDUCTION_FIELD_NUMBER: _ClassVar[int]
@@ -101,6 +102,7 @@ class Step(_message.Message):
     start: Start
     working_set: _array_pb2.Array
     answer: _array_pb2.Array
+    short_answer: bytes
     intercept: float
     step_sizes: StepSizes
     reduction: Reduction
@@ -108,7 +110,7 @@ class Step(_message.Message):
     iterate: Iterate
     certify: Certify
     gradient: Gradient
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
+    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., short_answer: _Optional[bytes] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
 
 class Gradient(_message.Message):
     __slots__ = ("weights", "unit", "intercept", "deviates", "all_edges", "in_float64", "shares")
@@ -175,15 +177,19 @@ class Iterate(_message.Message):
     def __init__(self, all_edges: bool = ..., repeats: _Optional[int] = ...) -> None: ...
 
 class Certify(_message.Message):
-    __slots__ = ("scale", "case_share", "control_share", "multiples", "slack")
+    __slots__ = ("scale", "case_share", "control_share", "multiples", "slack", "weights", "bound")
     SCALE_FIELD_NUMBER: _ClassVar[int]
     CASE_SHARE_FIELD_NUMBER: _ClassVar[int]
     CONTROL_SHARE_FIELD_NUMBER: _ClassVar[int]
     MULTIPLES_FIELD_NUMBER: _ClassVar[int]
     SLACK_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    BOUND_FIELD_NUMBER: _ClassVar[int]
     scale: int
     case_share: float
     control_share: float
     multiples: _containers.RepeatedScalarFieldContainer[float]
     slack: float
-    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ..., slack: _Optional[float] = ...) -> None: ...
+    weights: bool
+    bound: bool
+    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ..., slack: _Optional[float] = ..., weights: bool = ..., bound: bool = ...) -> None: ...

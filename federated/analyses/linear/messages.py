@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from federated.analyses.linear.kernels.differences import gather
 from federated.analyses.linear.objective.couplings import COUPLINGS, Coupling
 from federated.analyses.linear.objective.losses import ClassWeight
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.penalties import PENALTIES
+from federated.compiled import kernel
 from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.solver_pb2 import Setup, SolverRequest, StepSizes, Task
@@ -16,6 +18,8 @@ from federated.protocol.solver_pb2 import Setup, SolverRequest, StepSizes, Task
 Total = Callable[[SolverRequest], list[np.ndarray]]  # asks every site and adds up their answers
 COMMON_INTERCEPT_STEP = 0.05  # times the sum of the edges' steps and the features' mean square
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
+_SHORT_ANSWERS_TOL = 5e-3  # from this gap on, 16 bits are enough for the cross-site step
+_TOP_LEVEL = 2**16 - 1
 _MOST_REDUCED = 2000
 
 
@@ -104,6 +108,44 @@ def decode_edges(message: Array, n_edges: int) -> np.ndarray | slice:
     return ALL_EDGES if chosen.all() else np.flatnonzero(chosen)
 
 
+def sends_short_answers(setup: Setup) -> bool:
+    return setup.tol >= _SHORT_ANSWERS_TOL and not (setup.uneven or COUPLINGS[setup.coupling].plain_sums)
+
+
+def encode_factors(factors: np.ndarray, steps: np.ndarray) -> bytes:
+    """A factor is below its step size. The square root gives the small ones more digits."""
+    levels = np.rint(np.sqrt(np.minimum(factors / steps, 1)) * _TOP_LEVEL).astype("<u2")
+    selected = levels > 0
+    return np.packbits(selected, bitorder="little").tobytes() + levels.compress(selected).tobytes()
+
+
+def decode_factors(message: bytes, edges: np.ndarray | slice, steps: np.ndarray) -> np.ndarray:
+    """For all the edges that have these `steps`, of which `edges` are the working set."""
+    chosen = None if isinstance(edges, slice) else edges
+    bits = np.frombuffer(message, np.uint8, (len(steps if chosen is None else chosen) + 7) // 8)
+    return _factors(bits, np.frombuffer(message, "<u2", offset=len(bits)), chosen, steps)
+
+
+@kernel
+def _factors(bits: np.ndarray, levels: np.ndarray, edges: np.ndarray | None, steps: np.ndarray) -> np.ndarray:
+    factors, unit, used = np.zeros_like(steps), steps.dtype.type(1 / _TOP_LEVEL), 0
+    count = len(steps) if edges is None else len(edges)
+    if edges is None and len(levels) == count:
+        for j in range(count):
+            factors[j] = (levels[j] * unit) ** 2 * steps[j]
+        return factors
+    places = np.empty(count + 1, np.uint32)
+    for byte in np.flatnonzero(bits):
+        for j in range(8 * byte, min(8 * byte + 8, count)):
+            places[used] = j if edges is None else edges[j]
+            used += (bits[byte] >> (j & 7)) & 1
+    if used != len(levels):
+        raise ValueError("Malformed factors.")
+    for i in range(used):
+        factors[places[i]] = (levels[i] * unit) ** 2 * steps[places[i]]
+    return factors
+
+
 def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: StepSizes) -> None:
     """Rounds the steps, and gives every edge outside the working set the least."""
     into.floor = float(steps.min())
@@ -114,6 +156,10 @@ def encode_steps(steps: np.ndarray, edges: np.ndarray | slice, into: StepSizes) 
 def decode_steps(
     message: StepSizes, edges: np.ndarray | slice, n_edges: int, real: type[np.floating]
 ) -> np.ndarray:
+    levels = unpack(message.levels)
+    chosen = gather((message.floor * _MULTIPLES).astype(real), levels.view(np.uint8).ravel())
+    if isinstance(edges, slice) and chosen.shape == (n_edges,):
+        return chosen
     steps = np.full(n_edges, message.floor, real)
-    steps[edges] = (message.floor * _MULTIPLES).astype(real).take(unpack(message.levels))
+    steps[edges] = chosen
     return steps

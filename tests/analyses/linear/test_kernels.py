@@ -7,7 +7,7 @@ from scipy import optimize
 
 from federated.analyses.linear.kernels import products
 from federated.analyses.linear.kernels.differences import Differences
-from federated.analyses.linear.kernels.gram import sampled_gram
+from federated.analyses.linear.kernels.gram import sampled_factor
 from federated.analyses.linear.kernels.smoothing import new_flow
 from federated.analyses.linear.objective.duality import lower_bound
 from federated.analyses.linear.objective.neighbours import Neighbourhood
@@ -62,7 +62,7 @@ def test_the_penalty_and_its_proximal_step(penalty, layout):
 def test_a_confined_flow_is_the_best_that_the_penalty_allows(penalty):
     pairs = Differences(Neighbourhood.from_centres(study("irregular").centres))
     weights = np.random.default_rng(0).normal(size=len(pairs.degrees))
-    flow = 1e9 * np.array([weights @ pairs.divergence(unit) for unit in np.eye(pairs.count)])
+    flow = 1e9 * np.array([weights @ pairs.divergence(unit) for unit in np.eye(pairs.size)])
     pairs.confine(PENALTIES[penalty], flow, 0.3)
     assert weights @ pairs.divergence(flow) == pytest.approx(0.3 * pairs.value(PENALTIES[penalty], weights))
 
@@ -77,7 +77,12 @@ def test_the_sampled_gram_matrix_is_near_the_whole():
         (None, True, matrix[rows].mean(0)),
     ):
         whole = ((matrix[rows] - shift) * steps) @ (matrix[rows] - shift).T
-        estimate = sampled_gram(matrix, rows, steps, given, centred)
+        factor = sampled_factor(matrix, rows, steps, given, centred)
+        estimate = factor @ factor.T
+        from_columns = sampled_factor(
+            matrix.T[::-1].copy(), rows, steps, given, centred, np.arange(30_000)[::-1]
+        )
+        np.testing.assert_allclose(from_columns, factor, atol=1e-9)
         np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(whole + 1, estimate + 1)), 1, atol=0.2)
 
 

@@ -18,8 +18,10 @@ from federated.analyses.linear.messages import (
     StepSums,
     as_task,
     coupling_of,
+    encode_factors,
     precision,
     refits_weights,
+    sends_short_answers,
 )
 from federated.analyses.linear.objective import pull
 from federated.analyses.linear.objective.couplings import Coupling, Totals
@@ -112,6 +114,10 @@ class PathSolver(ABC):
 
     imbalance = 0.0  # the Σ yα that a pooled certificate aims for
 
+    weaker: tuple[float, float] | None = (
+        None  # of a fit that differs only in λ: the share of λ, and its bound
+    )
+
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
         self.scale, self.n_edges = scale, scale.n_edges
@@ -135,7 +141,10 @@ class PathSolver(ABC):
     ) -> np.ndarray:
         """Take the cross-site step, and return the sizes of the weights."""
         answer, sizes = coupling.step(totals, steps)
-        pack(answer, step.answer)
+        if isinstance(steps, np.ndarray) and len(steps) and sends_short_answers(self.setup):
+            step.short_answer = encode_factors(answer[0], steps)
+        else:
+            pack(answer, step.answer)
         step.intercept = step_sums.intercept / self.setup.n_sites
         return sizes
 
@@ -164,42 +173,51 @@ class PathSolver(ABC):
         edges: np.ndarray | slice,
         rounds: int,
         known_bound: float = 0.0,
+        bound_first: bool = False,
     ) -> Steps:
         """Judge the weights that `estimate` is about, for the first problem and for its multiples.
 
         Multiplying the hyperparameters and the dual point by one number multiplies the hinge's bound by it,
         as long as the multipliers stay in their box. On separable data they do, so one fit serves many grid
         points. Under other losses the bound falls short of that, by an amount that the sites report.
+
+        With `bound_first`, the weights are not asked about unless the bound is high enough.
         """
         coupling = coupling_of(self.setup, problems[0])
-        multiples = np.array([p.regularisation / problems[0].regularisation for p in problems])
+        of_lam, of_others = np.transpose([p.multiples_of(problems[0]) for p in problems])
+        multiples = np.minimum(of_lam, of_others)
         masses = estimate.sums.case_mass, estimate.sums.control_mass
         case_share, control_share = balancing_shares(*masses, self.imbalance)
-        step.certify.CopyFrom(
-            Certify(
-                scale=int(estimate.objectives.argmin()),
-                case_share=case_share,
-                control_share=control_share,
-                multiples=multiples[1:],
-                slack=estimate.slack(self.setup.tol),
-            )
+        request = Certify(
+            scale=int(estimate.objectives.argmin()),
+            case_share=case_share,
+            control_share=control_share,
+            multiples=multiples[1:],
+            slack=estimate.slack(self.setup.tol),
+            weights=not bound_first,
+            bound=True,
         )
+        step.certify.CopyFrom(request)
         *per_edge, scalars = yield step
+        per_edge = [values.astype(np.float64, copy=False) for values in per_edge]
         named = len(CertificateSums._fields)
         sums, (too_large, shortfalls) = CertificateSums(*scalars[:named]), scalars[named:].reshape(2, -1)
+        if bound_first:
+            enough = estimate.objective / (1 + self.setup.tol)
+            if (bound := max(self._bound(coupling, sums, per_edge, enough), known_bound)) < enough:
+                return [Fit(problems[0], np.inf, bound, rounds, False, np.zeros(0, bool))]
+            *of_weights, (loss, penalty) = yield Step(certify=Certify(scale=request.scale, weights=True))
+            sums, per_edge = sums._replace(loss=loss, penalty=penalty), of_weights + per_edge
         sums, per_edge = self.complete(sums, per_edge)
         weights, residuals = coupling.size(per_edge[: coupling.n_summands]), per_edge[coupling.n_summands :]
         support = np.zeros(self.n_edges, dtype=bool)
         support[edges] = weights > 0
-        penalty = sums.penalty + coupling.lam * weights.sum() / coupling.copies
+        sparsity, penalty = coupling.lam * weights.sum() / coupling.copies, sums.penalty
         if coupling.mu and refits_weights(self.setup):  # the sites no longer know their mean
             squares, totals = per_edge[: coupling.n_summands]
             penalty += coupling.mu * np.square(pull.split(squares, totals, coupling.n_sites)[1]).sum() / 2
-        objectives = sums.loss + multiples * penalty
-        enough = objectives[0] / (1 + self.setup.tol)
-        bound = coupling.bound(sums.dual_loss, sums.conjugate, residuals, enough)
-        if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:
-            bound = 0.0
+        objectives = sums.loss + of_lam * sparsity + of_others * penalty
+        bound = self._bound(coupling, sums, residuals, objectives[0] / (1 + self.setup.tol))
         bounds = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))
         bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
         fits = [
@@ -210,3 +228,14 @@ class PathSolver(ABC):
             ranked = largest(coupling, per_edge[: coupling.n_summands], np.arange(self.n_edges)[edges])
             fits[0] = replace(fits[0], largest=ranked)
         return fits
+
+    def _bound(self, coupling: Coupling, sums: CertificateSums, residuals: Sums, enough: float) -> float:
+        if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:
+            return 0.0
+        bound = coupling.bound(sums.dual_loss, sums.conjugate, residuals, enough)
+        if not (self.weaker and 0 < bound < sums.dual_loss):
+            return bound
+        # The dual point is feasible, unshrunk, for a greater λ. The optimum is concave in λ, so it is above
+        # the chord from there to the last fit.
+        (lam, last), greater = self.weaker, sums.dual_loss / bound
+        return max(bound, (last + (sums.dual_loss - last) * (1 - lam) / (greater - lam)) * (1 - ROUNDING))

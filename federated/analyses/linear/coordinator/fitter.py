@@ -73,4 +73,4 @@ class Fitter:
         if self.preparation.rescale:  # so that no fit to the features as given is taken for one of these
             stage += "rescaled"
         stage += f"block{self.federation.block}" * bool(self.federation.block)
-        return self.journal.fits(self.federation, stage, problems, self.model.n_features, solve_all)
+        return self.journal.fits(self.federation, stage, problems, self.model, solve_all)

@@ -14,6 +14,7 @@ _OFFSET = 12.0  # the mean square over the variance within sites, beyond which o
 _WIDE = 7.0  # times a narrow column's spread, beyond which the sites are slow to agree on a pooled model
 _MANY_WILD = 5  # so many wild values make a column wide, and their sum is no one subject's
 _FEW_WIDE = 16  # with more such columns, steps that follow their spreads do a pooled model no good
+_LOSS_STEPS = 2e8  # bytes, for what a whole batch keeps about the subjects of all sites
 _MATRICES = 1.6e7  # entries, of each matrix that a batch keeps under transpose reduction
 
 
@@ -37,6 +38,10 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     counts, scalars, features, short = total(SolverRequest(setup=setup))
     setup.lanes -= int(np.count_nonzero(short))
     subjects, survey = dict(zip(setup.splits, counts.tolist(), strict=True)), Survey(*scalars.tolist())
+    per_subject = 4 * min(
+        n_edges, 3 * survey.subjects / setup.n_sites
+    )  # bytes of a Gram matrix or its factor
+    setup.lanes = max(1, min(setup.lanes, int(_LOSS_STEPS / (survey.subjects * per_subject))))
     mean_square = survey.squares / (survey.subjects * n_edges) or 1.0
     if not 1 / _EXTREME < mean_square**0.5 < _EXTREME:
         raise InputError(

@@ -12,6 +12,7 @@ from federated.analyses.linear.fast.coordinator import FastSolver
 from federated.analyses.linear.messages import Total
 from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.model import Model, Problem
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.analyses.linear.paper.coordinator import PaperSolver
 from federated.analyses.linear.reduced.coordinator import ReducedSolver
 from federated.analyses.linear.smooth.coordinator import SmoothSolver, by_gradients, gradient_answer_length
@@ -19,7 +20,7 @@ from federated.hardware import available_memory
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
 _SOLVERS: dict[str, type[PathSolver]] = {"auto": FastSolver, "paper": PaperSolver}
-_LARGEST_BATCH = 32  # with more, the products with X gain nothing
+_LARGEST_BATCH = 64  # with more, the products with X gain nothing
 _MEMORY = 1.5e9  # bytes, for a whole batch at all sites
 
 
@@ -35,13 +36,21 @@ def batch_size(model: Model, n_sites: int) -> int:
     return int(max(1, min(_LARGEST_BATCH, min(_MEMORY, available_memory() / 2) // each)))
 
 
-def in_working_order(problems: Sequence[Problem]) -> list[list[Problem]]:
-    """Regularisation paths: problems with the same λ : γ : μ, weakest first; the slowest paths come first.
+def in_working_order(problems: Sequence[Problem], penalty: str) -> list[list[Problem]]:
+    """Regularisation paths, each weakest first. The slowest paths come first.
 
-    No path crosses splits: a warm start would carry test subjects' labels into a fit.
+    A path's problems have the same λ : γ : μ. But where a non-smooth penalty outweighs λ, the solution hardly
+    depends on λ, so they have the same γ instead. No path crosses splits: a warm start would carry test
+    subjects' labels into a fit.
     """
-    ordered = sorted(problems, key=lambda p: (_ratios(p), p.split, p.regularisation))
-    return [list(path) for _, path in groupby(ordered, key=lambda p: (_ratios(p), p.split))]
+
+    def path_of(p: Problem) -> tuple[float, ...]:
+        if not (PENALTIES[penalty].smooth or p.mu) and p.gamma >= p.lam:
+            return -math.inf, -math.inf, p.gamma, p.split
+        return *_ratios(p), p.split
+
+    ordered = sorted(problems, key=lambda p: (path_of(p), p.regularisation))
+    return [list(path) for _, path in groupby(ordered, key=path_of)]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:
@@ -52,7 +61,7 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
     for _ in in_rounds(partial(by_gradients, total), workers, gradient_answer_length):
         yield from finished
         finished.clear()
-    waiting = deque(in_working_order(left))
+    waiting = deque(in_working_order(left, setup.penalty))
 
     def work() -> Generator[Step, Sums, None]:
         while waiting:
@@ -91,9 +100,8 @@ def in_rounds(
 
 
 def _answer_length(setup: Setup, step: Step) -> int:
-    return 1 + COUPLINGS[setup.coupling].n_summands * (
-        step.HasField("iterate") + 2 * step.HasField("certify")
-    )
+    vectors = step.HasField("iterate") + step.certify.weights + step.certify.bound
+    return 1 + COUPLINGS[setup.coupling].n_summands * vectors
 
 
 def _ratios(problem: Problem) -> tuple[float, ...]:

@@ -63,7 +63,7 @@ def _collect(total: Total, setup: Setup, problems: Sequence[Problem]) -> Iterato
     """Leave the problems to the sites, and add up their results a few at a time."""
     setup.alone.extend(map(as_task, problems))
     total(SolverRequest(setup=setup))
-    ordered = [problem for path in in_working_order(problems) for problem in path]
+    ordered = [problem for path in in_working_order(problems, setup.penalty) for problem in path]
     for first in range(0, len(ordered), setup.lanes):
         batch = ordered[first : first + setup.lanes]
         sums, selections = total(SolverRequest(collect=Collect(keys=[problem.key for problem in batch])))

@@ -26,15 +26,24 @@ from federated.analyses.linear.objective import penalties
 from federated.analyses.linear.objective.couplings import Coupling
 from federated.analyses.linear.objective.duality import trial_scales
 from federated.analyses.linear.objective.model import Problem
+from federated.analyses.linear.objective.penalties import Penalty
 from federated.protocol.solver_pb2 import Step
 
-_NEAR = 0.8  # an edge this near to being selected is in the working set
+# An edge this near to being selected is in the working set, by whether the penalty is smooth. The dual of a
+# non-smooth one spreads the residual until most edges are nearly selected.
+_NEAR = {True: 0.8, False: 0.95}
+_FIRST_SHARE = 0.12  # of the edges, to which a cold start's first working sets are cut
+_FEW = 200  # edges, which are too few to be worth cutting down
+_DENSE = 0.05  # of the edges
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
 
 
 class FastSolver(PathSolver):
     _last: Problem | None = None
-    _coupling: Coupling
+    _penalty: Penalty
+    _coupling: Coupling  # with λ less the `_margin`
+    _margin: float
+    _last_bound = 0.0  # on the last problem's optimum
     _rule: StepRule
     _edges: np.ndarray | slice  # the working set
     _steps: np.ndarray  # τ, as the sites have it
@@ -42,13 +51,11 @@ class FastSolver(PathSolver):
 
     def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
-        smooth = penalties.in_effect(self.setup.penalty, problem.gamma).smooth
-        review, bound, best = 3 if step.start.growth else 1, 0.0, np.inf
-        trace = []
+        is_cold, (repeats, interval), trace = not step.start.growth, self._pace(), []
+        review, bound, best = 1 if is_cold else min(interval, 3), self._last_bound, np.inf
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
-            # Under a non-smooth penalty most step_sums is made within sites, so they exchange less often.
-            step.iterate.repeats = int(not smooth and rounds > 5)
+            step.iterate.repeats = repeats if rounds > (5 if self._coupling.plain_sums else is_cold) else 0
             *totals, scalars = yield step
             step, assessed = Step(), self._edges
             step_sums, scalars = StepSums(*scalars[: len(StepSums._fields)]), scalars[len(StepSums._fields) :]
@@ -58,7 +65,7 @@ class FastSolver(PathSolver):
                 self._cross_site_step(step, totals, step_sums)
                 continue
 
-            self._choose_edges(step, totals)
+            self._choose_edges(step, totals, rounds if is_cold else np.inf)
             self._sizes[:] = 0
             self._sizes[self._edges] = self._cross_site_step(
                 step, [t[self._edges] for t in totals], step_sums
@@ -69,6 +76,7 @@ class FastSolver(PathSolver):
                 estimate = replace(
                     estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
                 )
+            estimate = self._tighten(problem, estimate)
             trace.append((rounds, estimate.objective))
             if not np.isfinite(estimate.objective):
                 raise FloatingPointError(
@@ -77,8 +85,12 @@ class FastSolver(PathSolver):
                 )
             if rounds > 1 and estimate.is_promising(self.setup.tol):
                 problems = [problem, *multiples]
-                fit, *others = yield from self.certify(step, problems, estimate, assessed, rounds, bound)
+                is_doubtful = not (self._penalty.smooth or self.setup.uneven)
+                fit, *others = yield from self.certify(
+                    step, problems, estimate, assessed, rounds, bound, is_doubtful
+                )
                 if fit.converged:
+                    self._last_bound = fit.bound
                     others = [replace(other, rounds=0) for other in others if other.converged]
                     return [replace(fit, trace=trace), *others]
                 step, bound = Step(), fit.bound
@@ -88,8 +100,10 @@ class FastSolver(PathSolver):
             self._rule.note(problem, self._sizes, estimate)
             best, self._dual_size = min(best, estimate.objective), float(np.sqrt(estimate.sums.dual_square))
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._dual_size))
-            review += min(2 * rounds, max(5 if smooth else 4, rounds // 16))
+            repeats, interval = self._pace()
+            review += min(2 * rounds, max(interval, rounds // 16))
         (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
+        self._last_bound = fit.bound
         return [replace(fit, trace=trace)]
 
     def complete(self, sums: CertificateSums, per_edge: Sums) -> tuple[CertificateSums, Sums]:
@@ -127,14 +141,15 @@ class FastSolver(PathSolver):
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem, of which this one is a multiple."""
         last, self._last = self._last, problem
-        self._coupling = coupling_of(self.setup, problem)
+        self._coupling, self._margin = coupling_of(self.setup, problem), 0.0
+        self._penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
         if last:
-            growth = problem.regularisation / last.regularisation
-            self._dual_size *= growth
+            of_lam, growth = problem.multiples_of(last)
+            self.weaker = (1 / of_lam, self._last_bound) if growth == 1 < of_lam else None
+            self._dual_size *= of_lam
             steps = self._rule.adapt(problem, self._steps, self._sizes, self._dual_size)
         else:
-            penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
-            self._rule = step_rule(penalty, self._coupling, self.subjects, self.scale)
+            self._rule = step_rule(self._penalty, self._coupling, self.subjects, self.scale)
             self._edges = ALL_EDGES
             self._sizes = np.zeros(self.n_edges, self.real)
             growth, self._dual_size, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
@@ -145,8 +160,42 @@ class FastSolver(PathSolver):
     def _cross_site_step(self, step: Step, totals: Sums, step_sums: StepSums) -> np.ndarray:
         return self.answer(step, self._coupling, totals, self._steps[self._edges], step_sums)
 
-    def _choose_edges(self, step: Step, totals: Sums) -> None:
-        near = self._coupling.size(totals) >= _NEAR * self._coupling.lam
+    def _pace(self) -> tuple[int, int]:
+        """How often the sites repeat steps 1 to 4 in a round, and the rounds between two reviews.
+
+        Under a non-smooth penalty most progress is made within the sites, and dense weights are dear to send.
+        """
+        if self._penalty.smooth:
+            return 0, 5
+        if self._coupling.plain_sums or self.setup.uneven:
+            return 1, 4
+        return (3, 2) if np.count_nonzero(self._sizes) > _DENSE * self.n_edges else (1, 5)
+
+    def _tighten(self, problem: Problem, estimate: GapEstimate) -> GapEstimate:
+        """Go on with λ less a margin that costs a third of the tolerance. Returns the estimate at λ itself.
+
+        A certificate scales the whole bound down by its largest residual's excess over λ. Where λ‖w‖ is a
+        small part of the objective, a margin against that is cheap.
+        """
+        coupling = coupling_of(self.setup, problem)
+        if self._penalty.smooth or self.setup.uneven or not (cost := coupling.lam * float(self._sizes.sum())):
+            return estimate
+        scales = trial_scales(self.setup.tol) if coupling.averaged else 1
+        estimate = replace(estimate, objectives=estimate.objectives + self._margin * cost * scales)
+        self._margin = min(0.3, 0.3 * self.setup.tol * max(estimate.objective / cost - 1, 0))
+        self._coupling = replace(coupling, lam=coupling.lam * (1 - self._margin))
+        return estimate
+
+    def _choose_edges(self, step: Step, totals: Sums, age: float) -> None:
+        """`age` is the rounds since a cold start, after which most edges look selected for a while."""
+        norms, lam = self._coupling.size(totals), self._coupling.lam
+        near = norms >= _NEAR[self._penalty.smooth] * lam
+        if lam and not (self._penalty.spatial or self.setup.uneven):
+            selected, most = np.count_nonzero(norms > lam), int(_FIRST_SHARE * len(near))
+            if age > 3 or (age > 1 and selected > 0.4 * len(near)):
+                most = max(3 * selected, most)
+            if np.count_nonzero(near) > most > _FEW:
+                near = norms >= np.partition(norms, -most)[-most]
         if np.count_nonzero(near) > 0.8 * len(near):
             near[:] = True  # leaving out so few would cost more time than it saves
         encode_edges(near, step.working_set)

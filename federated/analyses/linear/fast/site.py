@@ -9,39 +9,49 @@ Each of these has one entry per edge, unless it says otherwise:
     a         `multipliers`, the loss's dual, per training subject; −ρYu1. `_descent` is Xᵀa
     z         `flow`, the spatial penalty's dual, per pair of neighbouring edges; −ρu3
     r         `_residual`, Xᵀa − Cᵀz
-    τ, σ      step sizes: τ = 1/ρ is the same at all sites, and σ ≤ τ is the site's own
+    τ, σ      step sizes: τ = 1/ρ, `steps`, is the same at all sites, and σ ≤ τ is the site's own
     κ         one more step size, for moving all weights together. That move, `_level`, joins x in step 4
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from federated.analyses.linear.fast.site_steps import level_step, loss_gram, own_steps
-from federated.analyses.linear.kernels.interior import exact_dual_step
-from federated.analyses.linear.kernels.loss_steps import dual_step
+from federated.analyses.linear.fast.site_steps import LossStep, level_step, own_steps
 from federated.analyses.linear.kernels.smoothing import new_flow
-from federated.analyses.linear.messages import StepSums
-from federated.analyses.linear.site.context import Context, Part
+from federated.analyses.linear.messages import ALL_EDGES, StepSums, refits_weights
+from federated.analyses.linear.site.context import Context, Part, check_size
+from federated.analyses.linear.site.features import Columns
 from federated.compiled import kernel
 
 
 class FastUpdates:
+    edges: np.ndarray | slice = ALL_EDGES  # which the arrays are of
+    columns: Columns | None = None  # of X for those edges, unless they are all
+    other_duals = 0.0  # Σs² over the rest
+
     def __init__(self, context: Context, part: Part) -> None:
         self._context, self._part = context, part
         self._w, self.weights, self.subgradient, self._descent, self._residual = (
             np.zeros(context.features.edges, context.real) for _ in range(5)
         )
-        self.multipliers = np.zeros(len(part.rows))  # a
+        self.multipliers = np.zeros(len(part.rows))
         self.flow = (
             new_flow(context.differences, part.penalty, context.real) if part.penalty.spatial else None
-        )  # z
+        )
         self._offset = self._intercept_dual = 0.0  # the intercept of the centred features, and its s
         self.centre: np.ndarray | None = None  # the sites' mean v2, where there is a pull towards it
-        self._passes = 0
+        self._passes, self._x = 0, self.weights
         self._wanted: np.ndarray | None = None  # σ, before it is held to τ
 
     def move_to(self, part: Part, growth: float) -> None:
-        """Warm-start a problem whose hyperparameters are `growth` times greater, as its duals will be."""
-        self._part, self._wanted = part, None
+        """Warm-start a problem whose γ and μ are `growth` times greater, as its duals will be."""
+        check_size(len(part.rows) == len(self.multipliers))
+        if growth == 1 and self._part.coupling.lam:  # λ alone grows
+            self.subgradient *= part.coupling.lam / self._part.coupling.lam
+        else:
+            self._wanted = None
+        self._part = part
         self._intercept_dual *= growth
         for dual in (
             self.multipliers,
@@ -56,83 +66,120 @@ class FastUpdates:
         return self._offset - self._of_mean(self.weights) if self._context.setup.fit_intercept else 0.0
 
     def _of_mean(self, weights: np.ndarray) -> float:
-        return 0.0 if self._part.mean is None else float(self._part.mean @ weights)
+        return 0.0 if self._part.mean is None else float(self._part.mean[self.edges] @ weights)
 
-    def set_steps(self, steps: np.ndarray, relaxation: float) -> None:
-        self._tau = self._sigma = steps
-        self._relaxation, self._kappa = relaxation, 0.0
-        self._residual[:] = self._descent
+    def narrow(self, edges: np.ndarray) -> None:
+        """Between steps 5 and 7, without a spatial penalty: work on these edges alone until `widen`.
+
+        Nothing ties the others to them. Their weights are zero, and their s is their r, which can wait.
+        """
+        self.edges, self.columns = edges, self._context.features.columns(edges, self._context.real)
+        whole, self.subgradient = self.subgradient, self.subgradient[edges]
+        self.other_duals = max(float(whole @ whole - self.subgradient @ self.subgradient), 0.0)
+        self._resize(self._descent[edges], self.steps[edges])
+
+    def iterate_narrow(self) -> tuple[np.ndarray, StepSums]:
+        """Steps 1 to 5."""
+        assert self.columns
+        x, rows = np.empty_like(self._w), self._part.rows
+        self.propose(x)
+        coefficients = np.zeros(self._context.features.subjects)
+        coefficients[rows] = self.loss_step(self.columns.times(x)[rows])
+        self.spatial_step(self.columns.combine(coefficients))
+        return self.dual_target()
+
+    def widen(self, descent: np.ndarray) -> np.ndarray:
+        """After step 5, given Xᵀa on all edges. Returns the dual target on them."""
+        if self._part.mean is not None:
+            descent -= self._context.real(self.multipliers.sum()) * self._part.mean
+        target, steps = descent.copy(), np.full_like(descent, self._least_step)
+        target[self.edges], steps[self.edges] = self.subgradient, self.steps
+        self.edges, self.columns, self.other_duals, self.subgradient = ALL_EDGES, None, 0.0, target
+        self._resize(descent.copy(), steps)
+        return target
+
+    def _resize(self, descent: np.ndarray, steps: np.ndarray) -> None:
+        """Step 7 will renew v2, and `set_steps` r. As σ is τ, w has no effect."""
+        self._descent, self.steps, self._sigma, self.centre = descent, steps, steps, None
+        self._w, self.weights, self._residual = np.zeros((3, len(descent)), descent.dtype)
+
+    def set_steps(self, steps: np.ndarray, least: float, relaxation: float) -> None:
+        """`least` is the step of every edge that the arrays leave out."""
+        context, part = self._context, self._part
+        self.steps = self._sigma = steps
+        self._least_step, self._relaxation, self._kappa = least, relaxation, 0.0
+        self._ones: np.ndarray | float = 0.0  # the decisions of weights that are all 1
+        level = None
         if self.flow:
-            divergence = self._context.differences.divergence(self.flow.z)
-            self._residual -= divergence  # afresh, so that rounding cannot build up
-            if not (self._part.penalty.smooth or self._part.coupling.one_model):
+            divergence = context.differences.divergence(self.flow.z)
+            np.subtract(self._descent, divergence, out=self._residual)  # afresh, lest rounding build up
+            if not (part.penalty.smooth or part.coupling.one_model):
+                errors = self._residual - self.subgradient
                 self._wanted = own_steps(
-                    self._context, self._part, self.weights, self.flow.z, divergence, steps, self._wanted
+                    context, part, self.weights, self.flow.z, divergence, errors, steps, self._wanted
                 )
                 self._sigma = np.minimum(0.9 * steps, self._wanted)
                 self._kappa = level_step(steps, self._sigma)
+                self._ones = part.centre(context.features.sums[part.rows])
+                level = self._kappa**0.5 * self._ones
             self.flow.set_steps(self._sigma)
-        self._gram, self._intercept_step = loss_gram(self._context, self._part, self._sigma, steps)
-        self._ones = np.zeros(len(self._gram))  # the margins of weights that are all 1
-        if self._kappa:
-            self._ones = self._part.centre(self._context.features.sums[self._part.rows])
-            self._gram += self._kappa * np.outer(self._ones, self._ones)
+        else:
+            self._residual[:] = self._descent
+        if self.columns and part.mean is not None:
+            part = replace(part, mean=part.mean[self.edges])
+        self._total = float(steps.sum()) + least * (context.features.edges - len(steps))
+        self._loss_step = LossStep(context, part, self._sigma, self._total, level, self.columns)
+
+    def _state(self) -> tuple[np.ndarray, ...]:
+        return self._w, self.weights, self._residual, self.subgradient, self.steps, self._sigma
 
     def propose(self, x: np.ndarray) -> None:
         """Step 1: the x that the duals give as they are."""
-        self._propose(x)
+        self._level = self._kappa * _propose(*self._state(), x)
         self._of_origin = self._of_mean(x)
-
-    def _propose(self, x: np.ndarray) -> None:
-        total = _propose(self._w, self.weights, self._residual, self.subgradient, self._tau, self._sigma, x)
-        self._level = self._kappa * total
 
     def loss_step(self, products: np.ndarray) -> np.ndarray:
         """Step 2, given Xx. Returns the coefficients of the subjects in the next Xᵀa."""
         part, multipliers = self._part, self.multipliers
-        offset = self._offset + self._intercept_step * (multipliers.sum() - self._intercept_dual)
-        decisions = part.centre(products - self._of_origin) + self._level * self._ones + offset
-        solve = exact_dual_step if self._context.setup.uneven else dual_step
-        self._change = solve(part.loss.form, self._gram, decisions, multipliers, part.targets, part.shares)
+        offset = self._offset + self._loss_step.intercept_step * (multipliers.sum() - self._intercept_dual)
+        decisions = part.centre(products - self._of_origin) + (self._level * self._ones + offset)
+        self._change, self._promised = self._loss_step.take(decisions, multipliers)
         return part.centre(multipliers + self._change)
 
     def spatial_step(self, descent: np.ndarray) -> None:
         """The line search that ends step 2, then steps 3 and 4. The new Xᵀa is given, and overwritten."""
         part, change, real = self._part, self._change, self._context.real
+        intercept_step, before, moved = self._loss_step.intercept_step, self.multipliers.sum(), change.sum()
         if part.mean is not None:
-            descent -= real(self.multipliers.sum() + change.sum()) * part.mean
+            descent -= real(before + moved) * part.mean[self.edges]
         # The Gram matrix is an estimate. Where it promised too little curvature, take a shorter step.
-        curvature = _curvature(descent, self._descent, self._sigma) + self._intercept_step * change.sum() ** 2
-        curvature += self._kappa * (change @ self._ones) ** 2
-        promised = 1.2 * (change @ self._gram @ change)
-        length = promised / curvature if curvature > promised > 0 else 1.0
+        curvature = _curvature(descent, self._descent, self._sigma) + intercept_step * moved**2
+        if self._kappa:
+            curvature += self._kappa * (change @ self._ones) ** 2
+        length = 1.2 * self._promised / curvature if curvature > 1.2 * self._promised > 0 else 1.0
         self.multipliers += length * change
-        _follow(descent, real(length), self._descent, self._residual)
         x = descent
-        self._propose(x)
+        self._level = self._kappa * _follow(*self._state(), x, real(length), self._descent)
         if self.flow:
             x = self.flow.smooth(x, part.gamma, *self._sweeps())
         self._x = x
-        relaxation = real(min(self._relaxation, 1.5))
-        _settle(
-            x,
-            real(self._level),
-            relaxation,
-            self._w,
-            self.weights,
-            self._residual,
-            self.subgradient,
-            self._tau,
-            self._sigma,
-        )
-        imbalance = self.multipliers.sum() - self._intercept_dual
-        self._intercept_t = self._offset + self._intercept_step * (
+        _settle(*self._state(), x, real(self._level), real(min(self._relaxation, 1.5)))
+        imbalance = before + length * moved - self._intercept_dual
+        self._intercept_t = self._offset + intercept_step * (
             self._intercept_dual + self._relaxation * imbalance
         )
         if part.own_intercept:
             self._offset = self._intercept_t
 
-    def refitted(self) -> np.ndarray:
+    def best_weights(self) -> np.ndarray:
+        """What is judged and returned: v2, unless the site has better weights with the same zeros."""
+        if refits_weights(self._context.setup):
+            return self._refitted()
+        if self._part.penalty.smooth or self._part.coupling.plain_sums or self._context.setup.uneven:
+            return self.weights
+        return self._x * (self.weights != 0)  # the cross-site step leaves a roughness that R(w) would count
+
+    def _refitted(self) -> np.ndarray:
         """v2 after one more step on the loss, in which only the selected edges move.
 
         An error in v2 that is slight for the penalties can ruin the margins, if it lies along a large offset
@@ -142,13 +189,12 @@ class FastUpdates:
         if not self.weights.any():
             return self.weights
         steps = (self.weights != 0) / (1 / self._sigma + part.coupling.ridge + part.coupling.mu)
-        gram, intercept_step = loss_gram(self._context, part, steps, self._tau)
+        loss_step = LossStep(self._context, part, steps, self._total)
         x = self.weights + steps * (self._residual - self.subgradient)
         decisions = part.centre(features.times(x[None])[0, part.rows])
-        decisions += self._offset + intercept_step * self.multipliers.sum()
-        change = exact_dual_step(part.loss.form, gram, decisions, self.multipliers, part.targets, part.shares)
+        decisions += self._offset + loss_step.intercept_step * self.multipliers.sum()
         coefficients, descent = np.zeros((1, features.subjects)), np.empty((1, features.edges))
-        coefficients[0, part.rows] = part.centre(change)
+        coefficients[0, part.rows] = part.centre(loss_step.take(decisions, self.multipliers)[0])
         features.combine(coefficients, out=descent)
         return x + steps * descent[0]
 
@@ -159,81 +205,95 @@ class FastUpdates:
         over-relaxation turns their errors into oscillations.
         """
         self._passes += 1
-        return (1, 0.8) if self._part.penalty.smooth else (5 if self._passes <= 6 else 2, 0.9)
+        return (1, 0.8) if self._part.penalty.smooth else (4 if self._passes <= 6 else 2, 0.9)
 
     def dual_target(self) -> tuple[np.ndarray, StepSums]:
         """Step 5: f = t/τ, the input of the cross-site step. It takes the place of s until step 7."""
-        _relax(self._x, self._context.real(self._relaxation), self.weights, self._tau, self.subgradient)
-        del self._x
+        _relax(self._x, self._context.real(self._relaxation), self.weights, self.steps, self.subgradient)
         return self.subgradient, StepSums(self._intercept_t if self._part.common_intercept else 0.0)
 
     def update_dual(self, answer: np.ndarray, intercept: float) -> None:
         """Step 7, given the coordinator's answer from step 6."""
         self.weights = self._part.coupling.weights(self.subgradient, answer)
         self.centre = self._part.coupling.centre(answer)
-        _update_dual(self.weights, self._tau, self.subgradient)
+        _update_dual(self.weights, self.steps, self.subgradient)
         if self._part.common_intercept:
             self._offset = intercept
-            self._intercept_dual = (self._intercept_t - intercept) / self._intercept_step
+            self._intercept_dual = (self._intercept_t - intercept) / self._loss_step.intercept_step
 
 
 @kernel
 def _propose(
     w: np.ndarray,
     v2: np.ndarray,
-    residual: np.ndarray,
+    r: np.ndarray,
     s: np.ndarray,
     tau: np.ndarray,
     sigma: np.ndarray,
     x: np.ndarray,
 ) -> float:
-    """Returns Σg."""
+    """Returns the sum of the direction that x takes from w, which κ multiplies."""
     total = w.dtype.type(0)
     for j in range(len(w)):
-        g = (v2[j] - w[j]) / tau[j] + residual[j] - s[j]
-        total += g
-        x[j] = w[j] + sigma[j] * g
+        direction = (v2[j] - w[j]) / tau[j] + r[j] - s[j]
+        total += direction
+        x[j] = w[j] + sigma[j] * direction
     return float(total)
 
 
 @kernel
 def _curvature(new: np.ndarray, old: np.ndarray, sigma: np.ndarray) -> float:
     total = new.dtype.type(0)
-    for j in range(len(new)):
+    for j in range(len(sigma)):
         total += sigma[j] * (new[j] - old[j]) * (new[j] - old[j])
     return float(total)
 
 
 @kernel
-def _follow(target: np.ndarray, length: np.floating, descent: np.ndarray, residual: np.ndarray) -> None:
-    for j in range(len(descent)):
-        change = length * (target[j] - descent[j])
+def _follow(
+    w: np.ndarray,
+    v2: np.ndarray,
+    r: np.ndarray,
+    s: np.ndarray,
+    tau: np.ndarray,
+    sigma: np.ndarray,
+    x: np.ndarray,
+    length: np.floating,
+    descent: np.ndarray,
+) -> float:
+    """Move Xᵀa this far towards its new value, which x holds on entry. Then as `_propose`."""
+    total = w.dtype.type(0)
+    for j in range(len(w)):
+        change = length * (x[j] - descent[j])
         descent[j] += change
-        residual[j] += change
+        direction = (v2[j] - w[j]) / tau[j] + r[j] + change - s[j]
+        total += direction
+        x[j] = w[j] + sigma[j] * direction
+    return float(total)
 
 
 @kernel
 def _settle(
-    x: np.ndarray,
-    level: np.floating,
-    relaxation: np.floating,
     w: np.ndarray,
     v2: np.ndarray,
-    residual: np.ndarray,
+    r: np.ndarray,
     s: np.ndarray,
     tau: np.ndarray,
     sigma: np.ndarray,
+    x: np.ndarray,
+    level: np.floating,
+    relaxation: np.floating,
 ) -> None:
     """Read r off x, which the spatial step has moved. Then add the level to x, and let w follow it."""
     for j in range(len(w)):
-        residual[j] = s[j] + (x[j] - w[j]) / sigma[j] - (v2[j] - w[j]) / tau[j]
+        r[j] = s[j] + (x[j] - w[j]) / sigma[j] - (v2[j] - w[j]) / tau[j]
         x[j] += level
         w[j] += relaxation * (x[j] - w[j])
 
 
 @kernel
 def _relax(x: np.ndarray, relaxation: np.floating, v2: np.ndarray, tau: np.ndarray, s: np.ndarray) -> None:
-    for j in range(len(x)):
+    for j in range(len(s)):
         s[j] += (v2[j] + relaxation * (x[j] - v2[j])) / tau[j]
 
 

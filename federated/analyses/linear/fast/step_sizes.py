@@ -30,6 +30,10 @@ _TUNING = {  # by whether the sites hold one model, and whether the penalty is s
     (True, True): _Tuning(0.4, 0.1, 5.0, 2.0),
     (True, False): _Tuning(3.0, 0.3, 1.0, 2.0),
 }
+_BY_SQUARES = {  # for even features, where only the weights' norms tie the sites; not for GraphNet
+    True: _Tuning(4.0, 0.1, 0.4, 0.0),
+    False: _Tuning(1.5, 0.3, 0.5, 0.0),
+}
 _PULLED_TOGETHER = {  # a shared model whose pull outweighs its penalties, by whether the penalty is smooth
     True: _Tuning(1.5, 0.05, 0.25, 0.3),
     False: _Tuning(1.5, 0.05, 0.2, 0.6),
@@ -48,6 +52,8 @@ class StepRule:
         self._copies, self._n_sites = coupling.n_sites if coupling.averaged else 1, coupling.n_sites
         self._tuning = _TUNING[coupling.one_model, penalty.smooth]
         self._is_graphnet = penalty.spatial and penalty.smooth
+        if not (coupling.plain_sums or self._is_graphnet) and scale.spreads is None:
+            self._tuning = _BY_SQUARES[penalty.smooth]
         self._penalty_curvature = (_NEIGHBOURS if penalty.spatial else 2.0) * penalty.smooth
 
     def first(self, problem: Problem, n_edges: int, real: type[np.floating]) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""The weighted Gram matrix X diag(steps) Xᵀ, whole or estimated from a few thousand columns."""
+"""The weighted Gram matrix X diag(steps) Xᵀ, as BBᵀ: whole, or estimated from a few thousand columns.
+
+All is of the given rows of X, less `origin` if there is one, and less their own mean if `centred`.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +13,15 @@ _DRAWS_PER_ROW = 12
 _BLOCK = 2048  # columns
 
 
-def sampled_gram(
-    matrix: np.ndarray, rows: NDArray[np.intp], steps: np.ndarray, origin: np.ndarray | None, centred: bool
-) -> NDArray[np.float64]:
-    """Of these rows, less `origin` if there is one, and less their own mean if `centred`.
+def sampled_factor(
+    matrix: np.ndarray,
+    rows: NDArray[np.intp],
+    steps: np.ndarray,
+    origin: np.ndarray | None,
+    centred: bool,
+    places: NDArray[np.intp] | None = None,
+) -> np.ndarray:
+    """B. With `places`, the columns of X are those rows of the matrix.
 
     Columns are drawn at even intervals along the running sum of the steps, so all with a long step are in.
     """
@@ -22,32 +30,23 @@ def sampled_gram(
         columns, steps = _draw(steps, float(steps.sum()) / draws, draws + 2)
     else:
         columns = np.arange(len(steps), dtype=np.uint32)
-    return _gram(matrix, rows, columns, steps, origin, centred)
+    shift = np.zeros_like(steps) if origin is None else origin[columns].astype(steps.dtype)
+    if places is None:
+        return _take(matrix, rows, columns, np.sqrt(steps), shift, centred)
+    return _take_transposed(matrix, rows.astype(np.uint32), places[columns], np.sqrt(steps), shift, centred).T
 
 
 def whole_gram(
     matrix: np.ndarray, rows: NDArray[np.intp], steps: np.ndarray, origin: np.ndarray | None, centred: bool
 ) -> NDArray[np.float64]:
-    """The same from all columns, a block at a time."""
+    """From all columns, a block at a time."""
     gram, columns = np.zeros((len(rows), len(rows))), np.flatnonzero(steps).astype(np.uint32)
     for first in range(0, len(columns), _BLOCK):
-        block = columns[first : first + _BLOCK]
-        gram += _gram(matrix, rows, block, steps[block], origin, centred)
+        some = columns[first : first + _BLOCK]
+        shift = np.zeros(len(some), steps.dtype) if origin is None else origin[some].astype(steps.dtype)
+        block = _take(matrix, rows, some, np.sqrt(steps[some]), shift, centred)
+        gram += block @ block.T
     return gram
-
-
-def _gram(
-    matrix: np.ndarray,
-    rows: NDArray[np.intp],
-    columns: NDArray[np.uint32],
-    steps: np.ndarray,
-    origin: np.ndarray | None,
-    centred: bool,
-) -> NDArray[np.float64]:
-    block = np.empty((len(rows), len(columns)), steps.dtype)
-    shift = np.zeros_like(steps) if origin is None else origin[columns].astype(steps.dtype)
-    _take(matrix, rows, columns, np.sqrt(steps), shift, centred, block)
-    return (block @ block.T).astype(np.float64)
 
 
 @kernel
@@ -70,9 +69,8 @@ def _take(
     scales: np.ndarray,
     shift: np.ndarray,
     centred: bool,
-    block: np.ndarray,
-) -> None:
-    total = np.zeros_like(shift)
+) -> np.ndarray:
+    block, total = np.empty((len(rows), len(columns)), scales.dtype), np.zeros_like(shift)
     for i in range(len(rows)):
         row = matrix[rows[i]]
         for j in range(len(columns)):
@@ -84,3 +82,26 @@ def _take(
     for i in range(len(rows)):
         for j in range(len(columns)):
             block[i, j] = (block[i, j] - shift[j]) * scales[j]
+    return block
+
+
+@kernel
+def _take_transposed(
+    table: np.ndarray,
+    rows: NDArray[np.uint32],
+    places: NDArray[np.intp],
+    scales: np.ndarray,
+    shift: np.ndarray,
+    centred: bool,
+) -> np.ndarray:
+    block = np.empty((len(places), len(rows)), scales.dtype)
+    for j in range(len(places)):
+        total = block.dtype.type(0)
+        for i in range(len(rows)):
+            block[j, i] = table[places[j], rows[i]]
+        for i in range(len(rows)):
+            total += block[j, i]
+        centre = total / block.dtype.type(len(rows)) if centred else shift[j]
+        for i in range(len(rows)):
+            block[j, i] = (block[j, i] - centre) * scales[j]
+    return block

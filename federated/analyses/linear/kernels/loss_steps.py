@@ -5,6 +5,7 @@ import numpy as np
 from federated.compiled import kernel
 
 _MOST_SWEEPS = 100
+_MOST_FULL_SWEEPS = 10  # or as many visits, when each visit costs a product
 _MOST_STEPS = 100
 
 # A loss as kernels take it: its width, its cap, whether it is logistic, and whether it is two-sided.
@@ -75,6 +76,7 @@ def dual_step(
     multipliers: np.ndarray,
     targets: np.ndarray,
     shares: np.ndarray,
+    tol: float = 1e-5,
 ) -> np.ndarray:
     """The change d of the multipliers that maximises Σ share·dual(u) − decisions·d − ½dᵀGd.
 
@@ -86,9 +88,7 @@ def dual_step(
     for _ in range(_MOST_SWEEPS):
         gain = 0.0
         for k in range(n):
-            state = state * 48271 % 2147483647  # its own generator, so that threads do not share one
-            other = k + (state * (n - k) >> 31)
-            order[k], order[other] = order[other], order[k]
+            state = _shuffle(order, k, n, state)
             i = order[k]
             if not shares[i]:
                 continue
@@ -100,9 +100,67 @@ def dual_step(
                 for j in range(n):
                     decisions[j] += move * gram[i, j]
         gained += gain
-        if gain <= 1e-5 * gained:
+        if gain <= tol * gained:
             break
     return change
+
+
+@kernel
+def factored_dual_step(
+    form: Form,
+    factor: np.ndarray,
+    ridge: float,
+    decisions: np.ndarray,
+    multipliers: np.ndarray,
+    targets: np.ndarray,
+    shares: np.ndarray,
+    tol: float,
+) -> tuple[np.ndarray, float]:
+    """The same for G = BBᵀ + ridge·I, with B the `factor`, and dᵀGd. Its time is linear in the subjects.
+
+    Most multipliers rest at a limit, so between sweeps over all it visits only those that moved last.
+    """
+    n, real = len(targets), factor.dtype.type
+    change, combined, order = np.zeros(n), np.zeros(factor.shape[1], factor.dtype), np.arange(n)
+    state, gained, count, visits = 1, 0.0, n, 0
+    while visits < _MOST_FULL_SWEEPS * n:
+        gain, moved = 0.0, 0
+        for k in range(count):
+            state = _shuffle(order, k, count, state)
+            i = order[k]
+            if not shares[i]:
+                continue
+            product = square = real(0)
+            for j in range(len(combined)):
+                product, square = product + factor[i, j] * combined[j], square + factor[i, j] * factor[i, j]
+            now, decision = (
+                (multipliers[i] + change[i]) / shares[i],
+                decisions[i] + product + ridge * change[i],
+            )
+            move = shares[i] * (_dual(form, targets[i], decision, now, (square + ridge) * shares[i]) - now)
+            if abs(move) > 1e-12 * shares[i]:
+                change[i] += move
+                gain += move * move * (square + ridge)
+                for j in range(len(combined)):
+                    combined[j] += real(move) * factor[i, j]
+                order[k], order[moved], moved = order[moved], i, moved + 1
+        gained, visits = gained + gain, visits + count
+        if gain > tol * gained:
+            count = moved
+        elif count < n:
+            count = n
+        else:
+            break
+    return change, (combined * combined).sum() + ridge * (change * change).sum()
+
+
+@kernel
+def _shuffle(order: np.ndarray, k: int, count: int, state: int) -> int:
+    """Draws the entry for place k. It has its own generator, so that threads do not share one."""
+    state = state * 48271 % 2147483647
+    other = k + (state * (count - k) >> 31)
+    order[k], order[other] = order[other], order[k]
+    return state
 
 
 @kernel

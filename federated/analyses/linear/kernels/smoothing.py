@@ -6,7 +6,8 @@ of their edges move with them. Because z is kept, a sweep or two per round is en
 
 import numpy as np
 
-from federated.analyses.linear.kernels.differences import Differences, add_squares, gather
+from federated.analyses.linear.kernels import simd
+from federated.analyses.linear.kernels.differences import Differences, add_squares, gather, run_at
 from federated.analyses.linear.objective.penalties import Penalty
 from federated.compiled import kernel
 
@@ -17,7 +18,8 @@ class Flow:
     """z for GraphNet and the fused lasso, whose pairs can move one by one."""
 
     def __init__(self, differences: Differences, penalty: Penalty, real: type[np.floating]) -> None:
-        self.z = np.zeros(differences.count, real)
+        self.z = simd.aligned(differences.size, np.empty(0, real))
+        self.z[:] = 0
         self._differences, self._penalty, self._real = differences, penalty, real
 
     def set_steps(self, steps: np.ndarray) -> None:
@@ -25,13 +27,10 @@ class Flow:
 
     def smooth(self, x: np.ndarray, gamma: float, sweeps: int, relaxation: float = 1.0) -> np.ndarray:
         """Improve z, given the x that it makes now, and return the new x."""
-        first, second = self._differences.halves
-        for sweep in range(sweeps):
-            x = gather(x, first.from_other if sweep else first.edges)
-            self._sweep(0, x, gamma, relaxation)
-            x = gather(x, second.from_other)
-            self._sweep(1, x, gamma, relaxation)
-        return gather(x, second.positions)
+        for count in range(2 * sweeps):
+            x = self._differences.turn(x) if count else gather(x, self._differences.halves[0].edges)
+            self._sweep(count % 2, x, gamma, relaxation)
+        return gather(x, self._differences.halves[1].positions)
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
         bound, resistance = (np.inf, 1 / gamma) if self._penalty.smooth else (gamma, 0)
@@ -45,9 +44,7 @@ class GroupedFlow(Flow):
     Each half takes a projected gradient step, sharing the bound with the other half's latest proposal.
     """
 
-    def __init__(self, differences: Differences, penalty: Penalty, real: type[np.floating]) -> None:
-        super().__init__(differences, penalty, real)
-        self._proposed: np.ndarray | None = None  # squared norms, in the order of the half that went last
+    _proposed: np.ndarray | None = None  # squared norms, in the order of the half that went last
 
     def set_steps(self, steps: np.ndarray) -> None:
         super().set_steps(steps)
@@ -56,16 +53,16 @@ class GroupedFlow(Flow):
             _group_curvature(half.runs, arranged)
             for half, arranged in zip((first, second), self._steps, strict=True)
         ]
-        rates = _GROUP_RATE / np.maximum(curvatures[0], gather(curvatures[1], first.from_other))
-        self._rates = rates, gather(rates, second.from_other)
+        rates = _GROUP_RATE / np.maximum(curvatures[0], self._differences.turn(curvatures[1]))
+        self._rates = rates, self._differences.turn(rates)
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
         half, other = self._differences.halves[side], self._differences.halves[1 - side]
         if self._proposed is None:
             self._proposed = np.zeros_like(x)
             add_squares(other.runs, self.z, self._proposed)
-        self._proposed = gather(self._proposed, half.from_other)
-        _sweep_groups(
+        self._proposed = self._differences.turn(self._proposed)
+        self._proposed = _sweep_groups(
             half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma)
         )
 
@@ -84,15 +81,18 @@ def _sweep_pairs(
     resistance: np.floating,
     relaxation: np.floating,
 ) -> None:
-    for start, end, pair, length in runs:
-        for i in range(length):
-            a, b, old = start + i, end + i, z[pair + i]
-            xa, xb, ta, tb = x[a], x[b], steps[a], steps[b]
-            new = old + relaxation * (xb - xa - resistance * old) / (ta + tb + resistance)
-            new = min(max(new, -bound), bound)
-            z[pair + i] = new
-            x[a] = xa + ta * (new - old)
-            x[b] = xb - tb * (new - old)
+    high, low = simd.fill(x, bound), simd.fill(x, -bound)
+    resisting, relaxing = simd.fill(x, resistance), simd.fill(x, relaxation)
+    for run in range(len(runs)):
+        start, end, pair, length = run_at(runs, run)
+        for i in range(0, length, simd.size(x)):
+            xa, xb, old = simd.load(x, start + i), simd.load(x, end + i), simd.load(z, pair + i)
+            ta, tb = simd.load(steps, start + i), simd.load(steps, end + i)
+            new = old + relaxing * (xb - xa - resisting * old) / (ta + tb + resisting)
+            change = simd.first(simd.minimum(simd.maximum(new, low), high) - old, length - i)
+            simd.store(z, pair + i, old + change)
+            simd.store(x, start + i, xa + ta * change)
+            simd.store(x, end + i, xb - tb * change)
 
 
 @kernel
@@ -114,29 +114,33 @@ def _sweep_groups(
     z: np.ndarray,
     proposed: np.ndarray,
     bound: np.floating,
-) -> None:
-    """On entry `proposed` holds the other half's squared norms, and on exit this half's."""
-    other = proposed.copy()
-    proposed[:] = 0
-    first = 0
-    buffer = np.empty((2, int(np.sqrt(2 * len(x))) + 2), x.dtype)
-    factors, before = buffer[0], buffer[1]
-    while first < len(runs):
-        row, last, width = runs[first, 0], first, runs[first, 3]
-        while last < len(runs) and runs[last, 0] == row:
-            _, end, pair, length = runs[last]
-            for i in range(length):
-                u = z[pair + i] + rates[row + i] * (x[end + i] - x[row + i])
-                proposed[row + i] += u * u
+) -> np.ndarray:
+    """`proposed` holds the other half's squared norms. Returns this half's."""
+    first, size, limit, own = 0, simd.size(x), simd.fill(x, bound), simd.aligned(len(x), x)
+    own[:] = 0
+    widest = int(np.sqrt(2 * len(x))) + 2
+    factors, before = simd.aligned(widest, x), simd.aligned(widest, x)
+    while first < len(runs):  # over the rows, each with all the runs that start from it
+        row, last, width = np.int64(runs[first, 0]), first, 0
+        while last < len(runs) and runs[last, 0] == runs[first, 0]:
+            _, end, pair, length = run_at(runs, last)
+            for i in range(0, length, size):
+                rise = simd.load(x, end + i) - simd.load(x, row + i)
+                u = simd.first(simd.load(z, pair + i) + simd.load(rates, row + i) * rise, length - i)
+                simd.store(own, row + i, simd.load(own, row + i) + u * u)
             width, last = max(width, length), last + 1
-        for i in range(width):
-            factors[i] = bound / max(np.sqrt(proposed[row + i] + other[row + i]), bound)
-            before[i] = x[row + i]
-        for _, end, pair, length in runs[first:last]:
-            for i in range(length):
-                old = z[pair + i]
-                new = factors[i] * (old + rates[row + i] * (x[end + i] - before[i]))
-                z[pair + i] = new
-                x[end + i] -= steps[end + i] * (new - old)
-                x[row + i] += steps[row + i] * (new - old)
+        for i in range(0, width, size):
+            norms = simd.sqrt(simd.load(own, row + i) + simd.load(proposed, row + i))
+            simd.store(factors, i, limit / simd.maximum(norms, limit))
+            simd.store(before, i, simd.load(x, row + i))
+        for run in range(first, last):
+            _, end, pair, length = run_at(runs, run)
+            for i in range(0, length, size):
+                old, ahead = simd.load(z, pair + i), simd.load(x, end + i)
+                u = old + simd.load(rates, row + i) * (ahead - simd.load(before, i))
+                change = simd.first(simd.load(factors, i) * u - old, length - i)
+                simd.store(z, pair + i, old + change)
+                simd.store(x, end + i, ahead - simd.load(steps, end + i) * change)
+                simd.store(x, row + i, simd.load(x, row + i) + simd.load(steps, row + i) * change)
         first = last
+    return own

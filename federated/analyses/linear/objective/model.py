@@ -31,6 +31,12 @@ class Problem:
         """Problems that are multiples of one another are so by the ratio of this."""
         return self.lam + self.gamma
 
+    def multiples_of(self, earlier: "Problem") -> tuple[float, float]:
+        """How many times greater than in an earlier problem of its path λ is, and how many γ and μ are."""
+        if self.gamma == earlier.gamma != 0 and self.lam != earlier.lam:
+            return self.lam / earlier.lam, 1.0
+        return (self.regularisation / earlier.regularisation,) * 2
+
 
 @dataclass(frozen=True)
 class Model:

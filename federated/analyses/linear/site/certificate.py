@@ -6,11 +6,12 @@ import numpy as np
 
 from federated.analyses.linear.fast.site import FastUpdates
 from federated.analyses.linear.kernels.smoothing import new_flow
-from federated.analyses.linear.messages import CertificateSums, GapSums, refits_weights
+from federated.analyses.linear.messages import ALL_EDGES, CertificateSums, GapSums, refits_weights
 from federated.analyses.linear.objective.losses import balancing_shares
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import ReducedUpdates
 from federated.analyses.linear.site.context import Context, Part
+from federated.compiled import kernel
 from federated.protocol.solver_pb2 import Certify
 
 _SWEEPS_FROM_NOTHING = 200
@@ -30,12 +31,16 @@ class Candidate:
     def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
+        self.columns, self._held, others = None, ALL_EDGES, 0.0
+        if isinstance(updates, FastUpdates):
+            self.columns, self._held, others = updates.columns, updates.edges, updates.other_duals
+            self.weights = updates.best_weights()
         self._refitted = refits_weights(context.setup)
-        if self._refitted and isinstance(updates, FastUpdates):
-            self.weights = updates.refitted()
         self._centre = updates.centre
         self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
-        self._dual_square = float(updates.subgradient @ updates.subgradient) / len(self.weights)
+        self._dual_square = (
+            float(updates.subgradient @ updates.subgradient) + others
+        ) / context.features.edges
         self._polish = not isinstance(updates, PaperUpdates)  # the paper's answer is left as it is
 
     def assess(self, products: np.ndarray) -> np.ndarray:
@@ -61,24 +66,41 @@ class Candidate:
         sums = GapSums(*self._masses(duals), float(part.dual_loss(duals)), conjugate, pull, self._dual_square)
         return np.concatenate([sums, objectives])
 
-    def prepare(self, request: Certify) -> tuple[np.ndarray, np.ndarray]:
-        """The final weights and feasible multipliers, whose products with X `certify` needs."""
-        context, part = self._context, self._part
-        self._scale = context.scales[request.scale if part.coupling.averaged else self._best]
-        self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
+    def final_weights(self, request: Certify) -> np.ndarray:
+        """On all edges, in float64. `judge` needs their product with X."""
+        self._scale = self._context.scales[request.scale if self._part.coupling.averaged else self._best]
+        self._scaled = self._final = self._scale * self.weights.astype(np.float64) + 0.0  # no negative zeros
+        if self.columns:
+            self._final = np.zeros(self._context.features.edges)
+            self._final[self._held] = self._scaled
+        return self._final
+
+    def judge(self, products: np.ndarray) -> tuple[list[np.ndarray], float, float]:
+        """Given Xw for all subjects: the summands of the weights, the loss, and γR(w) with the pull."""
+        part = self._part
+        intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
+        self.solution = Solution(self._final, intercept, products + intercept)
+        pull = 0.0 if self._refitted else self._pull(self._scaled, self._scale)
+        return (
+            part.coupling.summands(self._final[self._edges]),
+            float(part.cost(self.solution.decision[part.rows])),
+            self._penalty(self._scaled) + pull,
+        )
+
+    def feasible_multipliers(self, request: Certify) -> np.ndarray:
+        """`bound` needs their product with X."""
+        part = self._part
         self._duals = part.duals(self._updates.multipliers)
         if part.own_intercept or part.common_intercept:
             shares = (request.case_share, request.control_share)
             if part.own_intercept:
                 shares = balancing_shares(*self._masses(self._duals))
             self._duals = self._duals * np.where(self._duals > 0, *shares)
-        return self._final, part.shares * self._duals
+        return part.shares * self._duals
 
-    def certify(self, request: Certify, products: np.ndarray, residual: np.ndarray) -> list[np.ndarray]:
-        """Given Xw for all subjects, and Xᵀa."""
+    def bound(self, request: Certify, residual: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Given Xᵀa: the summands of the dual residual, and the scalars less those of `judge`."""
         context, part = self._context, self._part
-        intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
-        self.solution = Solution(self._final, intercept, products + intercept)
         duals, conjugate = self._duals, 0.0
         imbalance = part.shares @ duals
         if part.mean is not None:
@@ -87,29 +109,23 @@ class Candidate:
         if part.penalty.spatial:
             # Giving up a little of the bound leaves room in every pair for the residual to be spread.
             kept = 1.0 if part.penalty.smooth else 1 - request.slack
-            z = kept * self._repaired_flow(residual, part.gamma / kept).astype(np.float64)
+            z = np.multiply(self._repaired_flow(residual, part.gamma / kept), kept, dtype=np.float64)
             context.differences.confine(part.penalty, z, part.gamma)
             duals, residual = kept * duals, kept * residual - context.differences.divergence(z)
             imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
         sums = CertificateSums(
-            loss=float(part.cost(self.solution.decision[part.rows])),
-            penalty=self._penalty(self._final)
-            + (0.0 if self._refitted else self._pull(self._final, self._scale)),
-            mass=part.shares @ np.abs(duals),
-            dual_loss=float(part.dual_loss(duals)),
-            imbalance=imbalance,
-            conjugate=conjugate,
+            0.0, 0.0, part.shares @ np.abs(duals), float(part.dual_loss(duals)), imbalance, conjugate
         )
         multiples = np.array(request.multiples)
         too_large = np.abs(duals).max() * multiples > part.loss.cap
         grown = part.loss.feasible(part.targets, np.outer(multiples, duals))
         shortfalls = sums.dual_loss - part.dual_loss(grown) / multiples
-        return [
-            *part.coupling.summands(self._final[self._edges]),
-            *part.coupling.summands(residual),
-            np.concatenate([sums, too_large, np.maximum(shortfalls, 0) * ~too_large]),
-        ]
+        if context.real is np.float32 and not part.coupling.plain_sums:
+            summands = [squares_rounded_up(residual, context.setup.n_sites)]
+        else:
+            summands = part.coupling.summands(residual)
+        return summands, np.concatenate([sums, too_large, np.maximum(shortfalls, 0) * ~too_large])
 
     def _repaired_flow(self, descent: np.ndarray, bound: float) -> np.ndarray:
         """A flow z that brings Xᵀa − Cᵀz nearer to s, which the cross-site step has made feasible."""
@@ -147,3 +163,12 @@ class Candidate:
         if part.penalty.spatial:
             return part.gamma * self._context.differences.value(part.penalty, weights)
         return part.gamma * float(weights @ weights) / 2
+
+
+@kernel
+def squares_rounded_up(values: np.ndarray, terms: int) -> np.ndarray:
+    """In float32, and by so much that a float32 sum of this many terms cannot come out too low."""
+    squares, margin = np.empty(len(values), np.float32), 1 + (terms + 1) * 2.0**-23
+    for j in range(len(values)):
+        squares[j] = max(values[j] * values[j] * margin, 2.0**-126 * (values[j] != 0))
+    return squares

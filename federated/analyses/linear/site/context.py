@@ -1,13 +1,14 @@
 """What a site's problems have in common, and what sets one apart."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.analyses.linear.kernels.differences import Differences
+from federated.analyses.linear.kernels.gram import sampled_factor
 from federated.analyses.linear.messages import class_weight, coupling_of, precision
 from federated.analyses.linear.objective import penalties
 from federated.analyses.linear.objective.couplings import Coupling
@@ -36,6 +37,13 @@ def _differences(centres: bytes) -> Differences:
     return Differences(Neighbourhood.from_centres(unpack(Array.FromString(centres))))
 
 
+def _plain_gram(features: Features, real: type[np.floating], rows: bytes, centred: bool) -> np.ndarray:
+    """An estimate of XXᵀ, which all fits on the same subjects share, whatever their labels."""
+    ones = np.ones(features.edges, real)
+    factor = sampled_factor(features.matrix(real), np.frombuffer(rows, np.intp), ones, None, centred)
+    return (factor @ factor.T).astype(np.float64)
+
+
 class Context:
     """One site's data under one model."""
 
@@ -43,6 +51,7 @@ class Context:
         self.features, self.setup = features, setup
         self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
+        self.plain_gram = lru_cache(maxsize=32)(partial(_plain_gram, features, self.real))
         if penalties.PENALTIES[setup.penalty].spatial:
             check_size(len(unpack(setup.centres)) == regions_of(features.edges))
 

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.analyses.linear.fast.site import FastUpdates
-from federated.analyses.linear.messages import ALL_EDGES, StepSums, decode_edges, decode_steps
+from federated.analyses.linear.messages import ALL_EDGES, StepSums, decode_edges, decode_factors, decode_steps
 from federated.analyses.linear.objective.penalties import RIDGE
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import Design, ReducedUpdates
 from federated.analyses.linear.site.certificate import Candidate, Solution, Updates
 from federated.analyses.linear.site.context import Context, Part, check_size
+from federated.analyses.linear.site.features import Columns
 from federated.compiled import kernel
 from federated.protocol.arrays import unpack
 from federated.protocol.solver_pb2 import Step
 
 _UPDATES: dict[str, type[FastUpdates | PaperUpdates]] = {"auto": FastUpdates, "paper": PaperUpdates}
+_NARROW = 1 / 6  # of the edges; a larger working set is quicker in the shared passes over all of X
 _NOTHING = np.zeros(0)
 
 
@@ -35,6 +37,11 @@ class PathState:
         self.part = part
         self.edges: np.ndarray | slice = ALL_EDGES  # the working set
         self.candidate: Candidate
+
+    @property
+    def columns(self) -> Columns | None:
+        """Of X, while the path works on its working set alone."""
+        return self.updates.columns if isinstance(self.updates, FastUpdates) else None
 
 
 class Rounds:
@@ -56,31 +63,23 @@ class Rounds:
         for step in steps:
             for key in step.deliver:
                 self._deliver(key, self._paths[step.lane].candidate.solution)
-        moving = [step for step in steps if step.HasField("iterate")]
-        moving.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
-        assessed = [step for step in steps if step.assess]
-        certified = [step for step in steps if step.HasField("certify")]
+        self._context.features.each(self._receive, steps)
         sums = {step.lane: [_NOTHING] for step in steps}
-        if len(self._vectors) < len(moving) + len(assessed):
-            self._vectors = np.empty(
-                (len(moving) + len(assessed), self._vectors.shape[1]), self._context.real
-            )
-        vectors = self._vectors[: len(moving) + len(assessed)]
-        rows = {step.lane: row for step, row in zip(moving, vectors, strict=False)}
-        self._context.features.each(lambda step: self._receive(step, rows.get(step.lane)), steps)
+        moving = [step for step in steps if step.HasField("iterate")]
+        assessed = [step for step in steps if step.assess]
         if self._design:
             for step in moving:
                 target = self._reduced(step).iterate()
                 sums[step.lane] = [target[:-1], np.array(StepSums(target[-1]))]
-            moving, vectors = [], vectors[len(moving) :]
-        if len(vectors):
-            self._iterate(moving, assessed, vectors, sums)
-        if certified:
+            moving = []
+        if moving or assessed:
+            self._iterate(moving, assessed, sums)
+        if certified := [step for step in steps if step.HasField("certify")]:
             self._certify(certified, sums)
         return [array for step in steps for array in sums[step.lane]]
 
-    def _receive(self, step: Step, proposal: np.ndarray | None) -> None:
-        context, edges = self._context, self._context.features.edges
+    def _receive(self, step: Step) -> None:
+        context, n_edges = self._context, self._context.features.edges
         if step.HasField("start"):
             part = context.part(step.start, self._training_labels(step.start.task.split))
             if step.start.growth:
@@ -90,77 +89,122 @@ class Rounds:
                 self._paths[step.lane] = PathState(context, part, self._design)
         path = self._paths[step.lane]
         if step.HasField("working_set"):
-            path.edges = decode_edges(step.working_set, edges)
-        if step.HasField("answer"):
-            answer, chosen = unpack(step.answer), path.edges
-            width = edges if isinstance(chosen, slice) else len(chosen)
+            check_size(not path.columns)
+            edges = path.edges = decode_edges(step.working_set, n_edges)
+            is_small = isinstance(edges, np.ndarray) and len(edges) <= _NARROW * n_edges
+            if is_small and not (path.part.penalty.spatial or context.setup.uneven):
+                self._fast(step).narrow(edges)
+        # The working set, within the edges that the site's arrays are of.
+        chosen, width = (ALL_EDGES, len(path.columns.places)) if path.columns else (path.edges, n_edges)
+        if short_answer := step.short_answer:
+            check_size(path.part.coupling.n_summands == 1)
+            path.updates.update_dual(decode_factors(short_answer, chosen, self._fast(step).steps)[None], 0.0)
+        elif step.HasField("answer"):
+            answer, count = unpack(step.answer), width if isinstance(chosen, slice) else len(chosen)
             check_size(
-                answer.shape == (path.part.coupling.n_summands, width) and answer.dtype == context.real
+                answer.shape == (path.part.coupling.n_summands, count) and answer.dtype == context.real
             )
-            if not isinstance(chosen, slice):
-                answer = _spread(answer, chosen, edges)
-            path.updates.update_dual(answer, step.intercept)
+            path.updates.update_dual(
+                answer if count == width else _spread(answer, chosen, width), step.intercept
+            )
         if step.HasField("step_sizes"):
-            steps = decode_steps(
-                step.step_sizes, ALL_EDGES if context.setup.uneven else path.edges, edges, context.real
-            )
-            self._fast(step).set_steps(steps, step.step_sizes.relaxation)
+            sizes = step.step_sizes
+            steps = decode_steps(sizes, ALL_EDGES if context.setup.uneven else chosen, width, context.real)
+            self._fast(step).set_steps(steps, sizes.floor, sizes.relaxation)
         if step.HasField("reduction"):
             self._reduced(step).follow(step.reduction)
         if step.assess:
             path.candidate = Candidate(context, path.part, path.updates, path.edges)
-        if proposal is not None and not self._design:
-            self._split(step).propose(proposal)
 
-    def _iterate(
-        self, moving: list[Step], assessed: list[Step], vectors: np.ndarray, sums: dict[int, list[np.ndarray]]
-    ) -> None:
+    def _iterate(self, moving: list[Step], assessed: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
+        """Paths that work on all edges share their passes over X, with a row of `vectors` each."""
         features, paths = self._context.features, self._paths
-        for step, row in zip(assessed, vectors[len(moving) :], strict=True):
-            row[:] = paths[step.lane].candidate.weights
-        products = features.times(vectors)
-        of_candidates = products[len(moving) :]
-        coefficients = np.zeros((len(moving), features.subjects))
+        narrow = [step for step in moving if paths[step.lane].columns]
+        widened = [step for step in narrow if step.iterate.all_edges]
+        wide = [step for step in moving if not paths[step.lane].columns]
+        wide.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
+        candidates = [paths[step.lane].candidate for step in assessed]
+        whole = [candidate for candidate in candidates if not candidate.columns]
+        vectors = self._rows(len(wide) + max(len(whole), len(widened)))
+        coefficients = np.zeros((len(wide) + len(widened), features.subjects))
 
         def loss_step(i: int) -> None:
-            path = paths[moving[i].lane]
-            coefficients[i, path.part.rows] = self._split(moving[i]).loss_step(products[i, path.part.rows])
+            rows = paths[wide[i].lane].part.rows
+            coefficients[i, rows] = self._split(wide[i]).loss_step(products[i, rows])
 
         def spatial_step(i: int) -> None:
-            step, path, updates = moving[i], paths[moving[i].lane], self._split(moving[i])
+            step, path, updates = wide[i], paths[wide[i].lane], self._split(wide[i])
             updates.spatial_step(vectors[i])
             if repeat < step.iterate.repeats:
                 updates.propose(vectors[i])
                 return
-            target, step_sums = updates.dual_target()
+            target, scalars = updates.dual_target()
             sent = target if step.iterate.all_edges else target[path.edges]
-            sums[step.lane] = [*path.part.coupling.summands(sent), np.array(step_sums)]
+            sums[step.lane] = [*path.part.coupling.summands(sent), np.array(scalars)]
 
-        for repeat in range(moving[0].iterate.repeats + 1 if moving else 0):
-            count = sum(step.iterate.repeats >= repeat for step in moving)
+        def iterate_narrow(step: Step) -> None:
+            target, scalars = self._fast(step).iterate_narrow()
+            sums[step.lane] = [*paths[step.lane].part.coupling.summands(target), np.array(scalars)]
+
+        def widen(i: int) -> None:
+            lane, target = widened[i].lane, self._fast(widened[i]).widen(vectors[len(wide) + i])
+            sums[lane][:-1] = paths[lane].part.coupling.summands(target)
+
+        features.each(iterate_narrow, narrow)
+        for row, step in zip(coefficients[len(wide) :], widened, strict=True):
+            path = paths[step.lane]
+            row[path.part.rows] = path.part.centre(path.updates.multipliers)
+        features.each(lambda i: self._split(wide[i]).propose(vectors[i]), range(len(wide)))
+        for row, candidate in zip(vectors[len(wide) :], whole, strict=False):
+            row[:] = candidate.weights
+        products = features.times(vectors[: len(wide) + len(whole)])
+        of_whole = iter(products[len(wide) :])
+        for repeat in range(wide[0].iterate.repeats + 1 if wide else 1):
+            count = sum(step.iterate.repeats >= repeat for step in wide)
             if repeat:
                 products = features.times(vectors[:count])
             features.each(loss_step, range(count))
-            features.combine(coefficients[:count], out=vectors[:count])
+            taken = count if repeat else len(coefficients)
+            features.combine(coefficients[:taken], out=vectors[:taken])
             features.each(spatial_step, range(count))
+        features.each(widen, range(len(widened)))
         # Last, so that the multipliers it reports on are those that a certificate would start from.
-        for step, row in zip(assessed, of_candidates, strict=True):
-            path = paths[step.lane]
-            sums[step.lane][-1] = np.append(sums[step.lane][-1], path.candidate.assess(row[path.part.rows]))
+        for step, candidate in zip(assessed, candidates, strict=True):
+            decisions = candidate.columns.times(candidate.weights) if candidate.columns else next(of_whole)
+            scalars = candidate.assess(decisions[paths[step.lane].part.rows])
+            sums[step.lane][-1] = np.concatenate([sums[step.lane][-1], scalars])
+
+    def _rows(self, count: int) -> np.ndarray:
+        if len(self._vectors) < count:
+            self._vectors = np.empty((count, self._vectors.shape[1]), self._context.real)
+        return self._vectors[:count]
 
     def _certify(self, steps: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
-        features, paths = self._context.features, [self._paths[step.lane] for step in steps]
-        vectors = np.empty((len(steps), features.edges))
-        multipliers = np.zeros((len(steps), features.subjects))
-        for i, (step, path) in enumerate(zip(steps, paths, strict=True)):
-            vectors[i], multipliers[i, path.part.rows] = path.candidate.prepare(step.certify)
-        products = features.times(vectors)
-        features.combine(multipliers, out=vectors)
+        features, paths = self._context.features, self._paths
+        judged = [step for step in steps if step.certify.weights]
+        bounded = [step for step in steps if step.certify.bound]
+        products = features.times_exactly(
+            [paths[step.lane].candidate.final_weights(step.certify) for step in judged]
+        )
+        multipliers, descents = (
+            np.zeros((len(bounded), features.subjects)),
+            np.empty((len(bounded), features.edges)),
+        )
+        for row, step in zip(multipliers, bounded, strict=True):
+            row[paths[step.lane].part.rows] = paths[step.lane].candidate.feasible_multipliers(step.certify)
+        features.combine(multipliers, out=descents)
+        product_of = {step.lane: row for step, row in zip(judged, products, strict=True)}
+        descent_of = {step.lane: row for step, row in zip(bounded, descents, strict=True)}
 
-        def certify(i: int) -> None:
-            sums[steps[i].lane] = paths[i].candidate.certify(steps[i].certify, products[i], vectors[i])
+        def certify(step: Step) -> None:
+            candidate, weights, residuals, scalars = paths[step.lane].candidate, [], [], np.zeros(2)
+            if step.certify.bound:
+                residuals, scalars = candidate.bound(step.certify, descent_of[step.lane])
+            if step.certify.weights:
+                weights, *scalars[:2] = candidate.judge(product_of[step.lane])
+            sums[step.lane] = [*weights, *residuals, scalars]
 
-        features.each(certify, range(len(steps)))
+        features.each(certify, steps)
 
     def _split(self, step: Step) -> FastUpdates | PaperUpdates:
         return cast("FastUpdates | PaperUpdates", self._paths[step.lane].updates)
