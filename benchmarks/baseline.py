@@ -8,7 +8,7 @@ from benchmarks.setting import ROOT, Data, Setting, header, row, timed
 from federated.analyses.linear.objective.penalties import PENALTIES
 
 # Exponents of (λ, γ): each value of either is used once, so the sample spans the grid.
-CELLS = [(-12, -10), (-10, -4), (-8, -8), (-6, -12), (-4, -6)]
+POINTS = [(-12, -10), (-10, -4), (-8, -8), (-6, -12), (-4, -6)]
 FITS = 11 * 11 * 5
 PLOTTED = {"graphnet": (-7, -7), "fused_lasso": (-7, -10)}
 
@@ -22,7 +22,7 @@ def model(penalty: str, cell: tuple[int, int]) -> dict:
 def printed(setting: Setting, penalty: str) -> list[tuple[float, float]]:
     """Seconds and final objective at each sampled cell, on a fold's worth of subjects."""
     fold = setting.data.fold()
-    runs = [timed(partial(fold.fit, solver="paper", **model(penalty, cell))) for cell in CELLS]
+    runs = [timed(partial(fold.fit, solver="paper", **model(penalty, cell))) for cell in POINTS]
     return [(seconds, fitted.objective_) for seconds, fitted in runs]
 
 
@@ -39,7 +39,7 @@ def searches(setting: Setting) -> None:
     """The paper's 605 fits and the refit, multitask, against the printed algorithm"""
     columns = ("printed, per fit", "search", "speed-up", "rounds", "worst gap", "traffic", "against dense")
     header("Whole searches", "penalty", *columns)
-    for penalty in PENALTIES:
+    for penalty in setting.penalties:
         per_fit = np.mean([seconds for seconds, _ in printed(setting, penalty)])
         seconds, results = search(setting, penalty, "multitask")
         sent = results["traffic"]["bytes_up"] + results["traffic"]["bytes_down"]
@@ -70,7 +70,7 @@ def single_fits(setting: Setting) -> None:
     for penalty in (name for name, kind in PENALTIES.items() if kind.spatial):
         ratios = [
             seconds / time_to_reach(fold, model(penalty, cell), objective)
-            for cell, (seconds, objective) in zip(CELLS, printed(setting, penalty), strict=True)
+            for cell, (seconds, objective) in zip(POINTS, printed(setting, penalty), strict=True)
         ]
         row(penalty, *(f"{summary(ratios):.0f}×" for summary in (np.median, np.min, np.max)))
 

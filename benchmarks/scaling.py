@@ -1,7 +1,11 @@
 """How time and memory grow with the data, and how near a round is to the machine's limits."""
 
+import re
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -48,6 +52,32 @@ def sizes(setting: Setting) -> None:
     floor, _ = timed(partial(np.matmul, X, model.coef_[0].astype(X.dtype)), repeats=3)
     header("Prediction", "subjects × edges", "time", "one BLAS product with X")
     row(f"{len(X):,} × {X.shape[1]:,}", f"{ours:.2f} s", f"{floor:.2f} s")
+
+
+def subjects(setting: Setting) -> None:
+    """The default search on 32 regions, with ten times the subjects (Linux)"""
+    header("The default search on 32 regions", "subjects", "features", "time", "ratio", "peak memory")
+    times = []
+    for count in (700, 7000) if setting.full else (140, 1400):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:  # so that the peak is this search's
+            size, seconds, peak = process.submit(_default_search, count).result()
+        times.append(seconds)
+        row(
+            f"{count:,}",
+            f"{size / 1e6:.1f} MB",
+            f"{seconds:.1f} s",
+            f"{seconds / times[0]:.1f}×",
+            f"{peak / 1e6:.0f} MB",
+        )
+
+
+def _default_search(subjects: int) -> tuple[int, float, int]:
+    data = Data.simulated(regions=32, subjects=subjects)
+    data.search(lam=[2**-9, 2**-4], gamma=2**-9, cv=2)  # loads the kernels
+    seconds, _ = timed(data.search)
+    # getrusage would count the parent's peak too.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text(encoding="utf-8"))
+    return data.X.nbytes, seconds, 1024 * int(peak)
 
 
 def limits(setting: Setting) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from federated import MultisiteSVC, MultisiteSVCCV
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.atlas import load_atlas
 from federated.data.loading import load_cohort, site_names
 from federated.settings.files import read_settings
@@ -67,6 +68,7 @@ class Data:
 @dataclass(frozen=True)
 class Setting:
     full: bool
+    penalties: tuple[str, ...] = tuple(PENALTIES)  # of the searches
 
     @cached_property
     def data(self) -> Data:
@@ -103,4 +105,4 @@ def warm_up(penalties: Iterable[str]) -> None:
     small = Data.simulated(regions=50, sites=2, subjects=40)
     for penalty in penalties:
         for coupling in ("multitask", "pooled"):
-            small.search(penalty=penalty, coupling=coupling, lam=[0.01, 0.02], gamma=0.01, cv=2)
+            small.search(penalty=penalty, coupling=coupling, lam=[0.01, 0.02], gamma=[1e-4, 0.01], cv=2)
