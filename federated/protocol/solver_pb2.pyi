@@ -17,7 +17,7 @@ class SolverRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "lanes", "splits", "alone", "loss", "balanced", "class_weights", "uneven", "origin", "units")
+    __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "batch_size", "splits", "alone", "loss", "balanced", "class_weights", "uneven", "origin", "units")
     PENALTY_FIELD_NUMBER: _ClassVar[int]
     COUPLING_FIELD_NUMBER: _ClassVar[int]
     SOLVER_FIELD_NUMBER: _ClassVar[int]
@@ -26,7 +26,7 @@ class Setup(_message.Message):
     N_SITES_FIELD_NUMBER: _ClassVar[int]
     TOL_FIELD_NUMBER: _ClassVar[int]
     MAX_ITER_FIELD_NUMBER: _ClassVar[int]
-    LANES_FIELD_NUMBER: _ClassVar[int]
+    BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     ALONE_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
@@ -43,7 +43,7 @@ class Setup(_message.Message):
     n_sites: int
     tol: float
     max_iter: int
-    lanes: int
+    batch_size: int
     splits: _containers.RepeatedScalarFieldContainer[int]
     alone: _containers.RepeatedCompositeFieldContainer[Task]
     loss: str
@@ -52,7 +52,7 @@ class Setup(_message.Message):
     uneven: bool
     origin: _array_pb2.Array
     units: _array_pb2.Array
-    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., lanes: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ..., uneven: bool = ..., origin: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., units: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+    def __init__(self, penalty: _Optional[str] = ..., coupling: _Optional[str] = ..., solver: _Optional[str] = ..., fit_intercept: bool = ..., centres: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., n_sites: _Optional[int] = ..., tol: _Optional[float] = ..., max_iter: _Optional[int] = ..., batch_size: _Optional[int] = ..., splits: _Optional[_Iterable[int]] = ..., alone: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., loss: _Optional[str] = ..., balanced: bool = ..., class_weights: _Optional[_Iterable[float]] = ..., uneven: bool = ..., origin: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., units: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("key", "lam", "gamma", "split", "mu")
@@ -83,8 +83,8 @@ class Round(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., by_gradients: bool = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("lane", "deliver", "start", "working_set", "answer", "short_answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
-    LANE_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("path", "deliver", "start", "working_set", "answer", "short_answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
+    PATH_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     WORKING_SET_FIELD_NUMBER: _ClassVar[int]
@@ -97,7 +97,7 @@ class Step(_message.Message):
     ITERATE_FIELD_NUMBER: _ClassVar[int]
     CERTIFY_FIELD_NUMBER: _ClassVar[int]
     GRADIENT_FIELD_NUMBER: _ClassVar[int]
-    lane: int
+    path: int
     deliver: _containers.RepeatedScalarFieldContainer[int]
     start: Start
     working_set: _array_pb2.Array
@@ -110,7 +110,7 @@ class Step(_message.Message):
     iterate: Iterate
     certify: Certify
     gradient: Gradient
-    def __init__(self, lane: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., short_answer: _Optional[bytes] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
+    def __init__(self, path: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., short_answer: _Optional[bytes] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
 
 class Gradient(_message.Message):
     __slots__ = ("weights", "unit", "intercept", "deviates", "all_edges", "in_float64", "shares")

@@ -74,7 +74,7 @@ def test_the_approval_covers_each_blocks_settings_consent_and_data(sites):
 
 def test_a_site_serves_a_block_only_as_approved(sites):
     sites.approve()
-    setup = {"penalty": "elastic_net", "coupling": "multitask", "n_sites": 3, "lanes": 1}
+    setup = {"penalty": "elastic_net", "coupling": "multitask", "n_sites": 3, "batch_size": 1}
     with sites.serving() as federation:
         open_cohorts(federation)
         for block, request, refusal in (

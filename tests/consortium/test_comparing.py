@@ -145,7 +145,7 @@ def test_a_site_serves_only_the_approved_model_that_is_in_hand(enrolled):
         federation.total(Request(comparison={"begin": "gp"}))
         assert federation.total(Request(gp=gp))[0][0] == 120
         federation.total(Request(comparison={"begin": "multitask-elastic_net"}))
-        setup = {"penalty": "elastic_net", "coupling": "pooled", "n_sites": 3, "lanes": 1}
+        setup = {"penalty": "elastic_net", "coupling": "pooled", "n_sites": 3, "batch_size": 1}
         assert "approved: coupling" in refusal(solver={"setup": setup})
         assert "no part of the study" in refusal(gp=gp)
         assert "model id" in refusal(comparison={"keep": "../secret"})

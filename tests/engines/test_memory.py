@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from federated.analyses.linear.coordinator.schedule import lane_bytes
+from federated.analyses.linear.coordinator.schedule import path_bytes
 from federated.analyses.linear.site import solver
 from federated.analyses.linear.site.rounds import Rounds
 from federated.validation.plan import Plan
@@ -24,7 +24,7 @@ def test_the_sites_own_memory_counts_and_changes_no_result(coupling, expected, m
         return original(self, steps)
 
     # Half of what is free may be used, and two sites share the machine.
-    free = itertools.cycle([1 << 40, 3 * lane_bytes(FEATURES, False) * 2 * 2])
+    free = itertools.cycle([1 << 40, 3 * path_bytes(FEATURES, False) * 2 * 2])
     monkeypatch.setattr(solver, "available_memory", lambda: next(free))
     monkeypatch.setattr(Rounds, "run", counted)
     cramped = run(sites, PLAN, model)

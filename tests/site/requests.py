@@ -20,7 +20,7 @@ SETUP = {
     "n_sites": 4,
     "tol": 1e-3,
     "max_iter": 100,
-    "lanes": 2,
+    "batch_size": 2,
     "splits": [0, 3],
 }
 TASK = {"key": 4, "lam": 0.01, "gamma": 0.1, "split": 2}

@@ -168,14 +168,14 @@ def test_screening_totals_cannot_change_between_attempts(tmp_path):
 @pytest.mark.parametrize(
     "request_",
     [
-        setup(lanes=2**31),
+        setup(batch_size=2**31),
         setup(n_sites=0),
         setup(splits=[-1001]),
         setup(tol=np.nan),
         setup(centres=pack(np.zeros((5001, 3)))),
         setup(centres={"type": "FLOAT64", "shape": [6, 3]}),
         start(lam=np.inf),
-        step(lane=256),
+        step(path=256),
         step(iterate={"repeats": 2**31}),
         step(answer=pack(np.array([1, np.nan], np.float32))),
         step(certify={"multiples": [2, np.inf]}),

@@ -149,7 +149,7 @@ def test_a_site_serves_the_ladder_that_it_approved(leave_site_out, no_admm):
 def test_no_gradient_leaves_a_site_whose_study_has_no_plain_sums(coupling):
     site = Site(setups([cohort(0, 20, 20)], Policy())[0])
     ask(site, open={})
-    setup = {"penalty": "elastic_net", "solver": "auto", "loss": "logistic", "n_sites": 3, "lanes": 1}
+    setup = {"penalty": "elastic_net", "solver": "auto", "loss": "logistic", "n_sites": 3, "batch_size": 1}
     setup |= {"tol": 1e-3, "max_iter": 9, "splits": [0]}
     assert not ask(site, solver={"setup": setup | {"coupling": coupling}}).HasField("failure")
     step = {"start": {"task": {"gamma": 0.1}, "subjects": 120}, "gradient": {"all_edges": True}}

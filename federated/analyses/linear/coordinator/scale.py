@@ -36,12 +36,12 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
     Marks `setup` if the features are uneven, and lowers its batch size to what every site has memory for.
     """
     counts, scalars, features, short = total(SolverRequest(setup=setup))
-    setup.lanes -= int(np.count_nonzero(short))
+    setup.batch_size -= int(np.count_nonzero(short))
     subjects, survey = dict(zip(setup.splits, counts.tolist(), strict=True)), Survey(*scalars.tolist())
     per_subject = 4 * min(
         n_edges, 3 * survey.subjects / setup.n_sites
     )  # bytes of a Gram matrix or its factor
-    setup.lanes = max(1, min(setup.lanes, int(_LOSS_STEPS / (survey.subjects * per_subject))))
+    setup.batch_size = max(1, min(setup.batch_size, int(_LOSS_STEPS / (survey.subjects * per_subject))))
     mean_square = survey.squares / (survey.subjects * n_edges) or 1.0
     if not 1 / _EXTREME < mean_square**0.5 < _EXTREME:
         raise InputError(
@@ -60,7 +60,7 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
         return subjects, Scale(
             n_edges, mean_square, mean, within_sites=within_sites, small_folds=survey.small_folds > 0
         )
-    setup.uneven, setup.lanes = True, (setup.lanes + 1) // 2  # float64 takes twice the memory
+    setup.uneven, setup.batch_size = True, (setup.batch_size + 1) // 2  # float64 takes twice the memory
     squares, *more = total(SolverRequest(setup=setup))
     typical = float(np.median(squares[squares > 0])) if squares.any() else mean_square * survey.subjects
     scale = Scale(n_edges, typical / survey.subjects, None, _spreads(squares, typical))
@@ -96,6 +96,6 @@ def _reduce(total: Total, setup: Setup, origin: np.ndarray, units: np.ndarray) -
     """Turn to transpose reduction, and return AᵀA."""
     pack(origin, setup.origin)
     pack(units, setup.units)
-    setup.lanes = max(1, min(setup.lanes, int(_MATRICES // len(units) ** 2)))
+    setup.batch_size = max(1, min(setup.batch_size, int(_MATRICES // len(units) ** 2)))
     (gram,), units = total(SolverRequest(setup=setup)), np.append(units, 1)
     return gram * np.outer(units, units)

@@ -24,7 +24,7 @@ _LARGEST_BATCH = 64  # with more, the products with X gain nothing
 _MEMORY = 1.5e9  # bytes, for a whole batch at all sites
 
 
-def lane_bytes(n_edges: int, is_spatial: bool) -> int:
+def path_bytes(n_edges: int, is_spatial: bool) -> int:
     """What one site holds for each problem in hand."""
     return 4 * n_edges * (32 if is_spatial else 16)  # float32 per edge
 
@@ -32,7 +32,7 @@ def lane_bytes(n_edges: int, is_spatial: bool) -> int:
 def batch_size(model: Model, n_sites: int) -> int:
     if model.solver == "paper":
         return 1
-    each = n_sites * lane_bytes(model.n_features, model.is_spatial)
+    each = n_sites * path_bytes(model.n_features, model.is_spatial)
     return int(max(1, min(_LARGEST_BATCH, min(_MEMORY, available_memory() / 2) // each)))
 
 
@@ -74,7 +74,7 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
                 finished.extend(fits)
                 path = [p for p in path if p.key not in solved]
 
-    workers = [work() for _ in range(min(setup.lanes, len(waiting)))]
+    workers = [work() for _ in range(min(setup.batch_size, len(waiting)))]
     for _ in in_rounds(total, workers, partial(_answer_length, setup)):
         yield from finished
         finished.clear()
@@ -88,7 +88,7 @@ def in_rounds(
     while steps:
         request = SolverRequest()
         for index, step in steps.items():
-            step.lane = index
+            step.path = index
             request.round.steps.append(step)
         arrays = iter(total(request))
         for index, step in list(steps.items()):

@@ -48,7 +48,7 @@ def solve(
         splits=sorted({*splits, *(problem.split for problem in problems)}),
         tol=tol,
         max_iter=min(max_iter or _MAX_ITER[model.solver], 2**31),
-        lanes=batch_size(model, federation.n_sites) if len(problems) > 1 else 1,
+        batch_size=batch_size(model, federation.n_sites) if len(problems) > 1 else 1,
     )
 
     def total(request: SolverRequest) -> list[np.ndarray]:
@@ -64,8 +64,8 @@ def _collect(total: Total, setup: Setup, problems: Sequence[Problem]) -> Iterato
     setup.alone.extend(map(as_task, problems))
     total(SolverRequest(setup=setup))
     ordered = [problem for path in in_working_order(problems, setup.penalty) for problem in path]
-    for first in range(0, len(ordered), setup.lanes):
-        batch = ordered[first : first + setup.lanes]
+    for first in range(0, len(ordered), setup.batch_size):
+        batch = ordered[first : first + setup.batch_size]
         sums, selections = total(SolverRequest(collect=Collect(keys=[problem.key for problem in batch])))
         for problem, (objective, bound, rounds, stalled), selected in zip(
             batch, sums, selections, strict=True

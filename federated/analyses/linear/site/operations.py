@@ -49,7 +49,7 @@ WEIGHTS = Output(
     consent="weights",
     is_release=True,
 )
-MAX_LANES = 256
+MAX_BATCH = 256
 MAX_REPEATS = 100
 MAX_DESCRIPTION = 100_000  # characters
 _UNITS = [2.0**power for power in range(-50, 51)]  # more than the sizes of features that the solver takes
@@ -59,15 +59,15 @@ def _solver_limits(request: SolverRequest) -> Ranges:
     if request.HasField("setup"):
         setup = request.setup
         yield "sites", setup.n_sites, 1, MAX_SITES
-        yield "lanes", setup.lanes, 1, MAX_LANES
+        yield "paths", setup.batch_size, 1, MAX_BATCH
         yield "regions", max(setup.centres.shape, default=0), 0, MAX_REGIONS
         yield "splits", len(setup.splits), 0, MAX_FITS
         yield "a split", min(setup.splits, default=0), -MAX_REFITS, MAX_FITS
         yield "fits", len(setup.alone), 0, MAX_FITS
-    yield "fits", len(request.collect.keys), 0, MAX_LANES
-    yield "lanes", len(request.round.steps), 0, MAX_LANES
+    yield "fits", len(request.collect.keys), 0, MAX_BATCH
+    yield "paths", len(request.round.steps), 0, MAX_BATCH
     for step in request.round.steps:
-        yield "a lane", step.lane, 0, MAX_LANES - 1
+        yield "a path", step.path, 0, MAX_BATCH - 1
         yield "repeats", step.iterate.repeats, 0, MAX_REPEATS
         yield "grid points", max(len(step.certify.multiples), len(step.deliver)), 0, MAX_POINTS
 

@@ -62,32 +62,32 @@ class Rounds:
         """For each step, any arrays over the edges and then one of scalars."""
         for step in steps:
             for key in step.deliver:
-                self._deliver(key, self._paths[step.lane].candidate.solution)
+                self._deliver(key, self._paths[step.path].candidate.solution)
         self._context.features.each(self._receive, steps)
-        sums = {step.lane: [_NOTHING] for step in steps}
+        sums = {step.path: [_NOTHING] for step in steps}
         moving = [step for step in steps if step.HasField("iterate")]
         assessed = [step for step in steps if step.assess]
         if self._design:
             for step in moving:
                 target = self._reduced(step).iterate()
-                sums[step.lane] = [target[:-1], np.array(StepSums(target[-1]))]
+                sums[step.path] = [target[:-1], np.array(StepSums(target[-1]))]
             moving = []
         if moving or assessed:
             self._iterate(moving, assessed, sums)
         if certified := [step for step in steps if step.HasField("certify")]:
             self._certify(certified, sums)
-        return [array for step in steps for array in sums[step.lane]]
+        return [array for step in steps for array in sums[step.path]]
 
     def _receive(self, step: Step) -> None:
         context, n_edges = self._context, self._context.features.edges
         if step.HasField("start"):
             part = context.part(step.start, self._training_labels(step.start.task.split))
             if step.start.growth:
-                self._paths[step.lane].part = part
+                self._paths[step.path].part = part
                 self._fast(step).move_to(part, step.start.growth)
             else:
-                self._paths[step.lane] = PathState(context, part, self._design)
-        path = self._paths[step.lane]
+                self._paths[step.path] = PathState(context, part, self._design)
+        path = self._paths[step.path]
         if step.HasField("working_set"):
             check_size(not path.columns)
             edges = path.edges = decode_edges(step.working_set, n_edges)
@@ -119,40 +119,40 @@ class Rounds:
     def _iterate(self, moving: list[Step], assessed: list[Step], sums: dict[int, list[np.ndarray]]) -> None:
         """Paths that work on all edges share their passes over X, with a row of `vectors` each."""
         features, paths = self._context.features, self._paths
-        narrow = [step for step in moving if paths[step.lane].columns]
+        narrow = [step for step in moving if paths[step.path].columns]
         widened = [step for step in narrow if step.iterate.all_edges]
-        wide = [step for step in moving if not paths[step.lane].columns]
+        wide = [step for step in moving if not paths[step.path].columns]
         wide.sort(key=lambda step: -step.iterate.repeats)  # so that those still moving are the first rows
-        candidates = [paths[step.lane].candidate for step in assessed]
+        candidates = [paths[step.path].candidate for step in assessed]
         whole = [candidate for candidate in candidates if not candidate.columns]
         vectors = self._rows(len(wide) + max(len(whole), len(widened)))
         coefficients = np.zeros((len(wide) + len(widened), features.subjects))
 
         def loss_step(i: int) -> None:
-            rows = paths[wide[i].lane].part.rows
+            rows = paths[wide[i].path].part.rows
             coefficients[i, rows] = self._split(wide[i]).loss_step(products[i, rows])
 
         def spatial_step(i: int) -> None:
-            step, path, updates = wide[i], paths[wide[i].lane], self._split(wide[i])
+            step, path, updates = wide[i], paths[wide[i].path], self._split(wide[i])
             updates.spatial_step(vectors[i])
             if repeat < step.iterate.repeats:
                 updates.propose(vectors[i])
                 return
             target, scalars = updates.dual_target()
             sent = target if step.iterate.all_edges else target[path.edges]
-            sums[step.lane] = [*path.part.coupling.summands(sent), np.array(scalars)]
+            sums[step.path] = [*path.part.coupling.summands(sent), np.array(scalars)]
 
         def iterate_narrow(step: Step) -> None:
             target, scalars = self._fast(step).iterate_narrow()
-            sums[step.lane] = [*paths[step.lane].part.coupling.summands(target), np.array(scalars)]
+            sums[step.path] = [*paths[step.path].part.coupling.summands(target), np.array(scalars)]
 
         def widen(i: int) -> None:
-            lane, target = widened[i].lane, self._fast(widened[i]).widen(vectors[len(wide) + i])
-            sums[lane][:-1] = paths[lane].part.coupling.summands(target)
+            index, target = widened[i].path, self._fast(widened[i]).widen(vectors[len(wide) + i])
+            sums[index][:-1] = paths[index].part.coupling.summands(target)
 
         features.each(iterate_narrow, narrow)
         for row, step in zip(coefficients[len(wide) :], widened, strict=True):
-            path = paths[step.lane]
+            path = paths[step.path]
             row[path.part.rows] = path.part.centre(path.updates.multipliers)
         features.each(lambda i: self._split(wide[i]).propose(vectors[i]), range(len(wide)))
         for row, candidate in zip(vectors[len(wide) :], whole, strict=False):
@@ -171,8 +171,8 @@ class Rounds:
         # Last, so that the multipliers it reports on are those that a certificate would start from.
         for step, candidate in zip(assessed, candidates, strict=True):
             decisions = candidate.columns.times(candidate.weights) if candidate.columns else next(of_whole)
-            scalars = candidate.assess(decisions[paths[step.lane].part.rows])
-            sums[step.lane][-1] = np.concatenate([sums[step.lane][-1], scalars])
+            scalars = candidate.assess(decisions[paths[step.path].part.rows])
+            sums[step.path][-1] = np.concatenate([sums[step.path][-1], scalars])
 
     def _rows(self, count: int) -> np.ndarray:
         if len(self._vectors) < count:
@@ -184,38 +184,38 @@ class Rounds:
         judged = [step for step in steps if step.certify.weights]
         bounded = [step for step in steps if step.certify.bound]
         products = features.times_exactly(
-            [paths[step.lane].candidate.final_weights(step.certify) for step in judged]
+            [paths[step.path].candidate.final_weights(step.certify) for step in judged]
         )
         multipliers, descents = (
             np.zeros((len(bounded), features.subjects)),
             np.empty((len(bounded), features.edges)),
         )
         for row, step in zip(multipliers, bounded, strict=True):
-            row[paths[step.lane].part.rows] = paths[step.lane].candidate.feasible_multipliers(step.certify)
+            row[paths[step.path].part.rows] = paths[step.path].candidate.feasible_multipliers(step.certify)
         features.combine(multipliers, out=descents)
-        product_of = {step.lane: row for step, row in zip(judged, products, strict=True)}
-        descent_of = {step.lane: row for step, row in zip(bounded, descents, strict=True)}
+        product_of = {step.path: row for step, row in zip(judged, products, strict=True)}
+        descent_of = {step.path: row for step, row in zip(bounded, descents, strict=True)}
 
         def certify(step: Step) -> None:
-            candidate, weights, residuals, scalars = paths[step.lane].candidate, [], [], np.zeros(2)
+            candidate, weights, residuals, scalars = paths[step.path].candidate, [], [], np.zeros(2)
             if step.certify.bound:
-                residuals, scalars = candidate.bound(step.certify, descent_of[step.lane])
+                residuals, scalars = candidate.bound(step.certify, descent_of[step.path])
             if step.certify.weights:
-                weights, *scalars[:2] = candidate.judge(product_of[step.lane])
-            sums[step.lane] = [*weights, *residuals, scalars]
+                weights, *scalars[:2] = candidate.judge(product_of[step.path])
+            sums[step.path] = [*weights, *residuals, scalars]
 
         features.each(certify, steps)
 
     def _split(self, step: Step) -> FastUpdates | PaperUpdates:
-        return cast("FastUpdates | PaperUpdates", self._paths[step.lane].updates)
+        return cast("FastUpdates | PaperUpdates", self._paths[step.path].updates)
 
     def _reduced(self, step: Step) -> ReducedUpdates:
-        updates = self._paths[step.lane].updates
+        updates = self._paths[step.path].updates
         assert isinstance(updates, ReducedUpdates)
         return updates
 
     def _fast(self, step: Step) -> FastUpdates:
-        updates = self._paths[step.lane].updates
+        updates = self._paths[step.path].updates
         assert isinstance(updates, FastUpdates), "Algorithm 1 has fixed steps and starts from zero"
         return updates
 

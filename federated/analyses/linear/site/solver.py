@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.analyses.linear.coordinator.fit import Fit
-from federated.analyses.linear.coordinator.schedule import lane_bytes, run_problems
+from federated.analyses.linear.coordinator.schedule import path_bytes, run_problems
 from federated.analyses.linear.messages import Survey, can_reduce, needs_mean
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask
 from federated.analyses.linear.objective.model import Problem
@@ -94,7 +94,7 @@ class SiteSolver:
             features.combine(ever[None], out=total)
         small_folds = takes_gradients(setup) and self._gradients is None
         scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever), small_folds)
-        needed = np.arange(2, setup.lanes + 1) * lane_bytes(features.edges, setup.HasField("centres"))
+        needed = np.arange(2, setup.batch_size + 1) * path_bytes(features.edges, setup.HasField("centres"))
         memory = available_memory() if needed.size else 0  # asking takes as long as a small fit's round
         short = (needed > memory / 2 / self._sharing).astype(np.int32)
         return [trains.sum(axis=1), np.array(scalars), total[0], short]

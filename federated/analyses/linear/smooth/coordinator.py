@@ -86,7 +86,7 @@ class SmoothSolver:
                 else:
                     left.append(problem)
 
-        return [work() for _ in range(min(self.setup.lanes, len(waiting)))]
+        return [work() for _ in range(min(self.setup.batch_size, len(waiting)))]
 
     def curvature(self, problem: Problem) -> float:
         """Of the loss at zero, along a typical direction that the subjects span."""

@@ -16,7 +16,7 @@ from federated.protocol.solver_pb2 import Gradient, Step
 from federated.validation.layout import FINAL
 
 
-class _Lane:
+class _SmoothPath:
     """One problem, at the last weights that came for it. Those begin as zeros."""
 
     def __init__(self, part: Part, subjects: int, is_final: bool) -> None:
@@ -58,7 +58,7 @@ class Gradients:
         deliver: Callable[[int, Solution], None],
     ) -> None:
         self._context, self._training_labels, self._deliver = context, training_labels, deliver
-        self._lanes: dict[int, _Lane] = {}
+        self._paths: dict[int, _SmoothPath] = {}
 
     def run(self, steps: Sequence[Step]) -> list[np.ndarray]:
         """For each step that asks for a gradient: minus that gradient, and `GradientSums`."""
@@ -66,12 +66,12 @@ class Gradients:
         for step in steps:
             if step.HasField("start"):
                 part = self._context.part(step.start, self._training_labels(step.start.task.split))
-                self._lanes[step.lane] = _Lane(part, features.subjects, step.start.task.key == FINAL)
+                self._paths[step.path] = _SmoothPath(part, features.subjects, step.start.task.key == FINAL)
             if step.HasField("working_set"):
-                self._lanes[step.lane].edges = decode_edges(step.working_set, features.edges)
+                self._paths[step.path].edges = decode_edges(step.working_set, features.edges)
             if step.HasField("gradient"):
-                asked.append((self._lanes[step.lane], step.gradient))
-                self._lanes[step.lane].move(step.gradient)
+                asked.append((self._paths[step.path], step.gradient))
+                self._paths[step.path].move(step.gradient)
         if len(asked) == 1 and asked[0][0].takes_one_pass:
             found = [self._in_one_pass(*asked[0])]
         else:
@@ -79,73 +79,73 @@ class Gradients:
         sums = [array for step, each in zip(asked, found, strict=True) for array in _sums(*step, *each)]
         for step in steps:
             for key in step.deliver:
-                self._deliver(key, self._solution(self._lanes[step.lane]))
+                self._deliver(key, self._solution(self._paths[step.path]))
         return sums
 
-    def _in_one_pass(self, lane: _Lane, request: Gradient) -> tuple[np.ndarray, np.ndarray]:
+    def _in_one_pass(self, path: _SmoothPath, request: Gradient) -> tuple[np.ndarray, np.ndarray]:
         """The decisions and the residual. With the intercept given, no subject depends on another."""
-        features, part = self._context.features, lane.part
-        matrix, intercept = features.matrix(np.float64), lane.point.intercept
-        lane.write_weights(weights := np.zeros(features.edges))
+        features, part = self._context.features, path.part
+        matrix, intercept = features.matrix(np.float64), path.point.intercept
+        path.write_weights(weights := np.zeros(features.edges))
 
         def work(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             subjects = part.targets[span], part.shares[span], _factors(request)
             return one_pass(part.loss.form, matrix, part.rows[span], weights, intercept, *subjects)
 
-        (products, lane.duals, residual), *others = features.each(work, features.row_spans)
+        (products, path.duals, residual), *others = features.each(work, features.row_spans)
         for more in others:
-            products, lane.duals = np.append(products, more[0]), np.append(lane.duals, more[1])
+            products, path.duals = np.append(products, more[0]), np.append(path.duals, more[1])
             residual += more[2]
-        lane.products = products if len(products) == features.subjects else None
+        path.products = products if len(products) == features.subjects else None
         return products + intercept, residual
 
-    def _together(self, asked: list[tuple[_Lane, Gradient]]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _together(self, asked: list[tuple[_SmoothPath, Gradient]]) -> list[tuple[np.ndarray, np.ndarray]]:
         """The same for many problems, with one pass over X for the decisions and one for the residuals."""
         features = self._context.features
         vectors = np.zeros((len(asked), features.edges))
-        if moved := [lane for lane, request in asked if request.HasField("weights")]:
-            for lane, row in zip(moved, vectors, strict=False):
-                lane.write_weights(row)
-            for lane, products in zip(moved, features.times(vectors[: len(moved)]), strict=True):
-                lane.products = products
+        if moved := [path for path, request in asked if request.HasField("weights")]:
+            for path, row in zip(moved, vectors, strict=False):
+                path.write_weights(row)
+            for path, products in zip(moved, features.times(vectors[: len(moved)]), strict=True):
+                path.products = products
         multipliers, decisions = np.zeros((len(asked), features.subjects)), []
-        for (lane, request), row in zip(asked, multipliers, strict=True):
-            decisions.append(self._respond(lane, request))
-            row[lane.part.rows] = lane.multipliers
+        for (path, request), row in zip(asked, multipliers, strict=True):
+            decisions.append(self._respond(path, request))
+            row[path.part.rows] = path.multipliers
         features.combine(multipliers, out=vectors)
         return list(zip(decisions, vectors, strict=True))
 
-    def _respond(self, lane: _Lane, request: Gradient) -> np.ndarray:
-        """Returns the decisions, and sets the lane's duals, which are feasible."""
-        assert lane.products is not None
-        part, decisions = lane.part, lane.products[lane.part.rows]
+    def _respond(self, path: _SmoothPath, request: Gradient) -> np.ndarray:
+        """Returns the decisions, and sets the path's duals, which are feasible."""
+        assert path.products is not None
+        part, decisions = path.part, path.products[path.part.rows]
         if part.idle:
             return decisions
         if request.deviates:
-            self._deviations.improve(part, decisions, multipliers := lane.multipliers)
+            self._deviations.improve(part, decisions, multipliers := path.multipliers)
             duals = part.duals(multipliers)
         else:
-            decisions += lane.intercept(decisions)
+            decisions += path.intercept(decisions)
             duals = part.loss.slopes(part.targets, decisions)
         factors = balancing_shares(*_masses(part, duals)) if part.own_intercept else _factors(request)
-        lane.duals = duals * np.where(duals > 0, *factors)
+        path.duals = duals * np.where(duals > 0, *factors)
         if request.deviates:
-            decisions += self._deviations.decisions(part, lane.multipliers)
-            decisions += lane.intercept(decisions)
+            decisions += self._deviations.decisions(part, path.multipliers)
+            decisions += path.intercept(decisions)
         return decisions
 
-    def _solution(self, lane: _Lane) -> Solution:
-        features, part, products = self._context.features, lane.part, lane.products
+    def _solution(self, path: _SmoothPath) -> Solution:
+        features, part, products = self._context.features, path.part, path.products
         weights = np.zeros((1, features.edges))
-        lane.write_weights(weights[0])
-        if lane.deviates:
+        path.write_weights(weights[0])
+        if path.deviates:
             coefficients, deviation = np.zeros((1, features.subjects)), np.empty_like(weights)
-            coefficients[0, part.rows] = lane.multipliers / own_ridge(part)
+            coefficients[0, part.rows] = path.multipliers / own_ridge(part)
             features.combine(coefficients, out=deviation)
             weights += deviation
-        if lane.deviates or products is None:
+        if path.deviates or products is None:
             (products,) = features.times(weights)
-        intercept = lane.intercept(products[part.rows])
+        intercept = path.intercept(products[part.rows])
         return Solution(weights[0], intercept, products + intercept)
 
     @cached_property
@@ -166,11 +166,13 @@ def _factors(request: Gradient) -> tuple[float, float]:
     return positive, negative
 
 
-def _sums(lane: _Lane, request: Gradient, decisions: np.ndarray, residual: np.ndarray) -> list[np.ndarray]:
-    part, sent = lane.part, residual if request.all_edges else residual[lane.edges]
+def _sums(
+    path: _SmoothPath, request: Gradient, decisions: np.ndarray, residual: np.ndarray
+) -> list[np.ndarray]:
+    part, sent = path.part, residual if request.all_edges else residual[path.edges]
     if part.common_intercept and not request.shares:  # so that these multipliers give no bound
-        dual_loss, masses = 0.0, _masses(part, lane.duals)
+        dual_loss, masses = 0.0, _masses(part, path.duals)
     else:
-        dual_loss, masses = float(part.dual_loss(lane.duals)), (0.0, 0.0)
+        dual_loss, masses = float(part.dual_loss(path.duals)), (0.0, 0.0)
     scalars = GradientSums(float(part.cost(decisions)), dual_loss, residual @ residual, *masses)
     return [sent if request.in_float64 else sent.astype(np.float32), np.array(scalars)]
