@@ -136,7 +136,7 @@ def _factors(bits: np.ndarray, levels: np.ndarray, edges: np.ndarray | None, ste
         return factors
     places = np.empty(count + 1, np.uint32)
     for byte in np.flatnonzero(bits):
-        for j in range(8 * byte, min(8 * byte + 8, count)):
+        for j in range(8 * int(byte), min(8 * int(byte) + 8, count)):
             places[used] = j if edges is None else edges[j]
             used += (bits[byte] >> (j & 7)) & 1
     if used != len(levels):

@@ -191,7 +191,7 @@ class FastSolver(PathSolver):
         norms, lam = self._coupling.size(totals), self._coupling.lam
         near = norms >= _NEAR[self._penalty.smooth] * lam
         if lam and not (self._penalty.spatial or self.setup.uneven):
-            selected, most = np.count_nonzero(norms > lam), int(_FIRST_SHARE * len(near))
+            selected, most = int(np.count_nonzero(norms > lam)), int(_FIRST_SHARE * len(near))
             if age > 3 or (age > 1 and selected > 0.4 * len(near)):
                 most = max(3 * selected, most)
             if np.count_nonzero(near) > most > _FEW:

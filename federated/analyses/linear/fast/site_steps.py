@@ -121,7 +121,7 @@ class LossStep:
         elif count <= _MANY and not columns and part.mean is None and steps.min() == steps.max():
             gram = steps[0] * context.plain_gram(part.rows.tobytes(), part.own_intercept)  # as all fits begin
         else:
-            factor = sampled_factor(matrix, *sample, columns and columns.places)
+            factor = sampled_factor(matrix, *sample, columns.places if columns else None)
             if count > max(_MANY, factor.shape[1] / 2):
                 self._factor = factor
             else:

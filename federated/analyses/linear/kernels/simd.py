@@ -46,7 +46,8 @@ def _operations() -> dict[str, Any]:
     from numba.core import cgutils, config, registry
     from numba.core.codegen import get_host_cpu_features
 
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = get_host_cpu_features() if chosen is None else chosen
     bits = 512 if "+avx512f" in features else 256
     index = ir.IntType(32)
 

@@ -31,7 +31,8 @@ class Candidate:
     def __init__(self, context: Context, part: Part, updates: Updates, edges: np.ndarray | slice) -> None:
         self._context, self._part, self._updates, self._edges = context, part, updates, edges
         self.weights, self._intercept = updates.weights, updates.intercept
-        self.columns, self._held, others = None, ALL_EDGES, 0.0
+        self._held: np.ndarray | slice = ALL_EDGES  # the edges that `weights` are of
+        self.columns, others = None, 0.0
         if isinstance(updates, FastUpdates):
             self.columns, self._held, others = updates.columns, updates.edges, updates.other_duals
             self.weights = updates.best_weights()

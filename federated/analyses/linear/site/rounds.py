@@ -91,8 +91,8 @@ class Rounds:
         if step.HasField("working_set"):
             check_size(not path.columns)
             edges = path.edges = decode_edges(step.working_set, n_edges)
-            is_small = isinstance(edges, np.ndarray) and len(edges) <= _NARROW * n_edges
-            if is_small and not (path.part.penalty.spatial or context.setup.uneven):
+            may_narrow = not (path.part.penalty.spatial or context.setup.uneven)
+            if may_narrow and isinstance(edges, np.ndarray) and len(edges) <= _NARROW * n_edges:
                 self._fast(step).narrow(edges)
         # The working set, within the edges that the site's arrays are of.
         chosen, width = (ALL_EDGES, len(path.columns.places)) if path.columns else (path.edges, n_edges)
@@ -197,7 +197,8 @@ class Rounds:
         descent_of = {step.path: row for step, row in zip(bounded, descents, strict=True)}
 
         def certify(step: Step) -> None:
-            candidate, weights, residuals, scalars = paths[step.path].candidate, [], [], np.zeros(2)
+            candidate, scalars = paths[step.path].candidate, np.zeros(2)
+            weights, residuals = list[np.ndarray](), list[np.ndarray]()
             if step.certify.bound:
                 residuals, scalars = candidate.bound(step.certify, descent_of[step.path])
             if step.certify.weights:
