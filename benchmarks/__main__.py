@@ -48,6 +48,7 @@ PARTS = {
         peers.pooled_svm,
         flower.flower,
         scaling.sizes,
+        scaling.subjects,
         scaling.limits,
         connectomes.reading,
         checking.checking,
@@ -95,12 +96,13 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", help="left out, all of them")
     parser.add_argument("--full", action="store_true", help="at the paper's size: hours, not minutes")
+    parser.add_argument("--penalty", action="append", choices=PENALTIES, help="of `searches`, only these")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"No part is called {unknown.pop()!r}. Use any of: {', '.join(PARTS)}.")
     print(f"{'Full' if arguments.full else 'Quick'} run on {available_cores()} cores.")
-    warm_up(PENALTIES)
-    setting = Setting(arguments.full)
+    setting = Setting(arguments.full, tuple(arguments.penalty or PENALTIES))
+    warm_up(setting.penalties)
     for name in arguments.parts or PARTS:
         PARTS[name](setting)
 

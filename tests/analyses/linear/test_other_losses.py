@@ -96,7 +96,7 @@ def test_one_site_without_sparsity_is_scikit_learn_s_model(settings, peer, class
     np.testing.assert_allclose(model.intercept_, peer.intercept_, atol=5e-3)
 
 
-@pytest.mark.parametrize("setting", [{"loss": "huber"}, {"class_weight": "even"}, {"class_weight": {7: 2}}])
+@pytest.mark.parametrize("setting", [{"loss": "ramp"}, {"class_weight": "even"}, {"class_weight": {7: 2}}])
 def test_unknown_names_are_refused(setting):
     with pytest.raises(InputError, match=r"Unknown|for the classes \[0, 1\]"):
         fit(study(), **setting)
