@@ -43,7 +43,7 @@ class BlocksReport(LinearReport):
 
     def notes(self) -> Iterator[str]:
         for name, part in self._parts.items():
-            yield from (f"In block {name}: {note}" for note in part.notes() if part.model["sparsity"])
+            yield from (f"In block {name}: {note}" for note in part.grid_notes())
         if not self.model["n_selected"]:
             yield "No block follows the outcome in cross-validation, so predictions depend only on the site."
         yield from ModelReport.notes(self)
@@ -68,8 +68,7 @@ class BlocksReport(LinearReport):
                 "Each fold was scored with the hyperparameters and weights that the other folds gave, after "
                 "subtracting that fold's own term from their sums, to cancel its influence on their fits."
             )
-        if self.model["thresholds"]:
-            yield "Thresholds were then set from the weighted decisions of the other folds."
+        yield from self.calibration_methods()
 
     def fitting(self, gallery: "Gallery") -> Content:
         yield from bullets(ModelReport.notes(self))

@@ -80,10 +80,13 @@ class LinearReport(ModelReport):
             yield (
                 "No feature is selected, so predictions depend only on the site. A smaller lam selects more."
             )
+        yield from self.grid_notes()
+        yield from super().notes()
+
+    def grid_notes(self) -> Iterator[str]:
         for name, end in self.search.get("on_edge", {}).items():
             beyond = "smaller" if end == "least" else "larger"
             yield f"The chosen {name} is the {end} in the grid, so a {beyond} one may do better."
-        yield from super().notes()
 
     def legend(self, label: str) -> Iterator[str]:
         if self.model.get("class_weight"):
@@ -120,17 +123,20 @@ class LinearReport(ModelReport):
             yield f"Of {points:,} settings, {values} had the best {criterion}."
         else:
             yield f"The hyperparameters were fixed at {values}."
-        if model.get("thresholds"):
-            yield (
-                "Thresholds were set midway between the classes' out-of-fold decisions, and each fold was "
-                "scored at the threshold that the other folds gave."
-            )
-        if model.get("calibrated"):
-            yield "Probabilities were calibrated by logistic regression on the out-of-fold decisions."
+        yield from self.calibration_methods()
         solver = "that paper's algorithm" if model["solver"] == "paper" else "ADMM"
         gap = "" if model["gap"] is None else f", to a relative duality gap of {model['gap']:.2g}"
         yield f"The final model was fitted to all training subjects by {solver}{gap}."
         yield f"It selected {n_selected(model):,} of the features."
+
+    def calibration_methods(self) -> Iterator[str]:
+        if self.model.get("thresholds"):
+            yield (
+                "Thresholds were set midway between the classes' out-of-fold decisions, and each fold was "
+                "scored at the threshold that the other folds gave."
+            )
+        if self.model.get("calibrated"):
+            yield "Probabilities were calibrated by logistic regression on the out-of-fold decisions."
 
     def fitting(self, gallery: "Gallery") -> Content:
         from federated.report.figures import plot_convergence, plot_search

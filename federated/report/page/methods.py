@@ -12,7 +12,7 @@ from federated.report.page.participants import eligibility, missing_values, prep
 from federated.report.page.performance import performance_methods
 from federated.report.tables import is_corrected
 from federated.report.wording import class_counts, class_line, counted, listed, total
-from federated.results.fields import Record, Results
+from federated.results.fields import Record, Results, of_block
 from federated.results.support import study_regions
 from federated.validation.coordinator.scores import RESAMPLES
 
@@ -64,20 +64,25 @@ def methods_section(run: Record, models: list[Results], chosen: Results, gallery
         "Validation": [*_scoring(chosen, cite), *performance_methods(chosen)],
         "Software": list(_software(run, chosen)),
     }
-    if "brain" in gallery.figures:
+    if any(name.endswith("brain") for name in gallery.figures):
         paragraphs["Software"].append(f"The glass brain is nilearn's{cite(_SOURCES['nilearn'])}.")
     for heading, sentences in paragraphs.items():
         yield from (tag("h3", heading), tag("p", " ".join(sentences))) if sentences else ()
     yield tag("ol", (tag("li", source) for source in cite.cited))
 
 
-def _participants(results: Results) -> Iterator[str]:
+def _features(results: Results) -> str:
     cohort, regions = results["cohort"], study_regions(results)
     what = counted(cohort["features"], "feature")
     if regions:
         measure = _MEASURES.get(cohort.get("measure", ""), "connections")
         what = f"the {cohort['features']:,} {measure} between {len(regions):,} regions"
         what += f" of {atlas}" if (atlas := results.get("names", {}).get("atlas")) else ""
+    return what
+
+
+def _participants(results: Results) -> Iterator[str]:
+    cohort, what = results["cohort"], _features(results)
     classes = listed(class_counts(results))
     did = (
         f"classified {classes}"
@@ -113,7 +118,14 @@ def _predictors(results: Results, cite: Citations) -> Iterator[str]:
     cohort = results["cohort"]
     yield f"All {cohort['features']:,} features were candidates, and none was selected before training."
     yield from preparation(results)
-    if cohort.get("measure") == "logarithm":
+    yield from _steps(results, cite)
+    for block in results.get("blocks", ()):
+        yield f"Block {block['name']} had {_features(of_block(results, block))}."
+        yield from _steps(of_block(results, block), cite)
+
+
+def _steps(results: Results, cite: Citations) -> Iterator[str]:
+    if results["cohort"].get("measure") == "logarithm":
         yield f"Each matrix was first moved {MATRIX_SHRINKAGE:.0%} of the way to the identity."
     used = results["model"].get("features", ())
     if "tangent" in used:
