@@ -14,6 +14,7 @@ from federated.coordinator.journal import Journal
 from federated.errors import SitesRestarted
 from federated.features.preparation import Preparation
 from federated.protocol.envelope_pb2 import Request
+from federated.simulation import lattice
 from federated.site.site import Site
 from federated.validation.plan import Plan
 from tests.cohorts import MODEL, cohort, setups
@@ -143,4 +144,15 @@ def test_what_one_site_has_lost_is_redone(tmp_path):
     engine = Unreliable(tmp_path)
     results, _ = attempt(engine, tmp_path)
     assert first.fits_reused == 0 and set(engine.started) == {5}
+    np.testing.assert_equal(results, expected)
+
+
+def test_paths_along_lam_resume_to_the_same_results(tmp_path):
+    model = replace(MODEL, penalty="fused_lasso", centres=lattice(6))
+    plan = Plan(lam=(0.002, 0.004, 0.03), gamma=(0.004, 0.008), folds=2)
+    expected, _ = attempt(Unreliable(tmp_path / "calm"), tmp_path / "calm", model, plan)
+    with pytest.raises(Killed):
+        attempt(Unreliable(tmp_path), tmp_path, model, plan, progress=stop_after(5))
+    results, journal = attempt(Unreliable(tmp_path), tmp_path, model, plan)
+    assert 2 + 5 <= journal.fits_reused < 2 + plan.layout.n_fits
     np.testing.assert_equal(results, expected)
