@@ -89,15 +89,17 @@ class NoisySumRequest(_message.Message):
     def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
 
 class PrivateSaveRequest(_message.Message):
-    __slots__ = ("model_id", "weights", "intercept", "target_mean", "target_scale")
+    __slots__ = ("model_id", "weights", "intercept", "target_mean", "target_scale", "deviations")
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     TARGET_MEAN_FIELD_NUMBER: _ClassVar[int]
     TARGET_SCALE_FIELD_NUMBER: _ClassVar[int]
+    DEVIATIONS_FIELD_NUMBER: _ClassVar[int]
     model_id: str
     weights: _array_pb2.Array
     intercept: float
     target_mean: float
     target_scale: float
-    def __init__(self, model_id: _Optional[str] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., target_mean: _Optional[float] = ..., target_scale: _Optional[float] = ...) -> None: ...
+    deviations: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, model_id: _Optional[str] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., target_mean: _Optional[float] = ..., target_scale: _Optional[float] = ..., deviations: _Optional[_Iterable[float]] = ...) -> None: ...

@@ -86,6 +86,7 @@ class Private(Analysis):
         result = run_private(run.federation, self.budget, self.centres, self.target_range, run.check_scans)
         weights, model_id = pack(np.array(result.weights)), run.journal.model_id
         request = PrivateSaveRequest(model_id=model_id, weights=weights, intercept=result.intercept)
+        request.deviations.extend(result.deviations)
         if result.target:
             request.target_mean, request.target_scale = result.target.mean, result.target.deviation
         run.federation.total(Request(private_save=request))

@@ -67,6 +67,12 @@ class PrivateResult:
     weights: list[float]
     intercept: float
     spreads: list[float] | None  # each feature's usual deviation, if they are in mixed units
+    knows_units: bool
+
+    @property
+    def deviations(self) -> list[float]:
+        """Empty unless they are sure. A normal deviation is 1.9 times its geometric mean size."""
+        return [1.9 * spread for spread in self.spreads or () if self.knows_units]
 
 
 def run_private(
@@ -119,5 +125,6 @@ def run_private(
         feature_names=names,
         weights=trained.weights.tolist(),
         intercept=trained.intercept,
+        knows_units=bool(trained.knows_units),
         spreads=None if trained.spreads is None else trained.spreads.tolist(),
     )

@@ -153,6 +153,7 @@ class PrivateReport(Report):
             ),
             np.array(atlas["centres"]) if atlas and atlas["centres"] else None,
             result.target and (result.target.mean, result.target.deviation),
+            result.deviations,
         ).write_to(file)
         yield "model.npz", file.getvalue()
 

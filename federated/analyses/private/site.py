@@ -1,6 +1,7 @@
 """The site's half: reading the cohort, and adding noise to each term before it is masked."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -218,6 +219,7 @@ class PrivateSite:
                 ),
                 files.atlas.centres if files.atlas else None,
                 (request.target_mean, request.target_scale) if request.target_scale else None,
+                request.deviations if len(request.deviations) == len(weights) else (),
             )
             replace(model, settings=model.settings | {"classes": classes_of(files.data)}).save(setup.folder)
             write_trained(setup.folder, request.model_id, cohort.features[~self._is_held_out])
@@ -231,6 +233,7 @@ def saved_model(
     schema: Schema,
     centres: np.ndarray | None,
     target: tuple[float, float] | None,
+    deviations: Sequence[float],
 ) -> SiteModel:
     """`model` is the weights and then the intercept. It is of no site, and so serves at any.
 
@@ -245,7 +248,9 @@ def saved_model(
         measure=schema.measure,
         names_digest=schema.names_digest,
         centres=centres,
-        transform=Transform(feature_names=tuple(schema.feature_names)),
+        transform=Transform(
+            feature_names=tuple(schema.feature_names), spreads=np.array(deviations) if deviations else None
+        ),
     )
 
 

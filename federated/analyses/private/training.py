@@ -101,6 +101,7 @@ class Trained:
     decision: dict[str, Any]  # the same model, as the fields of a request
     path: dict[str, Any]  # the fields that take a person's own part out of it
     spreads: Floats | None  # each feature's usual deviation, if they are in mixed units
+    knows_units: bool  # whether those are sure enough to tell other units by
     counts: Noisy  # of controls and cases
     modes: int | None
     steps: int
@@ -140,6 +141,7 @@ def train(
         fit.frame() | {"weights": weights, "intercept": intercept},
         path,
         1 / fit.scale if mixed_units else None,
+        mixed_units and precision**2 * _MOST_FOR_A_CENTRE > 6 * len(scale),
         counts,
         None if modes is None else modes.shape[1],
         steps,
@@ -228,8 +230,11 @@ class _Fit:
             total = self._sums.ask(Query.GRADIENT, share, weights=weights, targets=targets, **self.frame())
             sizes, deviation = self._decisions(_CURVATURE, total.values / _length(total.values))
             spreads.append(max(sizes[2], deviation) / self._people * math.sqrt(math.pi / 2))
+            size = min(longest, 1 / spreads[-1] ** 2)
+            # A step undoes some of what a person added to earlier ones. About half the residuals are cut.
+            kept = max(0.0, 1 - size / len(weights) / 2)
             starts.append(weights)
-            step_sizes.append(min(longest, 1 / spreads[-1] ** 2) / self._people)
+            step_sizes = [*(kept * earlier for earlier in step_sizes), size / self._people]
             weights = weights + step_sizes[-1] * total.values
         span = 2 * max(spreads) * _length(weights)
 

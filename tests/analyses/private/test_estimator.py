@@ -88,6 +88,12 @@ def test_the_regressor_predicts_in_the_targets_unit_and_a_site_can_learn_its_own
         PrivateRegressor().fit(X, y)
 
 
+def test_its_own_auc_is_not_pulled_below_chance_by_a_descent_that_converges(seeded_noise):
+    rng, y = np.random.default_rng(0), np.arange(1500) % 2
+    found = [PrivateClassifier(epsilon=20).fit(rng.standard_normal((1500, 20)), y).auc_ for _ in range(8)]
+    assert np.mean(found) == pytest.approx(0.5, abs=0.02)
+
+
 def test_a_group_counts_as_one_person(seeded_noise):
     X, y = table(np.random.default_rng(0), 300)
     found = PrivateClassifier(epsilon=100).fit(X, y, groups=np.arange(300) // 10).results_

@@ -83,6 +83,17 @@ def test_a_table_in_mixed_units_keeps_its_columns_names(tmp_path, seeded_noise):
         result["feature_names"] == ["volume", "thickness"]
         and result["scores"]["within_site_auc"]["low"] > 0.6
     )
+    np.savetxt(
+        tmp_path / "ml.csv",
+        values / [1, 1, 1, 1e3, 1],
+        "%g",
+        ",",
+        header="id,site,dx,volume,thickness",
+        comments="",
+    )
+    (in_ml := tmp_path / "ml.toml").write_text(study.read_text().replace("t.csv", "ml.csv"))
+    with pytest.raises(InputError, match="other units"):
+        predict_study(tmp_path / "out", in_ml)
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.index("thickness") < page.index("volume")
     assert (
