@@ -152,7 +152,7 @@ class PrivateReport(Report):
                 measure=result.measure, names_digest=result.names_digest, feature_names=result.feature_names
             ),
             np.array(atlas["centres"]) if atlas and atlas["centres"] else None,
-            result.target and (result.target.mean, result.target.deviation),
+            (result.target.mean, result.target.deviation) if result.target else None,
             result.deviations,
         ).write_to(file)
         yield "model.npz", file.getvalue()

@@ -49,7 +49,7 @@ class NoisySums:
 
     def __init__(self, federation: Federation, budget: Budget, tokens: Mapping[str, bytes]) -> None:
         self._federation, self._budget = federation, budget
-        self._run = {"tokens": tokens, "epsilon": budget.epsilon, "delta": budget.delta}
+        self._run: dict[str, Any] = {"tokens": tokens, "epsilon": budget.epsilon, "delta": budget.delta}
         self.window = (-1.0, 1.0)  # of the target
         self.masked_sites = federation.n_sites if federation.masked else 1
         self.pending: dict[str, Any] = {}  # fields that go with the next request only
@@ -225,7 +225,7 @@ class _Fit:
         share = (self._sums.left() - last - FOR_SCORES) / steps - _CURVATURE - 1 / WHOLE
         longest = 1 / (30 / self._precision + 8 / self._people) / steps
         weights, spreads = np.zeros(len(self.scale)), [2 / math.sqrt(len(self.scale))]
-        starts, step_sizes = [], []
+        starts, step_sizes = [], list[float]()
         for _ in range(steps):
             total = self._sums.ask(Query.GRADIENT, share, weights=weights, targets=targets, **self.frame())
             sizes, deviation = self._decisions(_CURVATURE, total.values / _length(total.values))
