@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from federated.study.prediction import adapt_study, predict_study
     from federated.study.running import run_study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "GPClassifier",
     "InputError",
