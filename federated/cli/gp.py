@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from federated.analyses.gp.report import INFERENCES, fit_lines
+from federated.analyses.gp import INFERENCES
 from federated.cli.groups import subcommands
 from federated.cli.text import add_out, check_out, open_out, say, say_all, write_rows
 from federated.errors import InputError
@@ -52,6 +52,7 @@ def run(args: Namespace) -> int:
 
 def _fit(args: Namespace) -> None:
     """Train on labelled tables, and save the model."""
+    from federated.analyses.gp.report import fit_lines
     from federated.analyses.gp.saved import SavedGp
     from federated.cli.progress import show_progress
 

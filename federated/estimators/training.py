@@ -81,7 +81,7 @@ def _attempt(federation: Federation, train: Train) -> Trained:
     weights, means, links = [], [], []
     for _ in each_model(federation, cohorts.outcome):
         releases = federation.releases(Request(weights=request)).values()
-        transforms = [released_transform(release) for release in releases]
+        transforms = [released_transform(release, cohorts.n_features) for release in releases]
         rows = [unpack(release.weights) for release in releases]
         weights.append(rows[:1] * len(rows) if coupling.one_model else rows)
         if coupling.has_mean:

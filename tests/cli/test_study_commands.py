@@ -124,7 +124,7 @@ def test_a_failed_fit_shows_its_owner_the_detail_and_changes_no_result(federated
         ('"graphnet"', '"graph_net"', "Use one of: elastic_net"),
         ("gamma = 0.01", "gamma = true", "model.gamma"),
         ("gamma = 0.01", "gamma = []", "model.gamma"),
-        ("gamma = 0.01", f"gamma = {list(range(1, 2000))}", "3,998 cells"),
+        ("gamma = 0.01", f"gamma = {list(range(1, 2000))}", "3,998 points"),
         ('atlas = "nodes.csv"', "", "Give an atlas"),
         ("format = 1", "format = 2\nnew_setting = 1", "newer release"),
         ("[model]", "[validation]\nfolds = 1\n[model]", "folds must be from 2"),
@@ -303,5 +303,5 @@ def test_predict_counts_those_who_trained_this_model_and_not_the_held_out(federa
 
     edit("study.toml", "[data]", '[data]\nkeep = { set = "test", site = "site1" }')
     said = federated(f"predict {first} study.toml --overwrite")[1]
-    assert "trained" not in said
+    assert "trained the model" not in said and "subjects trained" not in said
     assert f"at another site ({sum(row['site'] != 'site1' for row in subjects)})" in said

@@ -40,6 +40,8 @@ def check(words):
                 assert main(arguments) == 0
         case ["python", "-m", "benchmarks", *arguments]:
             _check_benchmarks(arguments)
+        case ["python", "-m", module]:
+            assert (ROOT / f"{module.replace('.', '/')}.py").is_file()
         case ["pip", "install", "-e", project] | ["pip", "install", project]:
             found = re.fullmatch(r"\.(?:\[(.*)\])?", project)
             extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

@@ -31,7 +31,7 @@ def test_networks_come_from_an_image_beside_the_study_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (DATA + 'atlas = "grid"', "'atlas' is under [data]. Move it above the first [table]."),
+        (DATA + 'atlas = "grid"', "'atlas' is under [data]. Move it above the first [table] or"),
         (DATA + "[model]\nfolds = 3", "'folds' is under [model]. Move it under [validation]."),
         ("lam = 0.1\n" + DATA, "'lam' is above the first [table]. Move it under [model]."),
     ],

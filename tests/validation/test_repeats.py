@@ -13,6 +13,8 @@ from federated.data.cohort import Cohort
 from federated.protocol.recovery_pb2 import RecallRequest
 from federated.protocol.scoring_pb2 import Predictions, SearchRequest
 from federated.simulation import simulate
+from federated.site.setup import SiteSetup
+from federated.site.site import Site
 from federated.validation.layout import FINAL, Layout
 from federated.validation.site.evaluation import Evaluation
 from federated.validation.site.repeats import find_repeats, merged
@@ -177,7 +179,9 @@ def test_a_site_with_fewer_people_than_folds_takes_part(nested):
 
 def test_a_single_fit_looks_for_no_repeats(monkeypatch):
     for module in ("site.grouping", "site.shared_people"):
-        monkeypatch.setattr(f"federated.{module}.find_repeats", lambda *_: pytest.fail("it looked"))
+        monkeypatch.setattr(
+            f"federated.validation.{module}.find_repeats", lambda *_: pytest.fail("it looked")
+        )
     features, person = scans([2] * 10, 1)
     assert MultisiteSVC(coupling="shared").fit(features, person % 2, sites=np.arange(20) % 2).coef_.any()
 
@@ -222,9 +226,9 @@ def test_fits_to_other_folds_are_not_taken_from_checkpoints(tmp_path, monkeypatc
     cohort = cohort_of(*scans([2] * 10, 1))
 
     def recall():
-        evaluation = Evaluation(cohort, 1, b"")
-        evaluation.start_search(SearchRequest(folds=2, points=1))
-        fits = Fits(cohort, evaluation, tmp_path, b"")
+        site = Site(SiteSetup("one", cohort, tmp_path, secret=b""))
+        site.evaluation.start_search(SearchRequest(folds=2, points=1))
+        fits = site.part(Fits)
         (held,) = fits.recall(RecallRequest(study="s", stage="search", attempt=1, keys=[1], attempts=[1]))
         fits.keep(1, Solution(np.ones(435), 0.0, np.arange(20.0)))
         return held

@@ -1,1 +1,3 @@
-"""The Gaussian-process classifier on one machine: its estimator, its scores and its tables."""
+"""The Gaussian-process classifier, on one machine and across sites. docs/gp.md describes it."""
+
+INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from federated.analyses.gp import INFERENCES
 from federated.report.model import Cite, ModelReport
 from federated.report.page.markup import Content, aside, bullets, table, tag
 
 if TYPE_CHECKING:
     from federated.analyses.gp.estimator import GPClassifier
     from federated.report.page.gallery import Gallery
-
-INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}
 
 
 class GpReport(ModelReport):

@@ -43,7 +43,7 @@ def test_unclear_values_are_refused_and_stay_at_the_site(folder, values, message
 
 def test_the_diagnosis_is_no_covariate_and_a_covariate_is_no_feature(folder):
     folder.table([1, 2], age=[30, 40], volume=[0.5, 0.25])
-    with pytest.raises(ValidationError, match="diagnosis"):
+    with pytest.raises(ValidationError, match="outcome"):
         folder.settings(covariates="DX")
     cohort = folder.load(None, kind="features", files=[], covariates="age")
     assert cohort.features.tolist() == [[0.5], [0.25]]

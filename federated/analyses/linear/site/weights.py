@@ -27,10 +27,10 @@ _LINKS = ("link", "mean_link")
 NO_MEAN_MODEL = f"For a site that did not train, train a linear model with coupling = {WITH_A_MEAN}."
 
 
-def released_transform(release: Release) -> Transform:
+def released_transform(release: Release, width: int) -> Transform:
     """What a site gave with its weights."""
     arrays = {name: unpack(array) for name, array in release.transform.items()}
-    return stored_transform(arrays, release.weights.shape[0] - 1, json.loads(release.names))
+    return stored_transform(arrays, width, json.loads(release.names))
 
 
 @dataclass(frozen=True)
