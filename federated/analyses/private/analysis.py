@@ -13,6 +13,7 @@ from federated.analyses.private.accounting import Budget
 from federated.analyses.private.coordinator import Guarantee, PrivateResult, checked_range, run_private
 from federated.analyses.private.operations import OPERATIONS
 from federated.errors import InputError
+from federated.mappings import spans_sites
 from federated.outcomes import Outcome
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
@@ -114,8 +115,7 @@ class Private(Analysis):
 
 def check_groups(members: Iterable[tuple[Any, Any]]) -> None:
     """`members` is each subject's group and site, which only a simulation knows."""
-    distinct = set(members)
-    if len(distinct) > len({group for group, _ in distinct}):
+    if spans_sites(members):
         raise InputError(
             "A group has subjects at more than one site, and each site would spend the whole budget on it. "
             "Keep each group at one site; or, if the sites merely reuse codes, put the site's name in each."

@@ -14,6 +14,7 @@ from federated.analyses.statistics.permutation import LARGEST, MAX_PERMUTATIONS
 from federated.analyses.statistics.results import StudyResult, Summary, Tally
 from federated.coordinator.cohorts import Cohorts
 from federated.errors import InputError
+from federated.mappings import spans_sites
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.results.folder import atlas_fields
 from federated.results.support import Regions, regions_for
@@ -163,8 +164,7 @@ def on_regions(design: Design, regions: Regions | None) -> Design:
 
 def check_groups(members: Iterable[tuple[Hashable, Hashable]]) -> None:
     """`members` is each subject's group and site. Only in simulation can anyone see them all."""
-    distinct = set(members)
-    if len(distinct) > len({group for group, _ in distinct}):
+    if spans_sites(members):
         raise InputError(
             "A group has subjects at more than one site. Sites are taken to be independent, so the p-values "
             "would be too small. Keep each group at one site; or, if the sites merely reuse codes, put the "

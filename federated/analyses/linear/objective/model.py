@@ -12,6 +12,7 @@ from federated.analyses.linear.objective.losses import LOSSES, ClassWeight
 from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.errors import InputError
+from federated.mappings import spans_sites
 
 SOLVERS = ("auto", "paper")
 
@@ -95,8 +96,7 @@ class Model:
 
     def check_groups(self, members: Iterable[tuple[Hashable, Hashable]]) -> None:
         """`members` is each subject's group and site. Only in simulation can anyone see them all."""
-        distinct = set(members)
-        if self.has_mean and len(distinct) > len({group for group, _ in distinct}):
+        if self.has_mean and spans_sites(members):
             raise InputError(
                 "A group has subjects at more than one site. Each site draws its own folds, so a "
                 f"{self.coupling} model would be tested on groups that it trained on. Keep each group at one "
