@@ -20,6 +20,13 @@ def quick_pings(monkeypatch):
     monkeypatch.setattr(connection, "PONG_SECONDS", 1.0)
 
 
+@pytest.fixture
+def joins(caplog):
+    """How often the coordinator has seen site a join."""
+    caplog.set_level("INFO", "federated")
+    return lambda: caplog.messages.count("Site 'a' has joined.")
+
+
 def test_large_messages_arrive_whole(two):
     request = random.Random(0).randbytes(40_000_000)
     with connected(two, {name: Echo(name) for name in "ba"}) as engine:
@@ -104,12 +111,12 @@ def test_an_agent_restarted_between_exchanges_is_reported_once_and_not_asked_bef
     assert again.requests == [b"3"]
 
 
-def test_an_agent_restarted_before_any_request_has_lost_nothing(one):
-    first = Echo("a")
+def test_an_agent_restarted_before_any_request_has_lost_nothing(one, joins):
     with one.engine() as engine:
-        with agent(engine.port, one.sites["a"], first):
-            eventually(lambda: first.hellos)
         with agent(engine.port, one.sites["a"], Echo("a")):
+            eventually(lambda: joins() == 1)
+        with agent(engine.port, one.sites["a"], Echo("a")):
+            eventually(lambda: joins() == 2)  # until then, a request may still go to the first agent's stream
             assert engine.exchange(b"1") == [b"a1"]
 
 
@@ -187,11 +194,11 @@ def test_a_refusal_is_shown_and_a_later_approval_needs_no_new_connection(one, ca
     assert not any("patient" in line for line in caplog.messages if line.startswith("Waiting"))
 
 
-def test_absent_and_hung_sites_are_named_and_not_waited_for_for_ever(two, caplog):
+def test_absent_and_hung_sites_are_named_and_not_waited_for_for_ever(two, caplog, joins):
     release = threading.Event()
     hung = Echo("a", lambda _: release.wait(60))
     with two.engine(patience=1) as engine, agent(engine.port, two.sites["a"], hung):
-        eventually(lambda: hung.hellos)
+        eventually(joins)
         with pytest.raises(SiteError) as raised:
             engine.exchange(b"1")
         release.set()
