@@ -76,7 +76,7 @@ def single_fits(setting: Setting) -> None:
 
 
 def plot(setting: Setting) -> None:
-    """Objective against time; the full run draws docs/objective.png"""
+    """Objective against time; the full run draws docs/explanation/objective.png"""
     from matplotlib.figure import Figure
 
     columns = ("printed", "its excess", "default, to that objective", "speed-up", "default, to 1e-3")
@@ -102,4 +102,4 @@ def plot(setting: Setting) -> None:
     figure.axes[0].set_ylabel("objective / optimum − 1")
     figure.axes[0].legend()
     if setting.full:
-        figure.savefig(ROOT / "docs" / "objective.png", dpi=110)
+        figure.savefig(ROOT / "docs/explanation/objective.png", dpi=110)

@@ -1,4 +1,4 @@
-"""The model that docs/choosing.md recommends. The names are those of the study file and the estimators."""
+"""The model of docs/guides/choose-a-model.md. The names are those of the study file and the estimators."""
 
 from typing import Any
 

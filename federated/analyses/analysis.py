@@ -1,4 +1,4 @@
-"""What every analysis has. docs/extending.md shows one that is added from outside the package."""
+"""What every analysis has. docs/guides/add-an-analysis.md adds one from outside the package."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -76,7 +76,7 @@ class Classifier(Analysis):
         """A copy that tells nothing of a single feature."""
 
     def fields(self, run: Run) -> Results:
-        """docs/scores.md describes their layout."""
+        """docs/explanation/scores.md describes their layout."""
         return self.run(run)
 
     @classmethod

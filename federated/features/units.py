@@ -1,4 +1,4 @@
-"""Whether some subjects' features are in other units than a study's. See docs/features.md."""
+"""Whether some subjects' features are in other units than a study's. See docs/explanation/features.md."""
 
 from collections.abc import Sequence
 

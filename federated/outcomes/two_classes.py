@@ -1,4 +1,4 @@
-"""Cases and controls, whose targets are +1 and −1. docs/scores.md defines the scores."""
+"""Cases and controls, whose targets are +1 and −1. docs/explanation/scores.md defines the scores."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What of the flow of participants and Table 1 may be shared. docs/privacy.md gives the rules."""
+"""What of the flow of participants and Table 1 may be shared. docs/privacy/protocol.md gives the rules."""
 
 import math
 from collections.abc import Mapping, Sequence

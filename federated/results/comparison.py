@@ -1,4 +1,4 @@
-"""comparison.json, and the results file of each model beside it. docs/compare.md lists the fields."""
+"""comparison.json, and the results file of each model beside it. See docs/guides/compare-models.md."""
 
 import json
 from pathlib import Path

@@ -1,6 +1,6 @@
 """The one step from a study's restricted results to those that may be shared.
 
-docs/privacy.md says what it leaves out, and benchmarks/membership.py measures what remains.
+docs/privacy/protocol.md says what it leaves out, and benchmarks/membership.py measures what remains.
 """
 
 from collections.abc import Callable, Collection

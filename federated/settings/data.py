@@ -85,7 +85,7 @@ _APPLIES_TO = {
 
 
 class DataSettings(Section):
-    """docs/data.md describes every setting."""
+    """docs/reference/data.md describes every setting."""
 
     # The subject table
     subjects: Annotated[OneOrMore[SettingsPath], Field(min_length=1)]

@@ -1,4 +1,4 @@
-"""The study file as a whole. docs/study-file.md describes every setting."""
+"""The study file as a whole. docs/reference/study-file.md describes every setting."""
 
 from collections.abc import Iterable
 from inspect import signature

@@ -1,4 +1,4 @@
-"""Thresholds and probabilities from out-of-fold decisions. docs/scores.md gives the method.
+"""Thresholds and probabilities from out-of-fold decisions. docs/explanation/scores.md gives the method.
 
 Every fit has its own offset and scale, so its decisions are first standardised over its training subjects.
 How far apart the classes then lie is measured on subjects whom the fits did not see.

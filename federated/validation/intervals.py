@@ -1,4 +1,4 @@
-"""95% intervals of a score from sums over the sites. docs/scores.md gives the method and its coverage."""
+"""95% intervals of a score from sums over the sites. See docs/explanation/scores.md."""
 
 import math
 from statistics import NormalDist

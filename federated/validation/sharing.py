@@ -1,4 +1,4 @@
-"""Coarse figures, from which no small count can be worked out. docs/privacy.md gives the rules."""
+"""Coarse figures, from which no small count can be worked out. docs/privacy/protocol.md gives the rules."""
 
 from typing import Any
 

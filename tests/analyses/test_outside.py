@@ -1,4 +1,4 @@
-"""The analysis of docs/extending.md, from a package of its own."""
+"""The analysis of docs/guides/add-an-analysis.md, from a package of its own."""
 
 import json
 import os
@@ -22,7 +22,7 @@ from tests.consortium.deployment import APPROVE, HUB, edit
 from tests.docs.pages import blocks
 from tests.report.pages import Page
 
-CODE, PROJECT, TABLE = (text for _, text in blocks("docs/extending.md"))
+CODE, PROJECT, TABLE = (text for _, text in blocks("docs/guides/add-an-analysis.md"))
 SUMS = "covariate_means.sums"
 
 

@@ -1,4 +1,4 @@
-"""The commands of docs/consortium.md, in its order, on the ready files."""
+"""The commands of docs/guides/consortium.md, in its order, on the ready files."""
 
 import csv
 import json
@@ -15,7 +15,7 @@ from federated.settings.files import read_settings
 from federated.settings.site import SitePrivacySettings, SiteSettings
 from tests.consortium.deployment import DIGEST, HUB, NAMES, READY, ROOT, Deployment, edit, wait_for
 
-GUIDE = (ROOT / "docs/consortium.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs/guides/consortium.md").read_text(encoding="utf-8")
 
 
 class Reader:

@@ -1,4 +1,4 @@
-"""The table of outputs in docs/privacy.md. `python -m tests.docs.outputs` writes it anew from the code."""
+"""The privacy pages' table of outputs. `python -m tests.docs.outputs` writes it anew from the code."""
 
 import re
 
@@ -7,7 +7,7 @@ from federated.site.operations import CORE
 from federated.site.privacy.policy import WITHOUT_A_SITE
 from tests.docs.pages import ROOT
 
-PAGE = ROOT / "docs" / "privacy.md"
+PAGE = ROOT / "docs/privacy/protocol.md"
 TABLE = re.compile(r"^\| Output \|.*?\n\n", re.MULTILINE | re.DOTALL)
 
 

@@ -31,13 +31,14 @@ NOT_RUN = {
     r".*: python -m benchmarks": "It takes from minutes to hours.",
     r"README.md: federated demo$": "tests/cli/test_study_commands.py and .ci/install run it.",
     r"sites/README.md: federated .* sites/adhd200.toml": "It needs data that are not part of the project.",
-    r"docs/data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
+    r"docs/reference/data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
     "tests/cli/test_init_choices.py runs it on a small one.",
-    r"docs/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
+    r"docs/guides/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
-    r"docs/consortium.md: federated ": "It needs several parties. tests/consortium/test_guide.py runs it.",
+    r"docs/guides/consortium.md: federated ": "It needs several parties. "
+    "tests/consortium/test_guide.py runs it.",
 }
-EXTENDING = "docs/extending.md"  # which tests/analyses/test_outside.py follows
+EXTENDING = "docs/guides/add-an-analysis.md"  # which tests/analyses/test_outside.py follows
 STUDY = """\
 atlas = "nodes.csv"
 [data]
@@ -158,7 +159,9 @@ def test_every_excuse_is_still_needed():
 
 
 def test_the_consortiums_commands_are_all_in_the_form_that_its_test_follows():
-    scripts = [text for language, text in blocks("docs/consortium.md") if "\nfederated " in f"\n{text}"]
+    scripts = [
+        text for language, text in blocks("docs/guides/consortium.md") if "\nfederated " in f"\n{text}"
+    ]
     assert scripts and all(text.startswith("# At ") for text in scripts)
 
 

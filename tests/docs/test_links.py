@@ -31,7 +31,11 @@ def test_a_page_leads_to_every_file_in_docs():
 
 
 def test_the_architecture_names_every_folder_and_no_missing_file():
-    paths = [text for text in inline_code("docs/architecture.md") if re.fullmatch(r"[\w/]+(/|\.py)", text)]
+    paths = [
+        text
+        for text in inline_code("docs/explanation/architecture.md")
+        if re.fullmatch(r"[\w/]+(/|\.py)", text)
+    ]
     assert [
         path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "federated"))
     ] == []

@@ -22,11 +22,11 @@ STUDY_TABLES = [
 @pytest.mark.parametrize(
     ("page", "tables"),
     [
-        ("study-file", [StudySettings, *STUDY_TABLES]),
-        ("data", [DataSettings]),
-        ("blocks", [BlockSettings]),
-        ("gp", [GpSettings]),
-        ("cluster", [ClusterSettings]),
+        ("reference/study-file", [StudySettings, *STUDY_TABLES]),
+        ("reference/data", [DataSettings]),
+        ("guides/several-kinds-of-data", [BlockSettings]),
+        ("guides/gaussian-process", [GpSettings]),
+        ("guides/cluster", [ClusterSettings]),
     ],
 )
 def test_every_setting_is_documented(page, tables):

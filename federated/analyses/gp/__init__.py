@@ -1,3 +1,3 @@
-"""The Gaussian-process classifier, on one machine and across sites. docs/gp.md describes it."""
+"""The Gaussian-process classifier, on one machine and across sites. See docs/guides/gaussian-process.md."""
 
 INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}

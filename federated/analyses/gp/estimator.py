@@ -1,4 +1,4 @@
-"""The Gaussian-process classifier as a scikit-learn estimator. docs/gp.md describes its settings."""
+"""The Gaussian-process classifier as a scikit-learn estimator. See docs/guides/gaussian-process.md."""
 
 import itertools
 import warnings

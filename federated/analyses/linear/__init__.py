@@ -1,1 +1,1 @@
-"""Linear classifiers with structured sparsity. docs/method.md has the mathematics."""
+"""Linear classifiers with structured sparsity. docs/explanation/method.md has the mathematics."""

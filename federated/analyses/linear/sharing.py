@@ -1,4 +1,4 @@
-"""What of a linear model may be shared. docs/privacy.md says why."""
+"""What of a linear model may be shared. docs/privacy/protocol.md says why."""
 
 from copy import deepcopy
 

@@ -1,1 +1,1 @@
-"""A linear classifier with differential privacy for each person. docs/proof.md has the proof."""
+"""A linear classifier with differential privacy for each person. docs/privacy/proof.md has the proof."""

@@ -1,1 +1,1 @@
-"""Group statistics: a linear model for each edge, from sums over sites. See docs/statistics.md."""
+"""Group statistics: a linear model for each edge, from sums over sites. See docs/guides/compare-groups.md."""

@@ -1,4 +1,4 @@
-"""Settle the covariates' order and categories, and the features' scales. See docs/features.md."""
+"""Settle the covariates' order and categories, and the features' scales. See docs/explanation/features.md."""
 
 import json
 from collections.abc import Mapping

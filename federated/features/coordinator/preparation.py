@@ -1,4 +1,4 @@
-"""Learn a split's features from sums over its training subjects. docs/features.md describes the steps."""
+"""Learn a split's features from sums over its training subjects. See docs/explanation/features.md."""
 
 from dataclasses import replace
 from typing import Any

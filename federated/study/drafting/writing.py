@@ -21,7 +21,7 @@ _KINDS = "correlation, fisher_z, matrix, timeseries, nifti or features"
 _PASSED_OVER_SHOWN = 3
 _OWN_SETTINGS = [
     "",
-    "# [consortium]  # for a consortium; docs/consortium.md also has [privacy]",
+    "# [consortium]  # for a consortium; docs/guides/consortium.md also has [privacy]",
     '# coordinator = "coordinator.example.org:7443"',
 ]
 
@@ -104,7 +104,7 @@ def draft_for_coordinator(home: Path, stated: Stated) -> str:
         load_atlas(atlas)
         atlas = atlas.lower() if atlas.lower() in BUILT_IN else _relative(Path(atlas), home)
     lines = [
-        "# The coordinator's study, of which every site gets a copy: see docs/consortium.md.",
+        "# The coordinator's study, of which every site gets a copy: see docs/guides/consortium.md.",
         _setting("format", FORMAT),
         _setting("atlas", atlas or "nodes.csv", "the same as every site's", on=bool(atlas)),
         "",
@@ -117,14 +117,14 @@ def draft_for_coordinator(home: Path, stated: Stated) -> str:
 
 
 def _consortium_model(stated: Stated) -> list[str]:
-    """The choice that docs/choosing.md gives for a consortium. The private one takes two classes at most."""
+    """A consortium's choice in docs/guides/choose-a-model.md. The private one takes two classes at most."""
     if stated.classes:
         return ["", "[model]", _setting("coupling", "multitask"), _setting("classes", _codes(stated.classes))]
     ends = _setting("target_range", [0, 100], "fill in what is plausible, without looking", on=False)
     return [
         "",
         "[model]",
-        _setting("classifier", "private", "docs/choosing.md compares it with the other models"),
+        _setting("classifier", "private", "docs/guides/choose-a-model.md compares it with the other models"),
         _setting("epsilon", 2, "a larger one is more accurate, and protects less"),
         _setting("delta", 1e-5),
         *[ends] * bool(stated.target),
@@ -234,7 +234,7 @@ def _covariates(columns: SubjectTable, one_site: bool, label: str | None) -> str
 
 
 def _model_settings(stated: Stated, kind: str | None) -> list[str]:
-    """The choice that docs/choosing.md gives for data in one place."""
+    """The choice that docs/guides/choose-a-model.md gives for data in one place."""
     model, note = recommended.MODEL, "of each scan's correlations, which predicts better than they do"
     losses = [
         _setting("loss", model["loss"], 'the paper has "hinge"; "logistic" gives probabilities'),

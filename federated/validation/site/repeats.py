@@ -1,4 +1,4 @@
-"""Scans of one person, found from the features alone. docs/repeats.md gives the rule and its limits.
+"""Scans of one person, found from the features alone. See docs/explanation/repeat-scans.md.
 
 A model knows the diagnosis of someone whom it trained on by their own pattern, so it must not be tested on
 another of their scans. Who is joined with whom stays at the site.

@@ -1,4 +1,4 @@
-"""A site's steps of a round of the default solver. docs/method.md writes the round out, with these numbers.
+"""A site's steps of a round of the default solver, numbered as in docs/explanation/method.md.
 
 Each of these has one entry per edge, unless it says otherwise:
 

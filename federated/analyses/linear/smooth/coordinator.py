@@ -1,8 +1,8 @@
 """The coordinator's side: which weights to try next, and the duality gap that each answer gives.
 
 Every site is sent the same weights z, and answers with r = Xᵀa for multipliers a. That is minus the
-gradient of its loss, and also the residual of a dual point, so each round is a certificate. docs/method.md
-has the formulas.
+gradient of its loss, and also the residual of a dual point, so each round is a certificate.
+docs/explanation/method.md has the formulas.
 """
 
 import math
