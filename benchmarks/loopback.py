@@ -22,7 +22,7 @@ from federated.consortium import certificates
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.data.cohort import Cohort
-from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
+from federated.engines.grpc import Credentials, GrpcEngine, Hello, Route, serve
 from federated.engines.local import LocalEngine
 from federated.engines.scheduling import threads_per_site
 from federated.protocol.arrays import unpack
@@ -119,7 +119,10 @@ def _agent(port: int, credentials: Credentials, kind: type[Site], setup: SiteSet
     if approved := setup.policy.approved:
         load_kernels(approved.model)
     serve(
-        f"{HOST}:{port}", credentials, lambda _: nullcontext(kind(setup, threads).answer), threading.Event()
+        Route(f"{HOST}:{port}"),
+        credentials,
+        lambda _: nullcontext(kind(setup, threads).answer),
+        threading.Event(),
     )
 
 

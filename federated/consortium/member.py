@@ -6,6 +6,7 @@ from federated.consortium import certificates
 from federated.consortium.approvals import Approvals
 from federated.consortium.certificates import public_key
 from federated.consortium.roster import Roster
+from federated.engines.grpc import Route
 from federated.errors import InputError
 from federated.settings.files import read_settings
 from federated.settings.site import SiteSettings
@@ -21,9 +22,13 @@ class Member:
             raise InputError(f'{path} needs a [consortium] table, with coordinator = "host:port".')
         close_folder(site)
         self.name, self.folder = site.name, site.state
-        self.coordinator, self.engine = site.consortium.coordinator, site.consortium.engine
+        self._membership, self.engine = site.consortium, site.consortium.engine
         self._keys = Versions(self.folder, "private", ".key")
         self._rosters = Versions(self.folder, "roster", ".json")
+
+    @property
+    def coordinator(self) -> Route:
+        return Route(self._membership.coordinator, self._membership.proxy, self._membership.login())
 
     def request(self, *, new_key: bool) -> Path:
         """Return the file to send to the coordinator. Only the first request makes a key unasked."""

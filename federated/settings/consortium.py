@@ -1,5 +1,6 @@
 """The [consortium] tables of a study file and of a site file."""
 
+import codecs
 import re
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from federated.errors import InputError
 from federated.settings.section import Number, Section, SettingsPath, host_and_port
+from federated.storage.kept import read_small
 
 PORT = 7443
 
@@ -29,6 +31,22 @@ def checked_address(address: str) -> str:
     return address.strip()
 
 
+def _proxy_address(url: str) -> str:
+    """The value is never repeated in an error, since it may hold a password."""
+    if "@" in url:
+        raise InputError(
+            "leave the user name and password out. Put user:password in a file of its own, and name that "
+            "file in `proxy_login`."
+        )
+    address = re.sub(r"(?i)^http://", "", url.strip()).removesuffix("/")
+    if not host_and_port(address):
+        raise InputError(
+            "write it with its port, as in http://proxy.example.org:3128. An https:// or SOCKS proxy and a "
+            ".pac file cannot be used."
+        )
+    return address
+
+
 Name = Annotated[
     str, BeforeValidator(lambda name: str(name) if type(name) is int else name), AfterValidator(checked_name)
 ]
@@ -47,4 +65,16 @@ class MembershipSettings(Section):
     """In a site file."""
 
     coordinator: Address
+    proxy: Annotated[str, AfterValidator(_proxy_address)] | None = None  # host:port
+    proxy_login: SettingsPath | None = None
     engine: Literal["local", "ray"] = "local"
+
+    def login(self) -> bytes | None:
+        """For the proxy, as user:password."""
+        if not (self.proxy and self.proxy_login):
+            return None
+        content = read_small(self.proxy_login, remedy="Check `proxy_login` in the site file.")
+        login = content.removeprefix(codecs.BOM_UTF8).strip(b"\r\n")
+        if not re.fullmatch(rb"[^:\x00-\x1f]+:[^\x00-\x1f]*", login):
+            raise InputError(f"{self.proxy_login} must hold one line, user:password, as UTF-8 text.")
+        return login

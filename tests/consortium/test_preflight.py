@@ -128,7 +128,6 @@ def test_a_roster_that_only_the_site_has_moved_on_from(enrolled):
 @pytest.mark.parametrize(("queue", "message"), [(0, "A firewall blocks the port"), (9, "then said nothing")])
 def test_a_blocked_port(enrolled, monkeypatch, queue, message):
     monkeypatch.setattr("federated.engines.grpc.connection.HANDSHAKE_SECONDS", 0.3)
-    monkeypatch.setattr("federated.consortium.preflight._SECONDS", 0.3)
     address = enrolled.host, enrolled.port
     with socket.create_server(address, backlog=queue), socket.create_connection(address):
         assert message in enrolled.run("north", PREFLIGHT, 2)

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import Any
 
-from federated.engines.grpc.connection import Credentials, Send, Unreachable, dial
+from federated.engines.grpc.connection import Credentials, Send, dial
+from federated.engines.grpc.failures import Unreachable
 from federated.engines.grpc.frames import (
     TOKEN_BYTES,
     Hello,
@@ -19,6 +20,7 @@ from federated.engines.grpc.frames import (
     read_greeting,
     split,
 )
+from federated.engines.grpc.route import Route
 from federated.errors import InputError, SubjectError
 from federated.protocol.transport_pb2 import Join
 from federated.storage.files import WriteError
@@ -35,7 +37,7 @@ STOP_SECONDS = 0.5
 
 
 def serve(
-    address: str,
+    route: Route,
     credentials: Credentials,
     open_study: OpenStudy,
     stop: threading.Event,
@@ -52,7 +54,7 @@ def serve(
         while not stop.is_set():
             is_revoked = False
             try:
-                with dial(address, credentials, "Attend") as (call, send):
+                with dial(route, credentials, "Attend") as (call, send):
                     threading.Thread(target=_cancel_on_stop, args=(call, stop), daemon=True).start()
                     agent.attend(call, send)
             except Unreachable as error:
@@ -100,7 +102,7 @@ class _Agent:
     def report(self, error: Unreachable) -> None:
         if self._stop.is_set():
             return
-        if error.reason != "port":
+        if not error.is_absence:
             self._tell(
                 logging.WARNING, f"{error} {error.detail if error.reason == 'protocol' else ''}".strip()
             )
@@ -109,7 +111,7 @@ class _Agent:
                 logging.WARNING, "The connection to the coordinator was lost. Dialling until it is back."
             )
         else:
-            self._tell(logging.INFO, f"{error} Dialling until one does.")
+            self._tell(logging.INFO, f"{error} Dialling until it answers.")
 
     def pause(self) -> None:
         self._stop.wait(self._pause * random.uniform(0.5, 1))  # so that sites do not all dial at once

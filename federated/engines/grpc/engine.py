@@ -8,8 +8,9 @@ from typing import Self
 
 import grpc
 
-from federated.engines.grpc.connection import Credentials, checked_address, coordinator_options
+from federated.engines.grpc.connection import Credentials, coordinator_options
 from federated.engines.grpc.frames import MAX_MESSAGE, Hello
+from federated.engines.grpc.route import checked_address
 from federated.engines.grpc.server import WORKING, Peers, Service
 from federated.engines.restarts import Restarts
 from federated.errors import InputError, SiteError, SitesRestarted, sites_by

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from federated.consortium import certificates
-from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
+from federated.engines.grpc import Credentials, GrpcEngine, Hello, Route, serve
 
 HELLO = Hello(study=b"s" * 32, atlas=b"a" * 32, version="1.2.3")
 PAST = (datetime(2020, 1, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC))
@@ -73,10 +73,14 @@ def at(port):
     return f"127.0.0.1:{port}"
 
 
+def to(port):
+    return Route(at(port))
+
+
 @contextmanager
 def agent(port, credentials, open_study):
     stop = threading.Event()
-    thread = threading.Thread(target=serve, args=(at(port), credentials, open_study, stop), daemon=True)
+    thread = threading.Thread(target=serve, args=(to(port), credentials, open_study, stop), daemon=True)
     thread.start()
     try:
         yield

@@ -13,16 +13,16 @@ import grpc
 import psutil
 import pytest
 
-from federated.engines.grpc import Unreachable, probe
+from federated.engines.grpc import Route, Unreachable, probe
 from federated.engines.grpc.connection import SERVICE
 from federated.engines.grpc.frames import MAX_FRAME, RequestId, greeting, split
-from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, eventually
+from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, eventually, to
 
 GREETING = greeting(bytes(16), HELLO)
 IMPOSTORS = {
-    "a site's": ("tls", lambda m: m.authority.site("localhost")),
-    "expired": ("tls", lambda m: m.authority.coordinator(["localhost"], PAST)),
-    "another authority's": ("tls", lambda m: Authority().coordinator(["localhost"])),
+    "a site's": ("role", lambda m: m.authority.site("localhost")),
+    "expired": ("expired", lambda m: m.authority.coordinator(["localhost"], PAST)),
+    "another authority's": ("authority", lambda m: Authority().coordinator(["localhost"])),
     "another host's": ("host", lambda m: m.authority.coordinator(["example.org"])),
 }
 
@@ -31,7 +31,7 @@ IMPOSTORS = {
 def test_only_the_coordinators_certificate_passes_for_a_server(one, reason, credentials):
     one.coordinator = credentials(one)
     with one.engine() as engine, pytest.raises(Unreachable) as raised:
-        probe(f"localhost:{engine.port}", one.sites["a"])
+        probe(Route(f"localhost:{engine.port}"), one.sites["a"])
     assert raised.value.reason == reason
 
 
@@ -39,7 +39,7 @@ def test_a_closed_port_is_explained(one):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(Unreachable, match="No coordinator answers"):
-            probe(at(unused.getsockname()[1]), one.sites["a"])
+            probe(to(unused.getsockname()[1]), one.sites["a"])
 
 
 def test_a_web_proxy_is_not_used(one, monkeypatch):
@@ -48,7 +48,7 @@ def test_a_web_proxy_is_not_used(one, monkeypatch):
         monkeypatch.setenv("https_proxy", f"http://{at(unused.getsockname()[1])}")
         for name in ("no_proxy", "no_grpc_proxy"):
             monkeypatch.delenv(name, raising=False)
-        assert probe(at(engine.port), one.sites["a"]) == HELLO
+        assert probe(to(engine.port), one.sites["a"]) == HELLO
 
 
 @contextmanager
@@ -98,14 +98,14 @@ def test_a_bad_greeting_opens_no_study(one, caplog, bad):
 PROGRAM = """
 import signal, sys, threading
 from contextlib import nullcontext, suppress
-from federated.engines.grpc import Credentials, GrpcEngine, Hello, serve
+from federated.engines.grpc import Credentials, GrpcEngine, Hello, Route, serve
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 role, address, *pems = sys.argv[1:]
 own = Credentials(*(pem.encode() for pem in pems[:3]))
 with suppress(KeyboardInterrupt):
     if role == "site":
-        serve(address, own, lambda _: nullcontext(bytes.upper), threading.Event())
+        serve(Route(address), own, lambda _: nullcontext(bytes.upper), threading.Event())
     with GrpcEngine(address, own, {"a": pems[3].encode()}, Hello(b"", b"", ""), 60) as engine:
         print(engine.port, flush=True)
         engine.exchange(b"")
@@ -144,4 +144,4 @@ def test_a_waiting_coordinator_is_quiet_about_strangers_and_obeys_ctrl_c(one):
     with process("coordinator", 0, one.coordinator, one.sites["a"].certificate) as child:
         port = int(child.stdout.readline())
         with pytest.raises(Unreachable):
-            probe(at(port), one.authority.site("a", valid=PAST))
+            probe(to(port), one.authority.site("a", valid=PAST))

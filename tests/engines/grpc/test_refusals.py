@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from federated.engines.grpc import GrpcEngine, Unreachable, connection, frames, probe
+from federated.engines.grpc import GrpcEngine, Route, Unreachable, connection, frames, probe
 from federated.engines.grpc import engine as engine_module
 from federated.engines.grpc.connection import dial
 from federated.engines.grpc.frames import MAX_REFUSALS, PIECE, RequestId, gather, split
 from federated.errors import InputError, SitesRestarted
 from federated.protocol.transport_pb2 import Join
-from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, at, connected, eventually
+from tests.engines.grpc.network import HELLO, PAST, Authority, Echo, agent, connected, eventually, to
 
 JOIN = Join(memory=bytes(16)).SerializeToString()
 
@@ -21,11 +21,11 @@ STRANGERS = {
     "not in the roster": ("roster", lambda m: m.authority.site("z")),
     "revoked": ("roster", lambda m: m.authority.site("a")),
     "a member's key under another's name": ("roster", lambda m: m.authority.site("a", m.sites["b"].key)),
-    "expired": ("tls", lambda m: m.authority.site("a", m.sites["a"].key, PAST)),
-    "the coordinator's": ("tls", lambda m: m.coordinator),
+    "expired": ("own dates", lambda m: m.authority.site("a", m.sites["a"].key, PAST)),
+    "the coordinator's": ("own certificate", lambda m: m.coordinator),
     "none": ("tls", lambda m: replace(m.sites["a"], key=None, certificate=None)),
     "another authority's": (
-        "tls",
+        "own authority",
         lambda m: replace(Authority().site("a", m.sites["a"].key), authority=m.authority.certificate),
     ),
 }
@@ -37,7 +37,7 @@ def test_a_wrong_certificate_learns_nothing(two, reason, credentials):
         for method in ("Probe", "Attend"):
             with (
                 pytest.raises(Unreachable) as raised,
-                dial(at(engine.port), credentials(two), method) as (call, _),
+                dial(to(engine.port), credentials(two), method) as (call, _),
             ):
                 next(call)
             assert raised.value.reason == reason
@@ -46,7 +46,7 @@ def test_a_wrong_certificate_learns_nothing(two, reason, credentials):
 
 def test_a_renewed_certificate_keeps_its_place(one):
     with one.engine() as engine:
-        assert probe(at(engine.port), one.authority.site("a", one.sites["a"].key)) == HELLO
+        assert probe(to(engine.port), one.authority.site("a", one.sites["a"].key)) == HELLO
 
 
 def test_a_second_agent_and_a_probe_leave_the_first_alone(one, caplog):
@@ -55,7 +55,7 @@ def test_a_second_agent_and_a_probe_leave_the_first_alone(one, caplog):
         engine.exchange(b"1")
         with agent(engine.port, one.sites["a"], second):
             eventually(lambda: "another agent is running" in caplog.text)
-            assert probe(at(engine.port), one.sites["a"]) == HELLO
+            assert probe(to(engine.port), one.sites["a"]) == HELLO
             assert engine.exchange(b"2") == [b"a2"]
     assert (len(first.hellos), second.hellos) == (1, [])
     assert caplog.messages.count("Refused a second connection from site 'a'.") == 1
@@ -72,7 +72,7 @@ def test_a_second_agent_and_a_probe_leave_the_first_alone(one, caplog):
 )
 def test_a_bad_join_lets_the_site_connect_again(one, sent, complaint):
     with one.engine() as engine:
-        with pytest.raises(Unreachable) as raised, dial(at(engine.port), one.sites["a"], "Attend") as line:
+        with pytest.raises(Unreachable) as raised, dial(to(engine.port), one.sites["a"], "Attend") as line:
             line[1](sent)
             list(line[0])
         assert raised.value.detail == complaint
@@ -104,7 +104,7 @@ def test_a_bad_reply_is_never_used_and_the_site_is_asked_again(two, bad, complai
         study = pool.submit(lambda: [engine.exchange(b"1"), engine.exchange(b"2")])
         with (
             pytest.raises(Unreachable) as raised,
-            dial(at(engine.port), two.sites["a"], "Attend") as (call, send),
+            dial(to(engine.port), two.sites["a"], "Attend") as (call, send),
         ):
             next(call)
             send([JOIN])
@@ -114,7 +114,7 @@ def test_a_bad_reply_is_never_used_and_the_site_is_asked_again(two, bad, complai
             next(call)
         assert complaint in raised.value.detail
         while not study.done():
-            with suppress(Unreachable), dial(at(engine.port), two.sites["a"], "Attend") as (call, send):
+            with suppress(Unreachable), dial(to(engine.port), two.sites["a"], "Attend") as (call, send):
                 next(call)
                 send([JOIN])
                 send(split(gather(call)[0], b"second"))
@@ -126,7 +126,7 @@ def test_a_bad_reply_is_never_used_and_the_site_is_asked_again(two, bad, complai
 def test_a_site_that_hangs_up_politely_is_not_taken_to_have_answered(one):
     with ThreadPoolExecutor() as pool, one.engine() as engine:
         exchange = pool.submit(engine.exchange, b"1")
-        with pytest.raises(Unreachable), dial(at(engine.port), one.sites["a"], "Attend") as (call, send):
+        with pytest.raises(Unreachable), dial(to(engine.port), one.sites["a"], "Attend") as (call, send):
             next(call)
             send([JOIN])
             send(list(split(gather(call)[0], bytes(2 * PIECE)))[:1])
@@ -186,4 +186,4 @@ def test_an_address_is_a_host_and_a_port(one, address):
     with pytest.raises(InputError, match="not a host and a port"):
         GrpcEngine(address, one.coordinator, {}, HELLO, 1)
     with pytest.raises(InputError, match="not a host and a port"):
-        probe(address, one.sites["a"])
+        probe(Route(address), one.sites["a"])
