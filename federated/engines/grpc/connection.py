@@ -9,7 +9,7 @@ from typing import Any
 
 import grpc
 
-from federated.engines.grpc.failures import Unreachable, diagnose
+from federated.engines.grpc.failures import Unreachable, diagnose, is_failed_handshake
 from federated.engines.grpc.frames import MAX_FRAME, Hello, Violation, read_greeting
 from federated.engines.grpc.route import Route
 
@@ -78,14 +78,16 @@ def dial(
     route: Route, credentials: Credentials, method: str, timeout: float | None = None
 ) -> Iterator[tuple[Any, Send]]:
     """gRPC's call, which iterates over incoming frames, and a way to send. Failures become Unreachable."""
-    tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
     outgoing: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    with grpc.secure_channel(route.target(), tls, [*site_options(), *route.options()]) as channel:
+    with _channel(route, credentials) as channel:
         try:
             frames = chain.from_iterable(iter(outgoing.get, None))
             yield channel.stream_stream(f"/{SERVICE}/{method}")(frames, timeout=timeout), outgoing.put
         except grpc.RpcError as error:
-            raise diagnose(error, route, credentials.authority, credentials.certificate) from None
+            failure = diagnose(error, route, credentials.authority, credentials.certificate)
+            if failure.reason == "own certificate" and not _hangs_up_again(route, credentials):
+                failure = Unreachable(route, "port")
+            raise failure from None
         except Violation as violation:
             raise Unreachable(route, "protocol", f"It sent {violation}.") from None
         finally:
@@ -99,3 +101,18 @@ def probe(route: Route, credentials: Credentials) -> Hello:
             return read_greeting(call)[1]
         except EOFError:
             raise Violation("no greeting") from None
+
+
+def _channel(route: Route, credentials: Credentials) -> grpc.Channel:
+    tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
+    return grpc.secure_channel(route.target(), tls, [*site_options(), *route.options()])
+
+
+def _hangs_up_again(route: Route, credentials: Credentials) -> bool:
+    """A coordinator that is just stopping hangs up too, but only once."""
+    with _channel(route, credentials) as channel:
+        try:
+            channel.unary_unary(f"/{SERVICE}/Nothing")(b"", timeout=ANSWER_SECONDS)
+        except grpc.RpcError as error:
+            return is_failed_handshake(error)
+    return False

@@ -69,9 +69,11 @@ _BY_CODE = {
     grpc.StatusCode.UNIMPLEMENTED: "protocol",
     grpc.StatusCode.DEADLINE_EXCEEDED: "silent",
 }
+_PROXY_ANSWER = r"HTTP proxy returned response code (\d+)"
 # gRPC gives one code to every failure to connect, so only its words tell them apart. The first match counts.
 _BY_WORDS = {
     "errors resolving|lookup failed": "name",
+    _PROXY_ANSWER: "beyond proxy",
     "larger than max": "protocol",
     "to remote host.*[Rr]efused": "port",
     r"to remote host|tcp handshaker shutdown|connect\(\) timed out|[Uu]nreachable": "blocked",
@@ -106,17 +108,21 @@ def diagnose(error: grpc.RpcError, route: Route, authority: bytes, certificate: 
     detail = error.details() or ""
     if reason := _BY_CODE.get(error.code()):
         return Unreachable(route, reason, detail)
-    if answer := re.search(r"HTTP proxy returned response code (\d+)", detail):
+    if answer := re.search(_PROXY_ANSWER, detail):
         refusal = "proxy login" if answer[1] in ("401", "407") else "proxy rule"
         return Unreachable(route, "beyond proxy" if answer[1][0] == "5" else refusal, answer[1])
-    reason = next((reason for words, reason in _BY_WORDS.items() if re.search(words, detail)), None)
-    if reason == "tls":
+    if is_failed_handshake(error):
         if fault := _coordinators_fault(route, authority):
             return Unreachable(route, fault, detail)
         return Unreachable(route, *_own_fault(certificate, authority))
+    reason = _by_words(detail)
     if reason and route.proxy:
         reason = _AT_PROXY.get(reason, reason)
     return Unreachable(route, reason or "port", detail)
+
+
+def is_failed_handshake(error: grpc.RpcError) -> bool:
+    return _by_words(error.details() or "") == "tls"
 
 
 def out_of_date(certificate: bytes) -> str:
@@ -125,6 +131,10 @@ def out_of_date(certificate: bytes) -> str:
     if now < loaded.not_valid_before_utc:
         return f"is not valid until {loaded.not_valid_before_utc:%Y-%m-%d %H:%M} UTC"
     return f"expired on {loaded.not_valid_after_utc:%Y-%m-%d}" if now > loaded.not_valid_after_utc else ""
+
+
+def _by_words(detail: str) -> str | None:
+    return next((reason for words, reason in _BY_WORDS.items() if re.search(words, detail)), None)
 
 
 def _coordinators_fault(route: Route, authority: bytes) -> str | None:
@@ -144,8 +154,10 @@ def _coordinators_fault(route: Route, authority: bytes) -> str | None:
         return _BY_OPENSSL_ERROR.get(error.verify_code, "tls")
     except (ssl.SSLEOFError, ConnectionError):  # as a router does that forwards to a closed port
         return "port"
-    except OSError:
+    except ssl.SSLError:
         return "tls"
+    except OSError:
+        return "silent"
 
 
 def _own_fault(certificate: bytes | None, authority: bytes) -> tuple[str, str]:

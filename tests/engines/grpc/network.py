@@ -78,9 +78,11 @@ def to(port):
 
 
 @contextmanager
-def agent(port, credentials, open_study):
+def agent(port, credentials, open_study, route=None):
     stop = threading.Event()
-    thread = threading.Thread(target=serve, args=(to(port), credentials, open_study, stop), daemon=True)
+    thread = threading.Thread(
+        target=serve, args=(route or to(port), credentials, open_study, stop), daemon=True
+    )
     thread.start()
     try:
         yield
