@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from federated.cli.groups import run_action, run_until_stopped, subcommands
 from federated.cli.text import say, say_all
+from federated.errors import InputError
 
 if TYPE_CHECKING:
     from federated.consortium.authority import Authority
@@ -33,8 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add.add_argument("--replace", action="store_true", help="for a site on the roster that has a new key")
     renew.add_argument("sites", nargs="*", metavar="site", help="left out, the coordinator")
     revoke.add_argument("site", help="its name on the roster")
-    for each in map(command, (_propose, _listen)):
-        each.add_argument("study", type=Path, help="a study file with a [consortium] table")
+    command(_propose).add_argument("study", type=Path, help="a study file with a [consortium] table")
+    listen = command(_listen)
+    listen.add_argument("folder", type=Path, help="the coordinator's folder, or a study file")
+    listen.add_argument("--on", metavar="ADDRESS:PORT", help="default: the study's `listen`, or [::]:7443")
     renew.add_argument("--replace", action="store_true", help="keep only the names given with --host")
 
 
@@ -86,7 +89,7 @@ def _propose(args: Namespace) -> None:
     from federated.consortium.digests import spoken
     from federated.consortium.wording import what_is_computed, what_sites_must_allow
 
-    proposal = _proposal(args)
+    proposal = _proposal(args.study)
     say(
         *what_is_computed(proposal),
         *what_sites_must_allow(proposal),
@@ -96,14 +99,26 @@ def _propose(args: Namespace) -> None:
 
 
 def _listen(args: Namespace) -> None:
-    """Let sites test their connection, and show who does. Nothing is computed."""
-    from federated.consortium.coordinator import listener
+    """Let sites join, fetch studies and connect, until stopped. It steps aside while a study runs."""
+    from federated.consortium.listening import engine_at, listen
+    from federated.settings.consortium import PORT, checked_address
 
-    engine = listener(_proposal(args))
+    address = checked_address(args.on or f"[::]:{PORT}")
+    if args.folder.is_file():
+        from federated.consortium.authority import Authority
+        from federated.consortium.coordinator import listener
+
+        if args.on:
+            raise InputError("A study file gives its own address, as `listen`. Remove --on.")
+        settings = _proposal(args.folder).study.consortium
+        assert settings
+        authority, address = Authority(settings.folder), settings.listen
+        engine = lambda: listener(_proposal(args.folder))  # noqa: E731
+    else:
+        authority = _authority(args)
+        engine = lambda: engine_at(authority, address)  # noqa: E731
     run_until_stopped()
-    with engine:
-        say(f"Listening on port {engine.port} for {', '.join(engine.names)}. End with Ctrl-C.")
-        threading.Event().wait()
+    listen(authority, address, engine, threading.Event())
 
 
 def _authority(args: Namespace) -> "Authority":
@@ -112,13 +127,13 @@ def _authority(args: Namespace) -> "Authority":
     return Authority(args.folder)
 
 
-def _proposal(args: Namespace) -> "Proposal":
+def _proposal(path: Path) -> "Proposal":
     from federated.consortium.coordinator import propose
     from federated.settings.files import read_settings
     from federated.settings.study import StudySettings
     from federated.study.planning import study_atlas
 
-    study = read_settings(args.study, StudySettings)
+    study = read_settings(path, StudySettings)
     proposal = propose(study, study_atlas(study))
     proposal.work()
     return proposal

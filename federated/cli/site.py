@@ -74,8 +74,6 @@ def _accept(args: Namespace) -> None:
         )
     member.accept(roster)
     say(f"Accepted roster {roster.version}.")
-    if before and before.sites.get(member.name) != roster.sites[member.name]:
-        say("This site has a new certificate. Restart `federated site run` to use it.")
 
 
 def _approve(args: Namespace) -> None:

@@ -139,4 +139,12 @@ def run_agent(member: Member, stop: threading.Event) -> None:
         with suppress(InputError, OSError):  # which opening a study reports
             Approvals(member.folder).tidy({} if is_revoked else member.roster().keys())
 
-    serve(member.coordinator, credentials(member), open_study, stop, tidy)
+    latest = credentials(member)
+
+    def newest_credentials() -> Credentials:
+        nonlocal latest
+        with suppress(InputError, OSError):
+            latest = credentials(member)
+        return latest
+
+    serve(member.coordinator, newest_credentials, open_study, stop, tidy)

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -20,6 +21,7 @@ Validity = tuple[datetime, datetime]
 _AUTHORITY_LIFE = timedelta(days=7305)
 _LIFE = timedelta(days=730)
 _CLOCK_SKEW = timedelta(hours=1)
+_remembered = lru_cache(2048)  # since the desk reads the roster afresh for every call
 _HOST = re.compile(r"(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
 
 
@@ -67,12 +69,14 @@ def coordinator_certificate(
     )
 
 
+@_remembered
 def name_of(signed: bytes) -> str:
     """Of a certificate or a signing request."""
     names = _load(signed).subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     return checked_name(str(names[0].value) if names else "")
 
 
+@_remembered
 def public_key(item: bytes) -> bytes:
     """Of a private key, a signing request or a certificate."""
     key = _private(item).public_key() if b"PRIVATE KEY-----" in item else _key_in(item)
@@ -97,6 +101,7 @@ def out_of_date(certificate: bytes) -> str:
     return f"expired on {end:%Y-%m-%d}" if now > end else ""
 
 
+@_remembered
 def is_issued_by(certificate: bytes, authority: bytes) -> bool:
     try:
         x509.load_pem_x509_certificate(certificate).verify_directly_issued_by(

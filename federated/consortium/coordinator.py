@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from federated import __version__
 from federated.atlas import Atlas
 from federated.consortium.authority import Authority
-from federated.consortium.certificates import out_of_date
 from federated.consortium.digests import atlas_digest
+from federated.consortium.listening import engine_at, port_for_study
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import Roster
 from federated.coordinator.federation import Federation
-from federated.engines.grpc import Credentials, GrpcEngine, Hello
+from federated.engines.grpc import GrpcEngine, Hello
 from federated.errors import InputError, SiteError
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.study import StudySettings
@@ -19,7 +19,8 @@ from federated.settings.study import StudySettings
 
 @contextmanager
 def consortium_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
-    with listener(propose(study, atlas)) as engine:
+    settings, engine = _settings(study), listener(propose(study, atlas))
+    with port_for_study(Authority(settings.folder), settings.listen), engine:
         yield Federation(engine, masked=True)
 
 
@@ -32,22 +33,9 @@ def propose(study: StudySettings, atlas: Atlas | None) -> Proposal:
 def listener(proposal: Proposal) -> GrpcEngine:
     settings, roster = _settings(proposal.study), proposal.roster
     authority = Authority(settings.folder)
-    own = Credentials(roster.authority, authority.certificate(), authority.key())
-    # No site could connect, and TLS would not say why.
-    if problem := out_of_date(own.certificate):
-        raise InputError(
-            f"The coordinator's certificate {problem}. Check the clock, then run "
-            "`federated consortium renew`."
-        )
-    for name, certificate in roster.sites.items():
-        if problem := out_of_date(certificate):
-            raise InputError(
-                f"The certificate of site {name!r} {problem}. Check the clock, then run "
-                f"`federated consortium renew` for {name}."
-            )
     hello = Hello(proposal.hash(), atlas_digest(proposal.atlas), __version__)
     revocations = _Revocations(authority, roster)
-    return GrpcEngine(settings.listen, own, roster.sites, hello, settings.wait, revocations.check)
+    return engine_at(authority, settings.listen, roster.sites, hello, settings.wait, revocations.check)
 
 
 class _Revocations:

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"federated/protocol/transport.proto\x12\x12\x66\x65\x64\x65rated.protocol\"J\n\x08Greeting\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\r\n\x05study\x18\x02 \x01(\x0c\x12\r\n\x05\x61tlas\x18\x03 \x01(\x0c\x12\x0f\n\x07version\x18\x04 \x01(\t\"3\n\x04Join\x12\x10\n\x06memory\x18\x01 \x01(\x0cH\x00\x12\x11\n\x07refusal\x18\x02 \x01(\tH\x00\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"federated/protocol/transport.proto\x12\x12\x66\x65\x64\x65rated.protocol\"[\n\x08Greeting\x12\x0f\n\x07session\x18\x01 \x01(\x0c\x12\r\n\x05study\x18\x02 \x01(\x0c\x12\r\n\x05\x61tlas\x18\x03 \x01(\x0c\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x0f\n\x07is_idle\x18\x05 \x01(\x08\"3\n\x04Join\x12\x10\n\x06memory\x18\x01 \x01(\x0cH\x00\x12\x11\n\x07refusal\x18\x02 \x01(\tH\x00\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,7 +22,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.transpor
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_GREETING']._serialized_start=58
-  _globals['_GREETING']._serialized_end=132
-  _globals['_JOIN']._serialized_start=134
-  _globals['_JOIN']._serialized_end=185
+  _globals['_GREETING']._serialized_end=149
+  _globals['_JOIN']._serialized_start=151
+  _globals['_JOIN']._serialized_end=202
 # @@protoc_insertion_point(module_scope)

@@ -5,16 +5,18 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Greeting(_message.Message):
-    __slots__ = ("session", "study", "atlas", "version")
+    __slots__ = ("session", "study", "atlas", "version", "is_idle")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     STUDY_FIELD_NUMBER: _ClassVar[int]
     ATLAS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    IS_IDLE_FIELD_NUMBER: _ClassVar[int]
     session: bytes
     study: bytes
     atlas: bytes
     version: str
-    def __init__(self, session: _Optional[bytes] = ..., study: _Optional[bytes] = ..., atlas: _Optional[bytes] = ..., version: _Optional[str] = ...) -> None: ...
+    is_idle: bool
+    def __init__(self, session: _Optional[bytes] = ..., study: _Optional[bytes] = ..., atlas: _Optional[bytes] = ..., version: _Optional[str] = ..., is_idle: bool = ...) -> None: ...
 
 class Join(_message.Message):
     __slots__ = ("memory", "refusal")

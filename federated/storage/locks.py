@@ -34,6 +34,13 @@ def exclusive(folder: Path, wait: float = 0) -> Iterator[None]:
         os.close(held)
 
 
+def is_in_use(folder: Path) -> bool:
+    """Holds the lock for an instant, so whoever wants it must be ready to wait."""
+    if (held := _take(folder / ".lock")) is not None:
+        os.close(held)
+    return held is None
+
+
 def _take(path: Path) -> int | None:
     while True:
         with writing(path.parent):

@@ -63,8 +63,7 @@ def test_membership_changes_without_touching_any_file(enrolled):
     enrolled.run(HUB, "consortium renew consortium --host Example.org --replace")
     enrolled.run(HUB, "consortium renew consortium --host ::1")
     assert "is for example.org, ::1, until" in enrolled.run(HUB, "consortium renew consortium")
-    north, south = enrolled.accept("north", "south")
-    assert "Restart" in north and "Restart" not in south
+    enrolled.accept("north", "south")
     assert enrolled.study_hash() == study
 
     enrolled.run(HUB, f"consortium add consortium {join(enrolled, 'east')}")

@@ -10,6 +10,7 @@ import pytest
 
 from federated.consortium import agent as admission
 from federated.consortium import certificates, coordinator
+from federated.consortium import listening as listening_module
 from federated.consortium.authority import Authority
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
@@ -82,7 +83,7 @@ def test_the_coordinators_certificate_is_out_of_date(enrolled, monkeypatch, vali
         )
     )
     assert message in enrolled.run(HUB, "fit study.toml", 2)
-    monkeypatch.setattr(coordinator, "out_of_date", lambda _: "")  # as if its clock were wrong
+    monkeypatch.setattr(listening_module, "out_of_date", lambda _: "")  # as if its clock were wrong
     shown = fault(enrolled)
     assert f"The certificate at {enrolled.host}" in shown and message in shown
 

@@ -38,7 +38,7 @@ STOP_SECONDS = 0.5
 
 def serve(
     route: Route,
-    credentials: Credentials,
+    credentials: Credentials | Callable[[], Credentials],
     open_study: OpenStudy,
     stop: threading.Event,
     tidy: Callable[[bool], None] = lambda is_revoked: None,
@@ -47,6 +47,7 @@ def serve(
 
     If `open_study` raises InputError, the coordinator is shown why, and it is tried again now and then.
     If an answer raises, the study is opened afresh, which the coordinator takes for a restart.
+    `credentials` may be a function, which is called before each connection.
     `tidy` is called between connections, and told whether the coordinator has disowned the certificate.
     """
     with closing(_Agent(open_study, stop)) as agent:
@@ -54,7 +55,8 @@ def serve(
         while not stop.is_set():
             is_revoked = False
             try:
-                with dial(route, credentials, "Attend") as (call, send):
+                own = credentials() if callable(credentials) else credentials
+                with dial(route, own, "Attend") as (call, send):
                     threading.Thread(target=_cancel_on_stop, args=(call, stop), daemon=True).start()
                     agent.attend(call, send)
             except Unreachable as error:
@@ -90,6 +92,9 @@ class _Agent:
             session, hello = read_greeting(call)
             if self._study and self._study.greeting != (session, hello):
                 self.close()
+            if hello.is_idle:
+                self._wait_for_a_study(call)
+                return
             self._study = self._study or self._open(session, hello, call, send)
             if self._study:
                 send([Join(memory=self._study.memory).SerializeToString()])
@@ -123,6 +128,12 @@ class _Agent:
             self._cleanup.close()
         except Exception:
             log.exception("The study did not close cleanly.")
+
+    def _wait_for_a_study(self, call: Any) -> None:
+        self._tell(logging.INFO, "Connected to the coordinator, which is running no study with this site.")
+        if next(call, None) is not None:
+            raise Violation("a request outside a study")
+        self._pause = FIRST_PAUSE_SECONDS
 
     def _open(self, session: bytes, hello: Hello, call: Any, send: Send) -> _Study | None:
         sent = None

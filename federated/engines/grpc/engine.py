@@ -2,18 +2,20 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import grpc
 
 from federated.engines.grpc.connection import Credentials, coordinator_options
+from federated.engines.grpc.desk import Desk
 from federated.engines.grpc.frames import MAX_MESSAGE, Hello
 from federated.engines.grpc.route import checked_address
 from federated.engines.grpc.server import WORKING, Peers, Service
 from federated.engines.restarts import Restarts
 from federated.errors import InputError, SiteError, SitesRestarted, sites_by
+from federated.protocol.limits import MAX_SITES
 
 log = logging.getLogger("federated")
 
@@ -21,7 +23,7 @@ POLL_SECONDS = 1.0  # between checks of who is missing; replies are not kept wai
 SLOW_SECONDS = 30.0  # before a site that is connected and working is named
 REMIND_SECONDS = 300.0
 MAX_RESTARTS = 20  # of one site at one step
-_SPARE_CALLS = 32  # at a time, for probes and for those who are turned away
+_SPARE_CALLS = 32  # at a time, for probes, for questions and for those who are turned away
 GRACE_SECONDS = 1.0
 _REMEDY = "Its own log may say why; it may be running out of memory."
 
@@ -31,6 +33,7 @@ class GrpcEngine:
 
     `roster` has each site's certificate as PEM. `patience` is the most seconds that an exchange may take.
     `check` is called before each request and while waiting, and may raise to end the study.
+    A `desk` answers questions on the same port, also from sites that are not in the study.
     """
 
     def __init__(
@@ -41,22 +44,24 @@ class GrpcEngine:
         hello: Hello,
         patience: float,
         check: Callable[[], None] = lambda: None,
+        desk: Desk | None = None,
     ) -> None:
         self.names = tuple(sorted(roster))
         self._listen = checked_address(listen)
         self._credentials = credentials
         self._patience, self._check = patience, check
         self._peers = Peers(self.names)
-        self._service = Service(roster, hello, self._peers)
+        self._service = Service(roster, hello, self._peers, desk)
+        self._most_sites = MAX_SITES if desk else len(roster)  # since sites may join meanwhile
         self._restarts = Restarts(_REMEDY, at_one_point=MAX_RESTARTS)
 
     def __enter__(self) -> Self:
-        calls, own = len(self.names) + _SPARE_CALLS, self._credentials
+        calls, own = self._most_sites + _SPARE_CALLS, self._credentials
         self._threads = ThreadPoolExecutor(calls, "federated-stream")
         self._server = grpc.server(
             self._threads,
             [self._service.handler()],
-            options=coordinator_options(len(self.names)),
+            options=coordinator_options(self._most_sites),
             maximum_concurrent_rpcs=calls,
         )
         tls = grpc.ssl_server_credentials(
@@ -74,13 +79,14 @@ class GrpcEngine:
 
     def __exit__(self, *_: object) -> None:
         self._peers.close()
+        self._service.closing.set()
         self._server.stop(GRACE_SECONDS).wait()
         self._threads.shutdown()
 
-    def exchange(self, request: bytes) -> list[bytes]:
-        if len(request) > MAX_MESSAGE:
+    def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
+        if (size := len(request) if isinstance(request, bytes) else max(map(len, request))) > MAX_MESSAGE:
             raise InputError(
-                f"The study needs a message of {len(request):,} bytes, and the limit is {MAX_MESSAGE:,}. "
+                f"The study needs a message of {size:,} bytes, and the limit is {MAX_MESSAGE:,}. "
                 "Use an atlas with fewer regions."
             )
         self._check()

@@ -38,7 +38,9 @@ def split(request_id: RequestId, message: bytes) -> Iterator[bytes]:
         yield _HEADER.pack(*request_id, len(view), offset) + view[offset : offset + PIECE]
 
 
-def gather(frames: Iterator[bytes], expected: RequestId | None = None) -> tuple[RequestId, bytes]:
+def gather(
+    frames: Iterator[bytes], expected: RequestId | None = None, limit: int = MAX_MESSAGE
+) -> tuple[RequestId, bytes]:
     """The next message. Raises EOFError if the stream ends first."""
     pieces: list[memoryview] = []
     whole = None
@@ -50,8 +52,8 @@ def gather(frames: Iterator[bytes], expected: RequestId | None = None) -> tuple[
         expected, whole = expected or request_id, size if whole is None else whole
         if request_id != expected:
             raise Violation("a frame that was replayed or not asked for")
-        if size > MAX_MESSAGE:
-            raise Violation(f"a message of {size:,} bytes, where the limit is {MAX_MESSAGE:,}")
+        if size > limit:
+            raise Violation(f"a message of {size:,} bytes, where the limit is {limit:,}")
         if offset != len(pieces) * PIECE:
             raise Violation("frames out of order")
         if size != whole or len(frame) - _HEADER.size != min(PIECE, size - offset):
@@ -76,6 +78,7 @@ class Hello:
     study: bytes
     atlas: bytes
     version: str
+    is_idle: bool = False  # it has no study for this site
 
 
 def greeting(session: bytes, hello: Hello) -> bytes:
@@ -87,7 +90,7 @@ def read_greeting(frames: Iterator[bytes]) -> tuple[bytes, Hello]:
     message = _read(frames, Greeting)
     if len(message.session) != TOKEN_BYTES or max(len(message.study), len(message.atlas)) > MAX_TEXT:
         raise Violation("a malformed greeting")
-    return message.session, Hello(message.study, message.atlas, one_line(message.version))
+    return message.session, Hello(message.study, message.atlas, one_line(message.version), message.is_idle)
 
 
 def read_join(frames: Iterator[bytes]) -> Join:

@@ -3,13 +3,14 @@
 import logging
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import grpc
-from cryptography import x509
 
 from federated.engines.grpc.connection import SERVICE
+from federated.engines.grpc.desk import MAX_QUESTION, ONLY, Allowance, Caller, Desk
 from federated.engines.grpc.frames import (
     MAX_REFUSALS,
     TOKEN_BYTES,
@@ -49,14 +50,19 @@ class Peers:
         self._peers = {name: Peer(name, threading.Condition(self._lock)) for name in names}
         self._due = 0
         self._request_id = RequestId(0, 0)
-        self._frames: list[bytes] = []
+        self._frames: dict[str, list[bytes]] = {}
         self._closed = False
 
     # For the coordinator's thread.
 
-    def post(self, request: bytes) -> None:
+    def post(self, request: bytes | Sequence[bytes]) -> None:
+        """One request for all, or one for each site in turn."""
         request_id = RequestId(self._request_id.number + 1, secrets.randbits(64))
-        frames = list(split(request_id, request))
+        if isinstance(request, bytes):
+            frames = dict.fromkeys(self._peers, list(split(request_id, request)))  # noqa: RUF024
+        else:
+            each = zip(self._peers, request, strict=True)
+            frames = {name: list(split(request_id, own)) for name, own in each}
         with self._lock:
             if self._due or self._closed:
                 raise RuntimeError("The engine is closed, or an earlier exchange was abandoned.")
@@ -74,7 +80,7 @@ class Peers:
 
     def collect(self) -> list[bytes]:
         with self._lock:
-            replies, self._frames = [peer.reply for peer in self._peers.values()], []
+            replies, self._frames = [peer.reply for peer in self._peers.values()], {}
             for peer in self._peers.values():
                 peer.reply = b""
             self._report_restarts()
@@ -116,7 +122,7 @@ class Peers:
             while peer.stream is stream and not self._closed:
                 if peer.due:
                     peer.asked = True
-                    return self._request_id, self._frames
+                    return self._request_id, self._frames[peer.name]
                 peer.wake.wait()
             return None
 
@@ -149,28 +155,64 @@ log = logging.getLogger("federated")
 
 _MAX_NOTICES = 1000  # different ones; each is given once, since whoever is refused will try again
 _LOST = "Its connection was lost."
+_IDLE_SECONDS = 3600.0  # after which a site with no study dials again, and so tidies its folder
+_RECHECK_SECONDS = 1.0  # between looks at whether such a site is still on the roster
 
 
 class Service:
-    def __init__(self, roster: Mapping[str, bytes], hello: Hello, peers: Peers) -> None:
-        self._keys = {name: _public_key(certificate) for name, certificate in roster.items()}
-        self._greeting = greeting(secrets.token_bytes(TOKEN_BYTES), hello)
-        self._peers = peers
+    """`roster` has the study's sites. The `desk` may know others, which are told to wait."""
+
+    def __init__(self, roster: Mapping[str, bytes], hello: Hello, peers: Peers, desk: Desk | None) -> None:
+        self._sites = {Caller.of(certificate) for certificate in roster.values()}
+        session = secrets.token_bytes(TOKEN_BYTES)
+        self._greeting = greeting(session, hello)
+        self._idle_greeting = greeting(session, Hello(b"", b"", hello.version, is_idle=True))
+        self._peers, self._desk, self._allowance = peers, desk, Allowance()
         self._told: set[str] = set()
+        self.closing = threading.Event()
 
     def handler(self) -> grpc.GenericRpcHandler:
-        # Probe is a stream too, or gRPC would hold a thread for a caller's message before it is identified.
-        methods = {"Attend": self._attend, "Probe": self._probe}
+        # All are streams, or gRPC would hold a thread for a caller's message before it is identified.
+        methods = {"Attend": self._attend, "Probe": self._probe, "Ask": self._ask}
         return grpc.method_handlers_generic_handler(
             SERVICE, {name: grpc.stream_stream_rpc_method_handler(method) for name, method in methods.items()}
         )
 
     def _probe(self, _: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        self._tell_once(f"Site {self._identify(context)!r} has checked its connection.", logging.INFO)
-        yield self._greeting
+        caller = self._identify(context)
+        self._tell_once(f"Site {caller.name!r} has checked its connection.", logging.INFO)
+        yield self._greeting if caller in self._sites else self._idle_greeting
+
+    def _ask(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        caller = self._identify(context, may_be_invited=True)
+        if self._desk is None:
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+            return
+        with self._allowance.spent_by(caller, context):
+            try:
+                question = gather(frames, ONLY, MAX_QUESTION)[1]
+                yield from split(ONLY, self._desk.answer(caller, question))
+            except Violation as violation:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(violation))
+            except (EOFError, grpc.RpcError):
+                context.abort(grpc.StatusCode.ABORTED, "")
+
+    def _idle(self, caller: Caller, context: grpc.ServicerContext) -> Iterator[bytes]:
+        """The stream ends with the coordinator, so the site is back at once for the next study."""
+        with self._allowance.spent_by(caller, context):
+            yield self._idle_greeting
+            self._tell_once(f"Site {caller.name!r} is connected, and waits for a study.", logging.INFO)
+            until = time.monotonic() + _IDLE_SECONDS
+            while not self.closing.wait(_RECHECK_SECONDS) and context.is_active():
+                if time.monotonic() > until or not self._is_member(caller):
+                    return
 
     def _attend(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        name, peers = self._identify(context), self._peers
+        caller, peers = self._identify(context), self._peers
+        if caller not in self._sites:
+            yield from self._idle(caller, context)
+            return
+        name = caller.name
         peer = peers.connect(name, context)
         if peer is None:
             self._tell_once(f"Refused a second connection from site {name!r}.")
@@ -202,21 +244,18 @@ class Service:
             self._peers.describe(peer, stream, one_line(join.refusal))
         raise Violation(f"{MAX_REFUSALS} refusals")
 
-    def _identify(self, context: grpc.ServicerContext) -> str:
+    def _identify(self, context: grpc.ServicerContext, may_be_invited: bool = False) -> Caller:
         """TLS has shown that the authority signed the certificate, which is also true of a revoked one."""
-        caller = context.auth_context()
-        name = b"".join(caller.get("x509_common_name", [])).decode(errors="replace")
-        if self._keys.get(name) != _public_key(caller["x509_pem_cert"][0]):
-            self._tell_once(f"Refused a certificate for {name!r}, which is not in the roster.")
+        caller = Caller.of(context.auth_context()["x509_pem_cert"][0])
+        if not (self._is_member(caller) or (may_be_invited and caller.is_invitation)):
+            self._tell_once(f"Refused a certificate for {caller.name!r}, which is not in the roster.")
             context.abort(grpc.StatusCode.PERMISSION_DENIED, "")
-        return name
+        return caller
+
+    def _is_member(self, caller: Caller) -> bool:
+        return self._desk.is_member(caller) if self._desk else caller in self._sites
 
     def _tell_once(self, text: str, level: int = logging.WARNING) -> None:
         if text not in self._told and len(self._told) < _MAX_NOTICES:
             self._told.add(text)
             log.log(level, "%s", text)
-
-
-def _public_key(certificate: bytes) -> object:
-    """A renewed certificate has the same name and key, and so keeps its place in the roster."""
-    return x509.load_pem_x509_certificate(certificate).public_key()
