@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from difflib import get_close_matches
 
 
@@ -15,6 +16,15 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """As `printable`, but line breaks are kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def timed(entry: str) -> str:
+    """For a log. The time is local and has its zone, since a consortium's logs are read side by side."""
+    return f"{datetime.now().astimezone().isoformat(timespec='seconds')} {entry}"
+
+
+def untimed(entries: str) -> str:
+    return re.sub(r"(?m)^[-\d]{10}T[-+:\d]{14} ", "", entries)
 
 
 def column_key(name: str) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
     from federated.site.setup import SiteSetup
+    from federated.site.site import Site
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,18 @@ class Analysis(ABC):
     def exports(cls, result: Any) -> Iterable[tuple[str, bytes]]:
         """Files for other programs, by name. Called like `report`."""
         return ()
+
+    def own_result(self, site: "Site", kind: str, request: Any) -> Any:
+        """What a consortium's site keeps for its own page, and never sends. See `site.own.Alone.described`.
+
+        It is called after each sum that the site answers, and returns None after all but one.
+        """
+        return None
+
+    @classmethod
+    def own_report(cls, own: Any, results: Any, gallery: "Gallery") -> "Mapping[str, Content]":
+        """The sections of that page. `results` are the study's shareable ones, or None until they arrive."""
+        return {}
 
     # The rest joins the above to results.json. A classifier has a layout of its own, and replaces it.
 

@@ -1,7 +1,7 @@
 """What the analyses that choose, fit and score a model have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,10 +19,14 @@ from federated.site.privacy.policy import WITHOUT_A_SITE
 from federated.validation.plan import Plan
 from federated.validation.site import performance
 from federated.validation.site.operations import SCORING
+from federated.validation.site.own import own_scores
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
+    from federated.report.page.gallery import Gallery
+    from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
+    from federated.site.site import Site
 
 OPERATIONS = (*COHORT, COMPARISON, *PREPARATION, *SCORING, *participants.OPERATIONS, *performance.OPERATIONS)
 
@@ -74,6 +78,21 @@ class Classifier(Analysis):
     @abstractmethod
     def shareable(cls, result: Results) -> Results:
         """A copy that tells nothing of a single feature."""
+
+    @abstractmethod
+    def own_weights(self, site: "Site", model_id: str) -> dict[str, Any]:
+        """For the site's own page: its `weights`, and what the `weights_are`."""
+
+    def own_result(self, site: "Site", kind: str, request: Any) -> Any:
+        if kind != "keep_predictions":
+            return None
+        return {**own_scores(site, request), **self.own_weights(site, request.model_id)}
+
+    @classmethod
+    def own_report(cls, own: Any, results: Any, gallery: "Gallery") -> "Mapping[str, Content]":
+        from federated.report.page.own import classifier_sections
+
+        return classifier_sections(own, results, gallery)
 
     def fields(self, run: Run) -> Results:
         """docs/explanation/scores.md describes their layout."""

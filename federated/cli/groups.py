@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from federated.text import printable_lines
+from federated.text import printable_lines, timed
 
 Action = Callable[[Namespace], None]
 
@@ -32,7 +32,7 @@ def run_action(args: Namespace) -> int:
 def run_until_stopped() -> None:
     """For commands that stay: a timed log on stderr, and an orderly end when a service manager asks."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(_Lines())
     log = logging.getLogger("federated")
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
@@ -41,4 +41,4 @@ def run_until_stopped() -> None:
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable_lines(super().format(record))
+        return timed(printable_lines(super().format(record)))

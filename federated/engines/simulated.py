@@ -14,6 +14,7 @@ from federated.errors import InputError, SiteError
 from federated.protocol.engine import Engine
 from federated.protocol.limits import MAX_SITES
 from federated.site.setup import SiteSetup
+from federated.text import untimed
 
 ENGINES: dict[str, Callable[[Sequence[SiteSetup]], AbstractContextManager[Engine]]] = {
     "local": LocalEngine,
@@ -47,7 +48,7 @@ def simulated_federation(
                 cleanup.enter_context(ENGINES[engine]([replace(s, log=logs[s.name]) for s in setups])), masked
             )
         except SiteError as error:
-            added = {name: _read(logs[name])[earlier[name] :].strip() for name in error.causes}
+            added = {name: untimed(_read(logs[name])[earlier[name] :]).strip() for name in error.causes}
             if error.is_input_error:
                 details = {name: added[name] or cause for name, cause in error.causes.items()}
                 raise InputError(str(SiteError(details))) from None

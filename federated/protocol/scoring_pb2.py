@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/scoring.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"T\n\rSearchRequest\x12\r\n\x05\x66olds\x18\x01 \x01(\r\x12\x0e\n\x06points\x18\x02 \x01(\r\x12\x0e\n\x06nested\x18\x03 \x01(\x08\x12\x14\n\x0cpermutations\x18\x04 \x01(\r\"\x1e\n\rSpreadRequest\x12\r\n\x05split\x18\x01 \x01(\x03\"Z\n\x0bGridRequest\x12\x17\n\nouter_fold\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tresamples\x18\x02 \x01(\r\x12\x10\n\x08permuted\x18\x03 \x01(\x08\x42\r\n\x0b_outer_fold\"9\n\x0bPredictions\x12\x15\n\rpoint_of_fold\x18\x01 \x03(\r\x12\x13\n\x0b\x61s_new_site\x18\x02 \x01(\x08\"9\n\x0bMeanRequest\x12*\n\x07weights\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\"I\n\x10\x41sNewSiteRequest\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\'\n\x04mean\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\"8\n\x0fResampleRequest\x12\x19\n\x11point_of_resample\x18\x03 \x03(\rJ\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03\"l\n\x0fIntervalRequest\x12\x34\n\x0bpredictions\x18\x01 \x01(\x0b\x32\x1f.federated.protocol.Predictions\x12\x0e\n\x06points\x18\x02 \x03(\r\x12\x13\n\x0bis_baseline\x18\x03 \x01(\x08\"D\n\x0cTallyRequest\x12\x34\n\x0bpredictions\x18\x01 \x01(\x0b\x32\x1f.federated.protocol.Predictions\"\x8a\x01\n\x05Tally\x12)\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12,\n\thistogram\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05\x63urve\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\"t\n\nSiteScores\x12(\n\x05tally\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Tally\x12\x16\n\x0etraining_share\x18\x02 \x01(\x01\x12\x16\n\tstability\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_stabilityb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/scoring.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"T\n\rSearchRequest\x12\r\n\x05\x66olds\x18\x01 \x01(\r\x12\x0e\n\x06points\x18\x02 \x01(\r\x12\x0e\n\x06nested\x18\x03 \x01(\x08\x12\x14\n\x0cpermutations\x18\x04 \x01(\r\"\x1e\n\rSpreadRequest\x12\r\n\x05split\x18\x01 \x01(\x03\"Z\n\x0bGridRequest\x12\x17\n\nouter_fold\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x11\n\tresamples\x18\x02 \x01(\r\x12\x10\n\x08permuted\x18\x03 \x01(\x08\x42\r\n\x0b_outer_fold\"9\n\x0bPredictions\x12\x15\n\rpoint_of_fold\x18\x01 \x03(\r\x12\x13\n\x0b\x61s_new_site\x18\x02 \x01(\x08\"9\n\x0bMeanRequest\x12*\n\x07weights\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\"I\n\x10\x41sNewSiteRequest\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\'\n\x04mean\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\"8\n\x0fResampleRequest\x12\x19\n\x11point_of_resample\x18\x03 \x03(\rJ\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03\"~\n\x0fIntervalRequest\x12\x34\n\x0bpredictions\x18\x01 \x01(\x0b\x32\x1f.federated.protocol.Predictions\x12\x0e\n\x06points\x18\x02 \x03(\r\x12\x13\n\x0bis_baseline\x18\x03 \x01(\x08\x12\x10\n\x08is_rival\x18\x04 \x01(\x08\"D\n\x0cTallyRequest\x12\x34\n\x0bpredictions\x18\x01 \x01(\x0b\x32\x1f.federated.protocol.Predictions\"\x8a\x01\n\x05Tally\x12)\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12,\n\thistogram\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05\x63urve\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\"t\n\nSiteScores\x12(\n\x05tally\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Tally\x12\x16\n\x0etraining_share\x18\x02 \x01(\x01\x12\x16\n\tstability\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_stabilityb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,11 +37,11 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_RESAMPLEREQUEST']._serialized_start=491
   _globals['_RESAMPLEREQUEST']._serialized_end=547
   _globals['_INTERVALREQUEST']._serialized_start=549
-  _globals['_INTERVALREQUEST']._serialized_end=657
-  _globals['_TALLYREQUEST']._serialized_start=659
-  _globals['_TALLYREQUEST']._serialized_end=727
-  _globals['_TALLY']._serialized_start=730
-  _globals['_TALLY']._serialized_end=868
-  _globals['_SITESCORES']._serialized_start=870
-  _globals['_SITESCORES']._serialized_end=986
+  _globals['_INTERVALREQUEST']._serialized_end=675
+  _globals['_TALLYREQUEST']._serialized_start=677
+  _globals['_TALLYREQUEST']._serialized_end=745
+  _globals['_TALLY']._serialized_start=748
+  _globals['_TALLY']._serialized_end=886
+  _globals['_SITESCORES']._serialized_start=888
+  _globals['_SITESCORES']._serialized_end=1004
 # @@protoc_insertion_point(module_scope)

@@ -63,14 +63,16 @@ class ResampleRequest(_message.Message):
     def __init__(self, point_of_resample: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class IntervalRequest(_message.Message):
-    __slots__ = ("predictions", "points", "is_baseline")
+    __slots__ = ("predictions", "points", "is_baseline", "is_rival")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     POINTS_FIELD_NUMBER: _ClassVar[int]
     IS_BASELINE_FIELD_NUMBER: _ClassVar[int]
+    IS_RIVAL_FIELD_NUMBER: _ClassVar[int]
     predictions: Predictions
     points: _containers.RepeatedScalarFieldContainer[int]
     is_baseline: bool
-    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ..., points: _Optional[_Iterable[int]] = ..., is_baseline: bool = ...) -> None: ...
+    is_rival: bool
+    def __init__(self, predictions: _Optional[_Union[Predictions, _Mapping]] = ..., points: _Optional[_Iterable[int]] = ..., is_baseline: bool = ..., is_rival: bool = ...) -> None: ...
 
 class TallyRequest(_message.Message):
     __slots__ = ("predictions",)

@@ -150,6 +150,10 @@ def _whole(stored: Stored, path: Path) -> Stored:
     return stored
 
 
+def shareable_page(stored: Stored) -> bytes:
+    return next(_pages(stored))[1]
+
+
 def _pages(stored: Stored) -> Iterator[tuple[Stored, bytes, "Gallery"]]:
     """The shareable page and then, if the results are restricted, theirs. Each comes with its content."""
     # These bring matplotlib, which a study should neither wait for nor fail by.

@@ -91,7 +91,7 @@ def _kept_as(model_id: str) -> str:
 
 def as_json(content: Stored) -> bytes:
     """Indented, but with each list of numbers on one line."""
-    text = json.dumps(content, indent=2, allow_nan=False)
+    text = json.dumps(_finite(content), indent=2, allow_nan=False)
     text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
     return f"{text}\n".encode()
 

@@ -19,12 +19,14 @@ from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.kinds import argument_of, kind_of
 from federated.site.blocks import block_site
 from federated.site.enrolment import Enrolment
+from federated.site.own import keep_own
 from federated.site.privacy.audit import Audit
 from federated.site.privacy.operation import UNKNOWN, Operation
 from federated.site.privacy.policy import Withheld
 from federated.site.privacy.summands import Summands
 from federated.site.setup import SiteSetup
 from federated.storage.files import WriteError, open_log
+from federated.text import timed
 from federated.validation.site.evaluation import Evaluation
 
 Part = TypeVar("Part")
@@ -66,11 +68,21 @@ class Site:
             return Reply(release=operation.answer(site, argument))  # type: ignore[arg-type]
         self.summands.hear(request, message)
         answer = operation.answer(site, argument)
+        if site is self and self.setup.identity and self.setup.folder and self.approved:
+            self._keep_own_result(kind, argument)
         if isinstance(answer, list):
             return self.summands.reply(answer)
         if kind != "masking" or isinstance(answer, Release):
             raise TypeError(f"Operation {kind!r} must answer with a list of arrays.")
         return answer
+
+    def _keep_own_result(self, kind: str, argument: Any) -> None:
+        """Nothing of this shows in a reply, not even a failure."""
+        try:
+            if (own := self.approved.own_result(self, kind, argument)) is not None:
+                keep_own(self, own)
+        except Exception as error:
+            self._log(error, "The site's own results could not be worked out. ")
 
     def _operation(self, kind: str) -> Operation:
         """A site that has approved a study runs no code of any other analysis."""
@@ -108,11 +120,7 @@ class Site:
 
     def _failure(self, error: Exception) -> Failure:
         """The text of an error may hold an id, a value or a file name, so it goes only to the site's log."""
-        if log := self.setup.log:
-            is_known = isinstance(error, InputError | WriteError)
-            detail = f"{error}\n" if is_known else "".join(traceback.format_exception(error))
-            with suppress(OSError), open_log(log) as file:
-                file.write(detail.encode(errors="backslashreplace"))
+        self._log(error)
         if isinstance(error, WriteError):
             if self.policy.simulated:
                 return Failure(cause=str(error).encode(errors="replace").decode())
@@ -122,6 +130,13 @@ class Site:
             cause = error.cause if isinstance(error, SubjectError) else str(error)
             return Failure(cause=cause.encode(errors="replace").decode(), is_input_error=True)
         return Failure(cause=f"Unexpected {type(error).__name__}; the site's log has the detail.")
+
+    def _log(self, error: Exception, context: str = "") -> None:
+        if log := self.setup.log:
+            is_known = isinstance(error, InputError | WriteError)
+            detail = f"{error}\n" if is_known else "".join(traceback.format_exception(error))
+            with suppress(OSError), open_log(log) as file:
+                file.write(timed(context + detail).encode(errors="backslashreplace"))
 
     def size(self) -> float:
         """How many numbers the site holds; infinite while it has yet to read its files. Not a message."""

@@ -250,20 +250,18 @@ class _BlockTraining(LinearTraining):
         federation, plan, headline = self.federation, self.plan, self.plan.outcome.scores[0].key
         values = Grid.ask(federation, plan, GridRequest()).scores[:, 0]
 
-        def estimate(point: int, against: Intervals | None = None, is_baseline: bool = False) -> Intervals:
+        def estimate(point: int, against: Intervals | None = None, is_rival: bool = False) -> Intervals:
             chosen = [point] * plan.folds
-            request = IntervalRequest(
-                predictions={"point_of_fold": chosen}, points=chosen, is_baseline=is_baseline
-            )
+            request = IntervalRequest(predictions={"point_of_fold": chosen}, points=chosen, is_rival=is_rival)
             pairs = zip(plan.outcome.scores, values[:, point].tolist(), strict=True)
             scores: Any = {each.key: None if np.isnan(value) else value for each, value in pairs}
             return intervals(federation, plan.outcome, request, scores, against, plan.folds)
 
-        together = estimate(0, baseline)  # first, while the sites still pair it with the covariates
+        together = estimate(0, baseline)
         for place, block in enumerate(self.blocks):
             block.results["alone"] = estimate(self._subsets.index((place,)))
             if rest := all_but(place, len(self.blocks)):
-                without = estimate(self._subsets.index(rest), is_baseline=True)
+                without = estimate(self._subsets.index(rest), is_rival=True)
                 block.results["without"], block.results["adds"] = (
                     without[headline],
                     estimate(0, without).get("lead"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from federated.features.preparation import BASELINE
 from federated.features.site.operations import Stage
 from federated.protocol.gp_pb2 import GpRequest
 from federated.results.fields import Results
+from federated.site.own import largest_weights
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms
 from federated.site.site import Site
 from federated.validation.plan import MAX_FOLDS
@@ -88,6 +89,17 @@ class GaussianProcess(classifier.Classifier):
 
     def run(self, run: Run) -> Results:
         return train_gp(run.federation, run.open_cohorts(), self.model, self.plan, run.progress, run.journal)
+
+    def own_weights(self, site: Site, model_id: str) -> dict[str, Any]:
+        """There are none, so each feature's correlation with the decisions stands in (Haufe et al., 2014)."""
+        trains, decisions = site.evaluation.trains, site.evaluation.final_decisions
+        assert decisions is not None
+        features, centred = site.cohort.features[trains], decisions[trains] - decisions[trains].mean()
+        features -= features.mean(axis=0)
+        lengths = np.linalg.norm(features, axis=0) * np.linalg.norm(centred)
+        correlations = centred.astype(features.dtype) @ features / np.where(lengths > 0, lengths, np.inf)
+        found = largest_weights(site, site.cohort, correlations, per_deviation=False)
+        return {"weights_are": "correlations", "weights": found}
 
     @classmethod
     def shareable(cls, result: Results) -> Results:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from federated.analyses import classifier
 from federated.analyses.analysis import Run
@@ -15,12 +15,14 @@ from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.operations import MEAN_MODEL, OPERATIONS
 from federated.analyses.linear.site.weights import SiteModel
 from federated.results.fields import Results
+from federated.site.own import largest_weights
 from federated.site.privacy.operation import Output
 
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.report.model import Report
     from federated.settings.study import StudySettings
+    from federated.site.site import Site
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,15 @@ class Linear(classifier.Classifier):
         cohorts = run.open_cohorts()
         model = replace(self.model, n_features=cohorts.n_features)
         return train(run.federation, cohorts, model, self.plan, run.progress, run.journal)
+
+    def own_weights(self, site: "Site", model_id: str) -> dict[str, Any]:
+        assert site.setup.folder
+        saved = SiteModel.load(site.setup.folder / SiteModel.file_name(model_id))
+        found = largest_weights(site, site.cohort, saved.weights)
+        for each in found:
+            if self.blocks.get(each["block"], self).preparation.tangent:
+                each["measure"] = "logarithm"
+        return {"weights_are": "weights", "weights": found}
 
     @classmethod
     def shareable(cls, result: Results) -> Results:

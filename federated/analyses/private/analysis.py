@@ -1,6 +1,6 @@
 """A study with classifier = "private"."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,10 +8,18 @@ import numpy as np
 
 from federated.analyses.analysis import Analysis, Run
 from federated.analyses.linear.site.weights import SiteModel
-from federated.analyses.private import site, wording
+from federated.analyses.private import wording
 from federated.analyses.private.accounting import Budget
 from federated.analyses.private.coordinator import Guarantee, PrivateResult, checked_range, run_private
 from federated.analyses.private.operations import OPERATIONS
+from federated.analyses.private.site import (
+    PrivateSite,
+    check_data,
+    check_repeats,
+    ledger_of,
+    predicted,
+    read_cohort,
+)
 from federated.errors import InputError
 from federated.mappings import spans_sites
 from federated.outcomes import Outcome
@@ -23,8 +31,11 @@ from federated.site.operations import CORE
 if TYPE_CHECKING:
     from federated.atlas import Atlas
     from federated.report.model import Report
+    from federated.report.page.gallery import Gallery
+    from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
     from federated.site.setup import SiteSetup
+    from federated.site.site import Site
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +57,13 @@ class Private(Analysis):
         if study.analysis:
             raise InputError('For the private model, write classifier = "private" under [model] instead.')
         if study.data:
-            site.check_data(study.data)
+            check_data(study.data)
         model, has_target = study.model, study.data and study.data.target
         ends = checked_range(model.target_range) if model.target_range or has_target else None
         return cls(Budget(model.epsilon, model.delta), atlas.centres if atlas else None, ends)
 
     def check_outcome(self, outcome: Outcome) -> None:
-        if outcome.name != (own := site.predicted(bool(self.target_range))).name:
+        if outcome.name != (own := predicted(bool(self.target_range))).name:
             raise InputError(
                 f"The study predicts {own.noun}, but [data] gives {outcome.noun}. The private model takes "
                 "two classes; or a number, with target under [data] and target_range under [model]."
@@ -63,8 +74,8 @@ class Private(Analysis):
         yield "It is scored on those who train, less their own part in it, and on any who are held out."
 
     def at_site(self, setup: "SiteSetup", n_sites: int) -> Iterator[str]:
-        alike = site.check_repeats(site.read_cohort(setup))
-        ledger = site.ledger_of(setup)
+        alike = check_repeats(read_cohort(setup))
+        ledger = ledger_of(setup)
         assert ledger.limit
         yield "The guarantee"
         yield from (f"  {line}" for line in wording.guarantee(Guarantee.of(self.budget, n_sites)))
@@ -93,6 +104,19 @@ class Private(Analysis):
         run.federation.total(Request(private_save=request))
         run.progress("Training", 1, 1)
         return result
+
+    def own_result(self, site: "Site", kind: str, request: Any) -> Any:
+        return site.part(PrivateSite).own_result(request) if kind == "private_save" else None
+
+    @classmethod
+    def own_report(cls, own: Any, results: Any, gallery: "Gallery") -> "Mapping[str, Content]":
+        from federated.analyses.private.report import own_scores
+        from federated.report.page.own import weight_section
+
+        return {
+            "Scores": own_scores(own, results and cls.result_in(results)),
+            "Weights": weight_section(own, gallery),
+        }
 
     def fields(self, run: Run) -> Any:
         return {"analysis": "private", "package": None} | super().fields(run)

@@ -8,24 +8,26 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from federated.analyses.private import wording
 from federated.analyses.private.accounting import Budget
 from federated.analyses.private.coordinator import PrivateResult
+from federated.analyses.private.scores import Scores
 from federated.analyses.private.site import saved_model
+from federated.outcomes import outcome_of
 from federated.protocol.cohort_pb2 import Schema
 from federated.report import exports
 from federated.report.model import Report
 from federated.report.page.markup import Content, aside, table, tag
+from federated.report.page.weights import weight_pictures
 from federated.report.wording import counted
 from federated.results.support import Support, study_regions
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from federated.report.page.gallery import Gallery
 
-_PICTURED, _MOST_PICTURED, _LISTED = 0.05, 1000, 30
+_PICTURED, _MOST_PICTURED = 0.05, 1000
 _SPENT_ON = {
     "counts": "The number of people, and their mean outcome",
     "lengths": "How far subjects lie from the centre",
@@ -69,15 +71,9 @@ class PrivateReport(Report):
     def _scores(self) -> Content:
         result = self._result
         yield from (tag("p", line) for line in wording.scores(result))
-        rows = []
-        for who, scores in (("Less their own part", result.scores), ("Held out", result.held_out)):
-            if scores:
-                others = [wording.interval(each) for each in (scores.sensitivity, scores.specificity)]
-                others = [wording.interval(scores.mean_error, ".3g")] if result.target else others
-                rows.append([who, wording.interval(scores.within_site_auc), *others])
+        scored = {"Less their own part": result.scores, "Held out": result.held_out}
+        yield from _score_table(scored, is_number=bool(result.target))
         headline = f"within-site {wording.headline(result)}"
-        headings = ["Mean error"] if result.target else ["Sensitivity", "Specificity"]
-        yield from table(["Scored", f"The {headline}", *headings], rows)
         right = "two people of one site are put in the right order"
         right = right if result.target else "a case ranks above a control of the same site"
         yield aside(
@@ -109,18 +105,10 @@ class PrivateReport(Report):
             * (self._result.measure == "logarithm")
             + " Each is given for the feature's usual deviation." * bool(self._result.spreads),
         )
-        if support.regions is None:
-            names = support.names or [f"Feature {index}" for index in support.selected]
-            rows = [[names[index], f"{support.weights[index]:.3g}"] for index in order[:_LISTED]]
-            yield from table(["Feature", "Weight"], rows)
-            return
-        from federated.report.figures.glass_brain import KEY
-
-        kept = order[: min(math.ceil(_PICTURED * len(order)), _MOST_PICTURED)]
+        count = min(math.ceil(_PICTURED * len(order)), _MOST_PICTURED) if support.regions else len(order)
+        kept = order[:count]
         largest = replace(support, selected=kept, weights=support.weights[kept], part_of=len(order))
-        which = f"The {counted(len(kept), 'largest weight')}"
-        yield from gallery.show(plot_brain, largest, f"{which} in a glass brain. {KEY}")
-        yield from gallery.show(plot_support, largest, f"{which} as a matrix.")
+        yield from weight_pictures(largest, gallery)
 
     def _methods(self) -> Content:
         result = self._result
@@ -158,20 +146,38 @@ class PrivateReport(Report):
         yield "model.npz", file.getvalue()
 
 
-def plot_brain(largest: Support) -> "Figure":
-    from federated.report.figures.glass_brain import EdgeSet, glass_brain
-    from federated.report.figures.style import BLUE, RED
+def own_scores(own: Any, result: PrivateResult | None) -> Content:
+    """For a site's own page."""
+    from federated.report.page.own import caution
 
-    assert largest.regions and largest.weights is not None
-    sets = [
-        EdgeSet("Positive weights", RED, largest.ends[:, largest.weights > 0]),
-        EdgeSet("Negative weights", BLUE, largest.ends[:, largest.weights < 0]),
-    ]
-    return glass_brain(largest.regions, sets)
+    here, rows = TypeAdapter(dict[str, Scores]).validate_python(own["scores"]), {}
+    for name, who, everywhere in (
+        ("trained", "Less their own part", result and result.scores),
+        ("held_out", "Held out", result and result.held_out),
+    ):
+        if name in here:
+            rows |= {
+                f"{who}, here (n = {here[name].people:,})": here[name],
+                f"{who}, at all sites": everywhere,
+            }
+    yield tag("p", caution(has_study=bool(result)))
+    yield from _score_table(rows, is_number=not outcome_of(own).chance, unknown="-")
+    yield aside(
+        "Brackets hold 95% intervals. This site's figures have no noise, so the study's guarantee does not "
+        "cover them. The model itself would score those who trained it too well, so each is scored by the "
+        "model less what they added to it. That comes close to training again without them."
+    )
 
 
-def plot_support(largest: Support) -> "Figure":
-    from federated.report.figures.matrix import support_figure
+def _score_table(
+    scored: Mapping[str, Scores | None], *, is_number: bool, unknown: str = wording.HIDDEN
+) -> Content:
+    def cells(scores: Scores) -> Iterator[str]:
+        others = [scores.mean_error] if is_number else [scores.sensitivity, scores.specificity]
+        yield wording.interval(scores.within_site_auc, unknown=unknown)
+        yield from (wording.interval(each, ".3g" if is_number else ".2f", unknown) for each in others)
 
-    assert largest.regions
-    return support_figure(largest, largest.regions)
+    headings = ["The within-site concordance", "Mean error"]
+    headings = headings if is_number else ["The within-site AUC", "Sensitivity", "Specificity"]
+    rows = [[who, *cells(scores)] for who, scores in scored.items() if scores]
+    yield from table(["Scored", *headings], rows, sorts=False)

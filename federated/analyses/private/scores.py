@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from federated.analyses.private.statistics import MOST_BLOCKS, OF_A_NUMBER, RANK_SCALES
-from federated.analyses.private.training import FOR_SCORES, NoisySums, Trained
+from federated.analyses.private.training import FOR_SCORES, Noisy, NoisySums, Trained
 from federated.protocol.private_pb2 import NoisySumRequest as Query
 
 _FOR_AUC = 0.8  # of what is spent on scores
 _CANDIDATES = np.linspace(0, 1, 1001)
+DEPENDENCE = 2  # see `less_own_parts`
 _Z = 1.96
 _BLOCK = 100  # people, of whom every case is compared with every control
 
@@ -36,7 +37,7 @@ def less_own_parts(sums: NoisySums, trained: Trained, n_sites: int) -> Scores:
 
     Their errors are not independent, since each helps to score the others. That can double the variance.
     """
-    return _scores(sums, trained, n_sites, FOR_SCORES, trained.path, dependence=2)[0]
+    return _scores(sums, trained, n_sites, FOR_SCORES, trained.path, DEPENDENCE)[0]
 
 
 def held_out(sums: NoisySums, trained: Trained, n_sites: int) -> Scores | None:
@@ -57,18 +58,22 @@ def _scores(
     people = max(0, round(counts.sum()))
     blocks = min(1 + people // (n_sites * _BLOCK), MOST_BLOCKS)
     ranks = sums.ask(Query.RANKS, share * _FOR_AUC, blocks=blocks, **fields)
-    scales = RANK_SCALES * (OF_A_NUMBER if target else 1)
-    ordered = auc(ranks.values / scales, ranks.deviation / scales, n_sites * blocks, dependence)
-    if target:
+    reach = target.reach if target else None
+    found = scores_from(Noisy(counts, deviation), ranks, n_sites * blocks, reach, dependence)
+    return found, deviation * len(counts) ** 0.5
+
+
+def scores_from(calls: Noisy, ranks: Noisy, blocks: int, reach: float | None, dependence: float) -> Scores:
+    """For a number, `calls` are the errors, in units of the target's `reach`."""
+    (counts, deviation), scales = calls, RANK_SCALES * (OF_A_NUMBER if reach else 1)
+    people = max(0, round(counts.sum()))
+    ordered = auc(ranks.values / scales, ranks.deviation / scales, blocks, dependence)
+    if reach:
         error = astuple(proportion(counts[0], counts[1], deviation, dependence))
-        scores = Scores(people, ordered, mean_error=Score(*(x and x * target.reach for x in error)))
-    else:
-        true_controls, false_cases, false_controls, true_cases = counts
-        sensitivity = proportion(true_cases, false_controls, deviation, dependence)
-        scores = Scores(
-            people, ordered, sensitivity, proportion(true_controls, false_cases, deviation, dependence)
-        )
-    return scores, deviation * len(counts) ** 0.5
+        return Scores(people, ordered, mean_error=Score(*(x and x * reach for x in error)))
+    true_controls, false_cases, false_controls, true_cases = counts
+    sensitivity = proportion(true_cases, false_controls, deviation, dependence)
+    return Scores(people, ordered, sensitivity, proportion(true_controls, false_cases, deviation, dependence))
 
 
 def auc(totals: np.ndarray, deviations: np.ndarray, blocks: int, dependence: float = 1) -> Score:

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from federated.analyses.linear.site.weights import SiteModel
-from federated.analyses.private.accounting import WHOLE, Budget
+from federated.analyses.private.accounting import UNIT, WHOLE, Budget
 from federated.analyses.private.ledger import Ledger
 from federated.analyses.private.modes import project
+from federated.analyses.private.scores import DEPENDENCE, Scores, scores_from
 from federated.analyses.private.statistics import People, exact_term
+from federated.analyses.private.training import Noisy
 from federated.analyses.saved import check_model_id
 from federated.data.cohort import Cohort
 from federated.errors import InputError, SubjectError
@@ -23,6 +25,7 @@ from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.private_pb2 import NoisySumRequest as Query
 from federated.protocol.private_pb2 import PrivateOpenRequest, PrivateSaveRequest
+from federated.site.own import Alone, largest_weights
 from federated.site.setup import SiteSetup, classes_of
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from federated.site.site import Site
 
 _FEW_REPEATS = 0.03  # of a site's scans: too few to flatter a score
+_NO_NOISE = 1e-4  # a deviation that moves no interval, and that can still be divided by
 _UNUSABLE = "It cannot use its data. The site's log says why."
 _OUT_OF_ORDER = "It refuses a step of the private model that is out of order. Run the study again."
 
@@ -113,6 +117,7 @@ class PrivateSite:
         self._cohort: Cohort | None = None
         self._token, self._run = b"", ""
         self._step = 0  # the next one, in this attempt
+        self._asked: dict[tuple[bool, int], Query] = {}  # the last of each statistic, by who it was of
 
     def open(self, request: PrivateOpenRequest) -> Release:
         self._token, self._step = b"", 0
@@ -182,7 +187,7 @@ class PrivateSite:
             return with_noise(exact_term(people, query), deviation)
 
         term = self._ledger.term(self._name, self._token, self._run, query.step, request.digest(), draw)
-        self._step = query.step + 1
+        self._step, self._asked[side, query.statistic] = query.step + 1, query
         return [term]
 
     def _project(self, modes: np.ndarray) -> None:
@@ -224,6 +229,28 @@ class PrivateSite:
             replace(model, settings=model.settings | {"classes": classes_of(files.data)}).save(setup.folder)
             write_trained(setup.folder, request.model_id, cohort.features[~self._is_held_out])
         return []
+
+    def own_result(self, request: PrivateSaveRequest) -> dict[str, Any]:
+        """The site's own terms of the study's scores, without their noise. They stay at the site."""
+        cohort = replace(self._read(), held_out=self._is_held_out)
+        scores = {
+            name: asdict(self._exact_scores(side))
+            for side, name in ((False, "trained"), (True, "held_out"))
+            if len(self._sides[side].rows)
+        }
+        weights = largest_weights(self._site, cohort, unpack(request.weights), measure=self._measure)
+        described = Alone(self._site, cohort).described(cohort.outcome, request.model_id)
+        return described | {"scores": scores, "weights_are": "common", "weights": weights}
+
+    def _exact_scores(self, held_out: bool) -> Scores:
+        people = self._sides[held_out]
+        calls, ranks = (
+            self._asked[held_out, each]
+            for each in (Query.ERRORS if people.is_number else Query.CALLS, Query.RANKS)
+        )
+        exact = [Noisy(exact_term(people, query) / UNIT, _NO_NOISE) for query in (calls, ranks)]
+        reach = (calls.high - calls.low) / 2 if people.is_number else None
+        return scores_from(exact[0], exact[1], ranks.blocks, reach, 1 if held_out else DEPENDENCE)
 
 
 def saved_model(

@@ -10,6 +10,7 @@ from federated.analyses.private.coordinator import Guarantee, PrivateResult
 from federated.analyses.private.scores import Score
 from federated.report.wording import counted
 
+HIDDEN = "hidden by the noise"
 _FALSE_ALARMS = 0.05
 
 
@@ -32,9 +33,9 @@ def guarantee(given: Guarantee) -> Iterator[str]:
         yield f"{league} of {given.sites}."
 
 
-def interval(score: Score | None, digits: str = ".2f") -> str:
+def interval(score: Score | None, digits: str = ".2f", unknown: str = HIDDEN) -> str:
     if score is None or score.value is None:
-        return "hidden by the noise"
+        return unknown
     return f"{score.value:{digits}} ({score.low:{digits}} to {score.high:{digits}})"
 
 

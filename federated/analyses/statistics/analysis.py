@@ -1,10 +1,11 @@
 """A study of group statistics."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from federated.analyses.analysis import Analysis, Run
 from federated.analyses.statistics.coordinator import Design, find
@@ -13,13 +14,16 @@ from federated.analyses.statistics.operations import OPERATIONS, PERMUTED
 from federated.analyses.statistics.permutation import LARGEST, MAX_PERMUTATIONS
 from federated.analyses.statistics.results import StudyResult, Summary, Tally
 from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.journal import Journal
 from federated.errors import InputError
 from federated.mappings import spans_sites
 from federated.outcomes import Continuous, Outcome, TwoClasses
+from federated.progress import no_progress
 from federated.results.folder import atlas_fields
 from federated.results.support import Regions, regions_for
 from federated.settings.section import Number, Section, Whole
 from federated.site.operations import COHORT
+from federated.site.own import Alone
 from federated.site.privacy.operation import Output
 from federated.site.setup import classes_of
 
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from federated.report.page.gallery import Gallery
     from federated.report.page.markup import Content
     from federated.settings.study import StudySettings
+    from federated.site.site import Site
 
 THRESHOLD = 3.1  # of |t|, which is p = 0.002 in a large study
 _PERMUTATIONS = 1_000
@@ -122,6 +127,24 @@ class Statistics(Analysis):
             networks=Tally.of(found.networks) if found.networks else None,
             components=None if found.components is None else largest,
         )
+
+    def own_result(self, site: "Site", kind: str, request: Any) -> Any:
+        """The same tests, without permutations, of this site's subjects alone."""
+        if kind != "statistics" or not request.HasField("random_effects"):
+            return None
+        alone, found = Alone(site, site.cohort, site.evaluation), None
+        own = replace(self, design=replace(self.design, permutations=0))
+        cohorts = replace(alone.cohorts, feature_names=site.cohort.feature_names, outcome=site.cohort.outcome)
+        with suppress(InputError):  # as where all are of one class
+            found = own.run(Run(alone.federation, Journal(), no_progress, lambda: cohorts))
+        result = TypeAdapter(StudyResult | None).dump_python(found, mode="json")
+        return alone.described(site.cohort.outcome) | {"result": result}
+
+    @classmethod
+    def own_report(cls, own: Any, results: Any, gallery: "Gallery") -> "Mapping[str, Content]":
+        from federated.analyses.statistics.page import own_sections
+
+        return own_sections(cls.result_in(own), results and cls.result_in(results), gallery)
 
     @classmethod
     def shareable(cls, result: StudyResult) -> StudyResult:

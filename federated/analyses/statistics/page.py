@@ -1,6 +1,7 @@
 """The sections of the two pages. The shareable one has only the summary."""
 
 from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from federated.report.figures import glass_brain
 from federated.report.figures.style import label
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
-from federated.report.wording import counted
+from federated.report.page.own import NOT_ARRIVED
+from federated.report.wording import counted, listed
 
 _LISTED = 100
 _COMPONENTS = 10
@@ -24,15 +26,52 @@ _COMPONENTS = 10
 def sections(result: StudyResult, gallery: Gallery) -> dict[str, Content]:
     parts = {"Findings": _findings(result)}
     if found := result.findings:
-        parts[f"{result.summary.noun.capitalize()}s"] = _features(result, found, gallery)
-        if found.networks:
-            parts[f"Pairs of {result.summary.group_noun}s"] = _networks(
-                result, found, found.networks, gallery
-            )
+        exported = aside(f"All are in full in export/{result.summary.noun}s.csv, beside this page.")
+        parts |= _effects(result, found, gallery, exported)
         if found.components:
             parts["Network-based statistic"] = _components(found)
         parts["Differences between sites"] = _sites(result, found, gallery)
     return parts | {"Methods": (tag("p", text) for text in wording.methods(result.summary))}
+
+
+def own_sections(own: StudyResult | None, study: StudyResult | None, gallery: Gallery) -> dict[str, Content]:
+    """For a site's own page."""
+    parts = {"Findings": _own_findings(own, study)}
+    if own and own.findings:
+        chosen = aside("These were chosen for their size at one site, so they overstate the effects.")
+        parts |= _effects(own, own.findings, gallery, chosen)
+    return parts
+
+
+def _own_findings(own: StudyResult | None, study: StudyResult | None) -> Content:
+    yield tag("h3", "At this site alone")
+    if own and own.findings:
+        yield from bullets(wording.finding_lines(own.summary))
+        yield from map(aside, _counts(own.findings, own.summary.noun))
+        yield aside(
+            f"The tests are adjusted for {listed(own.summary.covariates) or 'no covariate'}, and use no "
+            "permutations. One site has little power, so finding nothing here is no evidence."
+        )
+    else:
+        yield tag(
+            "p", "Nothing can be tested here, since the outcome hardly varies or the subjects are too few."
+        )
+    yield tag("h3", "At all sites")
+    if study:
+        yield tag("p", " ".join(wording.cohort_lines(study.summary)))
+        yield from bullets(wording.finding_lines(study.summary))
+        yield aside("Which effects those are is restricted, and is known only to the coordinator.")
+    else:
+        yield aside(NOT_ARRIVED)
+
+
+def _effects(result: StudyResult, found: Findings, gallery: Gallery, note: Element) -> dict[str, Content]:
+    parts: dict[str, Content] = {
+        f"{result.summary.noun.capitalize()}s": _features(result, found, gallery, note)
+    }
+    if found.networks:
+        parts[f"Pairs of {result.summary.group_noun}s"] = _networks(result, found, found.networks, gallery)
+    return parts
 
 
 def _findings(result: StudyResult) -> Content:
@@ -65,7 +104,7 @@ def _counts(found: Findings, noun: str) -> Iterator[str]:
             yield f"{what}: {count:,}."
 
 
-def _features(result: StudyResult, found: Findings, gallery: Gallery) -> Content:
+def _features(result: StudyResult, found: Findings, gallery: Gallery, note: Element) -> Content:
     effect, level = wording.effect_name(result.summary), f"a false discovery rate of {LEVEL:.0%}"
     level += ", also by permutation" * bool(found.permutations)
     shown = found.ranking()[:_LISTED]
@@ -86,7 +125,7 @@ def _features(result: StudyResult, found: Findings, gallery: Gallery) -> Content
     headings, longest = (["Region"] * 2, 20) if result.regions else (["Feature"], 40)
     names = [[f"{label(name, longest)} {centre}".rstrip() for name, centre in result.names(i)] for i in shown]
     yield from _table(result, found, shown, headings, names)
-    yield aside(f"All are in full in export/{result.summary.noun}s.csv, beside this page.")
+    yield note
 
 
 def _networks(result: StudyResult, found: Findings, tests: Tests, gallery: Gallery) -> Content:

@@ -185,7 +185,7 @@ def _key(support: Support) -> str:
     if not support.is_telling:
         return "Every edge is selected."
     if support.weights is not None:
-        return "Red weights speak for a case, and blue for a control."
+        return "Red is positive, and blue is negative."
     if support.counts and np.ptp(_shades(support)):
         return f"In the matrix, darker edges are selected in more {next(iter(support.counts))}."
     return f"Each dark point is {'one of the largest edges' if support.part_of else 'a selected edge'}."

@@ -10,7 +10,7 @@ from federated.text import printable
 
 Content = Iterator[Element]
 _PRINTED_ROWS = 25  # of a long table, as in page.css
-_RESTRICTED = (
+RESTRICTION = (
     "Restricted: keep this page as you keep the data. Its single features and small counts can show who took "
     "part, and their diagnoses. The page to share is report.html, one folder up."
 )
@@ -71,8 +71,9 @@ def image(svg: bytes, description: str, *, is_wide: bool = False) -> Element:
 
 
 def document(
-    title: str, subtitle: str, sections: Mapping[str, Content], footer: str, *, is_restricted: bool
+    title: str, subtitle: str, sections: Mapping[str, Content], footer: str, *, restriction: str
 ) -> bytes:
+    """`restriction` says why the page must not be shared. It is empty if it may be."""
     style, script = Element("style"), Element("script")
     style.text, script.text = (
         (files("federated.report") / name).read_text("utf-8") for name in ("page.css", "page.js")
@@ -86,7 +87,7 @@ def document(
         Element("meta", {"http-equiv": "Content-Security-Policy", "content": policy}),
         Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),
-        tag("title", "Restricted: " * is_restricted + title),
+        tag("title", "Restricted: " * bool(restriction) + title),
         style,
     ]
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
@@ -97,7 +98,7 @@ def document(
             [
                 tag("h1", title),
                 tag("p", subtitle),
-                *[tag("div", _RESTRICTED, "warning")] * is_restricted,
+                *[tag("div", restriction, "warning")] * bool(restriction),
                 links,
             ],
         ),

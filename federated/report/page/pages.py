@@ -18,7 +18,7 @@ from federated.report.comparison.table import (
 from federated.report.model import model_report, report_of
 from federated.report.page.checklist import checklist_section
 from federated.report.page.gallery import Gallery
-from federated.report.page.markup import Content, aside, bullets, document, table, tag
+from federated.report.page.markup import RESTRICTION, Content, aside, bullets, document, table, tag
 from federated.report.page.methods import methods_section
 from federated.report.page.releases import release_section
 from federated.report.page.sections import cards, cohort_section, score_section, within_site
@@ -33,7 +33,7 @@ from federated.report.wording import (
 from federated.results.comparison import finished, model_file
 from federated.results.fields import Comparison, Results, Stored, is_restricted, scored_parts
 
-_FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
+FOOTER = f"Drawn by federated {__version__}, a research tool and not a medical device."
 _ANSWERS = {
     verdict.YES: "Yes",
     verdict.MIXED: "Yes by one test, but not by another",
@@ -49,8 +49,10 @@ def study_page(results: Stored, gallery: Gallery) -> bytes:
     for last in ("Methods", "Checklist"):
         if last in parts:
             parts[last] = parts.pop(last)
-    footer = f"Model {results['model']['id']}, named for when its study began (UTC). {_FOOTER}"
-    return document(report.title, report.subtitle, parts, footer, is_restricted=is_restricted(results))
+    footer = f"Model {results['model']['id']}, named for when its study began (UTC). {FOOTER}"
+    return document(
+        report.title, report.subtitle, parts, footer, restriction=RESTRICTION * is_restricted(results)
+    )
 
 
 def featured(comparison: Comparison) -> Results:
@@ -85,7 +87,9 @@ def comparison_page(comparison: Comparison, gallery: Gallery) -> bytes:
         f"Predicting {outcome_name(shown)} from {predictors_name(shown)}: a comparison of "
         f"{counted(len(models), 'model')}"
     )
-    return document(title, cohort_line(shown), parts, _FOOTER, is_restricted=is_restricted(comparison))
+    return document(
+        title, cohort_line(shown), parts, FOOTER, restriction=RESTRICTION * is_restricted(comparison)
+    )
 
 
 def _verdict(comparison: Comparison, models: dict[str, Results], gallery: Gallery) -> Content:

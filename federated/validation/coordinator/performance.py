@@ -31,28 +31,30 @@ _UNDEFINED: Estimate = {"value": None, "low": None, "high": None}
 
 
 def add_performance(
-    federation: Federation, cohorts: Cohorts, outcome: Outcome, results: Results
+    federation: Federation, cohorts: Cohorts, outcome: Outcome, results: Results, slope: float | None = None
 ) -> float | None:
-    """After the final fit, if every site has agreed. Returns the slope that gives probabilities."""
+    """After the final fit, if every site has agreed. Returns the slope that gives probabilities, which is
+    fitted unless it is given.
+    """
     if "not_approved_at" in results["participants"]:
         return None
     assessor = _Assessor(federation, cohorts, outcome, results)
+    assessor.slope = slope
     results["performance"] = {part: assessor.assess(part) for part in scored_parts(results)}
     return assessor.slope
 
 
 def keep_predictions(federation: Federation, results: Results, slope: float | None) -> None:
-    """Have each site write its own subjects' predictions."""
-    if parts := scored_parts(results):
-        search = results["search"] or {}
-        request = KeepPredictionsRequest(
-            model_id=results["model"]["id"],
-            parts=parts,
-            point_of_fold=search.get("cell_of_fold", [0] * search.get("folds", 0)),
-            point=search.get("best_cell", 0),
-            slope=slope,
-        )
-        federation.total(Request(keep_predictions=request))
+    """Have each site write its own subjects' predictions. It is the last that is asked about a model."""
+    search = results["search"] or {}
+    request = KeepPredictionsRequest(
+        model_id=results["model"]["id"],
+        parts=scored_parts(results),
+        point_of_fold=search.get("cell_of_fold", [0] * search.get("folds", 0)),
+        point=search.get("best_cell", 0),
+        slope=slope,
+    )
+    federation.total(Request(keep_predictions=request))
 
 
 class _Assessor:
@@ -70,7 +72,9 @@ class _Assessor:
         levels, separations, slope_sums, products = self._ask(part, begin={})
         self._allow_for(part, noise_share(*separations))
         if part == "cross_validation":
-            self.slope, self._products = likeliest_slope(slope_sums) if slope_sums.any() else None, products
+            self._products = products
+            if self.slope is None and slope_sums.any():
+                self.slope = likeliest_slope(slope_sums)
         is_binary, cuts = isinstance(self._outcome, TwoClasses), []
         if is_binary and part != "leave_site_out":
             (counts,) = self._ask(part, bins={})

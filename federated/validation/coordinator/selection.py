@@ -172,6 +172,15 @@ def permutation_test(plan: Plan, observed: float, null: NDArray[np.float64]) -> 
     return cast(PermutationTest, test)
 
 
+def corrected_scores(federation: Federation, outcome: Outcome, winners: Sequence[int]) -> Scores:
+    """The mean scores of each resample's winner, on the subjects whom that resample left out."""
+    sums, values = federation.total(Request(resample=ResampleRequest(point_of_resample=winners))), Scores()
+    for each, row in zip(outcome.scores, outcome.score_values(sums), strict=True):
+        defined = row[~np.isnan(row)]
+        values[each.key] = float(defined.mean()) if defined.size else None
+    return values
+
+
 def estimate(
     federation: Federation, plan: Plan, predictions: Predictions, overall: Scores, baseline: Intervals | None
 ) -> Intervals:
@@ -181,11 +190,7 @@ def estimate(
         # Bootstrap bias correction: choose again on each resample, and score on those it left out.
         method = "bias_corrected"
         request.points[:] = Grid.ask(federation, plan, GridRequest(resamples=RESAMPLES)).winners()
-        asked = Request(resample=ResampleRequest(point_of_resample=request.points))
-        defined = (row[~np.isnan(row)] for row in plan.outcome.score_values(federation.total(asked)))
-        values = Scores()
-        for each, row in zip(plan.outcome.scores, defined, strict=True):
-            values[each.key] = float(row.mean()) if row.size else None
+        values = corrected_scores(federation, plan.outcome, request.points)
     else:  # no choice has seen these predictions, so they need no correction
         method = "nested" if plan.nested else "single_model"
         request.MergeFrom(IntervalRequest(predictions=predictions, points=predictions.point_of_fold))

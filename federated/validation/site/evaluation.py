@@ -41,6 +41,7 @@ class Evaluation:
         self._as_new_site: NDArray[np.float64] | None = None
         # By way of scoring: the covariates' predictions, and what the model's estimate was made of.
         self.baselines: dict[str, Predictions] = {}
+        self._rival: Predictions | None = None
         self.estimated: dict[str, messages.IntervalRequest] = {}
         self.probabilities: dict[int, NDArray[np.float64]] = {}  # by fit, if a model gives them as they are
 
@@ -143,7 +144,8 @@ class Evaluation:
         self.estimated[part] = request
         if request.is_baseline:
             self.baselines[part] = predictions
-        sums = self.outcome.interval_sums(predictions, self.baselines.get(part, predictions))
+        sums = self.outcome.interval_sums(predictions, self._rival or self.baselines.get(part, predictions))
+        self._rival = predictions if request.is_rival else None
         return [sums, self.separations(request)]
 
     def separations(self, request: messages.IntervalRequest) -> NDArray[np.float64]:
@@ -169,8 +171,10 @@ class Evaluation:
         decisions = every.decisions[points, np.arange(len(points))]
         return np.flatnonzero(self.trains), replace(every, decisions=decisions[None]), points
 
-    def tally(self, request: messages.TallyRequest) -> list[np.ndarray]:
-        return self.outcome.tally(self.predictions(request.predictions), self._training, self._min_count)
+    def tally(self, request: messages.TallyRequest, least: int = 0) -> list[np.ndarray]:
+        """`least` replaces the minimum count of an ROC curve's bins, for one that stays at the site."""
+        predictions = self.predictions(request.predictions)
+        return self.outcome.tally(predictions, self._training, least or self._min_count)
 
     def membership(self, request: messages.TallyRequest) -> list[np.ndarray]:
         if self.final_decisions is None:

@@ -172,7 +172,7 @@ def _rate_sums(tested: Tested, chances: Floats, groups: list[np.ndarray], bins: 
 
 def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.ndarray]:
     check_model_id(request.model_id)
-    if not site.setup.folder:
+    if not (site.setup.folder and request.parts):
         return []
     evaluation, call, ids = site.evaluation, site.cohort.outcome.call, site.cohort.ids
     lines: list[list[object]] = [
