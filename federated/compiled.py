@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from federated.errors import InputError
 from federated.storage.caches import cache_folder, is_writable
+from federated.storage.locks import exclusive
 
 _CONFIGURING = threading.Lock()  # Numba's settings are global, and sites may be threads
+_WAIT_SECONDS = 120.0  # to wait for another process that compiles the same kernel, and may have been stopped
 
 
 class _Kernel:
@@ -52,10 +55,26 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
         config.CACHE_DIR = folder  # type: ignore[attr-defined]
         try:
             with suppress(RuntimeError):  # Numba cannot write there after all
-                compiled._cache = _Cache(function)
+                compiled._cache = cache = _Cache(function)
+                lock = Path(cache.cache_path, f"{function.__module__}.{function.__name__}")
+                compiled.compile = partial(_compile_alone, compiled.compile, lock)
         finally:
             config.CACHE_DIR = chosen  # type: ignore[attr-defined]
     return compiled
+
+
+def _compile_alone(compile_or_load: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """One process compiles a kernel, and the others then load it.
+
+    Numba's cache has no lock, so two signatures that were saved at once could also share one file.
+    """
+    from numba.core.compiler_lock import global_compiler_lock
+
+    with global_compiler_lock, ExitStack() as held:  # in this order, or two threads could wait for each other
+        with suppress(OSError, InputError):
+            lock.mkdir(exist_ok=True)
+            held.enter_context(exclusive(lock, _WAIT_SECONDS))
+        return compile_or_load(signature)
 
 
 @cache
