@@ -137,12 +137,13 @@ def null_study(
 
 
 def error_rates(runs: int, **null: Any) -> np.ndarray:
-    """Shares of edges with p ≤ 0.05; and of studies with any finding by each of four corrections."""
+    """Shares of edges with p ≤ 0.05; and of studies with any finding by each of five corrections."""
     rates = []
     for seed in range(runs):
-        found = edgewise_test(**null_study(seed, **null), permutations=199, threshold=2.5, random_state=seed)
+        study = null_study(seed, **null)
+        found = edgewise_test(**study, permutations=199, threshold=2.5, random_state=seed)
         has_component = any(each.p <= 0.05 for each in found.components)
-        by_fdr = min(found.q) <= 0.05, found.passes.any()
+        by_fdr = min(found.q) <= 0.05, edgewise_test(**study).passes.any(), found.passes.any()
         rates.append([np.mean(found.p <= 0.05), *by_fdr, min(found.p_fwe) <= 0.05, has_component])
     return np.mean(rates, axis=0)
 
@@ -150,7 +151,8 @@ def error_rates(runs: int, **null: Any) -> np.ndarray:
 def statistics_levels(setting: Setting) -> None:
     """How often group statistics find something in null data"""
     runs = 400 if setting.full else 20
-    header(f"{runs} null studies each", "", "p ≤ 0.05", "FDR", "FDR, confirmed", "Largest t", "Component")
+    confirmed = ("FDR, confirmed by skewness", "by permutations")
+    header(f"{runs} null studies each", "", "p ≤ 0.05", "FDR", *confirmed, "Largest t", "Component")
     for name, null in NULLS.items():
         row(name, *(f"{rate:.3f}" for rate in error_rates(runs, **null)))
 

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class StatisticsRequest(_message.Message):
-    __slots__ = ("begin", "squares", "products", "patterns", "scores", "random_effects")
+    __slots__ = ("begin", "squares", "products", "patterns", "scores", "random_effects", "null_moments")
     class Begin(_message.Message):
         __slots__ = ("networks",)
         NETWORKS_FIELD_NUMBER: _ClassVar[int]
@@ -45,31 +45,33 @@ class StatisticsRequest(_message.Message):
         centre: _array_pb2.Array
         variance: _array_pb2.Array
         def __init__(self, tau2: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., variance: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+    class NullMoments(_message.Message):
+        __slots__ = ("coefficients", "contrast", "dependent")
+        COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
+        CONTRAST_FIELD_NUMBER: _ClassVar[int]
+        DEPENDENT_FIELD_NUMBER: _ClassVar[int]
+        coefficients: _array_pb2.Array
+        contrast: _array_pb2.Array
+        dependent: bool
+        def __init__(self, coefficients: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., contrast: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., dependent: bool = ...) -> None: ...
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     SQUARES_FIELD_NUMBER: _ClassVar[int]
     PRODUCTS_FIELD_NUMBER: _ClassVar[int]
     PATTERNS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     RANDOM_EFFECTS_FIELD_NUMBER: _ClassVar[int]
+    NULL_MOMENTS_FIELD_NUMBER: _ClassVar[int]
     begin: StatisticsRequest.Begin
     squares: StatisticsRequest.Squares
     products: StatisticsRequest.Products
     patterns: _array_pb2.Array
     scores: StatisticsRequest.Scores
     random_effects: StatisticsRequest.RandomEffects
-    def __init__(self, begin: _Optional[_Union[StatisticsRequest.Begin, _Mapping]] = ..., squares: _Optional[_Union[StatisticsRequest.Squares, _Mapping]] = ..., products: _Optional[_Union[StatisticsRequest.Products, _Mapping]] = ..., patterns: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scores: _Optional[_Union[StatisticsRequest.Scores, _Mapping]] = ..., random_effects: _Optional[_Union[StatisticsRequest.RandomEffects, _Mapping]] = ...) -> None: ...
+    null_moments: StatisticsRequest.NullMoments
+    def __init__(self, begin: _Optional[_Union[StatisticsRequest.Begin, _Mapping]] = ..., squares: _Optional[_Union[StatisticsRequest.Squares, _Mapping]] = ..., products: _Optional[_Union[StatisticsRequest.Products, _Mapping]] = ..., patterns: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scores: _Optional[_Union[StatisticsRequest.Scores, _Mapping]] = ..., random_effects: _Optional[_Union[StatisticsRequest.RandomEffects, _Mapping]] = ..., null_moments: _Optional[_Union[StatisticsRequest.NullMoments, _Mapping]] = ...) -> None: ...
 
 class PermutationRequest(_message.Message):
-    __slots__ = ("begin", "scales", "batch")
-    class Begin(_message.Message):
-        __slots__ = ("null_coefficients", "contrast", "dependent")
-        NULL_COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
-        CONTRAST_FIELD_NUMBER: _ClassVar[int]
-        DEPENDENT_FIELD_NUMBER: _ClassVar[int]
-        null_coefficients: _array_pb2.Array
-        contrast: _array_pb2.Array
-        dependent: bool
-        def __init__(self, null_coefficients: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., contrast: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., dependent: bool = ...) -> None: ...
+    __slots__ = ("scales", "batch")
     class Batch(_message.Message):
         __slots__ = ("first", "count", "sites")
         FIRST_FIELD_NUMBER: _ClassVar[int]
@@ -79,13 +81,11 @@ class PermutationRequest(_message.Message):
         count: int
         sites: int
         def __init__(self, first: _Optional[int] = ..., count: _Optional[int] = ..., sites: _Optional[int] = ...) -> None: ...
-    BEGIN_FIELD_NUMBER: _ClassVar[int]
     SCALES_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
-    begin: PermutationRequest.Begin
     scales: _array_pb2.Array
     batch: PermutationRequest.Batch
-    def __init__(self, begin: _Optional[_Union[PermutationRequest.Begin, _Mapping]] = ..., scales: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., batch: _Optional[_Union[PermutationRequest.Batch, _Mapping]] = ...) -> None: ...
+    def __init__(self, scales: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., batch: _Optional[_Union[PermutationRequest.Batch, _Mapping]] = ...) -> None: ...
 
 class EstimatesRequest(_message.Message):
     __slots__ = ("columns",)

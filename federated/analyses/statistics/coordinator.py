@@ -3,23 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from federated.analyses.statistics import permutation
 from federated.analyses.statistics.columns import network_pairs
 from federated.analyses.statistics.findings import Component, Findings, Forest, Heterogeneity, Tests
-from federated.analyses.statistics.heterogeneity import FixedEffect
+from federated.analyses.statistics.heterogeneity import PLOTTED, FixedEffect
 from federated.analyses.statistics.regression import (
+    Counts,
     Fit,
     Floats,
     Patterns,
     are_dependent,
     contrast_of,
+    false_discovery_rate,
     inverse_of_covariates,
+    two_sided_p,
 )
-from federated.analyses.statistics.sums import PLOTTED, Counts
 from federated.coordinator.federation import Federation
 from federated.coordinator.sums import MALFORMED
 from federated.errors import InputError, SiteError
@@ -64,8 +68,20 @@ class _Model(NamedTuple):
         return are_dependent(self.counts.subjects, self.counts.pairs)
 
 
+class _Null(NamedTuple):
+    """The statistic that is permuted, and what is known of its distribution before any permutation."""
+
+    observed: Floats  # its size
+    df: Floats
+    deviations: Floats  # of the shuffled sums
+    skewness: Floats
+    squares: float  # of what is shuffled
+    inverse: Floats  # of the covariates' Gram matrix
+
+
 class _Corrected(NamedTuple):
-    levels: Floats | None = None  # each column's family-wise p, and then its q
+    q: Floats
+    p_fwe: Floats | None = None
     components: list[Component] | None = None
 
 
@@ -78,10 +94,12 @@ def find(federation: Federation, design: Design, progress: Progress = no_progres
     n_features = len(model.scales) - len(pairs)
     if design.is_capped:
         design = replace(design, permutations=min(design.permutations, model.counts.subjects))
-    corrected = (
-        _permute(federation, model, design, n_features, progress) if design.permutations else _Corrected()
-    )
-    features = _tests(model, corrected.levels, slice(n_features))
+    null = _null(federation, model)
+    if design.permutations:
+        corrected = _permute(federation, null, design, n_features, progress)
+    else:
+        corrected = _by_skewness(model, null, n_features)
+    features = _tests(model, corrected, slice(n_features))
     plotted = features.ranking()[:PLOTTED]
     site_estimates, withheld = _site_estimates(federation, plotted, model.scales[plotted])
     return Findings(
@@ -91,7 +109,7 @@ def find(federation: Federation, design: Design, progress: Progress = no_progres
         permutations=design.permutations,
         threshold=design.threshold,
         components=corrected.components,
-        networks=_tests(model, corrected.levels, slice(n_features, None)) if len(pairs) else None,
+        networks=_tests(model, corrected, slice(n_features, None)) if len(pairs) else None,
         network_pairs=[(design.networks[a], design.networks[b]) for a, b in pairs],
         plotted=plotted,
         site_estimates=site_estimates,
@@ -99,10 +117,12 @@ def find(federation: Federation, design: Design, progress: Progress = no_progres
     )
 
 
-def _fit(federation: Federation, design: Design) -> _Model:
-    def ask(**kind: Any) -> list[np.ndarray]:
-        return federation.total(Request(statistics=StatisticsRequest(**kind)))
+def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
+    return federation.total(Request(statistics=StatisticsRequest(**kind)))
 
+
+def _fit(federation: Federation, design: Design) -> _Model:
+    ask = partial(_ask, federation)
     totals, unusual, codings, *parts = ask(begin={"networks": design.network_of})
     counts, gram = Counts(*totals.tolist()), np.concatenate(parts).reshape(len(unusual), -1)
     units = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal() / max(counts.subjects, 1), 1))
@@ -171,30 +191,21 @@ def _check_testable(counts: Counts, gram: Floats) -> None:
 
 def _squares(federation: Federation, subjects: int) -> tuple[np.ndarray, Floats]:
     """The powers of two that bring the columns' deviations near 1, and their sums of squares after that."""
-    request, exponents = StatisticsRequest(squares={}), np.int32(0)
+    request, exponents = dict[str, Any](), np.int32(0)
     for _ in range(_RESCALINGS):
-        (squares,) = federation.total(Request(statistics=request))
+        (squares,) = _ask(federation, squares=request)
         further = np.frexp(np.sqrt(squares / subjects))[1]
         exponents = exponents + further
         if squares.max() <= _WIDEST * squares.min(initial=np.inf, where=squares > 0):
             break
-        request = StatisticsRequest(squares={"exponents": pack(exponents)})
+        request = {"exponents": pack(exponents)}
     return np.asarray(exponents), np.ldexp(squares, -2 * further)
 
 
-def _permute(
-    federation: Federation, model: _Model, design: Design, n_features: int, progress: Progress
-) -> _Corrected:
-    def ask(**kind: Any) -> list[np.ndarray]:
-        return federation.total(Request(permutation=PermutationRequest(**kind)))
-
-    progress(_PERMUTING, 0, design.permutations)
-    fit, steps = model.fit, permutation.Steps(federation.n_sites)
-    inverse, _ = inverse_of_covariates(model.gram, model.gram.diagonal())
-    arrays = {"null_coefficients": fit.null_coefficients, "contrast": contrast_of(model.gram, inverse)}
-    (squares,), spread = ask(
-        begin={name: pack(array) for name, array in arrays.items()} | {"dependent": model.dependent}
-    )
+def _null(federation: Federation, model: _Model) -> _Null:
+    fit, (inverse, _) = model.fit, inverse_of_covariates(model.gram, model.gram.diagonal())
+    arrays = {"coefficients": pack(fit.null_coefficients), "contrast": pack(contrast_of(model.gram, inverse))}
+    (squares,), spread, cubes = _ask(federation, null_moments=arrays | {"dependent": model.dependent})
     df = np.where(np.isnan(fit.t), np.nan, fit.groups if model.dependent else fit.subjects) - fit.parameters
     if model.dependent:
         deviations = np.sqrt(np.where(np.isnan(df) | (spread <= 0), np.nan, spread))
@@ -202,6 +213,24 @@ def _permute(
     else:
         deviations = np.sqrt(spread[model.pattern_of] * fit.null_squares / (df + 1))
         observed = np.abs(permutation.t_as_statistic(fit.t, df))
+    return _Null(observed, df, deviations, cubes / deviations**3, squares, inverse)
+
+
+def _by_skewness(model: _Model, null: _Null, n_features: int) -> _Corrected:
+    """For independent subjects it starts from the normal quantile of t, so that no skewness gives its p."""
+    z = null.observed if model.dependent else -special.ndtri(two_sided_p(model.fit.t, null.df) / 2)
+    p = permutation.skewed_p(z, null.skewness)
+    return _Corrected(np.hstack([false_discovery_rate(family) for family in np.split(p, [n_features])]))
+
+
+def _permute(
+    federation: Federation, null: _Null, design: Design, n_features: int, progress: Progress
+) -> _Corrected:
+    def ask(**kind: Any) -> list[np.ndarray]:
+        return federation.total(Request(permutation=PermutationRequest(**kind)))
+
+    progress(_PERMUTING, 0, design.permutations)
+    (observed, df, deviations, _, squares, inverse), steps = null, permutation.Steps(federation.n_sites)
     ask(scales=pack(np.nan_to_num(1 / (steps.size * deviations)).astype(np.float32)))
     threshold = permutation.t_as_statistic(design.threshold, df[:n_features]).astype(np.float32)
     nulls, extents, size = (permutation.Null(), permutation.Null()), [], permutation.batch_size(len(df))
@@ -212,8 +241,8 @@ def _permute(
         left = 1 - np.einsum("bs,st,bt->b", products[:count], inverse, products[:count]) / squares
         sizes = np.abs(steps.unpack(words)[:count])
         sizes /= np.sqrt(np.maximum(left, 1e-3), dtype=np.float32)[:, None]
-        for null, family in zip(nulls, np.hsplit(sizes, [n_features]), strict=True):
-            null.add(family)
+        for each, family in zip(nulls, np.hsplit(sizes, [n_features]), strict=True):
+            each.add(family)
         if design.regions:
             extents += permutation.largest_components(
                 sizes[:, :n_features] > threshold, design.regions
@@ -221,16 +250,16 @@ def _permute(
         progress(_PERMUTING, first + count, design.permutations)
     # A permutation that ties with the data must count, however it was rounded.
     reached = np.split(np.minimum(observed, permutation.LARGEST) - 1.5 * steps.size, [n_features])
-    levels = np.hstack([null.corrected(family) for null, family in zip(nulls, reached, strict=True)])
+    p_fwe, q = np.hstack([each.corrected(family) for each, family in zip(nulls, reached, strict=True)])
     if not design.regions:
-        return _Corrected(levels)
+        return _Corrected(q, p_fwe)
     _, edges, labels = permutation.components(observed[None, :n_features] > threshold, design.regions)
     found = sorted((edges[labels == each] for each in np.unique(labels)), key=len, reverse=True)
     p = permutation.permutation_p(np.array([len(each) for each in found]), np.array(extents))
-    return _Corrected(levels, [*map(Component, found, p.tolist())])
+    return _Corrected(q, p_fwe, [*map(Component, found, p.tolist())])
 
 
-def _tests(model: _Model, levels: Floats | None, part: slice) -> Tests:
+def _tests(model: _Model, corrected: _Corrected, part: slice) -> Tests:
     fit = model.fit
     sizes = fit.cohens_d(1 / model.outcome_unit) if model.counts.cases else fit.partial_r()
     figures = (fit.estimate * model.scales, np.sqrt(fit.variance) * model.scales, fit.df, *sizes)
@@ -238,7 +267,7 @@ def _tests(model: _Model, levels: Floats | None, part: slice) -> Tests:
         np.where(np.isnan(fit.t), np.nan, each)[part] for each in figures
     )
     spread = Heterogeneity(**{name: values[part] for name, values in vars(model.heterogeneity).items()})
-    p_fwe, q = (None, None) if levels is None else levels[:, part]
+    p_fwe, q = None if corrected.p_fwe is None else corrected.p_fwe[part], corrected.q[part]
     return Tests(fit.subjects[part], estimate, error, df, effect, low, high, spread, p_fwe, q)
 
 

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
+from scipy import special
 
-from federated.analyses.statistics import heterogeneity
-from federated.analyses.statistics.regression import LEVEL, Floats, false_discovery_rate, two_sided_p
-from federated.analyses.statistics.sums import Counts
+from federated.analyses.statistics.regression import LEVEL, Counts, Floats, false_discovery_rate, two_sided_p
 
 
 def _array(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
@@ -37,12 +36,12 @@ class Heterogeneity:
 
     @property
     def I2(self) -> Floats:
-        return heterogeneity.i_squared(self.Q, self.sites)
+        return np.maximum(self.Q - (self.sites - 1), 0) / np.maximum(self.Q, 1e-300)
 
     @property
     def p(self) -> Floats:
         """Of Q."""
-        return heterogeneity.p_of_q(self.Q, self.sites)
+        return special.chdtrc(self.sites - 1.0, self.Q)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +57,7 @@ class Tests:
     effect_high: Numbers
     heterogeneity: Heterogeneity
     p_fwe: Numbers | None  # by the largest statistic, if there were permutations
-    q_permuted: Numbers | None  # like `q`, but from the permutations
+    q_permuted: Numbers  # like `q`, but from the permutations, or else from the skewness that they would have
 
     @property
     def t(self) -> Floats:
@@ -74,8 +73,8 @@ class Tests:
 
     @property
     def passes(self) -> np.ndarray:
-        """At the false discovery rate, and by the permutations too if there were any."""
-        return (self.q if self.q_permuted is None else np.maximum(self.q, self.q_permuted)) <= LEVEL
+        """The discoveries. `q` alone finds too many where features are skewed and one group is small."""
+        return np.maximum(self.q, self.q_permuted) <= LEVEL
 
     def ranking(self) -> np.ndarray:
         """The columns that were tested, with the smallest p first."""

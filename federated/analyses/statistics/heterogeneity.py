@@ -3,10 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from federated.analyses.statistics.regression import Fit, Floats
 
+PLOTTED = 4  # features, for which a site gives its own estimates
 FEWEST_DF = 5  # with fewer, a variance is so often near 0 that its site would outweigh all the others
 _LEAST_SPREAD = 1e-4  # of a site's residuals, as a share of the variance at all sites
 
@@ -53,16 +53,6 @@ class FixedEffect(NamedTuple):
 
     def random_effects(self, sums: np.ndarray) -> tuple[Floats, Floats]:
         """The estimate and its standard error."""
-        weights, variance = (
-            np.where(np.isnan(self.q), np.nan, sums[0].astype(float)),
-            self.variance.astype(float),
-        )
+        weights = np.where(np.isnan(self.q), np.nan, sums[0].astype(float))
+        variance = self.variance.astype(float)
         return self.centre + np.sqrt(variance) * sums[1] / weights, np.sqrt(variance / weights)
-
-
-def i_squared(q: Floats, sites: np.ndarray) -> Floats:
-    return np.maximum(q - (sites - 1), 0) / np.maximum(q, 1e-300)
-
-
-def p_of_q(q: Floats, sites: np.ndarray) -> Floats:
-    return special.chdtrc(sites - 1.0, q)

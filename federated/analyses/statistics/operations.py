@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from federated.analyses.statistics.heterogeneity import PLOTTED
 from federated.analyses.statistics.permutation import MAX_PERMUTATIONS
 from federated.analyses.statistics.site import SiteStatistics
-from federated.analyses.statistics.sums import PLOTTED
 from federated.protocol.limits import MAX_SITES
 from federated.protocol.statistics_pb2 import EstimatesRequest, PermutationRequest, StatisticsRequest
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
@@ -16,10 +16,10 @@ MOST_NETWORKS = 20
 
 SUMS = Output(
     title="Sums for group statistics",
-    holds="For each feature, plain sums of its squares and of its products with the outcome and the "
-    "covariates, and weighted sums of the site's own estimate. Whoever has a person's scan can use them to "
-    "tell whether it took part, and then the diagnosis. A sum over only three sites can be solved for each "
-    "one's estimates.",
+    holds="For each feature, plain sums of its squares, of its residuals' cubes and of its products with the "
+    "outcome and the covariates, and weighted sums of the site's own estimate. Whoever has a person's scan "
+    "can use them to tell whether it took part, and then the diagnosis. A sum over only three sites can be "
+    "solved for each one's estimates.",
     consent="plain_sums",
 )
 PERMUTED = Output(

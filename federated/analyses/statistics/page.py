@@ -106,7 +106,7 @@ def _counts(found: Findings, noun: str) -> Iterator[str]:
 
 def _features(result: StudyResult, found: Findings, gallery: Gallery, note: Element) -> Content:
     effect, level = wording.effect_name(result.summary), f"a false discovery rate of {LEVEL:.0%}"
-    level += ", also by permutation" * bool(found.permutations)
+    level += ", also by permutation" if found.permutations else ", also allowing for skewness"
     shown = found.ranking()[:_LISTED]
     if not len(shown):
         return
@@ -125,6 +125,7 @@ def _features(result: StudyResult, found: Findings, gallery: Gallery, note: Elem
     headings, longest = (["Region"] * 2, 20) if result.regions else (["Feature"], 40)
     names = [[f"{label(name, longest)} {centre}".rstrip() for name, centre in result.names(i)] for i in shown]
     yield from _table(result, found, shown, headings, names)
+    yield aside(f"FDR q is the larger of q and q_permuted, so it is at most {LEVEL} only if confirmed.")
     yield note
 
 
@@ -142,7 +143,8 @@ def _table(
     result: StudyResult, tests: Tests, shown: np.ndarray, headings: list[str], names: Sequence[Sequence[str]]
 ) -> Content:
     t, i2 = tests.t, tests.heterogeneity.I2
-    levels = {"p": tests.p, "FDR q": tests.q} | ({} if tests.p_fwe is None else {"FWE p": tests.p_fwe})
+    levels = {"p": tests.p, "FDR q": np.maximum(tests.q, tests.q_permuted)}
+    levels |= {} if tests.p_fwe is None else {"FWE p": tests.p_fwe}
     rows = [
         [
             *name,

@@ -4,12 +4,15 @@ What is shuffled is the outcome's residual given the covariates (Smith's scheme,
 needs one sum for each column and permutation, where shuffling the columns' residuals needs one for each term.
 The statistic is the partial correlation times the root of its degrees of freedom, which rises with |t| and
 is near standard normal. It crosses the wire in whole steps, two to a word.
+
+Without permutations, their distribution is approximated from its variance and skewness.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from federated.analyses.statistics.regression import Floats, Sample, false_discovery_rate
 from federated.features.edges import edge_ends
@@ -96,6 +99,15 @@ class Shuffler:
             len(rows) - groups, 1
         )
 
+    def third_moments(self) -> NDArray[np.float32]:
+        """Of the shuffled sums, as whole groups change places."""
+        sample, tested, residuals = self._sample, self._tested, self._residuals
+        if sample.pairs:
+            roots = np.sqrt(sample.sizes)
+            tested, residuals = sample.by_group(tested) / roots, sample.by_group(residuals) / roots[:, None]
+        factor = (tested**3).sum() * len(tested) / max((len(tested) - 1) * (len(tested) - 2), 1)
+        return (factor * np.einsum("ij,ij,ij->j", residuals, residuals, residuals)).astype(np.float32)
+
     def scale(self, scales: np.ndarray) -> None:
         self._residuals *= scales
 
@@ -127,6 +139,13 @@ def permutation_p(observed: np.ndarray, null: np.ndarray) -> Floats:
     """NaN where `observed` is."""
     reached = len(null) - np.searchsorted(np.sort(null), observed)
     return np.where(np.isnan(observed), np.nan, (1 + reached) / (1 + len(null)))
+
+
+def skewed_p(z: Floats, skewness: Floats) -> Floats:
+    """Both tails of a standardised gamma distribution, by Wilson and Hilferty's cube root."""
+    size = np.maximum(np.abs(skewness), 1e-6)
+    above, below = (6 / size * (np.cbrt(1 + size * end / 2) - 1) + size / 6 for end in (z, -z))
+    return np.minimum(special.ndtr(-above) + special.ndtr(below), 1)
 
 
 class Null:

@@ -24,6 +24,20 @@ def are_dependent(subjects: int, pairs: int) -> bool:
     return pairs > _FEW_PAIRS * subjects
 
 
+class Counts(NamedTuple):
+    """One site's, or their totals."""
+
+    subjects: int  # who are analysed
+    cases: int  # none, if the outcome is a number
+    sites: int
+    groups: int  # of relatives or of one person's scans, counting each other subject as one
+    pairs: int  # ordered, within groups
+    incomplete: int  # left out for a missing covariate
+    repeated: int  # left out as someone whom another simulated site has too
+    with_gaps: int  # analysed, but missing from some columns
+    min_count: int
+
+
 class Patterns(NamedTuple):
     """Sums for each pattern of missing values."""
 

@@ -21,7 +21,7 @@ class Tally:
 
     tested: int
     by_fdr: int
-    by_both_fdrs: int | None
+    by_both_fdrs: int
     by_fwe: int | None
     heterogeneous: int  # by the false discovery rate of Q
     median_i2: float | None
@@ -32,7 +32,7 @@ class Tally:
         return cls(
             int(np.sum(tests.p >= 0)),
             int(np.sum(tests.q <= LEVEL)),
-            None if tests.q_permuted is None else int(tests.passes.sum()),
+            int(tests.passes.sum()),
             None if tests.p_fwe is None else int(np.sum(tests.p_fwe <= LEVEL)),
             int(np.sum(false_discovery_rate(tests.heterogeneity.p) <= LEVEL)),
             None if np.isnan(i2).all() else round(float(np.nanmedian(i2)), 2),

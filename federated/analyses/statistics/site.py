@@ -8,8 +8,7 @@ import numpy as np
 from federated.analyses.statistics import columns
 from federated.analyses.statistics.heterogeneity import Estimates
 from federated.analyses.statistics.permutation import Shuffler, Steps, batch_size
-from federated.analyses.statistics.regression import Floats, Sample
-from federated.analyses.statistics.sums import Counts, in_exact_parts
+from federated.analyses.statistics.regression import Counts, Floats, Sample
 from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.features.covariates import codings
@@ -18,6 +17,7 @@ from federated.outcomes import TwoClasses
 from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Release
+from federated.protocol.fixed_point import SMALL
 from federated.protocol.statistics_pb2 import EstimatesRequest, PermutationRequest, StatisticsRequest
 from federated.site.privacy.operation import UNKNOWN
 from federated.site.privacy.policy import Withheld
@@ -64,17 +64,13 @@ class SiteStatistics:
                 given = request.random_effects
                 arrays = map(self._by_column, (given.tau2, given.centre, given.variance))
                 return [_needed(self._own).random_sums(*arrays)]
+            case "null_moments":
+                return self._null_moments(request.null_moments)
         raise InputError(UNKNOWN)
 
     def permuted_sums(self, request: PermutationRequest) -> list[np.ndarray]:
         sample = _needed(self._sample)
         match request.WhichOneof("kind"):
-            case "begin":
-                contrast = _shaped(request.begin.contrast, sample.design.shape[1:])
-                own = Shuffler(sample, self._by_term(request.begin.null_coefficients), contrast)
-                self._shuffler, patterns = own, _needed(self._patterns)
-                spread = own.variances() if request.begin.dependent else own.expected_information(patterns)
-                return [np.array([own.squares]), spread]
             case "scales":
                 _needed(self._shuffler).scale(self._by_column(request.scales))
                 return []
@@ -122,11 +118,12 @@ class SiteStatistics:
             with_gaps=sample.gaps.any(axis=1).sum(),
             min_count=self._least,
         )
+        gram = (sample.design.T @ sample.design).ravel()
         return [
             np.array(counts, dtype=np.int64),
             _unusual(design[used]),
             codings(covariates[trains], rows.covariates_in_words),
-            *in_exact_parts(sample.design.T @ sample.design),
+            *np.split(gram, range(SMALL, gram.size, SMALL)),  # masked sums of small arrays are exact
         ]
 
     def _values(self, used: np.ndarray, networks: np.ndarray) -> Floats:
@@ -183,6 +180,13 @@ class SiteStatistics:
         *counts, gram = (each[sample.pattern_of[chosen]] for each in sample.patterns())
         first, second = np.tril_indices(gram.shape[1])
         return [np.array([*counts, own.weights[chosen] > 0], dtype=np.int32), gram[:, first, second]]
+
+    def _null_moments(self, request: StatisticsRequest.NullMoments) -> list[np.ndarray]:
+        sample, patterns = _needed(self._sample), _needed(self._patterns)
+        contrast = _shaped(request.contrast, sample.design.shape[1:])
+        self._shuffler = own = Shuffler(sample, self._by_term(request.coefficients), contrast)
+        spread = own.variances() if request.dependent else own.expected_information(patterns)
+        return [np.array([own.squares]), spread, own.third_moments()]
 
     def _by_column(self, array: Array) -> np.ndarray:
         return _shaped(array, _needed(self._sample).values.shape[1:])

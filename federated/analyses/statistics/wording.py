@@ -35,9 +35,9 @@ def cohort_lines(summary: Summary) -> Iterator[str]:
 
 
 def finding_lines(summary: Summary) -> Iterator[str]:
-    yield _significant(summary.features, f"{summary.noun}s")
+    yield _significant(summary.features, f"{summary.noun}s", summary)
     if summary.networks:
-        yield _significant(summary.networks, f"pairs of {summary.group_noun}s")
+        yield _significant(summary.networks, f"pairs of {summary.group_noun}s", summary)
     if summary.components is not None:
         found = [
             f"{counted(edges, 'edge')} (p = {p_value(p)})" for edges, p in summary.components if p <= LEVEL
@@ -66,10 +66,11 @@ def finding_lines(summary: Summary) -> Iterator[str]:
         yield f"With so few permutations, no family-wise p can reach {LEVEL}."
 
 
-def _significant(tally: Tally, nouns: str) -> str:
+def _significant(tally: Tally, nouns: str, summary: Summary) -> str:
     text = f"Of {tally.tested:,} {nouns}, {tally.by_fdr:,} passed at a false discovery rate of {LEVEL:.0%}."
-    if tally.by_fdr and tally.by_both_fdrs is not None:
-        text += f" Permutations confirm {tally.by_both_fdrs:,} of them."
+    if tally.by_fdr:
+        check = "Permutations confirm" if summary.permutations else "A test that allows for skewness confirms"
+        text += f" {check} {tally.by_both_fdrs:,} of them."
     if tally.by_fwe is not None:
         text += f" At a family-wise error of {LEVEL:.0%}, {tally.by_fwe:,} passed."
     return text
@@ -114,6 +115,8 @@ def _inference(summary: Summary) -> Iterator[str]:
 
 def _permutations(summary: Summary) -> Iterator[str]:
     if not summary.permutations:
+        yield "A discovery was confirmed if it also passed with p taken from a gamma distribution."
+        yield "That had the skewness which the statistic would have if outcomes were shuffled within sites."
         return
     is_capped = summary.permutations < summary.permutations_asked
     count = "as many permutations as subjects" if is_capped else counted(summary.permutations, "permutation")

@@ -7,7 +7,8 @@ from scipy import stats
 
 from benchmarks.group_statistics import NULLS, null_study
 from federated import edgewise_test
-from federated.analyses.statistics.permutation import Steps, largest_components, shuffles
+from federated.analyses.statistics.permutation import Shuffler, Steps, largest_components, shuffles, skewed_p
+from federated.analyses.statistics.regression import Sample
 from tests.analyses.statistics.pooled import fit, rows
 
 
@@ -88,6 +89,32 @@ def test_permutations_confirm_true_discoveries_and_not_those_of_outliers():
     assert normal.passes[:40].sum() > 35 and normal.q_permuted == pytest.approx(normal.q, abs=0.03)
     skewed = edgewise_test(np.exp(1.5 * X), y, permutations=500)
     assert (skewed.q <= 0.05).sum() >= 3 and not skewed.passes.any()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_without_permutations_skewed_features_give_no_false_discoveries(masked):
+    rng, y, sites = np.random.default_rng(0), np.arange(150) < 12, np.arange(150) % 3
+    X = rng.normal(size=(150, 2_000))
+    normal = edgewise_test(X + 1.5 * np.outer(y, np.arange(2_000) < 40), y, sites, masked=masked)
+    assert normal.passes[:40].sum() > 35 and normal.q_permuted == pytest.approx(normal.q, abs=0.01)
+    skewed = edgewise_test(np.exp(1.5 * X), y, sites, masked=masked)
+    assert (skewed.q <= 0.05).sum() >= 3 and not skewed.passes.any()
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_third_moment_is_that_of_every_order_of_the_groups(size):
+    rng = np.random.default_rng(0)
+    values, y = rng.exponential(size=(6 * size, 3)), rng.exponential(size=6).repeat(size)
+    sample = Sample(values, y[:, None], np.arange(6).repeat(size))
+    sums = np.array(list(itertools.permutations(y[::size] - y.mean()))).repeat(size, axis=1) @ values
+    found = Shuffler(sample, np.zeros((3, 1)), np.ones(1)).third_moments()
+    assert found == pytest.approx((sums**3).mean(axis=0), rel=1e-4)
+
+
+@pytest.mark.parametrize("skewness", [0, 0.1, -0.3])
+def test_skewed_p_has_both_tails_of_the_gamma_distribution(skewness):
+    z, gamma = np.linspace(0, 4.5, 10), stats.pearson3(skewness)
+    assert skewed_p(z, np.full(10, skewness)) == pytest.approx(gamma.sf(z) + gamma.cdf(-z), rel=0.05)
 
 
 @pytest.mark.parametrize("null", NULLS.values(), ids=NULLS)
