@@ -1,4 +1,4 @@
-"""What another package needs in order to add an analysis. docs/guides/add-an-analysis.md describes it."""
+"""What another package needs in order to add an analysis. docs/reference/extending.md describes it."""
 
 from federated.analyses.analysis import Analysis, Run
 from federated.protocol.kinds import call

@@ -95,7 +95,7 @@ class Classifier(Analysis):
         return classifier_sections(own, results, gallery)
 
     def fields(self, run: Run) -> Results:
-        """docs/explanation/scores.md describes their layout."""
+        """docs/reference/results.md describes their layout."""
         return self.run(run)
 
     @classmethod

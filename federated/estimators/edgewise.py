@@ -52,7 +52,7 @@ def edgewise_test(
     `y` is a number, or has two values, of which the later in sorted order is taken for the cases. NaN in X is
     a missing value, and so are the zeros of a flat region. Rows with equal `groups` are relatives or one
     person's scans. `atlas` adds the tests of pairs of networks. `permutations` adds family-wise error, and
-    the network-based statistic at |t| > `threshold`. docs/guides/compare-groups.md describes the result.
+    the network-based statistic at |t| > `threshold`. docs/reference/python.md describes the result.
     """
     try:
         StatisticsSettings(permutations=_plain(permutations), threshold=_plain(threshold))

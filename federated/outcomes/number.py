@@ -1,4 +1,4 @@
-"""A number, such as age or a score. docs/guides/predict-a-number.md defines the scores.
+"""A number, such as age or a score. docs/explanation/scores.md defines the scores.
 
 Sites fit and score it in standard deviations within sites, so that nothing else depends on its unit.
 """

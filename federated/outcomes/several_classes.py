@@ -1,4 +1,4 @@
-"""Three or more classes, whose targets are 1, 2, 3 and so on. See docs/guides/several-classes.md.
+"""Three or more classes, whose targets are 1, 2, 3 and so on. See docs/explanation/scores.md.
 
 Each class has a model of its own against the rest, so a subject has a decision for each, on a last axis.
 """

@@ -1,4 +1,4 @@
-"""comparison.json, and the results file of each model beside it. See docs/guides/compare-models.md."""
+"""comparison.json, and the results file of each model beside it. See docs/reference/results.md."""
 
 import json
 from pathlib import Path

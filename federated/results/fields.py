@@ -1,4 +1,4 @@
-"""The types of a classifier's results and of a comparison. docs/explanation/scores.md gives each field.
+"""The types of a classifier's results and of a comparison. docs/reference/results.md gives each field.
 
 They are plain dicts, as in the files. A field that is not required is absent where it has no meaning, or from
 the results of an earlier release.

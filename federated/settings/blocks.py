@@ -1,4 +1,4 @@
-"""The [blocks.NAME] tables of a study or site file. See docs/guides/several-kinds-of-data.md."""
+"""The [blocks.NAME] tables of a study or site file. See docs/reference/study-file.md."""
 
 import re
 from collections.abc import Collection, Mapping

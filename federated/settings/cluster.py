@@ -1,4 +1,4 @@
-"""The study file's [cluster] table. docs/guides/cluster.md describes every setting."""
+"""The study file's [cluster] table. docs/reference/cluster.md describes every setting."""
 
 from pathlib import PurePosixPath
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The [compare] table, and the names of the models. docs/guides/compare-models.md describes both."""
+"""The [compare] table, and the names of the models. docs/reference/study-file.md describes both."""
 
 from collections.abc import Iterable
 from typing import Annotated

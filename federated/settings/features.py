@@ -13,7 +13,7 @@ _LATER_DEFAULTS = (("rescale", True), ("logarithm", False))
 
 
 class FeatureSettings(Section):
-    """docs/explanation/features.md describes every setting."""
+    """docs/reference/study-file.md describes every setting."""
 
     logarithm: bool = False
     tangent: bool = False

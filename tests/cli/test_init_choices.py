@@ -270,7 +270,7 @@ def test_several_feature_tables_are_asked_about(lab):
 def recipe(pipeline):
     """The options of its command in the manual, after the table, the folder and the diagnoses."""
     found = re.search(
-        rf"### {pipeline}\n\n```sh\n.* --control 0(.*)", (ROOT / "docs/reference/data.md").read_text("utf-8")
+        rf"### {pipeline}\n\n```sh\n.* --control 0(.*)", (ROOT / "docs/guides/own-data.md").read_text("utf-8")
     )
     return shlex.split(found[1])
 

@@ -3,7 +3,8 @@
 sh      is run, with `--engine local`. What is listed in NOT_RUN is only checked against its program.
 python  is run, and a warning is an error.
 toml    must be valid settings, by itself or added to a study. If its first line is `# NAME.toml`, it is
-        also saved under that name, and may only add to a file that is there already.
+        also saved under that name, and may only add to a file that is there already. If it is
+        `# Add to NAME.toml`, its one table is added to that file.
 text    is not run, so may hold no command that is not listed. In the tutorial it must have been printed.
 """
 
@@ -15,14 +16,12 @@ import warnings
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from federated.cli import main
 from tests.docs.commands import PROGRAMS, check, commands, help_of
 from tests.docs.pages import PAGES, ROOT, blocks, inline_code
 from tests.docs.settings import validate
-from tests.outcomes.studies import add_columns
 
 # Patterns for "PAGE: COMMAND", and why each is not run here.
 NOT_RUN = {
@@ -31,7 +30,7 @@ NOT_RUN = {
     r".*: python -m benchmarks": "It takes from minutes to hours.",
     r"README.md: federated demo$": "tests/cli/test_study_commands.py and .ci/install run it.",
     r"sites/README.md: federated .* sites/adhd200.toml": "It needs data that are not part of the project.",
-    r"docs/reference/data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
+    r"docs/guides/own-data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
     "tests/cli/test_init_choices.py runs it on a small one.",
     r"docs/guides/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
@@ -57,10 +56,6 @@ gamma = 0.01
 """
 
 
-def save_table(name, header, values):
-    np.savetxt(name, np.column_stack([np.arange(len(values)), values]), "%g", ",", header=header, comments="")
-
-
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("files")):
@@ -68,24 +63,8 @@ def files(tmp_path_factory):
         Path("matrices").rename("scans")
         table = Path("subjects.csv").read_text().replace(",case,", ",1,").replace(",control,", ",0,")
         Path("subjects.csv").write_text(table)
-        add_columns(
-            Path("subjects.csv"),
-            iq=np.random.default_rng(0).normal(100, 15, 120).round(),
-            subtype=np.arange(120) % 3,
-        )
-        rng, ids = np.random.default_rng(1), [line.split(",")[0] for line in table.splitlines()[1:]]
-        Path("volumes.csv").write_text("id,brain\n" + "".join(f"{i},{rng.normal(1200, 99)}\n" for i in ids))
         Path("study.toml").write_text(STUDY)
         Path("new.toml").write_text(STUDY.replace("[model]", 'keep = { site = "site1" }\n[model]'))
-        assert main(["fit", "study.toml", "--engine=local"]) == 0
-        for name in ("mean-<id>.npz", "mean-ID.npz"):
-            shutil.copy(next(Path("results").glob("sites/*/mean-*.npz")), name)
-
-        train, test = np.random.default_rng(0).normal(size=(2, 20, 4))
-        for part, rows in (("train", train), ("test", test)):
-            save_table(f"{part}_FNC.csv", "Id,FNC1,FNC2", rows[:, :2])
-            save_table(f"{part}_SBM.csv", "Id,SBM1,SBM2", rows[:, 2:])
-        save_table("train_labels.csv", "Id,Class", train[:, 0] > 0)
         return Path.cwd()
 
 
@@ -117,6 +96,10 @@ def check_settings(text):
         if (path := Path(named[1])).exists():
             assert merged(values, tomllib.loads(path.read_text())) == values
         path.write_text(text)
+    elif named := re.match(r"# Add to (\w+\.toml)\n(\[\w+\]\n)", text):
+        before, _, after = Path(named[1]).read_text().partition(named[2])
+        Path(named[1]).write_text(before + text + after)
+        values = tomllib.loads(before + text + after)
     elif not values.keys() & {"format", "name"}:
         values = merged(tomllib.loads(STUDY.split("[model]")[0] + 'covariates = "age"'), values)
     validate(values)
@@ -135,7 +118,7 @@ def test_a_page_can_be_followed(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     typed = [words[1:2] for block in blocks(page) for words in shell_commands(*block)]
     if ["simulate"] not in typed:  # otherwise the reader starts from nothing
-        own = ["study.toml", "results"] * (["init"] in typed)
+        own = ["study.toml"] * (["init"] in typed)
         shutil.copytree(files, tmp_path, ignore=shutil.ignore_patterns(*own), dirs_exist_ok=True)
     names, printed = {}, ""
     for language, text in blocks(page):

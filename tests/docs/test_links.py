@@ -30,6 +30,13 @@ def test_a_page_leads_to_every_file_in_docs():
     assert set((ROOT / "docs").rglob("*.*")) <= linked
 
 
+def test_the_pages_that_the_source_names_exist():
+    patterns = ("federated/**/*.py", "benchmarks/**/*.py", "protos/**/*.proto", "sites/**/*.*")
+    texts = (path.read_text("utf-8") for pattern in patterns for path in ROOT.glob(pattern))
+    named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named and named <= set(PAGES)
+
+
 def test_the_architecture_names_every_folder_and_no_missing_file():
     paths = [
         text

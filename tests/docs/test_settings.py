@@ -22,17 +22,15 @@ STUDY_TABLES = [
 @pytest.mark.parametrize(
     ("page", "tables"),
     [
-        ("reference/study-file", [StudySettings, *STUDY_TABLES]),
+        ("reference/study-file", [StudySettings, *STUDY_TABLES, BlockSettings, GpSettings]),
         ("reference/data", [DataSettings]),
-        ("guides/several-kinds-of-data", [BlockSettings]),
-        ("guides/gaussian-process", [GpSettings]),
-        ("guides/cluster", [ClusterSettings]),
+        ("reference/cluster", [ClusterSettings]),
     ],
 )
 def test_every_setting_is_documented(page, tables):
     names = {name for table in tables for name in table.model_fields} - {"data"}
     text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
-    titles = re.findall(r"^(?:\||###) (`[^|\n]*)", text, re.MULTILINE)  # headings, and rows' first cells
+    titles = re.findall(r"^(?:\||##+) (`[^|\n]*)", text, re.MULTILINE)  # headings, and rows' first cells
     assert names <= set(re.findall(r"`\[?(\w+)", " ".join(titles)))
 
 

@@ -1,1 +1,1 @@
-"""Several blocks of features in one model. docs/guides/several-kinds-of-data.md describes the method."""
+"""Several blocks of features in one model. docs/explanation/blocks.md describes the method."""

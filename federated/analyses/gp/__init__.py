@@ -1,3 +1,3 @@
-"""The Gaussian-process classifier, on one machine and across sites. See docs/guides/gaussian-process.md."""
+"""The Gaussian-process classifier, alone and across sites. See docs/explanation/gaussian-process.md."""
 
 INFERENCES = {"ep": "expectation propagation", "laplace": "the Laplace approximation", "mcmc": "sampling"}

@@ -1,4 +1,4 @@
-"""A Gaussian process's steps in the course of a study. docs/guides/gaussian-process.md describes them."""
+"""A Gaussian process's steps in the course of a study. See docs/explanation/gaussian-process.md."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The Gaussian-process classifier as a scikit-learn estimator. See docs/guides/gaussian-process.md."""
+"""The Gaussian-process classifier as a scikit-learn estimator. See docs/reference/python.md."""
 
 import itertools
 import warnings

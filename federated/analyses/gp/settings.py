@@ -8,7 +8,7 @@ from federated.settings.section import Number, OneOrMore, Section, Whole
 
 
 class GpSettings(Section):
-    """docs/guides/gaussian-process.md describes every setting."""
+    """docs/reference/study-file.md describes every setting."""
 
     label: ClassVar = "Gaussian process"  # in a comparison's table
     uses: ClassVar = {"model": {"classifier"}, "validation": {"folds"}}  # of the other tables

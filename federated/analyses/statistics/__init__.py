@@ -1,1 +1,1 @@
-"""Group statistics: a linear model for each edge, from sums over sites. See docs/guides/compare-groups.md."""
+"""Group statistics: a linear model for each edge. See docs/explanation/group-statistics.md."""

@@ -1,4 +1,4 @@
-"""What the statistics find. docs/guides/compare-groups.md describes every field."""
+"""What the statistics find. docs/reference/results.md describes every field."""
 
 import base64
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A site's steps of a round of the default solver, numbered as in docs/explanation/method.md.
+"""A site's steps of a round of the default solver, numbered as in docs/explanation/solvers.md.
 
 Each of these has one entry per edge, unless it says otherwise:
 

@@ -2,7 +2,7 @@
 
 Every site is sent the same weights z, and answers with r = Xᵀa for multipliers a. That is minus the
 gradient of its loss, and also the residual of a dual point, so each round is a certificate.
-docs/explanation/method.md has the formulas.
+docs/explanation/solvers.md has the formulas.
 """
 
 import math
