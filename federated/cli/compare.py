@@ -1,6 +1,5 @@
 """`federated compare`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -28,16 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from federated.cli.progress import show_progress
+    from federated.cli.progress import study_progress
     from federated.results.sharing import shareable
     from federated.study.comparison import compare_models
 
-    try:
-        with show_progress() as progress:
-            comparison = compare_models(args.study, args.out, args.models, args.engine, progress)
-    except KeyboardInterrupt:
-        print("Run the same command again to go on from the finished models and fits.", file=sys.stderr)
-        raise
+    with study_progress(args.study, args.out) as progress:
+        comparison = compare_models(args.study, args.out, args.models, args.engine, progress)
     _print_table(shareable(comparison))
     _print_files(comparison, args.out)
     return 0

@@ -1,6 +1,5 @@
 """`federated fit`"""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def add_study_arguments(parser: ArgumentParser, out: str, purpose: str) -> None:
-    parser.add_argument("study", type=Path, help="a study file")
+def add_study_arguments(parser: ArgumentParser, out: str, purpose: str, study: str = "a study file") -> None:
+    parser.add_argument("study", type=Path, help=study)
     parser.add_argument(
         "--out", type=Path, default=Path(out), metavar="DIR", help=f"{purpose} (default: {out})"
     )
@@ -52,17 +51,12 @@ def point_to_reports(out: Path) -> None:
 
 
 def fit_and_summarise(study: Path, out: Path, engine: str | None) -> dict[str, Any]:
-    from federated.cli.progress import show_progress
+    from federated.cli.progress import study_progress
     from federated.cli.summary import print_summary
     from federated.study.planning import read_study
     from federated.study.running import run_planned
 
-    try:
-        with show_progress() as progress:
-            results = run_planned(*read_study(study), out, engine, progress)
-    except KeyboardInterrupt:
-        if (out / "checkpoints").is_dir():
-            print("Run the same command again to go on from the finished fits.", file=sys.stderr)
-        raise
+    with study_progress(study, out) as progress:
+        results = run_planned(*read_study(study), out, engine, progress)
     print_summary(results)
     return results

@@ -1,8 +1,10 @@
 """Tables and progress. Progress is a bar on a terminal, and a few plain lines anywhere else."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 from rich import box
 from rich import progress as bars
@@ -10,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from federated.progress import Progress
-from federated.text import printable, printable_lines
+from federated.text import printable, printable_lines, timed
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -34,24 +36,49 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], total: S
 class _Notices(logging.Handler):
     """Such as whom the study is waiting for. They are printed above the bar."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, say: Callable[[str], None]) -> None:
         super().__init__()
-        self._console = console
+        self._say = say
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._console.print(printable_lines(record.getMessage()), soft_wrap=True)
+        self._say(printable_lines(record.getMessage()))
 
 
 @contextmanager
-def show_progress() -> Iterator[Progress]:
-    console = plain_console(stderr=True)
-    log, notices = logging.getLogger("federated"), _Notices(console)
+def show_progress(*, as_log: bool = False) -> Iterator[Progress]:
+    """`as_log`, each line has its time, and sites' comings and the work's end have lines too."""
+    console, log = plain_console(stderr=True), logging.getLogger("federated")
+
+    def say(line: str) -> None:
+        console.print(timed(line) if as_log else line, soft_wrap=True)
+
+    notices, level, ending = _Notices(say), log.level, "Stopped."
     log.addHandler(notices)
+    log.setLevel(logging.INFO if as_log else level)
     try:
-        with _bar(console) if console.is_terminal else nullcontext(_lines(console)) as progress:
+        with _bar(console) if console.is_terminal else nullcontext(_lines(say)) as progress:
             yield progress
+        ending = "Finished."
     finally:
         log.removeHandler(notices)
+        log.setLevel(level)
+        if as_log:
+            say(ending)
+
+
+@contextmanager
+def study_progress(study: Path, out: Path) -> Iterator[Progress]:
+    """For the commands that run a study file. A consortium's may run for days, and so keeps a log."""
+    from federated.settings.files import read_settings
+    from federated.settings.study import StudySettings
+
+    try:
+        with show_progress(as_log=read_settings(study, StudySettings).consortium is not None) as progress:
+            yield progress
+    except KeyboardInterrupt:
+        if (out / "checkpoints").is_dir():
+            print("Run the same command again to go on from what is finished.", file=sys.stderr)
+        raise
 
 
 @contextmanager
@@ -74,11 +101,11 @@ def _bar(console: Console) -> Iterator[Progress]:
         yield update
 
 
-def _lines(console: Console) -> Progress:
+def _lines(say: Callable[[str], None]) -> Progress:
     def update(stage: str, done: int, total: int) -> None:
         if done == 0:
-            console.print(stage, soft_wrap=True)
+            say(stage)
         elif total >= 100 and done * 10 // total > (done - 1) * 10 // total:
-            console.print(f"  {done:,} of {total:,}")
+            say(f"  {done:,} of {total:,}")
 
     return update

@@ -1,3 +1,6 @@
+import logging
+from datetime import UTC, datetime, timedelta
+
 from federated.cli.progress import show_progress
 
 
@@ -18,3 +21,14 @@ def test_a_terminal_gets_one_bar_for_the_stage_in_hand(monkeypatch, capsys):
             update(*step)
     last = capsys.readouterr().err.rpartition("Fitting")[2]
     assert "4/9" in last and "Reading" not in last
+
+
+def test_a_consortiums_log_has_the_time_and_its_zone_on_every_line(capsys):
+    with show_progress(as_log=True) as update:
+        update("Reading", 0, 1)
+        logging.getLogger("federated").info("Site 'north' has joined.")
+    times, texts = zip(*(line.split(" ", 1) for line in capsys.readouterr().err.splitlines()), strict=True)
+    assert texts == ("Reading", "Site 'north' has joined.", "Finished.")
+    assert all(
+        abs(datetime.fromisoformat(time) - datetime.now(UTC)) < timedelta(minutes=10) for time in times
+    )

@@ -29,6 +29,7 @@ log = logging.getLogger("federated")
 
 Answer = Callable[[bytes], bytes]
 OpenStudy = Callable[[Hello], AbstractContextManager[Answer]]
+Observer = Callable[[str, bool], None]
 
 FIRST_PAUSE_SECONDS = 0.05  # before dialling again; it doubles until a new request is answered
 LONGEST_PAUSE_SECONDS = 5.0
@@ -42,6 +43,7 @@ def serve(
     open_study: OpenStudy,
     stop: threading.Event,
     tidy: Callable[[bool], None] = lambda is_revoked: None,
+    observe: Observer = lambda state, is_new_connection: None,
 ) -> None:
     """Serve one study after another until `stop` is set. Studies are opened and run in the calling thread.
 
@@ -49,8 +51,9 @@ def serve(
     If an answer raises, the study is opened afresh, which the coordinator takes for a restart.
     `credentials` may be a function, which is called before each connection.
     `tidy` is called between connections, and told whether the coordinator has disowned the certificate.
+    `observe` is told each state that the agent logs, and when the coordinator has greeted it.
     """
-    with closing(_Agent(open_study, stop)) as agent:
+    with closing(_Agent(open_study, stop, observe)) as agent:
         tidy(False)
         while not stop.is_set():
             is_revoked = False
@@ -79,9 +82,8 @@ class _Study:
 
 
 class _Agent:
-    def __init__(self, open_study: OpenStudy, stop: threading.Event) -> None:
-        self._open_study = open_study
-        self._stop = stop
+    def __init__(self, open_study: OpenStudy, stop: threading.Event, observe: Observer) -> None:
+        self._open_study, self._stop, self._observe = open_study, stop, observe
         self._study: _Study | None = None
         self._cleanup = ExitStack()
         self._pause = FIRST_PAUSE_SECONDS
@@ -90,6 +92,7 @@ class _Agent:
     def attend(self, call: Any, send: Send) -> None:
         try:
             session, hello = read_greeting(call)
+            self._observe("Connected to the coordinator.", True)
             if self._study and self._study.greeting != (session, hello):
                 self.close()
             if hello.is_idle:
@@ -175,6 +178,7 @@ class _Agent:
 
     def _tell(self, level: int, text: str, error: Exception | None = None) -> None:
         """An agent may try the same thing for weeks, so only a change is logged."""
+        self._observe(text, False)
         if text != self._told:
             self._told = text
             log.log(level, "%s", text, exc_info=error)

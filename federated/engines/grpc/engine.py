@@ -53,6 +53,7 @@ class GrpcEngine:
         self._peers = Peers(self.names)
         self._service = Service(roster, hello, self._peers, desk)
         self._most_sites = MAX_SITES if desk else len(roster)  # since sites may join meanwhile
+        self._asked_at = time.time()
         self._restarts = Restarts(_REMEDY, at_one_point=MAX_RESTARTS)
 
     def __enter__(self) -> Self:
@@ -91,6 +92,7 @@ class GrpcEngine:
             )
         self._check()
         self._restarts.note_exchange()
+        self._asked_at = time.time()
         try:
             self._peers.post(request)
             self._wait()
@@ -98,6 +100,14 @@ class GrpcEngine:
         except SitesRestarted as restarted:
             self._restarts.note_lost(restarted.names)
             raise
+
+    def connected(self) -> list[str]:
+        """Also the sites that are not in the study. Any thread may ask this, and `waiting`."""
+        return sorted({*self._peers.connected(), *self._service.idle.copy().values()})
+
+    def waiting(self) -> tuple[float, dict[str, str]]:
+        """When the exchange in hand began, and the state of each site that has yet to answer."""
+        return self._asked_at, self._peers.awaited(0)
 
     def _wait(self) -> None:
         start, told_at = time.monotonic(), 0.0

@@ -78,6 +78,10 @@ class Peers:
             self._settled.wait_for(lambda: not self._due, seconds)
             return {name: peer.state for name, peer in self._peers.items() if peer.due}
 
+    def connected(self) -> list[str]:
+        with self._lock:
+            return [name for name, peer in self._peers.items() if peer.stream is not None]
+
     def collect(self) -> list[bytes]:
         with self._lock:
             replies, self._frames = [peer.reply for peer in self._peers.values()], {}
@@ -142,7 +146,7 @@ class Peers:
         self._due -= peer.due
         peer.due = False
         if not self._due:
-            self._settled.notify()
+            self._settled.notify_all()
 
     def _report_restarts(self) -> None:
         if names := [name for name, peer in self._peers.items() if peer.restarted]:
@@ -170,6 +174,7 @@ class Service:
         self._peers, self._desk, self._allowance = peers, desk, Allowance()
         self._told: set[str] = set()
         self.closing = threading.Event()
+        self.idle: dict[object, str] = {}  # the name of the site on each stream that waits for a study
 
     def handler(self) -> grpc.GenericRpcHandler:
         # All are streams, or gRPC would hold a thread for a caller's message before it is identified.
@@ -200,6 +205,9 @@ class Service:
     def _idle(self, caller: Caller, context: grpc.ServicerContext) -> Iterator[bytes]:
         """The stream ends with the coordinator, so the site is back at once for the next study."""
         with self._allowance.spent_by(caller, context):
+            self.idle[context] = caller.name
+            if not context.add_callback(lambda: self.idle.pop(context, None)):
+                self.idle.pop(context, None)
             yield self._idle_greeting
             self._tell_once(f"Site {caller.name!r} is connected, and waits for a study.", logging.INFO)
             until = time.monotonic() + _IDLE_SECONDS

@@ -1,7 +1,5 @@
 """The table as CSV and as LaTeX."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +12,7 @@ from federated.results.fields import Comparison
 from federated.results.folder import RESTRICTED
 from federated.results.sharing import shareable
 from federated.storage.files import write_file
+from federated.text import csv_bytes
 from federated.validation.plan import HYPERPARAMETERS
 
 CSV_FILE, LATEX_FILE = "comparison.csv", "comparison.tex"
@@ -61,9 +60,7 @@ def as_csv(comparison: Comparison) -> str:
                 "not_run_because": row.reason and csv_text(row.reason),
             }
         )
-    text = io.StringIO()
-    csv.writer(text).writerows([records[0], *(record.values() for record in records)])
-    return text.getvalue()
+    return csv_bytes([records[0], *(record.values() for record in records)]).decode()
 
 
 def _columns(outcome: Outcome, part: str, scores: Columns | None) -> Iterator[tuple[str, object]]:

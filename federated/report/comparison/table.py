@@ -159,7 +159,7 @@ def sections(comparison: Comparison) -> list[Panel]:
         *(column.of_models for column in outcome.columns),
     ]
     if first["cross_validation"]:
-        lines = [(row, [*_cells(outcome, row.cross_validation), number(row.stability)]) for row in table]
+        lines = [(row, [*_cells(outcome, row.cross_validation), abridged(row.stability)]) for row in table]
         subjects = total(first, first["cross_validation"]["subjects"], "cross_validation")
         title = f"Cross-validation ({subjects} subjects)"
         found.append(Panel(title, [*shared, "Stab."], lines))
@@ -186,11 +186,11 @@ def sections(comparison: Comparison) -> list[Panel]:
 def _cells(outcome: Outcome, scores: Columns | None) -> list[str]:
     scores = scores or Columns()
     second = _with_interval(scores.second, is_error=outcome.scores[1].is_error)
-    others = (number(scores.others.get(column.key), column.digits) for column in outcome.columns)
+    others = (abridged(scores.others.get(column.key), column.digits) for column in outcome.columns)
     return [second, _with_interval(scores.headline), *others]
 
 
-def number(value: float | None, digits: int = 3) -> str:
+def abridged(value: float | None, digits: int = 3) -> str:
     """As the paper writes it, with no zero before the point."""
     return "-" if value is None else re.sub(r"\b0\.", ".", f"{value:z.{digits}f}")
 
@@ -198,11 +198,11 @@ def number(value: float | None, digits: int = 3) -> str:
 def _with_interval(estimate: Estimate, *, is_error: bool = False) -> str:
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     if low is None or low == high:  # resamples that all agree give no interval
-        return amount(value) if is_error else number(value)
+        return amount(value) if is_error else abridged(value)
     if is_error:
         return f"{amount(value)} ({amount(low)}-{amount(high)})"
-    ends = (number(end, 2).replace("1.00", "1") for end in (low, high))
-    return f"{number(value)} ({(' to ' if low < 0 else '-').join(ends)})"
+    ends = (abridged(end, 2).replace("1.00", "1") for end in (low, high))
+    return f"{abridged(value)} ({(' to ' if low < 0 else '-').join(ends)})"
 
 
 def _has_p(table: list[ModelRow]) -> bool:
@@ -210,7 +210,7 @@ def _has_p(table: list[ModelRow]) -> bool:
 
 
 def _p(value: float | None) -> str:
-    return "<.001" if value is not None and value < 0.001 else number(value)
+    return "<.001" if value is not None and value < 0.001 else abridged(value)
 
 
 def notes(comparison: Comparison, call: Callable[[ModelRow], str] = attrgetter("name")) -> list[str]:

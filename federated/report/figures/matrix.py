@@ -45,9 +45,8 @@ def support_figure(support: Support, regions: Regions, tangent: bool = False) ->
     names, is_grouped = [label(name, 20) for name in groups], len(groups) > 1
     left = room_for(names) if is_grouped else 0.3
     side = min(4.2, (WIDTH - left - 0.45) / 2)
-    is_upright = max(map(len, names)) <= 4 and len(names) <= 10
     foot = 0.25 * tangent + 0.3
-    bottom = foot + (0.3 if is_upright or not is_grouped else 0.66 * left)
+    bottom = foot + (0.3 if _fit_upright(names) or not is_grouped else 0.66 * left)
     figure = Figure(figsize=(WIDTH if is_grouped else 6, bottom + side + 0.35))
     matrix = panel(figure, left, bottom, side, side, title=_title(support))
     draw_matrix(matrix, support, group_of)
@@ -58,8 +57,8 @@ def support_figure(support: Support, regions: Regions, tangent: bool = False) ->
         _draw_shares(shares, *support.blocks(group_of))
         middles = _spread((np.cumsum(sizes) - sizes / 2) / len(regions), 0.17 / side)
         _name_rows(matrix, names, middles)
-        _name_columns(matrix, names, middles, is_upright)
-        _name_columns(shares, names, (np.arange(len(names)) + 0.5) / len(names), is_upright)
+        _name_columns(matrix, names, middles)
+        _name_columns(shares, names, (np.arange(len(names)) + 0.5) / len(names))
     write(figure, 0.15, foot - 0.2, _key(support), color=GREY, size=8.5)
     if tangent:
         note_tangent(figure)
@@ -72,15 +71,14 @@ def plot_networks(results: Results) -> Figure:
     found = by_network(results)
     names = [label(name, 20) for name in found["names"]]
     left, side = room_for(names), min(5.0, 1.6 + 0.3 * len(names))
-    is_upright = max(map(len, names)) <= 4 and len(names) <= 10
-    bottom = 0.25 * is_tangent(results) + 0.1 + (0.3 if is_upright else 0.66 * left)
+    bottom = 0.25 * is_tangent(results) + 0.1 + (0.3 if _fit_upright(names) else 0.66 * left)
     figure = Figure(figsize=(max(left + side + 0.6, 6.0), bottom + side + 0.35))
     title = f"Share among the {found['n_largest']:,} largest" if found["largest"] else "Share selected"
     axes = panel(figure, (figure.get_figwidth() + left - side - 0.3) / 2, bottom, side, side, title=title)
     draw_networks(axes, found)
     middles = (np.arange(len(names)) + 0.5) / len(names)
     _name_rows(axes, names, middles)
-    _name_columns(axes, names, middles, is_upright)
+    _name_columns(axes, names, middles)
     if is_tangent(results):
         note_tangent(figure)
     return figure
@@ -149,7 +147,11 @@ def name_networks(axes: Axes, names: list[str], middles: np.ndarray, side: float
     """On the left of a matrix of `side` inches, and below it."""
     middles = _spread(middles, 0.02 * size / side)
     _name_rows(axes, names, middles, size)
-    _name_columns(axes, names, middles, max(map(len, names)) <= 4 and len(names) <= 10, size)
+    _name_columns(axes, names, middles, size)
+
+
+def _fit_upright(names: list[str]) -> bool:
+    return max(map(len, names)) <= 4 and len(names) <= 10
 
 
 def _name_rows(axes: Axes, names: list[str], middles: np.ndarray, size: float = 8.5) -> None:
@@ -157,10 +159,12 @@ def _name_rows(axes: Axes, names: list[str], middles: np.ndarray, size: float = 
         axes.text(-0.02, 1 - middle, name, ha="right", va="center", size=size, transform=axes.transAxes)
 
 
-def _name_columns(
-    axes: Axes, names: list[str], middles: np.ndarray, is_upright: bool, size: float = 8.5
-) -> None:
-    turn = {"ha": "center"} if is_upright else {"ha": "right", "rotation": 50, "rotation_mode": "anchor"}
+def _name_columns(axes: Axes, names: list[str], middles: np.ndarray, size: float = 8.5) -> None:
+    turn = (
+        {"ha": "center"}
+        if _fit_upright(names)
+        else {"ha": "right", "rotation": 50, "rotation_mode": "anchor"}
+    )
     for name, middle in zip(names, middles, strict=True):
         axes.text(middle, -0.02, name, turn, va="top", size=size, transform=axes.transAxes)
 

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from federated import InputError
 from federated.report.comparison.export import as_csv, as_latex
-from federated.report.comparison.table import notes, number, rows, sections
+from federated.report.comparison.table import abridged, notes, rows, sections
 from federated.results.comparison import read
 
 HOSTILE = '=1+1, "x"\n\\input{a} & 5% $_#~^ <b>'
@@ -97,7 +97,7 @@ def test_names_stay_text(comparison):
     ("value", "text"), [(0.6449, ".645"), (-0.02, "-.020"), (-1e-5, ".000"), (0.9996, "1.000"), (None, "-")]
 )
 def test_numbers_are_written_as_in_the_paper(value, text):
-    assert number(value) == text
+    assert abridged(value) == text
 
 
 @pytest.mark.parametrize(
