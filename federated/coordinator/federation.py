@@ -1,6 +1,6 @@
 """The coordinator's only view of the sites. Whatever is wrong with a reply is raised as a SiteError."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,22 +9,25 @@ from typing import TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
-from federated.coordinator.sums import MALFORMED, masked_totals, plain_totals
+from federated.coordinator.sums import MALFORMED, masked_test, masked_totals, plain_totals
 from federated.errors import InputError, SiteError
 from federated.protocol.arrays import is_sound, unpack
-from federated.protocol.engine import Engine
+from federated.protocol.engine import Engine, for_each
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.kinds import FAILURE, WITHHELD, kind_of
 from federated.protocol.masking_pb2 import Exponents, FromEach, MaskingRequest, NewKey
 
 Content = TypeVar("Content")
+Requests = Request | Mapping[str, Request]  # one for all sites, or one of the same kind for each
 
 _LONGEST_TEXT = 2_000  # of a site's cause of failure
 _LONGEST_KEY = 100  # bytes, of a key or a signature
 _MOST_GUESSES = 2  # as in one fit's round; with many fits some exponent nearly always changes
-_RELEASED_AS = {"site_scores": "scores", "private_open": "schema"}  # any other has its request's name
+# Any other release has its request's name.
+_RELEASED_AS = {"site_scores": "scores", "private_open": "schema", "overlap": "letters"}
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Traffic:
 class _Masks:
     agreed: bool = False
     guess: list[int] = field(default_factory=list)  # at the next sum's exponents
+    secret: FromEach = field(default_factory=FromEach)  # the sites' own, sealed
 
 
 class Federation:
@@ -75,17 +79,15 @@ class Federation:
             self._masks.agreed = False
             keys = self._relay(MaskingRequest(new_key=NewKey()), "key")
             signatures = self._relay(MaskingRequest(keys=keys), "signature")
-            self._ask(Request(masking=MaskingRequest(signatures=signatures)), "agreed", bool)
+            last = Request(masking=MaskingRequest(signatures=signatures))
+            self._masks.secret = self._ask(last, "agreed", attrgetter("masking.secret"))[min(self.names)]
             self._masks.agreed = True
 
     def total(self, request: Request) -> list[np.ndarray]:
         """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
-        request.masked, request.sits_out, request.block = self.masked, self.sits_out, self.block
+        self._start_sum(request)
         if not self.masked:
             return plain_totals(self._ask(request, "summands", _summands))
-        if not self._masks.agreed:
-            self.begin()
-        self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
         request.guess.of_array[:] = self._masks.guess
         sent = self._ask(request, "exact", attrgetter("masking.exact"))
         totals, exponents = masked_totals(sent, self._masks.guess, partial(self._words, request))
@@ -93,14 +95,32 @@ class Federation:
         self._masks.agreed = True
         return totals
 
-    def releases(self, request: Request, totals: Sequence[np.ndarray] = ()) -> dict[str, Release]:
+    def are_below(self, request: Request, least: int) -> NDArray[np.bool_]:
+        """A threshold test of each total of the sites' counts. If sums are masked, it tells nothing more."""
+        if not self.masked:
+            return self.total(request)[0] < least
+        self._start_sum(request)
+        if least > 1:
+            request.secret.CopyFrom(self._masks.secret)
+        found = masked_test(self._ask(request, "residues", attrgetter("masking.residues")), least)
+        self._masks.agreed = True
+        return found
+
+    def releases(self, request: Requests, totals: Sequence[np.ndarray] = ()) -> dict[str, Release]:
         """What each site is willing to say about itself alone, by name: perhaps its terms of `totals`."""
-        request.block = self.block
+        if isinstance(request, Request):
+            request.block = self.block
         releases = self._ask(request, "release", attrgetter("release"))
-        asked = request.WhichOneof("kind") or ""
+        asked = _any_of(request).WhichOneof("kind") or ""
         if wrong := [name for name, release in releases.items() if not _answers(release, asked, totals)]:
             raise SiteError(dict.fromkeys(wrong, MALFORMED))
         return releases
+
+    def _start_sum(self, request: Request) -> None:
+        request.masked, request.sits_out, request.block = self.masked, self.sits_out, self.block
+        if not self._masks.agreed:
+            self.begin()
+        self._masks.agreed = False  # if this sum fails, the sites' counters may be out of step
 
     def _relay(self, request: MaskingRequest, expected: str) -> FromEach:
         sent = self._ask(Request(masking=request), expected, attrgetter(f"masking.{expected}"))
@@ -114,17 +134,21 @@ class Federation:
 
     def _ask(
         self,
-        request: Request,
+        request: Requests,
         expected: str,
         read: Callable[[Reply], Content],
         part_of: Request | None = None,
     ) -> dict[str, Content]:
-        message = request.SerializeToString()
+        message = (
+            request.SerializeToString()
+            if isinstance(request, Request)
+            else [request[name].SerializeToString() for name in self.names]
+        )
         answers = self._engine.exchange(message)
         self.traffic.rounds += 1
-        self.traffic.bytes_down += len(message) * len(self.names)
+        self.traffic.bytes_down += sum(map(len, for_each(message, len(self.names))))
         self.traffic.bytes_up += sum(map(len, answers))
-        contents, failures, kind = {}, {}, kind_of(part_of or request)
+        contents, failures, kind = {}, {}, kind_of(part_of or _any_of(request))
         for name, answer in zip(self.names, answers, strict=True):
             try:
                 reply = Reply.FromString(answer)
@@ -142,6 +166,10 @@ class Federation:
                 is_input_error=all(failure.is_input_error for failure in failures.values()),
             )
         return contents
+
+
+def _any_of(request: Requests) -> Request:
+    return request if isinstance(request, Request) else next(iter(request.values()))
 
 
 def _summands(reply: Reply) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from federated.errors import SiteError
 from federated.protocol import fixed_point
@@ -12,6 +13,7 @@ from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import dtype_of
 from federated.protocol.fixed_point import Form, Words
 from federated.protocol.masking_pb2 import Exact
+from federated.protocol.thresholds import PRIME, RESIDUE
 
 MALFORMED = "Its reply is malformed. Install the same release of federated everywhere."
 _NOT_FINITE = "One of its numbers is not finite. Look for a missing-value code in the data, or rescale them."
@@ -69,6 +71,17 @@ def masked_totals(
         for (i, exponent), part in zip(exponents.items(), words.arrays(runs), strict=True):
             totals[i] = fixed_point.large_array(part, exponent, forms[i])
     return [totals[i] for i in range(len(forms))], needed
+
+
+def masked_test(sent: Mapping[str, bytes], least: int) -> NDArray[np.bool_]:
+    """Which totals are below `least`."""
+    _check_alike({name: len(data) for name, data in sent.items()})
+    if len(next(iter(sent.values()))) % (least * RESIDUE.itemsize) != RESIDUE.itemsize * (least > 1):
+        raise SiteError(dict.fromkeys(sent, MALFORMED))
+    totals = np.sum([np.frombuffer(data, RESIDUE) for data in sent.values()], axis=0, dtype=np.int64) % PRIME
+    if totals[:1].tolist() != [0]:
+        raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
+    return (totals[1:].reshape(-1, least) == 0).any(axis=1)
 
 
 def _add_words(words: Words, sent: Mapping[str, bytes]) -> list[np.ndarray] | None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from federated.engines.scheduling import Scheduler, this_machine, threads_per_site
+from federated.protocol.engine import for_each
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.threads import blas
@@ -31,7 +32,8 @@ class LocalEngine:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def exchange(self, request: bytes) -> list[bytes]:
+    def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
+        requests = for_each(request, len(self.sites))
         if len(self.sites) > 1 and any(site.size() > _NUMBERS_WORTH_THREADS for site in self.sites):
-            return self._scheduler.run(lambda k: self.sites[k].answer(request))
-        return [site.answer(request) for site in self.sites]
+            return self._scheduler.run(lambda k: self.sites[k].answer(requests[k]))
+        return [site.answer(own) for site, own in zip(self.sites, requests, strict=True)]

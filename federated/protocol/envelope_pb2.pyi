@@ -6,6 +6,7 @@ from federated.protocol import columns_pb2 as _columns_pb2
 from federated.protocol import comparison_pb2 as _comparison_pb2
 from federated.protocol import gp_pb2 as _gp_pb2
 from federated.protocol import masking_pb2 as _masking_pb2
+from federated.protocol import overlap_pb2 as _overlap_pb2
 from federated.protocol import participants_pb2 as _participants_pb2
 from federated.protocol import performance_pb2 as _performance_pb2
 from federated.protocol import preparation_pb2 as _preparation_pb2
@@ -23,7 +24,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Request(_message.Message):
-    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "headcount", "breakdown", "performance", "keep_predictions", "membership", "blocks", "noisy_sum", "private_save", "statistics", "permutation", "schema", "census", "site_scores", "weights", "rules", "site_table", "private_open", "estimates", "masking", "call", "masked", "sits_out", "block", "guess")
+    __slots__ = ("solver", "screening", "open", "targets", "search", "grid", "resample", "tally", "moments", "calibration", "interval", "save", "preparation", "gp", "spread", "mean", "as_new_site", "recall", "forget", "comparison", "columns", "headcount", "breakdown", "performance", "keep_predictions", "membership", "blocks", "noisy_sum", "private_save", "statistics", "permutation", "overlap_test", "overlap", "schema", "census", "site_scores", "weights", "rules", "site_table", "private_open", "estimates", "masking", "call", "masked", "sits_out", "block", "guess", "secret")
     SOLVER_FIELD_NUMBER: _ClassVar[int]
     SCREENING_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
@@ -55,6 +56,8 @@ class Request(_message.Message):
     PRIVATE_SAVE_FIELD_NUMBER: _ClassVar[int]
     STATISTICS_FIELD_NUMBER: _ClassVar[int]
     PERMUTATION_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_TEST_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     CENSUS_FIELD_NUMBER: _ClassVar[int]
     SITE_SCORES_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +72,7 @@ class Request(_message.Message):
     SITS_OUT_FIELD_NUMBER: _ClassVar[int]
     BLOCK_FIELD_NUMBER: _ClassVar[int]
     GUESS_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
     solver: _solver_pb2.SolverRequest
     screening: _cohort_pb2.ScreeningRequest
     open: _cohort_pb2.OpenRequest
@@ -100,6 +104,8 @@ class Request(_message.Message):
     private_save: _private_pb2.PrivateSaveRequest
     statistics: _statistics_pb2.StatisticsRequest
     permutation: _statistics_pb2.PermutationRequest
+    overlap_test: _overlap_pb2.OverlapTestRequest
+    overlap: _overlap_pb2.OverlapRequest
     schema: _cohort_pb2.SchemaRequest
     census: _cohort_pb2.CensusRequest
     site_scores: _scoring_pb2.TallyRequest
@@ -114,7 +120,8 @@ class Request(_message.Message):
     sits_out: str
     block: int
     guess: _masking_pb2.Exponents
-    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., headcount: _Optional[_Union[_participants_pb2.HeadcountRequest, _Mapping]] = ..., breakdown: _Optional[_Union[_participants_pb2.BreakdownRequest, _Mapping]] = ..., performance: _Optional[_Union[_performance_pb2.PerformanceRequest, _Mapping]] = ..., keep_predictions: _Optional[_Union[_performance_pb2.KeepPredictionsRequest, _Mapping]] = ..., membership: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., blocks: _Optional[_Union[_blocks_pb2.BlocksRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., statistics: _Optional[_Union[_statistics_pb2.StatisticsRequest, _Mapping]] = ..., permutation: _Optional[_Union[_statistics_pb2.PermutationRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.RulesRequest, _Mapping]] = ..., site_table: _Optional[_Union[_participants_pb2.SiteTableRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., estimates: _Optional[_Union[_statistics_pb2.EstimatesRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., block: _Optional[int] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ...) -> None: ...
+    secret: _masking_pb2.FromEach
+    def __init__(self, solver: _Optional[_Union[_solver_pb2.SolverRequest, _Mapping]] = ..., screening: _Optional[_Union[_cohort_pb2.ScreeningRequest, _Mapping]] = ..., open: _Optional[_Union[_cohort_pb2.OpenRequest, _Mapping]] = ..., targets: _Optional[_Union[_cohort_pb2.TargetsRequest, _Mapping]] = ..., search: _Optional[_Union[_scoring_pb2.SearchRequest, _Mapping]] = ..., grid: _Optional[_Union[_scoring_pb2.GridRequest, _Mapping]] = ..., resample: _Optional[_Union[_scoring_pb2.ResampleRequest, _Mapping]] = ..., tally: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., moments: _Optional[_Union[_calibration_pb2.MomentsRequest, _Mapping]] = ..., calibration: _Optional[_Union[_calibration_pb2.CalibrationRequest, _Mapping]] = ..., interval: _Optional[_Union[_scoring_pb2.IntervalRequest, _Mapping]] = ..., save: _Optional[_Union[_weights_pb2.SaveRequest, _Mapping]] = ..., preparation: _Optional[_Union[_preparation_pb2.PreparationRequest, _Mapping]] = ..., gp: _Optional[_Union[_gp_pb2.GpRequest, _Mapping]] = ..., spread: _Optional[_Union[_scoring_pb2.SpreadRequest, _Mapping]] = ..., mean: _Optional[_Union[_scoring_pb2.MeanRequest, _Mapping]] = ..., as_new_site: _Optional[_Union[_scoring_pb2.AsNewSiteRequest, _Mapping]] = ..., recall: _Optional[_Union[_recovery_pb2.RecallRequest, _Mapping]] = ..., forget: _Optional[_Union[_recovery_pb2.ForgetRequest, _Mapping]] = ..., comparison: _Optional[_Union[_comparison_pb2.ComparisonRequest, _Mapping]] = ..., columns: _Optional[_Union[_columns_pb2.ColumnsRequest, _Mapping]] = ..., headcount: _Optional[_Union[_participants_pb2.HeadcountRequest, _Mapping]] = ..., breakdown: _Optional[_Union[_participants_pb2.BreakdownRequest, _Mapping]] = ..., performance: _Optional[_Union[_performance_pb2.PerformanceRequest, _Mapping]] = ..., keep_predictions: _Optional[_Union[_performance_pb2.KeepPredictionsRequest, _Mapping]] = ..., membership: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., blocks: _Optional[_Union[_blocks_pb2.BlocksRequest, _Mapping]] = ..., noisy_sum: _Optional[_Union[_private_pb2.NoisySumRequest, _Mapping]] = ..., private_save: _Optional[_Union[_private_pb2.PrivateSaveRequest, _Mapping]] = ..., statistics: _Optional[_Union[_statistics_pb2.StatisticsRequest, _Mapping]] = ..., permutation: _Optional[_Union[_statistics_pb2.PermutationRequest, _Mapping]] = ..., overlap_test: _Optional[_Union[_overlap_pb2.OverlapTestRequest, _Mapping]] = ..., overlap: _Optional[_Union[_overlap_pb2.OverlapRequest, _Mapping]] = ..., schema: _Optional[_Union[_cohort_pb2.SchemaRequest, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.CensusRequest, _Mapping]] = ..., site_scores: _Optional[_Union[_scoring_pb2.TallyRequest, _Mapping]] = ..., weights: _Optional[_Union[_weights_pb2.WeightsRequest, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.RulesRequest, _Mapping]] = ..., site_table: _Optional[_Union[_participants_pb2.SiteTableRequest, _Mapping]] = ..., private_open: _Optional[_Union[_private_pb2.PrivateOpenRequest, _Mapping]] = ..., estimates: _Optional[_Union[_statistics_pb2.EstimatesRequest, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingRequest, _Mapping]] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., masked: bool = ..., sits_out: _Optional[str] = ..., block: _Optional[int] = ..., guess: _Optional[_Union[_masking_pb2.Exponents, _Mapping]] = ..., secret: _Optional[_Union[_masking_pb2.FromEach, _Mapping]] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("operation", "arrays")
@@ -144,7 +151,7 @@ class Reply(_message.Message):
     def __init__(self, summands: _Optional[_Union[Arrays, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., masking: _Optional[_Union[_masking_pb2.MaskingReply, _Mapping]] = ...) -> None: ...
 
 class Release(_message.Message):
-    __slots__ = ("withheld", "schema", "census", "scores", "weights", "rules", "site_table", "estimates", "transform", "names", "links", "token")
+    __slots__ = ("withheld", "schema", "census", "scores", "weights", "rules", "site_table", "letters", "estimates", "transform", "names", "links", "token")
     class TransformEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +166,7 @@ class Release(_message.Message):
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     SITE_TABLE_FIELD_NUMBER: _ClassVar[int]
+    LETTERS_FIELD_NUMBER: _ClassVar[int]
     ESTIMATES_FIELD_NUMBER: _ClassVar[int]
     TRANSFORM_FIELD_NUMBER: _ClassVar[int]
     NAMES_FIELD_NUMBER: _ClassVar[int]
@@ -171,12 +179,13 @@ class Release(_message.Message):
     weights: _array_pb2.Array
     rules: _participants_pb2.Rules
     site_table: _array_pb2.Array
+    letters: _masking_pb2.FromEach
     estimates: _array_pb2.Array
     transform: _containers.MessageMap[str, _array_pb2.Array]
     names: str
     links: _containers.RepeatedScalarFieldContainer[float]
     token: bytes
-    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.Rules, _Mapping]] = ..., site_table: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., estimates: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ..., links: _Optional[_Iterable[float]] = ..., token: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, withheld: _Optional[str] = ..., schema: _Optional[_Union[_cohort_pb2.Schema, _Mapping]] = ..., census: _Optional[_Union[_cohort_pb2.Census, _Mapping]] = ..., scores: _Optional[_Union[_scoring_pb2.SiteScores, _Mapping]] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., rules: _Optional[_Union[_participants_pb2.Rules, _Mapping]] = ..., site_table: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., letters: _Optional[_Union[_masking_pb2.FromEach, _Mapping]] = ..., estimates: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., transform: _Optional[_Mapping[str, _array_pb2.Array]] = ..., names: _Optional[str] = ..., links: _Optional[_Iterable[float]] = ..., token: _Optional[bytes] = ...) -> None: ...
 
 class Arrays(_message.Message):
     __slots__ = ("arrays",)

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/masking.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xdd\x01\n\x0eMaskingRequest\x12-\n\x07new_key\x18\x01 \x01(\x0b\x32\x1a.federated.protocol.NewKeyH\x00\x12,\n\x04keys\x18\x02 \x01(\x0b\x32\x1c.federated.protocol.FromEachH\x00\x12\x32\n\nsignatures\x18\x03 \x01(\x0b\x32\x1c.federated.protocol.FromEachH\x00\x12\x32\n\texponents\x18\x04 \x01(\x0b\x32\x1d.federated.protocol.ExponentsH\x00\x42\x06\n\x04kind\"\x08\n\x06NewKey\"p\n\x08\x46romEach\x12\x36\n\x05sites\x18\x01 \x03(\x0b\x32\'.federated.protocol.FromEach.SitesEntry\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x1d\n\tExponents\x12\x10\n\x08of_array\x18\x01 \x03(\x11\"\x89\x01\n\x0cMaskingReply\x12\r\n\x03key\x18\x01 \x01(\x0cH\x00\x12\x13\n\tsignature\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06\x61greed\x18\x03 \x01(\x08H\x00\x12*\n\x05\x65xact\x18\x04 \x01(\x0b\x32\x19.federated.protocol.ExactH\x00\x12\x0f\n\x05words\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04kind\"P\n\x05\x45xact\x12(\n\x05\x66orms\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Forms\x12\x0e\n\x06number\x18\x02 \x01(\x0c\x12\r\n\x05words\x18\x03 \x01(\x0c\"2\n\x05\x46orms\x12)\n\x06\x61rrays\x18\x01 \x03(\x0b\x32\x19.federated.protocol.Arrayb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n federated/protocol/masking.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xdd\x01\n\x0eMaskingRequest\x12-\n\x07new_key\x18\x01 \x01(\x0b\x32\x1a.federated.protocol.NewKeyH\x00\x12,\n\x04keys\x18\x02 \x01(\x0b\x32\x1c.federated.protocol.FromEachH\x00\x12\x32\n\nsignatures\x18\x03 \x01(\x0b\x32\x1c.federated.protocol.FromEachH\x00\x12\x32\n\texponents\x18\x04 \x01(\x0b\x32\x1d.federated.protocol.ExponentsH\x00\x42\x06\n\x04kind\"\x08\n\x06NewKey\"p\n\x08\x46romEach\x12\x36\n\x05sites\x18\x01 \x03(\x0b\x32\'.federated.protocol.FromEach.SitesEntry\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x1d\n\tExponents\x12\x10\n\x08of_array\x18\x01 \x03(\x11\"\xcb\x01\n\x0cMaskingReply\x12\r\n\x03key\x18\x01 \x01(\x0cH\x00\x12\x13\n\tsignature\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06\x61greed\x18\x03 \x01(\x08H\x00\x12*\n\x05\x65xact\x18\x04 \x01(\x0b\x32\x19.federated.protocol.ExactH\x00\x12\x0f\n\x05words\x18\x05 \x01(\x0cH\x00\x12\x12\n\x08residues\x18\x06 \x01(\x0cH\x00\x12,\n\x06secret\x18\x07 \x01(\x0b\x32\x1c.federated.protocol.FromEachB\x06\n\x04kind\"P\n\x05\x45xact\x12(\n\x05\x66orms\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Forms\x12\x0e\n\x06number\x18\x02 \x01(\x0c\x12\r\n\x05words\x18\x03 \x01(\x0c\"2\n\x05\x46orms\x12)\n\x06\x61rrays\x18\x01 \x03(\x0b\x32\x19.federated.protocol.Arrayb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_EXPONENTS']._serialized_start=436
   _globals['_EXPONENTS']._serialized_end=465
   _globals['_MASKINGREPLY']._serialized_start=468
-  _globals['_MASKINGREPLY']._serialized_end=605
-  _globals['_EXACT']._serialized_start=607
-  _globals['_EXACT']._serialized_end=687
-  _globals['_FORMS']._serialized_start=689
-  _globals['_FORMS']._serialized_end=739
+  _globals['_MASKINGREPLY']._serialized_end=671
+  _globals['_EXACT']._serialized_start=673
+  _globals['_EXACT']._serialized_end=753
+  _globals['_FORMS']._serialized_start=755
+  _globals['_FORMS']._serialized_end=805
 # @@protoc_insertion_point(module_scope)

@@ -42,18 +42,22 @@ class Exponents(_message.Message):
     def __init__(self, of_array: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class MaskingReply(_message.Message):
-    __slots__ = ("key", "signature", "agreed", "exact", "words")
+    __slots__ = ("key", "signature", "agreed", "exact", "words", "residues", "secret")
     KEY_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     AGREED_FIELD_NUMBER: _ClassVar[int]
     EXACT_FIELD_NUMBER: _ClassVar[int]
     WORDS_FIELD_NUMBER: _ClassVar[int]
+    RESIDUES_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
     key: bytes
     signature: bytes
     agreed: bool
     exact: Exact
     words: bytes
-    def __init__(self, key: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., agreed: bool = ..., exact: _Optional[_Union[Exact, _Mapping]] = ..., words: _Optional[bytes] = ...) -> None: ...
+    residues: bytes
+    secret: FromEach
+    def __init__(self, key: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., agreed: bool = ..., exact: _Optional[_Union[Exact, _Mapping]] = ..., words: _Optional[bytes] = ..., residues: _Optional[bytes] = ..., secret: _Optional[_Union[FromEach, _Mapping]] = ...) -> None: ...
 
 class Exact(_message.Message):
     __slots__ = ("forms", "number", "words")

@@ -24,15 +24,16 @@ class SitePrivacySettings(Section):
     plain_sums: Consent = False
     permuted_sums: Consent = False
     leave_out: Consent = False
+    name_shared_scans: tuple[Name, ...] = ()
     private_only: Consent = False
     epsilon_limit: Annotated[Number, Field(ge=0.01, le=1e6)] = 8.0
 
     def and_also(self, other: Self) -> Self:
         """The stricter of each setting."""
         theirs, restrictions = other.model_dump(), ("min_cohort", "min_count", "private_only")
-        return self.model_copy(
-            update={name: (max if name in restrictions else min)(own, theirs[name]) for name, own in self}
-        )
+        stricter = {name: (max if name in restrictions else min)(own, theirs[name]) for name, own in self}
+        both = tuple(name for name in self.name_shared_scans if name in other.name_shared_scans)
+        return self.model_copy(update=stricter | {"name_shared_scans": both})
 
 
 class SiteSettings(WholeFile):

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from federated.features.site.operations import COHORT_SUMS, COLUMNS
+from federated.overlap.site import OPERATIONS as OVERLAP
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.preparation_pb2 import PreparationRequest
@@ -14,7 +15,8 @@ from federated.site.site import Site
 
 KEYS = Output(
     title="Keys for masking",
-    holds="A new public key and a signature, for each attempt at the study.",
+    holds="A new public key and a signature, for each attempt at the study. One site also sends the others "
+    "a sealed random number.",
     consent="always",
     is_private=True,
 )
@@ -58,8 +60,9 @@ CORE = (
     _early(name="masking", sends=KEYS, answer=lambda site, request: site.summands.handle(request)),
     _fixed(name="forget", sends=KEPT, answer=lambda site, request: site.enrolment.forget(request.study)),
 )
-# What `coordinator.cohorts.open_cohorts` asks.
+# What `coordinator.cohorts.open_cohorts` asks, and what real sites are asked before that.
 COHORT = (
+    *OVERLAP,
     _early(name="screening", sends=COHORT_SUMS, answer=lambda site, _: [site.enrolment.screening_sums()]),
     _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: [site.enrolment.open(request)]),
     Operation(

@@ -17,6 +17,7 @@ from federated.features.site.preparation import Preparer
 from federated.protocol.arrays import is_sound
 from federated.protocol.envelope_pb2 import Failure, Release, Reply, Request
 from federated.protocol.kinds import argument_of, kind_of
+from federated.protocol.thresholds import Threshold
 from federated.site.blocks import block_site
 from federated.site.enrolment import Enrolment
 from federated.site.own import keep_own
@@ -72,9 +73,11 @@ class Site:
             self._keep_own_result(kind, argument)
         if isinstance(answer, list):
             return self.summands.reply(answer)
-        if kind != "masking" or isinstance(answer, Release):
-            raise TypeError(f"Operation {kind!r} must answer with a list of arrays.")
-        return answer
+        if isinstance(answer, Threshold):
+            return self.summands.test(answer)
+        if isinstance(answer, Reply) and answer.HasField("masking"):
+            return answer
+        raise TypeError(f"Operation {kind!r} must answer with a list of arrays.")
 
     def _keep_own_result(self, kind: str, argument: Any) -> None:
         """Nothing of this shows in a reply, not even a failure."""

@@ -15,6 +15,7 @@ from federated.coordinator.federation import Federation
 from federated.data.loading import check_no_scan_is_shared, split_into_sites
 from federated.engines.simulated import simulated_federation, simulated_secret
 from federated.errors import InputError
+from federated.overlap.coordinator import check_overlap
 from federated.progress import Progress
 from federated.results import folder as results
 from federated.settings.study import StudySettings
@@ -44,6 +45,8 @@ class Deployment:
 
     def open(self, progress: Progress) -> Cohorts:
         progress("Reading the sites' data", 0, 1)
+        if not self.folders:  # the owner of simulated sites compares their scans itself, below
+            check_overlap(self.federation, progress)
         cohorts = replace(open_cohorts(self.federation), unused=self.unused)
         if self.held_out_sites:
             self.held_out_sites.read()

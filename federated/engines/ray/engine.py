@@ -15,6 +15,7 @@ from federated.engines.restarts import Restarts
 from federated.engines.scheduling import LOOPBACK, Scheduler, this_machine
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.hardware import available_memory
+from federated.protocol.engine import for_each
 from federated.site.setup import SiteSetup
 from federated.threads import blas
 
@@ -29,9 +30,10 @@ class RayEngine:
         self._restarts = Restarts(remedy, at_one_point=SAME_POINT, among_last=10, in_all=200)
         self._start_missing(SiteProxy.start)
 
-    def exchange(self, request: bytes) -> list[bytes]:
+    def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
+        requests = for_each(request, len(self.names))
         self._restarts.note_exchange()
-        replies = self._scheduler.run(lambda k: self.proxies[k].ask(request))
+        replies = self._scheduler.run(lambda k: self.proxies[k].ask(requests[k]))
         if lost := [proxy.name for proxy in self.proxies if proxy.lost]:
             self._restarts.note_lost(lost)
             self._start_missing(partial(SiteProxy.restart, since=time.monotonic()))

@@ -13,9 +13,11 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from federated.errors import InputError, sites_by
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.limits import MAX_SITES
+from federated.site.privacy.letters import Seals
 from federated.site.privacy.masks import Masks, Pair
 
 _PURPOSE = b"federated masks 1"
+_KEY_BYTES = 32
 _ECDSA = ec.ECDSA(hashes.SHA256())
 
 
@@ -61,7 +63,7 @@ class Agreement:
         assert isinstance(private, ec.EllipticCurvePrivateKey)
         return private.sign(self._statement(self._name), _ECDSA)
 
-    def conclude(self, signatures: Mapping[str, bytes]) -> Masks:
+    def conclude(self, signatures: Mapping[str, bytes]) -> tuple[Masks, Seals]:
         if identity := self._identity:
             valid = {
                 name: self._is_valid(name, public, signatures.get(name, b""))
@@ -72,7 +74,9 @@ class Agreement:
                     f"It refuses the keys, since it has no signature on them from {wrong}. "
                     "Check that every site approved the same study and accepted the same roster."
                 )
-        return Masks([self._pair(name) for name in self._keys if name != self._name])
+        shared = {name: self._shared_with(name) for name in self._keys if name != self._name}
+        masks = Masks([Pair(keys[:_KEY_BYTES], adds=self._name < name) for name, keys in shared.items()])
+        return masks, Seals(self._name, {name: keys[_KEY_BYTES:] for name, keys in shared.items()})
 
     def _statement(self, signer: str) -> bytes:
         return _digest(b"signed", self._transcript, signer.encode())
@@ -86,14 +90,17 @@ class Agreement:
             return False
         return True
 
-    def _pair(self, other: str) -> Pair:
+    def _shared_with(self, other: str) -> bytes:
+        """A key for masks, and one for letters."""
         try:
             secret = self._private.exchange(X25519PublicKey.from_public_bytes(self._keys[other]))
         except ValueError:
             raise InputError(f"It refuses the key of site {other!r}, which is not a valid one.") from None
         names = [name.encode() for name in sorted((self._name, other))]
-        derivation = HKDF(hashes.SHA256(), 32, salt=self._transcript, info=_digest(b"pair", *names))
-        return Pair(derivation.derive(secret), adds=self._name < other)
+        derivation = HKDF(
+            hashes.SHA256(), 2 * _KEY_BYTES, salt=self._transcript, info=_digest(b"pair", *names)
+        )
+        return derivation.derive(secret)
 
 
 def _digest(*parts: bytes) -> bytes:

@@ -59,7 +59,7 @@ class Audit:
 
 
 def _kind_of(reply: Reply) -> str:
-    if reply.masking.WhichOneof("kind") in ("exact", "words"):
+    if reply.masking.WhichOneof("kind") in ("exact", "words", "residues"):
         return MASKED_SUM
     if reply.release.HasField("withheld"):
         return WITHHELD

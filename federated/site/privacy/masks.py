@@ -9,6 +9,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from federated.protocol.fixed_point import wrapped
+from federated.protocol.thresholds import PRIME, RESIDUE, residues_of
 
 _BLOCK = 1 << 17  # bytes; the words, the zeros and a mask then stay in a core's own cache
 _ZEROS = memoryview(bytes(_BLOCK))
@@ -44,9 +45,12 @@ class Masks:
 
     def next(self) -> "Mask":
         self._used += 1
-        occasion = self._used.to_bytes(8) + self._heard.digest()
-        keys = [(hmac.digest(pair.key, occasion, "sha256"), pair.adds) for pair in self._pairs]
-        return Mask([(Cipher(algorithms.AES(key), _FROM_ZERO).encryptor(), adds) for key, adds in keys])
+        return Mask([(self.stream(pair.key), pair.adds) for pair in self._pairs])
+
+    def stream(self, key: bytes) -> CipherContext:
+        """Random bytes for the message in hand, which are the same at all sites that have this key."""
+        own = hmac.digest(key, self._used.to_bytes(8) + self._heard.digest(), "sha256")
+        return Cipher(algorithms.AES(own), _FROM_ZERO).encryptor()
 
 
 class Mask(NamedTuple):
@@ -60,6 +64,12 @@ class Mask(NamedTuple):
             mask = int.from_bytes(stream.update(zeros), "little")
             number = number + mask if adds else number - mask
         return wrapped(number, length)
+
+    def hide_residues(self, residues: np.ndarray) -> bytes:
+        zeros = bytes(8 * len(residues))
+        for stream, adds in self.streams:
+            residues = residues + (1 if adds else -1) * residues_of(stream.update(zeros))
+        return (residues % PRIME).astype(RESIDUE).tobytes()
 
     def hide_words(self, runs: Sequence[np.ndarray]) -> None:
         """In place."""

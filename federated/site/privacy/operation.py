@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from federated.protocol.envelope_pb2 import Release, Reply
+from federated.protocol.thresholds import Threshold
 
 if TYPE_CHECKING:
     from federated.site.site import Site
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 Consent = Literal["always", "plain_sums", "permuted_sums", "leave_out", "site_figures", "weights"]
 Ranges = Iterable[tuple[str, float, float, float]]  # what, its value, the least and the most
 Terms = Iterable[tuple[str, bool]]  # what is compared, and whether it is as approved
-APPROVAL_FORMAT = 2
+APPROVAL_FORMAT = 3
 UNKNOWN = "It does not know this request. Install the same release of federated everywhere."
 
 
@@ -41,14 +42,14 @@ class Operation:
 
     `limits` refuses what no study would ask, before it costs time or memory. `as_approved` compares the
     request with `site.approved`, and is left at the first difference. `answer` gives the site's terms of
-    a sum, or a release.
+    a sum, its counts for a threshold test, or a release.
     """
 
     name: str  # see `protocol.kinds.kind_of`
     sends: Output
     limits: Callable[[Any], Ranges]
     as_approved: Callable[["Site", Any], Terms]
-    answer: Callable[["Site", Any], list[np.ndarray] | Release | Reply]
+    answer: Callable[["Site", Any], list[np.ndarray] | Threshold | Release | Reply]
     before_open: bool = False  # may come before the site has checked its cohort
     is_frequent: bool = False  # so that a simulation saves a twentieth of its time by not checking limits
 

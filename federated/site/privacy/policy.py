@@ -50,6 +50,7 @@ class Policy:
     plain_sums: bool = False  # sums that are linear in its rows
     permuted_sums: bool = False  # such sums for each of many permutations
     leave_out: bool = False  # sums over all sites but one
+    name_shared_scans: Collection[str] = ()  # the sites that may learn which of their scans are here too
     min_cohort: int = 0  # the fewest training subjects, if that is more than min_count
     private_only: bool = False  # it serves nothing but differentially private studies
     epsilon_limit: float = 8.0  # for all of those together

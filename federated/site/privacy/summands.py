@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from federated.errors import InputError
-from federated.protocol import fixed_point
+from federated.protocol import fixed_point, thresholds
 from federated.protocol.arrays import describe, pack
 from federated.protocol.envelope_pb2 import Reply, Request
 from federated.protocol.fixed_point import Form, Words
-from federated.protocol.masking_pb2 import MaskingReply, MaskingRequest
+from federated.protocol.masking_pb2 import FromEach, MaskingReply, MaskingRequest
+from federated.protocol.thresholds import Threshold
 from federated.site.privacy.agreement import Agreement, Identity
+from federated.site.privacy.letters import Seals
 from federated.site.privacy.masks import Mask, Masks
 
 _OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
@@ -29,6 +31,8 @@ class Summands:
         self._name, self._identity = name, identity
         self._agreement: Agreement | None = None
         self._masks: Masks | None = None
+        self._seals: Seals | None = None
+        self._secret = self._sealed_secret = b""  # which all sites share, and the coordinator lacks
         self._large: list[_Large] = []  # until the exponents come
         self._guess: Sequence[int] = ()
         self._masked = self._sits_out = False
@@ -44,6 +48,8 @@ class Summands:
         self._guess = tuple(request.guess.of_array)
         if not request.masking.HasField("exponents"):
             self._large = []
+        if self._seals and request.HasField("secret"):
+            self._sealed_secret = request.secret.sites.get(self._name, b"")
         if self._masks:
             self._masks.hear(message)
 
@@ -51,14 +57,15 @@ class Summands:
         agreement, self._agreement = self._agreement, None  # a step that is refused ends the attempt
         match request.WhichOneof("kind"):
             case "new_key":
-                self._masks, self._agreement = None, Agreement(self._name, self._identity)
+                self._masks = self._seals = None
+                self._agreement = Agreement(self._name, self._identity)
                 return Reply(masking=MaskingReply(key=self._agreement.key))
             case "keys" if agreement and not agreement.is_signed:
                 signature, self._agreement = agreement.sign(request.keys.sites), agreement
                 return Reply(masking=MaskingReply(signature=signature))
             case "signatures" if agreement and agreement.is_signed:
-                self._masks = agreement.conclude(request.signatures.sites)
-                return Reply(masking=MaskingReply(agreed=True))
+                self._masks, self._seals = agreement.conclude(request.signatures.sites)
+                return Reply(masking=MaskingReply(agreed=True, secret=self._share_secret(self._seals)))
             case "exponents" if self._masks and self._large:
                 return self._words(self._masks, request.exponents.of_array)
         raise InputError(_OUT_OF_ORDER)
@@ -73,6 +80,35 @@ class Summands:
         for values in arrays:
             pack(values, reply.summands.arrays.add())
         return reply
+
+    def test(self, threshold: Threshold) -> Reply:
+        if not (self._masked and self._masks and self._seals):
+            return self.reply([threshold.counts.ravel().astype(np.int64)])
+        mask, zeros, first = (
+            self._masks.next(),
+            bytes(thresholds.random_bytes(threshold)),
+            self._seals.others[0],
+        )
+        if threshold.least == 1:  # which needs no common multiple, and so holds against sites in league too
+            random = secrets.token_bytes(len(zeros))
+        else:
+            self._secret = self._secret or self._seals.open(first, "secret", self._sealed_secret)
+            random = self._masks.stream(self._secret).update(zeros)
+        own = Threshold(threshold.counts * (not self._sits_out), threshold.least)
+        terms = thresholds.blinded(own, random, subtracts=self._name < first)
+        return Reply(masking=MaskingReply(residues=mask.hide_residues(np.append(0, terms))))
+
+    def seals(self) -> Seals | None:
+        """None among sites that have one owner and mask nothing, whose letters need no seal."""
+        if self._identity and not self._seals:
+            raise InputError("It writes to no site before keys have been agreed. Run the study again.")
+        return self._seals
+
+    def _share_secret(self, seals: Seals) -> FromEach | None:
+        self._secret = secrets.token_bytes(32) if self._name < seals.others[0] else b""
+        if not self._secret:
+            return None
+        return FromEach(sites={name: seals.seal(name, "secret", self._secret) for name in seals.others})
 
     def _exact(self, masks: Masks, arrays: list[np.ndarray]) -> Reply:
         reply, numbers, large = Reply(), list[float](), []

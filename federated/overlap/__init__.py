@@ -1,0 +1,1 @@
+"""Scans that are at two real sites: finding them without showing a scan to anybody."""
