@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.protocol.envelope_pb2 import Reply, Request
+from federated.protocol.thresholds import Threshold
 from federated.site.privacy.agreement import Identity
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
@@ -58,7 +59,8 @@ class Adder(Site):
 
     def _operation(self, kind):
         operation = super()._operation(kind)
-        return replace(operation, answer=lambda *_: list(self.arrays)) if kind == "search" else operation
+        answer = self.arrays if isinstance(self.arrays, Threshold) else list(self.arrays)
+        return replace(operation, answer=lambda *_: answer) if kind == "search" else operation
 
 
 class Adders(Tapped):

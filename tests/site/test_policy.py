@@ -30,7 +30,7 @@ SOUND = {"search": {"folds": 3, "points": 2}, "resample": {"point_of_resample": 
 
 # What each column's study may send, written out by hand. Any other output is no part of it.
 COMMON = {
-    "always": "masking forget comparison screening open targets columns schema ready "
+    "always": "masking overlap overlap_test forget comparison screening open targets columns schema ready "
     "search grid resample interval tally membership rules headcount breakdown performance keep_predictions",
     "site_figures": "census site_scores site_table",
 }

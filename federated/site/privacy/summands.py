@@ -84,11 +84,8 @@ class Summands:
     def test(self, threshold: Threshold) -> Reply:
         if not (self._masked and self._masks and self._seals):
             return self.reply([threshold.counts.ravel().astype(np.int64)])
-        mask, zeros, first = (
-            self._masks.next(),
-            bytes(thresholds.random_bytes(threshold)),
-            self._seals.others[0],
-        )
+        mask, first = self._masks.next(), self._seals.others[0]
+        zeros = bytes(thresholds.random_bytes(threshold))
         if threshold.least == 1:  # which needs no common multiple, and so holds against sites in league too
             random = secrets.token_bytes(len(zeros))
         else:
