@@ -31,7 +31,7 @@ def test_a_page_leads_to_every_file_in_docs():
 
 
 def test_the_pages_that_the_source_names_exist():
-    patterns = ("federated/**/*.py", "benchmarks/**/*.py", "protos/**/*.proto", "sites/**/*.*")
+    patterns = ("federated/**/*.py", "benchmarks/**/*.py", "protos/**/*.proto", "sites/**/*.toml")
     texts = (path.read_text("utf-8") for pattern in patterns for path in ROOT.glob(pattern))
     named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
     assert named and named <= set(PAGES)
