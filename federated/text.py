@@ -10,6 +10,8 @@ from difflib import get_close_matches
 
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey, become escapes."""
+    if text.isprintable():  # such as a whole figure in a page
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
