@@ -26,6 +26,7 @@ from benchmarks import (
     report,
     scaling,
     validity,
+    workflows,
 )
 from benchmarks.setting import Setting, warm_up
 from federated.analyses.linear.objective.penalties import PENALTIES
@@ -37,6 +38,7 @@ PARTS = {
         drafted.drafted_study,
         drafted.abcd_size,
         drafted.pooled_logistic,
+        workflows.workflows,
         baseline.plot,
         baseline.searches,
         baseline.single_fits,
