@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-MATRIX_SHRINKAGE = 0.1  # for correlations that come without their time series, and for a logarithm
+MATRIX_SHRINKAGE = 0.1  # for correlations that come without their time series
 _ROUNDING = 2e-3  # of a correlation stored with three decimals
 
 

@@ -1,5 +1,6 @@
 """The matrix logarithm of a scan's correlations. It needs no other scan, and so no sum across sites."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,9 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from federated.compiled import kernel
 from federated.errors import InputError
-from federated.features.edges import MATRIX_SHRINKAGE, are_correlations, lower_triangle, regions_of, unfold
+from federated.features.edges import are_correlations, lower_triangle, regions_of, unfold
 from federated.hardware import available_cores
 from federated.threads import blas
+
+# The share of the way to the identity that a matrix is first moved.
+SHRINKAGE_PER_REGION, LEAST_SHRINKAGE, MOST_SHRINKAGE = 0.001, 0.05, 0.2
 
 
 def matrix_logarithm(X: ArrayLike) -> NDArray[np.float32]:
@@ -29,10 +33,7 @@ def matrix_logarithm(X: ArrayLike) -> NDArray[np.float32]:
     logarithms, diagonal = np.empty(edges.shape, np.float32), np.ones(regions, np.float32)
 
     def fill(row: int) -> None:
-        matrix = unfold(np.append(edges[row], diagonal))
-        alone = np.count_nonzero(matrix, axis=0) == 1
-        matrix = shrunk_logarithm(matrix)
-        matrix[alone] = matrix[:, alone] = 0  # a flat region's edges, which rounding leaves near 0
+        matrix = shrunk_logarithm(unfold(np.append(edges[row], diagonal)))
         logarithms[row] = matrix.take(lower_triangle(regions))
 
     with blas().limit(limits=1), ThreadPoolExecutor(available_cores()) as pool:
@@ -41,11 +42,21 @@ def matrix_logarithm(X: ArrayLike) -> NDArray[np.float32]:
 
 
 def shrunk_logarithm(correlations: np.ndarray) -> NDArray[np.float32]:
-    """Of the matrix without its negative eigenvalues, once it is moved towards the identity."""
+    """The edges of the logarithm, once the matrix has no negative eigenvalues and is moved to the identity.
+
+    The more regions there are, the more of the small eigenvalues are noise. The edges' length tells mostly
+    how long the scan was, so it is drawn to one that depends on the atlas alone, by a map that can be undone.
+    """
+    is_flat = np.count_nonzero(correlations, axis=0) == 1
+    regions = int(np.count_nonzero(~is_flat))
+    shrinkage = min(max(SHRINKAGE_PER_REGION * regions, LEAST_SHRINKAGE), MOST_SHRINKAGE)
     with blas().limit(limits=1):  # more threads only wait for each other, and change the last digits
         spectrum, vectors = eigh(correlations.astype(np.float32))
-        logs = np.log((1 - MATRIX_SHRINKAGE) * spectrum.clip(0) + MATRIX_SHRINKAGE)
-        return (vectors * logs) @ vectors.T
+        matrix = (vectors * np.log((1 - shrinkage) * spectrum.clip(0) + shrinkage)) @ vectors.T
+        matrix[is_flat] = matrix[:, is_flat] = 0  # which rounding leaves near 0
+        np.fill_diagonal(matrix, 0)
+        matrix *= math.sqrt(regions / (2 + np.vdot(matrix, matrix)))
+    return matrix
 
 
 @kernel

@@ -15,13 +15,15 @@ from tests.site_files import edges, series
 
 
 def plain(correlations):
-    return edges(logm(0.9 * correlations + 0.1 * np.eye(len(correlations))).real)
+    shrinkage = np.clip(len(correlations) / 1000, 0.05, 0.2)
+    entries = edges(logm((1 - shrinkage) * correlations + shrinkage * np.eye(len(correlations))).real)
+    return entries * np.sqrt(len(correlations) / 2 / (1 + entries @ entries))
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_series_stored_matrices_and_rows_all_give_scipys_logarithm(seed):
     rng = np.random.default_rng(seed)
-    volumes, regions = rng.integers(30, 120), rng.integers(3, 90)
+    volumes, regions = rng.integers(30, 120), rng.integers(3, 90) if seed else 210
     values = series(seed, volumes, regions) * 10 ** rng.uniform(-3, 3, regions) + rng.uniform(0, 1e4, regions)
     correlations, flat = np.corrcoef(values.T), np.zeros(regions, bool)
     for found in (
@@ -51,6 +53,16 @@ def test_a_flat_region_has_zero_edges_and_changes_no_other():
     for found in (from_series([values], flat, "logarithm").edges, matrix_logarithm(rows)[0]):
         assert not found[touches].any()
         np.testing.assert_allclose(found[~touches], plain(np.corrcoef(values[:, ~flat].T)), atol=1e-5)
+
+
+def test_a_short_scan_and_a_long_one_give_features_of_one_length():
+    rows = [edges(np.corrcoef(series(2, volumes, 100).T)) for volumes in (60, 600)]
+    np.testing.assert_allclose(np.linalg.norm(matrix_logarithm(rows), axis=1), 50**0.5, rtol=0.08)
+
+
+def test_a_single_edge_keeps_its_size():
+    found = matrix_logarithm(np.linspace(-1, 1, 21)[:, None])[:, 0]
+    assert np.diff(found).min() > 0.03
 
 
 @pytest.mark.parametrize("X", [[0.1, 0.2, 0.3], [[0.1, 0.2]], [[0.1, 1.5, 0]], [[0.1, np.nan, 0]], [["a"]]])

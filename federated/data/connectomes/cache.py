@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from federated.storage.files import restrict, write_file
 
-FORMAT = 5  # raise it whenever the same files and settings would give other features or facts
+FORMAT = 6  # raise it whenever the same files and settings would give other features or facts
 
 
 class Cache:

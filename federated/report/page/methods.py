@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from federated.analyses.linear.objective.losses import LOSSES
-from federated.features.edges import MATRIX_SHRINKAGE
+from federated.features.logarithm import LEAST_SHRINKAGE, MOST_SHRINKAGE, SHRINKAGE_PER_REGION
 from federated.outcomes import TwoClasses, outcome_of
 from federated.report.model import model_report
 from federated.report.page.gallery import Gallery
@@ -126,7 +126,11 @@ def _predictors(results: Results, cite: Citations) -> Iterator[str]:
 
 def _steps(results: Results, cite: Citations) -> Iterator[str]:
     if results["cohort"].get("measure") == "logarithm":
-        yield f"Each matrix was first moved {MATRIX_SHRINKAGE:.0%} of the way to the identity."
+        yield (
+            f"Each matrix was first moved towards the identity by {SHRINKAGE_PER_REGION:.1%} for each region "
+            f"(at least {LEAST_SHRINKAGE:.0%} and at most {MOST_SHRINKAGE:.0%}), and each scan's entries "
+            "were scaled to nearly the same length."
+        )
     used = results["model"].get("features", ())
     if "tangent" in used:
         yield (
