@@ -1,7 +1,7 @@
 """The errors that users are meant to read. Of one about a site's files, only a fixed cause may leave."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -33,6 +33,15 @@ def sites_by(values: Mapping[str, Value]) -> dict[Value, str]:
     """For messages: the sites that have each value, as in "sites 'a', 'b'"."""
     names = collect((value, repr(name)) for name, value in values.items())
     return {value: f"site{'s' * (len(found) > 1)} {', '.join(found)}" for value, found in names.items()}
+
+
+def check_groups_within_sites(members: Iterable[tuple[Hashable, Hashable]], harm: str) -> None:
+    """`members` is each subject's group and site. Only in simulation can anyone see them all."""
+    if any(len(sites) > 1 for sites in collect(set(members)).values()):
+        raise InputError(
+            f"A group has subjects at more than one site. {harm}. Keep each group at one site; or, if the "
+            "sites merely reuse codes, put the site's name in each code."
+        )
 
 
 def by_reason(reasons: Mapping[str, str]) -> Iterator[str]:

@@ -184,10 +184,8 @@ def _leave_out_unusable(inspection: Inspection) -> None:
 
 
 def _report_odd_sizes(inspection: Inspection) -> None:
-    data, sizes = (
-        inspection.listing.data,
-        {subject: inspection.features[subject].size for subject in inspection.included},
-    )
+    data = inspection.listing.data
+    sizes = {subject: inspection.features[subject].size for subject in inspection.included}
     usual = mode(sizes.values())
     cause = "Subjects differ in their number of regions or features. Process them all with one atlas."
     for subject, size in sizes.items():
@@ -210,10 +208,8 @@ def _report_odd_names(inspection: Inspection) -> None:
 
 def _wrong_for_everybody(inspection: Inspection, atlas: Atlas | None) -> Iterator[SubjectError]:
     data, kept = inspection.listing.data, [inspection.facts[subject] for subject in inspection.included]
-    where, size = (
-        ", ".join(map(str, data.files or data.subjects)),
-        inspection.features[inspection.included[0]].size,
-    )
+    where = ", ".join(map(str, data.files or data.subjects))
+    size = inspection.features[inspection.included[0]].size
     if atlas is not None and data.kind == "features" and size != (edges := math.comb(atlas.n_regions, 2)):
         cause = "The features are not the atlas's edges. Give one feature for each edge, or remove the atlas."
         yield fault(where, cause, f"There are {size}, for {edges} edges.")

@@ -25,9 +25,9 @@ from federated.settings.data import DataSettings
 from federated.site.setup import ONLY_SITE
 
 
-def site_names(data: DataSettings, *, labelled: bool = True) -> list[str]:
+def site_names(data: DataSettings) -> list[str]:
     """The sites that have usable subjects, found without reading a scan. Empty if `site` is not set."""
-    return _usable_sites(list_subjects(data, labelled=labelled))
+    return _usable_sites(list_subjects(data, labelled=True))
 
 
 def _usable_sites(listing: Listing) -> list[str]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite, check_array, check_X_y
+from sklearn.utils import assert_all_finite, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from federated.analyses.blocks.coordinator import train_blocks
@@ -28,12 +28,15 @@ from federated.errors import InputError, SiteError, in_block
 from federated.estimators.blocks import Part, divided, parts_of, with_logarithms
 from federated.estimators.columns import Column, NamedColumns, Parts, naming_text
 from federated.estimators.inputs import (
+    FLOATS,
     NEW_SITE,
+    checked_features,
     codes,
     grid_values,
     locate,
     no_sites,
     rows_of,
+    sites_and_groups,
 )
 from federated.estimators.training import Trained, cohort_of, train_sites
 from federated.features.blocks import BLOCKS
@@ -43,12 +46,10 @@ from federated.outcomes import Outcome
 from federated.report.model import warn_if_unconverged
 from federated.results.fields import Results
 from federated.results.folder import atlas_fields
-from federated.site.setup import ONLY_SITE
 from federated.validation.plan import Plan
 from federated.validation.site.shared_people import shared_codes
 
 _STEPS = ("tangent", "remove_covariates", "combat", "standardize")
-_FLOATS = [np.float64, np.float32]
 ROUTED = {"sites": True, "covariates": True}
 
 
@@ -143,13 +144,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
 
     def _parts(self, X: ArrayLike, sites: ArrayLike | None, covariates: ArrayLike | None) -> Parts:
         found = self._columns.matched(X).split(X, sites, covariates)
-        with naming_text(found.features):
-            features = check_array(found.features, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
-        if features.shape[1] != self.coef_.shape[-1]:
-            raise InputError(
-                f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.coef_.shape[-1]} features as input."
-            )
+        features = checked_features(self, found.features, self.coef_.shape[-1], finite=False)
         return found._replace(features=with_logarithms(features, self._logarithms))
 
     def _rows(self, features: np.ndarray, covariates: ArrayLike | None) -> Rows:
@@ -205,7 +200,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
         )
         features, sites, covariates, groups = columns.split(X, sites, covariates, groups)
         with naming_text(features):
-            features, labels = check_X_y(features, y, dtype=_FLOATS, ensure_all_finite=False, estimator=self)
+            features, labels = check_X_y(features, y, dtype=FLOATS, ensure_all_finite=False, estimator=self)
         outcome, targets = self._read_targets(labels)
         blocks = parts_of(self, columns, features)
         parts, studies = blocks or {"": Part(slice(0, features.shape[1]), self)}, {}
@@ -213,10 +208,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
             with in_block(name):
                 studies[name] = own._study(span.stop - span.start, outcome, validation)
         _, model, plan = next(iter(studies.values()))
-        names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
-        group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
-        if group_of is not None:
-            model.check_groups(zip(group_of.tolist(), site_of.tolist(), strict=True))
+        names, site_of, group_of = sites_and_groups(sites, groups, len(labels), model.check_groups)
         self._logarithms = [span for span, own in parts.values() if own.logarithm]
         features = with_logarithms(features, self._logarithms)
         given = rows_of(features, covariates)
@@ -272,11 +264,9 @@ class MultisiteEstimator(BaseEstimator, ABC):
         return atlas, model, plan
 
     def _keep(self, trained: Trained) -> None:
-        self.coef_, self.intercept_, self._transforms = (
-            trained.weights,
-            trained.intercepts,
-            trained.transforms,
-        )
+        self.coef_ = trained.weights
+        self.intercept_ = trained.intercepts
+        self._transforms = trained.transforms
         if trained.mean is not None:
             self.mean_coef_, self.mean_intercept_ = trained.mean[..., :-1], trained.mean[..., -1][()]
         final, self._links = trained.results["model"], trained.links

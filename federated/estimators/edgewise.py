@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
+from sklearn.utils import check_array
 
 from federated.analyses.statistics.analysis import THRESHOLD, StatisticsSettings, check_groups, on_regions
 from federated.analyses.statistics.columns import filled, flat_edges
@@ -19,14 +20,13 @@ from federated.coordinator.journal import Journal
 from federated.engines.simulated import simulated_federation
 from federated.errors import InputError
 from federated.estimators.columns import NamedColumns, naming_text
-from federated.estimators.inputs import codes, rows_of
+from federated.estimators.inputs import FLOATS, codes, rows_of, sites_and_groups
 from federated.estimators.training import cohort_of, open_setups
 from federated.features.coordinator.columns import code_covariates
 from federated.features.edges import regions_of
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.results.folder import atlas_fields
 from federated.results.support import Regions, regions_for
-from federated.site.setup import ONLY_SITE
 from federated.validation.site.shared_people import shared_codes, surplus
 
 _FEWEST_REGIONS = 5  # for columns to be taken for edges by their number alone
@@ -65,10 +65,7 @@ def edgewise_test(
     regions = _regions(features.shape[1], atlas, is_named=bool(columns.feature_names))
     features = _with_gaps(features) if regions else features
     (outcome, labels), given = _outcome(y, len(features)), rows_of(features, covariates)
-    names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
-    group_of = None if groups is None else codes(groups, "groups", len(labels))[1]
-    if group_of is not None:
-        check_groups(zip(group_of.tolist(), site_of.tolist(), strict=True))
+    names, site_of, group_of = sites_and_groups(sites, groups, len(labels), check_groups)
     repeated = np.zeros(len(labels), dtype=bool)
     if len(names) > 1 and (people := shared_codes(filled(features), labels, site_of, None, 0)) is not None:
         repeated = surplus(people, site_of)
@@ -93,10 +90,8 @@ def _plain(value: Any) -> Any:
 
 
 def _numbers(table: Any) -> np.ndarray:
-    from sklearn.utils import check_array
-
     with naming_text(table):
-        features = check_array(table, dtype=(np.float64, np.float32), ensure_all_finite=False)
+        features = check_array(table, dtype=FLOATS, ensure_all_finite=False)
     if np.isinf(features).any():
         raise InputError("X has a value that is not finite. Write a missing value as NaN.")
     return features

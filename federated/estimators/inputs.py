@@ -1,24 +1,27 @@
 """What callers hand to an estimator, checked: labels, sites, covariates and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
 from federated.analyses.linear.objective.couplings import WITH_A_MEAN
 from federated.analyses.linear.objective.losses import ClassWeight
 from federated.data.tables.cells import category, code, is_missing
 from federated.errors import InputError
-from federated.estimators.columns import column_names
+from federated.estimators.columns import column_names, naming_text
 from federated.features.covariates import WORD_CODES, digest
 from federated.features.transform import Rows
 from federated.outcomes.several_classes import MAX_CLASSES
+from federated.site.setup import ONLY_SITE
 from federated.text import column_key
 
+FLOATS = [np.float64, np.float32]
 _UNKNOWN = ("None", "nan", "<NA>", "NaT")  # as text, since pandas' NA can be neither true nor false
 
 
@@ -89,12 +92,34 @@ def codes(values: ArrayLike, name: str, subjects: int) -> tuple[np.ndarray, NDAr
     return distinct, codes
 
 
+def sites_and_groups(
+    sites: ArrayLike | None, groups: ArrayLike | None, subjects: int, check: Callable[[Any], None]
+) -> tuple[np.ndarray, NDArray[np.intp], NDArray[np.intp] | None]:
+    """The sites' names, each row's site, and its group. `check` may refuse a group at several sites."""
+    names, site_of = codes([ONLY_SITE] * subjects if sites is None else sites, "sites", subjects)
+    if groups is None:
+        return names, site_of, None
+    group_of = codes(groups, "groups", subjects)[1]
+    check(zip(group_of.tolist(), site_of.tolist(), strict=True))
+    return names, site_of, group_of
+
+
+def checked_features(estimator: Any, table: Any, width: int, *, finite: bool) -> np.ndarray:
+    """To predict from. `width` is the number that it was trained on."""
+    with naming_text(table):
+        features = check_array(table, dtype=FLOATS, ensure_all_finite=finite, estimator=estimator)
+    if features.shape[1] != width:
+        raise InputError(
+            f"X has {features.shape[1]} features, but {type(estimator).__name__} is expecting {width} "
+            "features as input."
+        )
+    return features
+
+
 def targets_or_unknown(y: ArrayLike, classes: np.ndarray, subjects: int) -> NDArray[np.float64]:
     """The `class_targets`, and NaN for a missing value."""
-    labels, signs = (
-        np.asarray(y, dtype=object),
-        dict(zip(classes.tolist(), class_targets(classes), strict=True)),
-    )
+    labels = np.asarray(y, dtype=object)
+    signs = dict(zip(classes.tolist(), class_targets(classes), strict=True))
     if labels.shape != (subjects,) or any(v not in signs and str(v) not in _UNKNOWN for v in labels):
         raise InputError(f"y needs one of {classes.tolist()}, or None, for each of the {subjects} rows of X.")
     return np.array([signs.get(label, np.nan) for label in labels], dtype=np.float64)

@@ -183,9 +183,9 @@ class MultisiteSVC(_OneFit, _Classifier):
     coupling : "multitask", "shared", "separate" or "pooled"
         The sites select the same edges; are also pulled to their mean; share nothing; or share one model.
     lam, gamma : float
-        The strengths of the sparsity term and of `penalty`.
+        The regularisation parameters of the sparsity term and of `penalty`.
     mu : float
-        The strength of the pull, which only "shared" has.
+        The weight of the pull to the mean, which only "shared" has.
     loss : "hinge", "squared_hinge", "huberized_hinge" or "logistic"
         The last gives `predict_proba`.
     class_weight : None, "balanced" or a dict from class to weight

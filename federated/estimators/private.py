@@ -22,14 +22,20 @@ from federated.data.cohort import Cohort
 from federated.engines.simulated import simulated_federation
 from federated.errors import InputError
 from federated.estimators.columns import Column, NamedColumns, naming_text
-from federated.estimators.inputs import codes, targets_or_unknown, two_classes
+from federated.estimators.inputs import (
+    FLOATS,
+    checked_features,
+    codes,
+    sites_and_groups,
+    targets_or_unknown,
+    two_classes,
+)
 from federated.features.edges import are_correlations, regions_of
 from federated.features.logarithm import matrix_logarithm
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.site.privacy.policy import Policy
-from federated.site.setup import ONLY_SITE, SiteSetup
+from federated.site.setup import SiteSetup
 
-_FLOATS = [np.float64, np.float32]
 _REPORTED = ("people", "cases", "count_deviation", "modes", "steps", "shares")
 
 
@@ -57,11 +63,10 @@ class _PrivateModel(BaseEstimator):
         columns = NamedColumns.of(X, self.site_column, None, self.group_column)
         features, sites, _, groups = columns.split(X, sites, None, groups)
         with naming_text(features):
-            features, labels = check_X_y(features, y, dtype=_FLOATS, estimator=self)
+            features, labels = check_X_y(features, y, dtype=FLOATS, estimator=self)
         targets, outcome, target_range = self._targets(labels)
-        names, site_of = codes([ONLY_SITE] * len(labels) if sites is None else sites, "sites", len(labels))
-        people = np.arange(len(labels)) if groups is None else codes(groups, "groups", len(labels))[1]
-        check_groups(zip(people.tolist(), site_of.tolist(), strict=True))
+        names, site_of, groups = sites_and_groups(sites, groups, len(labels), check_groups)
+        people = np.arange(len(labels)) if groups is None else groups
         centres = None if self.atlas is None else load_atlas(self.atlas).centres
         self._logarithm = self._takes_logarithm(features.shape[1])
         features = self._features(features)
@@ -141,13 +146,7 @@ class _PrivateModel(BaseEstimator):
     def _parts(self, X: ArrayLike, sites: ArrayLike | None) -> tuple[np.ndarray, Any]:
         check_is_fitted(self)
         found = self._columns.matched(X).split(X, sites)
-        with naming_text(found.features):
-            features = check_array(found.features, dtype=_FLOATS, estimator=self)
-        if features.shape[1] != len(self.mean_coef_):
-            raise InputError(
-                f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{len(self.mean_coef_)} features as input."
-            )
+        features = checked_features(self, found.features, len(self.mean_coef_), finite=True)
         return self._features(features), found.sites
 
     def __sklearn_is_fitted__(self) -> bool:

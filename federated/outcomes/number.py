@@ -25,7 +25,7 @@ from federated.outcomes.outcome import (
     ratio,
 )
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
-from federated.validation.intervals import Z, allowances
+from federated.validation.intervals import Z, allowances, by_group
 
 _STRATA = 5
 _NOTHING = 1e-12  # of a variance, for each subject: what rounding leaves of a constant
@@ -183,8 +183,7 @@ class Continuous(Outcome):
         """The sums of `Errors`, of the baseline's squares and of the site; then their groups' products."""
         terms = [own.shares @ term if len(term) > 1 else term[0] for term in Errors.of(own)]
         terms += [baseline.shares @ Errors.of(baseline).squared, terms[-1] / max(len(own.folds), 1)]
-        group_of = np.unique(own.groups, return_inverse=True)[1]
-        grouped = np.array([np.bincount(group_of, term) for term in terms], dtype=np.float64)
+        grouped = by_group(terms, own.groups)
         return np.vstack([grouped.sum(axis=1), grouped @ grouped.T])
 
     def intervals(
@@ -229,14 +228,6 @@ class Continuous(Outcome):
     def figures(self, tally: Sums, is_held_out: bool) -> Scores:
         *sums, guessed, sites = tally[0]
         subjects = round(float(Errors(*sums).subjects))
-        r2, error, r = (
-            None if math.isnan(value) else value for value in self._values(Errors(*sums)).tolist()
-        )
-        return {
-            "sites_scored": round(sites),
-            "subjects": subjects,
-            "within_site_r2": r2,
-            "mean_error": error,
-            "within_site_r": r,
-            "baseline": {"mean_error": ratio(self.deviation * float(guessed), subjects)},
-        }
+        scores: Scores = self.named(self._values(Errors(*sums)))
+        baseline = {"mean_error": ratio(self.deviation * float(guessed), subjects)}
+        return {"sites_scored": round(sites), "subjects": subjects, **scores, "baseline": baseline}

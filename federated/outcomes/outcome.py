@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from federated.errors import InputError
 from federated.protocol.scoring_pb2 import SiteScores
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
+from federated.validation.calibration import Floats
 
-Floats = NDArray[np.float64]
+UNDEFINED: Estimate = {"value": None, "low": None, "high": None}
 Figures = Mapping[str, Any]  # as results hold them
 Sums = Sequence[np.ndarray]
 
@@ -126,6 +127,11 @@ class Outcome(ABC):
 
     def score_for(self, criterion: str) -> Score:
         return {score.criterion: score for score in self.scores}[criterion]
+
+    def named(self, values: Floats) -> Any:
+        """One value for each of `scores`, as results hold them: by key, and None for NaN."""
+        pairs = zip(self.scores, values.ravel().tolist(), strict=True)
+        return {score.key: None if np.isnan(value) else value for score, value in pairs}
 
     @abstractmethod
     def explain(self, definition: Figures | None) -> str:

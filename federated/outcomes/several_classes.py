@@ -14,7 +14,7 @@ from federated.errors import InputError
 from federated.outcomes.outcome import Figures, Floats, Outcome, Predictions, Score, Sums, TableColumn, ratio
 from federated.outcomes.two_classes import Between, Members, TwoClasses, holds, written
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
-from federated.validation.intervals import N_SUMS, Spread, Terms, accuracy_terms, auc_terms, sums
+from federated.validation.intervals import N_SUMS, Spread, Terms, accuracy_terms, auc_terms, by_group, sums
 
 MAX_CLASSES = 20
 _TWO = TwoClasses()
@@ -171,9 +171,8 @@ class SeveralClasses(Outcome):
         """Those of each class's AUC and of accuracy; then the products of the AUCs' terms, by group."""
         terms = self._terms(own)
         pairs = list(zip(terms, terms if baseline is own else self._terms(baseline), strict=True))
-        group_of = np.unique(own.groups, return_inverse=True)[1]
         columns = (one.weights * row for one, other in pairs[:-1] for row in (one.values, other.values, 1))
-        grouped = np.array([np.bincount(group_of, column) for column in columns])
+        grouped = by_group(columns, own.groups)
         return np.concatenate([*(sums(*pair, own.groups) for pair in pairs), (grouped @ grouped.T).ravel()])
 
     def intervals(

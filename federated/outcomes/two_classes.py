@@ -27,7 +27,7 @@ from federated.protocol.arrays import unpack
 from federated.protocol.scoring_pb2 import SiteScores
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
 from federated.validation import calibration
-from federated.validation.intervals import Spread, Terms, accuracy_terms, auc_terms, sums
+from federated.validation.intervals import Spread, Terms, accuracy_terms, auc_terms, sums, twice_below
 from federated.validation.scores import binomial_p
 
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
@@ -288,7 +288,5 @@ def _ranks(decisions: Floats, folds: NDArray[np.intp]) -> Floats:
     ranks = np.empty(len(decisions))
     for fold in np.unique(folds):
         scores = decisions[folds == fold]
-        ranked = np.sort(scores)
-        twice = np.searchsorted(ranked, scores) + np.searchsorted(ranked, scores, side="right")
-        ranks[folds == fold] = twice / (2 * len(scores))
+        ranks[folds == fold] = twice_below(scores, scores) / (2 * len(scores))
     return ranks

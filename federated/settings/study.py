@@ -142,10 +142,8 @@ class StudySettings(WholeFile):
         outcome = outcome_for(model.get("loss", Continuous.losses[0] if data.get("target") else ""))
         if isinstance(outcome, TwoClasses):
             return values
-        model, validation = (
-            {"loss": outcome.losses[0], **model},
-            {"criterion": outcome.scores[0].criterion, **validation},
-        )
+        model = {"loss": outcome.losses[0], **model}
+        validation = {"criterion": outcome.scores[0].criterion, **validation}
         return values | {"model": model, "validation": validation}
 
     @property

@@ -32,6 +32,11 @@ class Link(NamedTuple):
         return self.slope * decisions + self.offset
 
 
+def probability(log_odds: Floats) -> Floats:
+    """The logistic function, which cannot overflow in this form."""
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
 def class_probabilities(log_odds: Floats) -> Floats:
     """From each class's log odds against the rest, as subjects × classes. Each row adds up to 1."""
     logs = -np.logaddexp(0, -log_odds)
@@ -108,7 +113,7 @@ def _standardised(moments: Floats) -> tuple[Floats, Floats, Floats, Floats]:
 
 def slope_sums(standardised: Floats, log_odds: Floats, is_case: NDArray[np.bool_]) -> Floats:
     """Controls, cases, the sum of each one's decisions, and the sum of decision × probability at `SLOPES`."""
-    expected = (1 + np.tanh((SLOPES[:, None] * standardised + log_odds) / 2)) @ standardised / 2
+    expected = probability(SLOPES[:, None] * standardised + log_odds) @ standardised
     by_class = (np.bincount(is_case, weights, minlength=2) for weights in (None, standardised))
     return np.concatenate([*by_class, expected], dtype=np.float64)
 

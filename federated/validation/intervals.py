@@ -1,6 +1,7 @@
 """95% intervals of a score from sums over the sites. See docs/explanation/scores.md."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -34,6 +35,18 @@ class Terms(NamedTuple):
     twice: float = 0.0  # what the squared residuals count beyond that: each pair is in two subjects' values
 
 
+def twice_below(values: np.ndarray, others: np.ndarray) -> NDArray[np.intp]:
+    """For each value, twice the number of the others that are below it. A tie counts half."""
+    ranked = np.sort(others)
+    return np.searchsorted(ranked, values) + np.searchsorted(ranked, values, side="right")
+
+
+def by_group(rows: Iterable[np.ndarray], groups: NDArray[np.intp]) -> NDArray[np.float64]:
+    """From a column for each subject to a column of sums for each group."""
+    group_of = np.unique(groups, return_inverse=True)[1]
+    return np.array([np.bincount(group_of, row) for row in rows], dtype=np.float64)
+
+
 def accuracy_terms(correct: NDArray[np.float64]) -> Terms:
     return Terms(correct, np.ones(len(correct)), len(correct))
 
@@ -53,9 +66,7 @@ def auc_terms(
         for own, others, sign in ((cases, controls, 1), (controls, cases, -1)):
             weights[own] = weight / len(own)
             for share, row in zip(shares, sign * decisions[:, np.append(own, others)], strict=True):
-                ranks = np.sort(row[len(own) :])
-                below = sum(np.searchsorted(ranks, row[: len(own)], side) for side in ("left", "right"))
-                values[own] += share * below / (2 * len(others))
+                values[own] += share * twice_below(row[: len(own)], row[len(own) :]) / (2 * len(others))
         binomial += weight**2 / pairs
         ranked += weight**2 / pairs * ((len(cases) + len(controls)) / 2 - 1)
     return Terms(values, weights, binomial, ranked, twice=binomial)
@@ -67,8 +78,7 @@ N_SUMS = 24
 def sums(terms: Terms, baseline: Terms, groups: NDArray[np.intp]) -> NDArray[np.float64]:
     """What `Spread.of` needs from a site. `baseline` is the same subjects under another model."""
     columns = terms.weights * np.array([terms.values, baseline.values, np.ones(len(groups))])
-    group_of = np.unique(groups, return_inverse=True)[1]
-    grouped = np.array([np.bincount(group_of, column) for column in columns])
+    grouped = by_group(columns, groups)
     products = np.array([columns @ columns.T, grouped @ grouped.T])
     return np.concatenate([terms[2:], columns.sum(axis=1), products.ravel()])
 

@@ -170,10 +170,8 @@ class _BlockTraining(LinearTraining):
         for block, its_fits, share, count in zip(self.blocks, fits, shares, np.sum(nonzero, 0), strict=True):
             block.results["weight"] = share
             block.results["model"] = block.training.settings() | block.training.figures(its_fits, int(count))
-        joined, n_weights = (
-            list(map(Fit.joined, fits)),
-            self.fitter.model.n_features * self.federation.n_sites,
-        )
+        joined = list(map(Fit.joined, fits))
+        n_weights = self.fitter.model.n_features * self.federation.n_sites
         return saved[0] | {
             "classifier": BLOCKS,
             "gap": max(float(fit.gap) for fit in joined),
@@ -253,8 +251,7 @@ class _BlockTraining(LinearTraining):
         def estimate(point: int, against: Intervals | None = None, is_rival: bool = False) -> Intervals:
             chosen = [point] * plan.folds
             request = IntervalRequest(predictions={"point_of_fold": chosen}, points=chosen, is_rival=is_rival)
-            pairs = zip(plan.outcome.scores, values[:, point].tolist(), strict=True)
-            scores: Any = {each.key: None if np.isnan(value) else value for each, value in pairs}
+            scores = plan.outcome.named(values[:, point])
             return intervals(federation, plan.outcome, request, scores, against, plan.folds)
 
         together = estimate(0, baseline)

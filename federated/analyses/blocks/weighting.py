@@ -30,10 +30,8 @@ def products(
 ) -> Floats:
     """A site's sums for each fold, of (the decisions, 1) times (the decisions, 1, the target)."""
     clipped = [row.clip(*bulk(row)) for row in decisions]
-    values, members = (
-        np.array([*clipped, np.ones(len(targets)), targets]),
-        np.arange(n_folds)[:, None] == folds,
-    )
+    values = np.array([*clipped, np.ones(len(targets)), targets])
+    members = np.arange(n_folds)[:, None] == folds
     if centred:
         means = values @ members.T / members.sum(axis=1).clip(1)
         means[-2] = 0

@@ -20,8 +20,7 @@ from federated.analyses.private.site import (
     predicted,
     read_cohort,
 )
-from federated.errors import InputError
-from federated.mappings import spans_sites
+from federated.errors import InputError, check_groups_within_sites
 from federated.outcomes import Outcome
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
@@ -138,9 +137,4 @@ class Private(Analysis):
 
 
 def check_groups(members: Iterable[tuple[Any, Any]]) -> None:
-    """`members` is each subject's group and site, which only a simulation knows."""
-    if spans_sites(members):
-        raise InputError(
-            "A group has subjects at more than one site, and each site would spend the whole budget on it. "
-            "Keep each group at one site; or, if the sites merely reuse codes, put the site's name in each."
-        )
+    check_groups_within_sites(members, "Each site would spend the whole budget on it")

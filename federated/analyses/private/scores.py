@@ -8,11 +8,11 @@ import numpy as np
 from federated.analyses.private.statistics import MOST_BLOCKS, OF_A_NUMBER, RANK_SCALES
 from federated.analyses.private.training import FOR_SCORES, Noisy, NoisySums, Trained
 from federated.protocol.private_pb2 import NoisySumRequest as Query
+from federated.validation.intervals import Z
 
 _FOR_AUC = 0.8  # of what is spent on scores
 _CANDIDATES = np.linspace(0, 1, 1001)
 DEPENDENCE = 2  # see `less_own_parts`
-_Z = 1.96
 _BLOCK = 100  # people, of whom every case is compared with every control
 
 
@@ -97,5 +97,5 @@ def _inverted(misfit: np.ndarray, variance: np.ndarray, is_known: bool) -> Score
         return Score(None, 0.0, 1.0)
     distances = np.abs(misfit) / np.sqrt(variance)
     # Noise can put the ratio outside 0 to 1, and the test is then made against the nearest end.
-    kept = _CANDIDATES[distances <= np.hypot(_Z, distances.min())]
+    kept = _CANDIDATES[distances <= np.hypot(Z, distances.min())]
     return Score(*(round(float(x), 3) for x in (_CANDIDATES[np.abs(misfit).argmin()], kept[0], kept[-1])))

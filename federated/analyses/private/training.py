@@ -11,17 +11,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from federated.analyses.private.accounting import UNIT, WHOLE, Budget
 from federated.analyses.private.modes import on_edges, roughness, smooth_modes
-from federated.analyses.private.statistics import BINS, BINS_IN_OCTAVE
+from federated.analyses.private.statistics import BINS, BINS_IN_OCTAVE, Floats
 from federated.coordinator.federation import Federation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.private_pb2 import NoisySumRequest as Query
-
-Floats = NDArray[np.float64]
 
 
 class Level(NamedTuple):

@@ -15,8 +15,7 @@ from federated.analyses.statistics.permutation import LARGEST, MAX_PERMUTATIONS
 from federated.analyses.statistics.results import StudyResult, Summary, Tally
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.journal import Journal
-from federated.errors import InputError
-from federated.mappings import spans_sites
+from federated.errors import InputError, check_groups_within_sites
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.progress import no_progress
 from federated.results.folder import atlas_fields
@@ -186,10 +185,4 @@ def on_regions(design: Design, regions: Regions | None) -> Design:
 
 
 def check_groups(members: Iterable[tuple[Hashable, Hashable]]) -> None:
-    """`members` is each subject's group and site. Only in simulation can anyone see them all."""
-    if spans_sites(members):
-        raise InputError(
-            "A group has subjects at more than one site. Sites are taken to be independent, so the p-values "
-            "would be too small. Keep each group at one site; or, if the sites merely reuse codes, put the "
-            "site's name in each code."
-        )
+    check_groups_within_sites(members, "Sites are taken to be independent, so p-values would be too small")

@@ -13,10 +13,8 @@ from federated.report.exports import csv_table, feature_columns
 def tables(result: StudyResult) -> Iterator[tuple[str, bytes]]:
     if (found := result.findings) is None:
         return
-    effect, every = (
-        "partial_r" if result.summary.cases is None else "cohens_d",
-        np.arange(len(found.estimate)),
-    )
+    effect = "partial_r" if result.summary.cases is None else "cohens_d"
+    every = np.arange(len(found.estimate))
     columns = feature_columns(every, result.feature_names, result.regions) | _figures(found, effect)
     if found.components is not None:
         number, p = np.full((2, len(every)), None)

@@ -18,12 +18,12 @@ from federated.report.figures.matrix import name_networks
 from federated.report.figures.style import BLUE, DARK, GREY, PALE, RED, label, panel, room_for, styled, write
 from federated.report.wording import counted
 from federated.results.support import Missing
+from federated.validation.intervals import Z
 
 MOST_ROWS = 25
 _WIDTH, _ROW, _TEXT = 6.0, 0.21, 10  # inches, inches and points
 _MOST_PIXELS = 500  # along a side; with more regions, a pixel is the mean of several edges
 _TITLE = 26  # characters
-_NORMAL = 1.959964
 _SIGNS = LinearSegmentedColormap.from_list("signs", [BLUE, "white", RED]).with_extremes(bad=PALE)
 
 
@@ -142,11 +142,9 @@ def plot_forest(result: StudyResult) -> Figure:
     for place, column in enumerate(plotted):
         at = left + width * (place % 2), (rows - 1 - place // 2) * (height + 1.05) + 0.35
         axes = panel(figure, *at, width - 0.25, height)
-        own = np.array(
-            [(each.estimate[place], _NORMAL * each.standard_error[place]) for each in sites.values()]
-        )
+        own = np.array([(each.estimate[place], Z * each.standard_error[place]) for each in sites.values()])
         pooled = found.estimate[column], critical_t(found.df[[column]])[0] * found.standard_error[column]
-        random = spread.estimate[column], _NORMAL * spread.standard_error[column]
+        random = spread.estimate[column], Z * spread.standard_error[column]
         middles, reaches = np.vstack([own, pooled, random]).T
         ink = RED if pooled[0] > 0 else BLUE
         _intervals(axes, middles, middles - reaches, middles + reaches, [DARK] * len(sites) + [ink] * 2)

@@ -8,6 +8,7 @@ import numpy as np
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.outcomes import Outcome, TwoClasses
+from federated.outcomes.outcome import UNDEFINED
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.performance_pb2 import KeepPredictionsRequest, PerformanceRequest
@@ -27,7 +28,6 @@ from federated.validation.intervals import Spread, difference, noise_share
 RATES = ("sensitivity", "specificity", "positive_predictive_value", "negative_predictive_value")
 _GROUP = 4  # times the minimum count: the fewest subjects in a subgroup, or in a bin of probability
 _MOST_BINS = 10
-_UNDEFINED: Estimate = {"value": None, "low": None, "high": None}
 
 
 def add_performance(
@@ -120,17 +120,15 @@ class _Assessor:
         self._noise, self._folds, self._corrections = noise * (part != "held_out"), 0, [0.0, 0.0]
         self._subjects = scores["subjects"]
         if part == "cross_validation" and estimate and self._results["search"]:
-            keys, self._folds = (
-                (score.key for score in self._outcome.scores),
-                self._results["search"]["folds"],
-            )
+            keys = (score.key for score in self._outcome.scores)
+            self._folds = self._results["search"]["folds"]
             self._corrections = [(scores[key] or 0) - (estimate[key]["value"] or 0) for key in keys]
 
     def _estimate(self, sums: list[np.ndarray]) -> tuple[Estimate, float]:
         """The headline, and how its error follows the baseline's."""
         value = self._outcome.score_values(sums[:-1])[0].item()
         if np.isnan(value):
-            return _UNDEFINED, 0.0
+            return UNDEFINED, 0.0
         values: Any = dict.fromkeys(score.key for score in self._outcome.scores) | {self._headline: value}
         uncorrected = values | {self._headline: min(value + self._corrections[0], 1.0)}
         found, correlation = self._outcome.intervals(sums[-1], values, uncorrected, self._noise, self._folds)
@@ -140,7 +138,7 @@ class _Assessor:
         """Wilson's interval, with the variance that the groups of relatives show."""
         total, n, squares, products, sizes = sums.tolist()
         if not n:
-            return _UNDEFINED
+            return UNDEFINED
         value = round(total / n, 9)  # which the order of adding up the sites does not change
         variance = (squares - 2 * value * products + value**2 * sizes) / n**2
         binomial = variance / (value * (1 - value)) if 0 < value < 1 else sizes / n**2

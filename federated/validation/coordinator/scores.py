@@ -3,7 +3,7 @@
 from typing import cast
 
 from federated.coordinator.federation import Federation
-from federated.outcomes.outcome import Outcome
+from federated.outcomes.outcome import UNDEFINED, Outcome
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release, Request
 from federated.protocol.scoring_pb2 import IntervalRequest, Predictions, TallyRequest
@@ -19,10 +19,8 @@ def score(federation: Federation, outcome: Outcome, predictions: Predictions) ->
     """The overall figures, which come from sums, and those that each site releases."""
     request, is_held_out = TallyRequest(predictions=predictions), not predictions.point_of_fold
     totals = federation.total(Request(tally=request))
-    overall, releases = (
-        outcome.figures(totals, is_held_out),
-        federation.releases(Request(site_scores=request), totals),
-    )
+    overall = outcome.figures(totals, is_held_out)
+    releases = federation.releases(Request(site_scores=request), totals)
     released = [release.scores for release in releases.values() if release.HasField("scores")]
     overall["baseline"] |= outcome.baseline_of_sites(released, overall["subjects"])
     return overall, {name: _site_figures(outcome, release, is_held_out) for name, release in releases.items()}
@@ -67,7 +65,7 @@ def intervals(
     defined, correlation = outcome.intervals(sums, values, uncorrected or values, noise, folds)
     found, headline = Intervals(), outcome.scores[0].key
     for key in (score.key for score in outcome.scores):
-        found[key] = defined.get(key, {"value": None, "low": None, "high": None})
+        found[key] = defined.get(key, UNDEFINED.copy())
     if headline in defined and baseline and baseline[headline]["value"] is not None:
         found["lead"] = difference(found[headline], baseline[headline], correlation)
     return found

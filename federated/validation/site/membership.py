@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.outcomes.outcome import Outcome, Predictions
+from federated.validation.intervals import twice_below
 
 
 def membership_sums(
@@ -29,6 +30,4 @@ def membership_sums(
 
 
 def _auc(members: np.ndarray, others: np.ndarray) -> float:
-    ordered = np.sort(others)
-    below = sum(np.searchsorted(ordered, members, side).sum() for side in ("left", "right"))
-    return float(below / (2 * len(members) * len(others)))
+    return float(twice_below(members, others).sum() / (2 * len(members) * len(others)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from federated.outcomes import Continuous, Outcome
+from federated.outcomes.outcome import UNDEFINED
 from federated.protocol.performance_pb2 import KeepPredictionsRequest
 from federated.protocol.scoring_pb2 import Predictions, TallyRequest
 from federated.results.fields import PARTS, Intervals, Results
@@ -55,16 +56,11 @@ def own_scores(site: "Site", request: KeepPredictionsRequest) -> Results:
 def _covariates_alone(evaluation: Evaluation, outcome: Outcome, part: str) -> Intervals:
     """The interval allows for as much noise as the model learns, which is more than a few covariates do."""
     predictions, is_folds = evaluation.baselines[part], part == "cross_validation"
-    scores = outcome.score_values(outcome.score_sums(predictions)).ravel().tolist()
-    values: Any = {
-        each.key: None if np.isnan(value) else value
-        for each, value in zip(outcome.scores, scores, strict=True)
-    }
+    values = outcome.named(outcome.score_values(outcome.score_sums(predictions)))
     noise = noise_share(*evaluation.separations(evaluation.estimated[part])) if is_folds else 0.0
     folds = evaluation.started.layout.folds if is_folds else 0
     found, _ = outcome.intervals(
         outcome.interval_sums(predictions, predictions), values, values, noise, folds
     )
-    undefined = {"value": None, "low": None, "high": None}
-    every: Any = {key: found.get(key, undefined) for key in values}
+    every: Any = {key: found.get(key, UNDEFINED) for key in values}
     return every

@@ -1,5 +1,6 @@
 """A site's answers to the requests in performance.proto."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,7 @@ from federated.validation.plan import MAX_FOLDS, MAX_POINTS
 from federated.validation.site.operations import SCORES
 
 BINS = 100
+_HEADER = "id scored_in fold outcome decision prediction corrected_prediction probability"
 
 PERFORMANCE = Output(
     title="Sums of scores by subgroup, and for calibration",
@@ -50,7 +52,7 @@ class Tested:
             return np.where(np.isnan(self.log_odds), np.nan, self.own)
         if slope is None:
             return np.full(len(self.rows), np.nan)
-        return (1 + np.tanh((slope * self.scores + self.log_odds) / 2)) / 2
+        return calibration.probability(slope * self.scores + self.log_odds)
 
 
 def _tested(site: Site, part: str, point: int) -> Tested:
@@ -71,10 +73,8 @@ def _tested(site: Site, part: str, point: int) -> Tested:
         found = (search.scales or calibration.scales(search.moments)).of_fits((points, folds))
         raw = search.clipped(points)
     elif evaluation.trains.any() and evaluation.final_decisions is not None:
-        trained, is_case = (
-            evaluation.final_decisions[evaluation.trains],
-            site.cohort.labels[evaluation.trains] > 0,
-        )
+        trained = evaluation.final_decisions[evaluation.trains]
+        is_case = site.cohort.labels[evaluation.trains] > 0
         limits = calibration.bulk(trained)
         final = calibration.moments(trained.clip(*limits), np.ones_like(is_case), is_case)
         found = calibration.scales(np.vstack([*([search.moments[point]] if search else ()), final])).of_fits(
@@ -153,11 +153,9 @@ class _Performance:
 
 def _rate_sums(tested: Tested, chances: Floats, groups: list[np.ndarray], bins: list[np.ndarray]) -> Floats:
     is_case, called = tested.predictions.targets > 0, tested.predictions.decisions[0] > 0
-    is_right, has_chance, shares = (
-        called == is_case,
-        ~np.isnan(chances),
-        (1 + np.tanh(tested.log_odds / 2)) / 2,
-    )
+    is_right = called == is_case
+    has_chance = ~np.isnan(chances)
+    shares = calibration.probability(tested.log_odds)
     sets = [(rows, is_right) for rows in (is_case, ~is_case, called, ~called)]
     sets += [(has_chance, (each - is_case) ** 2) for each in (chances, shares)]
     sets += [(rows & own, is_right) for rows in groups for own in (is_case, ~is_case)]
@@ -175,18 +173,7 @@ def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.nd
     if not (site.setup.folder and request.parts):
         return []
     evaluation, call, ids = site.evaluation, site.cohort.outcome.call, site.cohort.ids
-    lines: list[list[object]] = [
-        [
-            "id",
-            "scored_in",
-            "fold",
-            "outcome",
-            "decision",
-            "prediction",
-            "corrected_prediction",
-            "probability",
-        ]
-    ]
+    lines: list[Sequence[object]] = [_HEADER.split()]
     for part in (part for part in PARTS if part in request.parts):
         tested = site.part(_Performance).tested.get(part) or _tested(site, part, request.point)
         is_folds = part == "cross_validation"
@@ -205,15 +192,8 @@ def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.nd
                 call(corrected[place].tolist()),
             )
             chance = "" if np.isnan(chances[place]) else chances[place].item()
-            lines.append(
-                [
-                    csv_text(ids[row]),
-                    part,
-                    fold,
-                    *(csv_text(c) if isinstance(c, str) else c for c in calls),
-                    chance,
-                ]
-            )
+            cells = (ids[row], part, fold, *calls, chance)
+            lines.append([csv_text(cell) if isinstance(cell, str) else cell for cell in cells])
     write_file(site.setup.folder / f"predictions-{request.model_id}.csv", csv_bytes(lines), durable=False)
     return []
 

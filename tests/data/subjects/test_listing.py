@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from federated.data.loading import load_cohort, screening_sums, site_names
+from federated.data.loading import load_cohort, screening_sums, site_names, split_into_sites
 from federated.errors import InputError, SubjectError
 from tests.site_files import ATLAS
 
@@ -63,7 +63,7 @@ def test_text_in_a_screened_column(folder):
 def test_site_names_are_those_with_usable_subjects(folder):
     folder.subjects(7, site=["NYU", "nyu ", "NYU", "3.0", "3", "", "gone"], dx=[0, 1, 0, 1, 0, 1, ""])
     assert site_names(folder.settings(site="site")) == ["3", "NYU"]
-    assert site_names(folder.settings(site="site"), labelled=False) == ["3", "NYU", "gone"]
+    assert split_into_sites(folder.settings(site="site"), labelled=False).names == ["3", "NYU", "gone"]
     assert folder.load(at="NYU", site="site").ids == ("1", "2", "3")
 
 

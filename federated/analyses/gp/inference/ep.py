@@ -70,9 +70,9 @@ def _sweep(posterior: Matrix, means: Vector, labels: Vector, precisions: Vector,
         cavity_variance, cavity_mean = variance / remainder, (mean - variance * shifts[i]) / remainder
         spread = math.sqrt(1 + cavity_variance)
         _, slope, curvature = derivatives(labels[i] * cavity_mean / spread)
-        pull = labels[i] * slope / spread
+        gradient = labels[i] * slope / spread
         precision = max(curvature / (1 + cavity_variance * (1 - curvature)), LEAST_PRECISION)
-        shift = pull + precision * (cavity_mean + cavity_variance * pull)
+        shift = gradient + precision * (cavity_mean + cavity_variance * gradient)
         added = precision - precisions[i]
         gains[i] = added / (1 + added * variance)
         move = (shift - shifts[i] - added * mean) / (1 + added * variance)

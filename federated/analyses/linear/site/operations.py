@@ -26,7 +26,7 @@ from federated.protocol.weights_pb2 import SaveRequest, WeightsRequest
 from federated.site.operations import KEPT
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
 from federated.site.site import Site
-from federated.validation.calibration import Link
+from federated.validation.calibration import Link, probability
 from federated.validation.layout import FINAL
 from federated.validation.plan import MAX_FITS, MAX_POINTS, MAX_REFITS, Plan
 from federated.validation.site.operations import SCORES
@@ -166,7 +166,7 @@ def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
     fits.links[site.evaluation.model] = links = own, Link(*request.mean_link)
     loss = LOSSES.get(str(json.loads(request.description).get("loss")))
     if loss and loss.gives_probabilities and site.cohort.outcome.n_models == 1:
-        site.evaluation.record_probabilities(FINAL, (1 + np.tanh(own.log_odds(final.decision) / 2)) / 2)
+        site.evaluation.record_probabilities(FINAL, probability(own.log_odds(final.decision)))
     if site.setup.folder:
         fits.saved[site.evaluation.model] = SiteModel(
             model_id=request.model_id,
