@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from federated.analyses.statistics.analysis import THRESHOLD, StatisticsSettings, check_groups, on_regions
 from federated.analyses.statistics.columns import filled, flat_edges
-from federated.analyses.statistics.coordinator import Design, find
+from federated.analyses.statistics.coordinator import StudyDesign, find
 from federated.analyses.statistics.findings import Findings
 from federated.atlas import load_atlas
 from federated.coordinator.cohorts import schemas_of
@@ -74,13 +74,13 @@ def edgewise_test(
         for k, name in enumerate(names)
         if len(rows := np.flatnonzero((site_of == k) & ~repeated))
     }
-    design = on_regions(Design(int(permutations), float(threshold)), regions)
+    design = on_regions(StudyDesign(int(permutations), float(threshold)), regions)
     with simulated_federation(open_setups(cohorts, random_state), engine, masked) as federation:
         found = Journal().persist(federation, lambda: _attempt(federation, design))
     return replace(found, counts=found.counts._replace(repeated=int(repeated.sum())))
 
 
-def _attempt(federation: Federation, design: Design) -> Findings:
+def _attempt(federation: Federation, design: StudyDesign) -> Findings:
     coding = code_covariates(federation, schemas_of(federation))
     return find(federation, replace(design, covariates=coding.columns))
 

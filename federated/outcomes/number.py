@@ -21,7 +21,7 @@ from federated.outcomes.outcome import (
     Score,
     Sums,
     TableColumn,
-    Words,
+    Wording,
     ratio,
 )
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
@@ -74,7 +74,7 @@ class Continuous(Outcome):
         Score("within_site_r", "r", "within-site r", "r"),
     )
     columns = (TableColumn("within_site_r", "r", "r", "within_site_r"),)
-    words = Words(
+    words = Wording(
         model="regression",
         baseline="A linear regression",
         guess="mean",

@@ -44,7 +44,7 @@ class TableColumn(NamedTuple):
     digits: int = 3
 
 
-class Words(NamedTuple):
+class Wording(NamedTuple):
     """What a report says that depends on the outcome."""
 
     model: str  # after "a penalised linear"
@@ -88,7 +88,7 @@ class Outcome(ABC):
     # The first is the headline, which knowing the site cannot inflate. The second has a baseline that does.
     scores: ClassVar[tuple[Score, ...]]
     columns: ClassVar[tuple[TableColumn, ...]]
-    words: ClassVar[Words]
+    words: ClassVar[Wording]
     chance: ClassVar[float]  # the headline of knowing only the site
     unscorable: ClassVar[str]  # the cause and the remedy, if no site `can_score`
     unparsed: ClassVar[str]  # the same, after "A value of the column"

@@ -14,7 +14,15 @@ from federated.errors import InputError
 from federated.outcomes.outcome import Figures, Floats, Outcome, Predictions, Score, Sums, TableColumn, ratio
 from federated.outcomes.two_classes import Between, Members, TwoClasses, holds, written
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
-from federated.validation.intervals import N_SUMS, Spread, Terms, accuracy_terms, auc_terms, by_group, sums
+from federated.validation.intervals import (
+    N_SUMS,
+    ScoreTerms,
+    Spread,
+    accuracy_terms,
+    auc_terms,
+    by_group,
+    sums,
+)
 
 MAX_CLASSES = 20
 _TWO = TwoClasses()
@@ -163,7 +171,7 @@ class SeveralClasses(Outcome):
         defined = np.count_nonzero(~np.isnan(values[:-1]), axis=0)
         return np.array([np.nansum(values[:-1], axis=0) / np.where(defined, defined, np.nan), values[-1]])
 
-    def _terms(self, predictions: Predictions) -> list[Terms]:
+    def _terms(self, predictions: Predictions) -> list[ScoreTerms]:
         aucs = [auc_terms(p.decisions, p.shares, p.targets, p.folds) for p in self._against_rest(predictions)]
         return [*aucs, accuracy_terms(predictions.shares @ _is_right(predictions))]
 

@@ -20,14 +20,14 @@ from federated.outcomes.outcome import (
     Score,
     Sums,
     TableColumn,
-    Words,
+    Wording,
     ratio,
 )
 from federated.protocol.arrays import unpack
 from federated.protocol.scoring_pb2 import SiteScores
 from federated.results.fields import CohortSummary, Estimate, ScoreKey, Scores
 from federated.validation import calibration
-from federated.validation.intervals import Spread, Terms, accuracy_terms, auc_terms, sums, twice_below
+from federated.validation.intervals import ScoreTerms, Spread, accuracy_terms, auc_terms, sums, twice_below
 from federated.validation.scores import binomial_p
 
 BINS_PER_SITE = 4  # with fewer, ties within bins pull the mixed AUC far towards 0.5
@@ -87,7 +87,7 @@ class TwoClasses(Outcome):
         TableColumn("auc", "", "Mixed", "mixed_auc", 2),
         TableColumn("balanced_score", "Balanced", "BSR", "balanced_score"),
     )
-    words = Words(
+    words = Wording(
         model="classifier",
         baseline="A logistic regression",
         guess="majority",
@@ -276,7 +276,7 @@ class TwoClasses(Outcome):
         return {"auc": auc.auc_from_counts(counts) if counts.sum() == subjects else None}
 
 
-def _terms(predictions: Predictions) -> list[Terms]:
+def _terms(predictions: Predictions) -> list[ScoreTerms]:
     """Each subject's part in the AUC and in accuracy, averaged over the models."""
     decisions, shares, is_case = predictions.decisions, predictions.shares, predictions.targets > 0
     correct = shares @ ((decisions > 0) == is_case)

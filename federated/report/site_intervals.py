@@ -10,7 +10,7 @@ from federated.results.fields import Estimate, Part, Results, Scores, scored_par
 from federated.validation.intervals import Spread, Z
 
 
-class Heterogeneity(NamedTuple):
+class SiteDifferences(NamedTuple):
     sites: int
     q: float
     p: float
@@ -61,7 +61,7 @@ def _spread(results: Results, part: Part, scores: Scores, scale: float = 1.0) ->
     )
 
 
-def heterogeneity(results: Results, part: Part) -> Heterogeneity | None:
+def heterogeneity(results: Results, part: Part) -> SiteDifferences | None:
     """Cochran's Q. Each variance is taken at the mean AUC, or a perfect site would outweigh all."""
     from scipy.special import chdtrc
 
@@ -76,4 +76,4 @@ def heterogeneity(results: Results, part: Part) -> Heterogeneity | None:
     inflation = _inflation(results, part, whole)
     weights = np.array([1 / _spread(results, part, own, inflation).variance(mean) for own in sites])
     q, freedom = float(weights @ (values - np.average(values, weights=weights)) ** 2), len(sites) - 1
-    return Heterogeneity(len(sites), q, float(chdtrc(freedom, q)), 1 - freedom / max(q, freedom))
+    return SiteDifferences(len(sites), q, float(chdtrc(freedom, q)), 1 - freedom / max(q, freedom))

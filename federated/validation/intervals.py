@@ -23,7 +23,7 @@ _LEARNING = 1.25  # the final model averages the noise over more subjects than a
 _MOST_LEARNT = 0.2  # of the interval's width: with many features, fits seem all noise yet gain little
 
 
-class Terms(NamedTuple):
+class ScoreTerms(NamedTuple):
     """A site's subjects in one score, which is Σ weight · value / Σ weight over all sites."""
 
     values: NDArray[np.float64]  # from 0 to 1
@@ -47,13 +47,13 @@ def by_group(rows: Iterable[np.ndarray], groups: NDArray[np.intp]) -> NDArray[np
     return np.array([np.bincount(group_of, row) for row in rows], dtype=np.float64)
 
 
-def accuracy_terms(correct: NDArray[np.float64]) -> Terms:
-    return Terms(correct, np.ones(len(correct)), len(correct))
+def accuracy_terms(correct: NDArray[np.float64]) -> ScoreTerms:
+    return ScoreTerms(correct, np.ones(len(correct)), len(correct))
 
 
 def auc_terms(
     decisions: NDArray[np.float64], shares: NDArray[np.float64], is_case: NDArray[np.bool_], folds: np.ndarray
-) -> Terms:
+) -> ScoreTerms:
     """A subject's value is the share of the fold's other class that it is rightly ranked against.
 
     It is averaged over the models, which are the rows of `decisions`, with these `shares`.
@@ -69,13 +69,13 @@ def auc_terms(
                 values[own] += share * twice_below(row[: len(own)], row[len(own) :]) / (2 * len(others))
         binomial += weight**2 / pairs
         ranked += weight**2 / pairs * ((len(cases) + len(controls)) / 2 - 1)
-    return Terms(values, weights, binomial, ranked, twice=binomial)
+    return ScoreTerms(values, weights, binomial, ranked, twice=binomial)
 
 
 N_SUMS = 24
 
 
-def sums(terms: Terms, baseline: Terms, groups: NDArray[np.intp]) -> NDArray[np.float64]:
+def sums(terms: ScoreTerms, baseline: ScoreTerms, groups: NDArray[np.intp]) -> NDArray[np.float64]:
     """What `Spread.of` needs from a site. `baseline` is the same subjects under another model."""
     columns = terms.weights * np.array([terms.values, baseline.values, np.ones(len(groups))])
     grouped = by_group(columns, groups)

@@ -34,9 +34,8 @@ def levels_of(covariates: np.ndarray | None, names: Sequence[str], subjects: int
             levels[0, covariates[:, sex[level]] == 1] = level
     if len(age) == 1:
         key = column_key(names[age[0]])
-        years = covariates[:, age[0]] / (
-            12 if "month" in key or key == "interviewage" else 1
-        )  # as the NDA has it
+        in_months = "month" in key or key == "interviewage"  # as the NDA has it
+        years = covariates[:, age[0]] / (12 if in_months else 1)
         levels[1] = np.where(np.isnan(years), LEVELS - 1, np.digitize(years, AGES))
     return levels
 

@@ -88,7 +88,7 @@ def train_blocks(
             training = LinearTraining.begin(
                 view, own, replace(model, n_features=own.n_features), plan, journal
             )
-        parts.append(_Block(name, training, BlockResults(name=name, cohort=own.features())))
+        parts.append(_BlockSearch(name, training, BlockResults(name=name, cohort=own.features())))
     results = _BlockTraining(federation, whole.plan, whole.fitter, blocks=parts).run(cohorts, progress)
     results["blocks"] = [part.results for part in parts]
     for block in results["blocks"]:
@@ -100,7 +100,7 @@ def ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
     return federation.total(Request(blocks=BlocksRequest(**kind)))
 
 
-class _Block(NamedTuple):
+class _BlockSearch(NamedTuple):
     name: str
     training: LinearTraining
     results: BlockResults
@@ -113,7 +113,7 @@ class _Block(NamedTuple):
 class _BlockTraining(LinearTraining):
     """Its own plan and fitter are those of `whole_study`."""
 
-    blocks: list[_Block] = field(default_factory=list)
+    blocks: list[_BlockSearch] = field(default_factory=list)
 
     def validate(self, progress: Progress, baseline: Intervals | None) -> Validation:
         federation, plan, first = self.federation, self.plan, self.blocks[0].training.plan
@@ -196,7 +196,7 @@ class _BlockTraining(LinearTraining):
     def _is_pooled(self) -> bool:
         return COUPLINGS[self.fitter.model.coupling].one_model
 
-    def _search(self, block: _Block, progress: Progress) -> NDArray[np.uint8]:
+    def _search(self, block: _BlockSearch, progress: Progress) -> NDArray[np.uint8]:
         """Chooses a grid point for the final fit, and for each fold. Returns the folds' packed supports."""
         training, fitter = block.training, block.training.fitter
         with in_block(block.name):

@@ -36,10 +36,8 @@ def _terms(site: Site, request: GpRequest) -> Terms:
     if request.HasField("begin"):
         begin, study = request.begin, site.part(Stage.of).study
         yield "inference", begin.inference == study.model.inference
-        yield (
-            "modalities",
-            tuple(begin.modalities) == (site.preparer.transform.widths or study.model.modalities),
-        )
+        widths = site.preparer.transform.widths or study.model.modalities
+        yield "modalities", tuple(begin.modalities) == widths
         yield "folds", study.has_split(begin.split)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from federated.analyses.private.accounting import WHOLE, Budget, honest_sites
-from federated.analyses.private.scores import Scores, held_out, less_own_parts
+from federated.analyses.private.scores import NoisyScores, held_out, less_own_parts
 from federated.analyses.private.training import NoisySums, Target, train
 from federated.coordinator.cohorts import check_alike, feature_names
 from federated.coordinator.federation import Federation
@@ -59,8 +59,8 @@ class PrivateResult:
     modes: int | None
     steps: int
     shares: dict[str, float]  # of the budget, by statistic
-    scores: Scores  # of those who trained
-    held_out: Scores | None
+    scores: NoisyScores  # of those who trained
+    held_out: NoisyScores | None
     measure: str
     names_digest: str
     feature_names: tuple[str, ...]

@@ -35,12 +35,12 @@ class _Stored(BaseModel):
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex", extra="forbid")
 
 
-class Term(_Stored):
+class SentTerm(_Stored):
     request: bytes  # a digest of all that it depends on, but for the data and the noise
     values: bytes
 
 
-class Entry(_Stored):
+class Account(_Stored):
     """Each run is charged in full when it begins."""
 
     format: int = FORMAT
@@ -50,7 +50,7 @@ class Entry(_Stored):
     delta: float
     mu: float = Field(gt=0)
     token: bytes = Field(default_factory=lambda: secrets.token_bytes(TOKEN_BYTES))
-    runs: dict[str, list[Term]] = Field(default_factory=dict)
+    runs: dict[str, list[SentTerm]] = Field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -63,14 +63,14 @@ class Ledger:
 
     def __init__(self, folder: Path | None, limit: Budget | None) -> None:
         self._folder, self.limit = folder, limit
-        self._in_memory: dict[str, Entry] = {}
+        self._in_memory: dict[str, Account] = {}
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Account]:
         if self._folder is None:
             return list(self._in_memory.values())
         # Not a glob, which would take a folder that may not be read for an empty one.
         paths = self._folder.iterdir() if self._folder.exists() else ()
-        found = [Entry.read(path) for path in paths if path.suffix == ".json"]
+        found = [Account.read(path) for path in paths if path.suffix == ".json"]
         return sorted(found, key=lambda entry: entry.time)
 
     def spent(self, delta: float, also: Budget | None = None) -> float:
@@ -94,7 +94,7 @@ class Ledger:
         """`name` stands for the study and its cohort."""
         with self._locked():
             if (entry := self._read(name)) is None:
-                entry = Entry(study=study.hex(), epsilon=budget.epsilon, delta=budget.delta, mu=budget.mu)
+                entry = Account(study=study.hex(), epsilon=budget.epsilon, delta=budget.delta, mu=budget.mu)
                 self._write(name, entry)
             return entry.token
 
@@ -116,7 +116,7 @@ class Ledger:
                 self.check_room(Budget(entry.epsilon, entry.delta))
             terms = entry.runs.setdefault(run, [])
             if step == len(terms):
-                terms.append(Term(request=request, values=draw().astype("<i8").tobytes()))
+                terms.append(SentTerm(request=request, values=draw().astype("<i8").tobytes()))
                 self._write(name, entry)
             if terms[step].request != request:
                 raise InputError(
@@ -136,13 +136,13 @@ class Ledger:
             for folder in (self._folder, self._folder.parent) if os.name == "posix" else ():
                 _sync(folder)
 
-    def _read(self, name: str) -> Entry | None:
+    def _read(self, name: str) -> Account | None:
         if self._folder is None:
             return self._in_memory.get(name)
         with kept_at_site(_UNREADABLE):
-            return Entry.read(path) if (path := self._folder / f"{name}.json").exists() else None
+            return Account.read(path) if (path := self._folder / f"{name}.json").exists() else None
 
-    def _write(self, name: str, entry: Entry) -> None:
+    def _write(self, name: str, entry: Account) -> None:
         if self._folder is None:
             self._in_memory[name] = entry
         else:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from federated.analyses.private import wording
 from federated.analyses.private.accounting import Budget
 from federated.analyses.private.coordinator import PrivateResult
-from federated.analyses.private.scores import Scores
+from federated.analyses.private.scores import NoisyScores
 from federated.analyses.private.site import saved_model
 from federated.outcomes import outcome_of
 from federated.protocol.cohort_pb2 import Schema
@@ -150,7 +150,8 @@ def own_scores(own: Any, result: PrivateResult | None) -> Content:
     """For a site's own page."""
     from federated.report.page.own import caution
 
-    here, rows = TypeAdapter(dict[str, Scores]).validate_python(own["scores"]), {}
+    here = TypeAdapter(dict[str, NoisyScores]).validate_python(own["scores"])
+    rows: dict[str, NoisyScores | None] = {}
     for name, who, everywhere in (
         ("trained", "Less their own part", result and result.scores),
         ("held_out", "Held out", result and result.held_out),
@@ -170,9 +171,9 @@ def own_scores(own: Any, result: PrivateResult | None) -> Content:
 
 
 def _score_table(
-    scored: Mapping[str, Scores | None], *, is_number: bool, unknown: str = wording.HIDDEN
+    scored: Mapping[str, NoisyScores | None], *, is_number: bool, unknown: str = wording.HIDDEN
 ) -> Content:
-    def cells(scores: Scores) -> Iterator[str]:
+    def cells(scores: NoisyScores) -> Iterator[str]:
         others = [scores.mean_error] if is_number else [scores.sensitivity, scores.specificity]
         yield wording.interval(scores.within_site_auc, unknown=unknown)
         yield from (wording.interval(each, ".3g" if is_number else ".2f", unknown) for each in others)

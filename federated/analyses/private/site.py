@@ -12,7 +12,7 @@ from federated.analyses.linear.site.weights import SiteModel
 from federated.analyses.private.accounting import UNIT, WHOLE, Budget
 from federated.analyses.private.ledger import Ledger
 from federated.analyses.private.modes import project
-from federated.analyses.private.scores import DEPENDENCE, Scores, scores_from
+from federated.analyses.private.scores import DEPENDENCE, NoisyScores, scores_from
 from federated.analyses.private.statistics import People, exact_term
 from federated.analyses.private.training import Noisy
 from federated.analyses.saved import check_model_id
@@ -242,7 +242,7 @@ class PrivateSite:
         described = Alone(self._site, cohort).described(cohort.outcome, request.model_id)
         return described | {"scores": scores, "weights_are": "common", "weights": weights}
 
-    def _exact_scores(self, held_out: bool) -> Scores:
+    def _exact_scores(self, held_out: bool) -> NoisyScores:
         people = self._sides[held_out]
         calls, ranks = (
             self._asked[held_out, each]

@@ -92,7 +92,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Trained:
+class NoisyModel:
     weights: Floats  # one for each feature
     intercept: float
     decision: dict[str, Any]  # the same model, as the fields of a request
@@ -111,7 +111,7 @@ def train(
     centres: np.ndarray | None,
     mixed_units: bool,
     target_range: tuple[float, float] | None = None,
-) -> Trained:
+) -> NoisyModel:
     """`centres` are the atlas's. Features in `mixed_units` each get a scale of their own."""
     sums.window = target_range or sums.window
     counts = sums.ask(Query.COUNTS, _COUNTS)
@@ -126,13 +126,13 @@ def train(
     steps = level.steps
     if level is LEVELS[0] and len(scale) > _WIDE:
         steps, mixed_units = 1, False
-    fit = _Fit(sums, classes, precision, scale)
+    fit = _Trainer(sums, classes, precision, scale)
     fit.standardise(mixed_units)
     target = fit.locate_target() if target_range else None
     weights, intercept, path = fit.descend(steps, target)
     origin, unit = (target.mean, target.reach) if target else (0.0, 1.0)
     per_unit = unit * weights * fit.scale / fit.radius
-    return Trained(
+    return NoisyModel(
         per_unit if modes is None else on_edges(per_unit, modes),
         origin + unit * intercept - math.fsum(per_unit * fit.centre),
         fit.frame() | {"weights": weights, "intercept": intercept},
@@ -146,7 +146,7 @@ def train(
     )
 
 
-class _Fit:
+class _Trainer:
     def __init__(self, sums: NoisySums, classes: Floats, precision: float, scale: Floats) -> None:
         self._sums, self._classes, self._people, self._precision = sums, classes, classes.sum(), precision
         self.centre, self.scale, self.radius = np.zeros(len(scale)), scale, math.sqrt(len(scale))

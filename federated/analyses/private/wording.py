@@ -7,7 +7,7 @@ import scipy
 
 from federated.analyses.private.accounting import Budget
 from federated.analyses.private.coordinator import Guarantee, PrivateResult
-from federated.analyses.private.scores import Score
+from federated.analyses.private.scores import NoisyScore
 from federated.report.wording import counted
 
 HIDDEN = "hidden by the noise"
@@ -33,7 +33,7 @@ def guarantee(given: Guarantee) -> Iterator[str]:
         yield f"{league} of {given.sites}."
 
 
-def interval(score: Score | None, digits: str = ".2f", unknown: str = HIDDEN) -> str:
+def interval(score: NoisyScore | None, digits: str = ".2f", unknown: str = HIDDEN) -> str:
     if score is None or score.value is None:
         return unknown
     return f"{score.value:{digits}} ({score.low:{digits}} to {score.high:{digits}})"

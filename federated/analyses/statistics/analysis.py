@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, TypeAdapter
 
 from federated.analyses.analysis import Analysis, Run
-from federated.analyses.statistics.coordinator import Design, find
+from federated.analyses.statistics.coordinator import StudyDesign, find
 from federated.analyses.statistics.findings import Findings
 from federated.analyses.statistics.operations import OPERATIONS, PERMUTED
 from federated.analyses.statistics.permutation import LARGEST, MAX_PERMUTATIONS
-from federated.analyses.statistics.results import StudyResult, Summary, Tally
+from federated.analyses.statistics.results import Discoveries, SharedSummary, StudyResult
 from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.journal import Journal
 from federated.errors import InputError, check_groups_within_sites
@@ -46,7 +46,7 @@ class StatisticsSettings(Section):
 
 @dataclass(frozen=True)
 class Statistics(Analysis):
-    design: Design
+    design: StudyDesign
     atlas: dict[str, Any] | None = None  # as results hold it
     classes: dict[str, Any] | None = None  # real sites keep their own
 
@@ -64,7 +64,7 @@ class Statistics(Analysis):
         settings, in_consortium = study.analysis_as(StatisticsSettings), study.consortium is not None
         unless_asked = 0 if in_consortium else _PERMUTATIONS
         permutations = unless_asked if settings.permutations is None else settings.permutations
-        design = Design(permutations, settings.threshold, is_capped=in_consortium)
+        design = StudyDesign(permutations, settings.threshold, is_capped=in_consortium)
         return cls(design, atlas_fields(atlas), classes_of(study.data) if study.data else None)
 
     def describe(self) -> Iterator[str]:
@@ -94,7 +94,7 @@ class Statistics(Analysis):
             self._summarise(found, cohorts, regions), found, list(cohorts.feature_names), self.atlas
         )
 
-    def _summarise(self, found: Findings, cohorts: Cohorts, regions: Regions | None) -> Summary:
+    def _summarise(self, found: Findings, cohorts: Cohorts, regions: Regions | None) -> SharedSummary:
         counts, outcome = found.counts, cohorts.outcome
         largest = [(len(each.edges), each.p) for each in (found.components or [])[:_SHARED_COMPONENTS]]
         # Beside a classifier's figures, exact totals would give those of a small site or of a few subjects.
@@ -106,7 +106,7 @@ class Statistics(Analysis):
         subjects, cases = (
             round(count, -1) if is_rounded else count for count in (counts.subjects, counts.cases)
         )
-        return Summary(
+        return SharedSummary(
             outcome=outcome.explain(self.classes),
             measure=cohorts.measure,
             covariates=list(cohorts.covariates),
@@ -122,8 +122,8 @@ class Statistics(Analysis):
             permutations=found.permutations,
             permutations_asked=self.design.permutations,
             threshold=found.threshold,
-            features=Tally.of(found),
-            networks=Tally.of(found.networks) if found.networks else None,
+            features=Discoveries.of(found),
+            networks=Discoveries.of(found.networks) if found.networks else None,
             components=None if found.components is None else largest,
         )
 
@@ -175,7 +175,7 @@ class Statistics(Analysis):
         return tables(result)
 
 
-def on_regions(design: Design, regions: Regions | None) -> Design:
+def on_regions(design: StudyDesign, regions: Regions | None) -> StudyDesign:
     if regions is None:
         return design
     names, network_of = regions.groups()

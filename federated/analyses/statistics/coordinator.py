@@ -15,9 +15,9 @@ from federated.analyses.statistics.findings import Component, Findings, Forest, 
 from federated.analyses.statistics.heterogeneity import PLOTTED, FixedEffect
 from federated.analyses.statistics.regression import (
     Counts,
-    Fit,
     Floats,
     Patterns,
+    Regression,
     are_dependent,
     contrast_of,
     false_discovery_rate,
@@ -40,7 +40,7 @@ _FITTING, _PERMUTING = "Fitting every feature", "Permutations"
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     """What is tested, and how."""
 
     permutations: int
@@ -52,12 +52,12 @@ class Design:
     is_capped: bool = False  # at as many permutations as there are subjects
 
 
-class _Model(NamedTuple):
+class _Fitted(NamedTuple):
     """In working units, in which every term and column has a deviation near 1."""
 
     counts: Counts
     gram: Floats  # of all subjects
-    fit: Fit
+    fit: Regression
     pattern_of: np.ndarray
     outcome_unit: float
     scales: Floats  # from an estimate to the user's units
@@ -68,7 +68,7 @@ class _Model(NamedTuple):
         return are_dependent(self.counts.subjects, self.counts.pairs)
 
 
-class _Null(NamedTuple):
+class _NullMoments(NamedTuple):
     """The statistic that is permuted, and what is known of its distribution before any permutation."""
 
     observed: Floats  # its size
@@ -85,7 +85,7 @@ class _Corrected(NamedTuple):
     components: list[Component] | None = None
 
 
-def find(federation: Federation, design: Design, progress: Progress = no_progress) -> Findings:
+def find(federation: Federation, design: StudyDesign, progress: Progress = no_progress) -> Findings:
     """The sites have opened their cohorts, and agreed on the covariates."""
     progress(_FITTING, 0, 1)
     model = _fit(federation, design)
@@ -121,7 +121,7 @@ def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
     return federation.total(Request(statistics=StatisticsRequest(**kind)))
 
 
-def _fit(federation: Federation, design: Design) -> _Model:
+def _fit(federation: Federation, design: StudyDesign) -> _Fitted:
     ask = partial(_ask, federation)
     totals, unusual, codings, *parts = ask(begin={"networks": design.network_of})
     counts, gram = Counts(*totals.tolist()), np.concatenate(parts).reshape(len(unusual), -1)
@@ -145,7 +145,7 @@ def _fit(federation: Federation, design: Design) -> _Model:
     (subjects, sites, groups, estimates), triangles = ask(patterns=pack(chosen.astype(np.int32)))
     grams, (first, second) = np.empty((len(chosen), *gram.shape)), np.tril_indices(len(gram))
     grams[:, first, second] = grams[:, second, first] = triangles
-    fit = Fit.of(Patterns(subjects, sites, groups, grams), pattern_of, products, squares)
+    fit = Regression.of(Patterns(subjects, sites, groups, grams), pattern_of, products, squares)
     if dependent:
         scores, *weights = ask(
             scores={"coefficients": pack(fit.coefficients), "contrast": pack(fit.contrast)}
@@ -156,7 +156,7 @@ def _fit(federation: Federation, design: Design) -> _Model:
     estimate, error = fixed.random_effects(*ask(random_effects=arrays))
     tau2 = np.where(np.isnan(fixed.q), np.nan, fixed.tau2 * scales**2)
     spread = Heterogeneity(estimates[pattern_of], fixed.q, tau2, estimate * scales, error * scales)
-    return _Model(counts, gram, fit, pattern_of, units[0], scales, spread)
+    return _Fitted(counts, gram, fit, pattern_of, units[0], scales, spread)
 
 
 def _check_few(unusual: np.ndarray, least: int, covariates: Sequence[str]) -> None:
@@ -202,7 +202,7 @@ def _squares(federation: Federation, subjects: int) -> tuple[np.ndarray, Floats]
     return np.asarray(exponents), np.ldexp(squares, -2 * further)
 
 
-def _null(federation: Federation, model: _Model) -> _Null:
+def _null(federation: Federation, model: _Fitted) -> _NullMoments:
     fit, (inverse, _) = model.fit, inverse_of_covariates(model.gram, model.gram.diagonal())
     arrays = {"coefficients": pack(fit.null_coefficients), "contrast": pack(contrast_of(model.gram, inverse))}
     (squares,), spread, cubes = _ask(federation, null_moments=arrays | {"dependent": model.dependent})
@@ -213,10 +213,10 @@ def _null(federation: Federation, model: _Model) -> _Null:
     else:
         deviations = np.sqrt(spread[model.pattern_of] * fit.null_squares / (df + 1))
         observed = np.abs(permutation.t_as_statistic(fit.t, df))
-    return _Null(observed, df, deviations, cubes / deviations**3, squares, inverse)
+    return _NullMoments(observed, df, deviations, cubes / deviations**3, squares, inverse)
 
 
-def _by_skewness(model: _Model, null: _Null, n_features: int) -> _Corrected:
+def _by_skewness(model: _Fitted, null: _NullMoments, n_features: int) -> _Corrected:
     """For independent subjects it starts from the normal quantile of t, so that no skewness gives its p."""
     z = null.observed if model.dependent else -special.ndtri(two_sided_p(model.fit.t, null.df) / 2)
     p = permutation.skewed_p(z, null.skewness)
@@ -224,16 +224,17 @@ def _by_skewness(model: _Model, null: _Null, n_features: int) -> _Corrected:
 
 
 def _permute(
-    federation: Federation, null: _Null, design: Design, n_features: int, progress: Progress
+    federation: Federation, null: _NullMoments, design: StudyDesign, n_features: int, progress: Progress
 ) -> _Corrected:
     def ask(**kind: Any) -> list[np.ndarray]:
         return federation.total(Request(permutation=PermutationRequest(**kind)))
 
     progress(_PERMUTING, 0, design.permutations)
-    (observed, df, deviations, _, squares, inverse), steps = null, permutation.Steps(federation.n_sites)
+    (observed, df, deviations, _, squares, inverse), steps = null, permutation.Quantiser(federation.n_sites)
     ask(scales=pack(np.nan_to_num(1 / (steps.size * deviations)).astype(np.float32)))
     threshold = permutation.t_as_statistic(design.threshold, df[:n_features]).astype(np.float32)
-    nulls, extents, size = (permutation.Null(), permutation.Null()), [], permutation.batch_size(len(df))
+    nulls, extents = [permutation.NullDistribution() for _ in ("features", "networks")], []
+    size = permutation.batch_size(len(df))
     for first in range(0, design.permutations, size):
         count = min(size, design.permutations - first)
         words, products = ask(batch={"first": first, "count": count, "sites": steps.sites})
@@ -244,9 +245,8 @@ def _permute(
         for each, family in zip(nulls, np.hsplit(sizes, [n_features]), strict=True):
             each.add(family)
         if design.regions:
-            extents += permutation.largest_components(
-                sizes[:, :n_features] > threshold, design.regions
-            ).tolist()
+            beyond = sizes[:, :n_features] > threshold
+            extents += permutation.largest_components(beyond, design.regions).tolist()
         progress(_PERMUTING, first + count, design.permutations)
     # A permutation that ties with the data must count, however it was rounded.
     reached = np.split(np.minimum(observed, permutation.LARGEST) - 1.5 * steps.size, [n_features])
@@ -259,7 +259,7 @@ def _permute(
     return _Corrected(q, p_fwe, [*map(Component, found, p.tolist())])
 
 
-def _tests(model: _Model, corrected: _Corrected, part: slice) -> Tests:
+def _tests(model: _Fitted, corrected: _Corrected, part: slice) -> Tests:
     fit = model.fit
     sizes = fit.cohens_d(1 / model.outcome_unit) if model.counts.cases else fit.partial_r()
     figures = (fit.estimate * model.scales, np.sqrt(fit.variance) * model.scales, fit.df, *sizes)
@@ -275,9 +275,8 @@ def _site_estimates(
     federation: Federation, columns: np.ndarray, scales: Floats
 ) -> tuple[dict[str, Forest], dict[str, str]]:
     given, withheld = {}, {}
-    for name, release in federation.releases(
-        Request(estimates=EstimatesRequest(columns=columns.tolist()))
-    ).items():
+    request = Request(estimates=EstimatesRequest(columns=columns.tolist()))
+    for name, release in federation.releases(request).items():
         if release.HasField("withheld"):
             withheld[name] = release.withheld
         elif release.estimates.shape != [2, len(columns)]:

@@ -33,7 +33,7 @@ def t_as_statistic(t: np.ndarray | float, df: np.ndarray) -> Floats:
     return t * np.sqrt((df + 1) / (df + t**2))
 
 
-class Steps(NamedTuple):
+class Quantiser(NamedTuple):
     """Whole numbers whose sum over sites cannot overflow."""
 
     sites: int
@@ -95,9 +95,8 @@ class Shuffler:
         rows = np.column_stack([self._tested, self._residuals])
         between = (sample.by_group(rows) ** 2 / sample.sizes[:, None]).sum(axis=0)
         within = np.maximum((rows**2).sum(axis=0) - between, 0)
-        return between[0] * between[1:] / max(groups - 1, 1) + within[0] * within[1:] / max(
-            len(rows) - groups, 1
-        )
+        of_groups = between[0] * between[1:] / max(groups - 1, 1)
+        return of_groups + within[0] * within[1:] / max(len(rows) - groups, 1)
 
     def third_moments(self) -> NDArray[np.float32]:
         """Of the shuffled sums, as whole groups change places."""
@@ -111,7 +110,7 @@ class Shuffler:
     def scale(self, scales: np.ndarray) -> None:
         self._residuals *= scales
 
-    def sums(self, count: int, steps: Steps, rng: np.random.Generator) -> list[np.ndarray]:
+    def sums(self, count: int, steps: Quantiser, rng: np.random.Generator) -> list[np.ndarray]:
         tested = self._tested[shuffles(self._sample.sizes, count + count % 2, rng)]
         tested[count:] = 0
         return [steps.pack(tested.astype(np.float32) @ self._residuals), tested @ self._sample.design]
@@ -148,7 +147,7 @@ def skewed_p(z: Floats, skewness: Floats) -> Floats:
     return np.minimum(special.ndtr(-above) + special.ndtr(below), 1)
 
 
-class Null:
+class NullDistribution:
     """The permuted statistics of one family of tests: each permutation's largest, and a histogram of all."""
 
     def __init__(self) -> None:

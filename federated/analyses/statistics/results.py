@@ -16,7 +16,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Tally:
+class Discoveries:
     """How many of a family's tests are significant."""
 
     tested: int
@@ -27,7 +27,7 @@ class Tally:
     median_i2: float | None
 
     @classmethod
-    def of(cls, tests: Tests) -> "Tally":
+    def of(cls, tests: Tests) -> "Discoveries":
         i2 = tests.heterogeneity.I2
         return cls(
             int(np.sum(tests.p >= 0)),
@@ -40,7 +40,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Summary:
+class SharedSummary:
     """What may be shared: nothing about one feature or one site, and no sign or size of an effect."""
 
     outcome: str  # in a sentence
@@ -58,14 +58,14 @@ class Summary:
     permutations: int
     permutations_asked: int
     threshold: float
-    features: Tally
-    networks: Tally | None
+    features: Discoveries
+    networks: Discoveries | None
     components: list[tuple[int, float]] | None  # the edges and p of the largest few
 
 
 @dataclass(frozen=True, eq=False)
 class StudyResult:
-    summary: Summary
+    summary: SharedSummary
     findings: Findings | None = None
     feature_names: list[str] = field(default_factory=list)
     atlas: dict[str, Any] | None = None

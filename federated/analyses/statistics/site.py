@@ -7,7 +7,7 @@ import numpy as np
 
 from federated.analyses.statistics import columns
 from federated.analyses.statistics.heterogeneity import Estimates
-from federated.analyses.statistics.permutation import Shuffler, Steps, batch_size
+from federated.analyses.statistics.permutation import Quantiser, Shuffler, batch_size
 from federated.analyses.statistics.regression import Counts, Floats, Sample
 from federated.data.cohort import Cohort
 from federated.errors import InputError
@@ -79,7 +79,7 @@ class SiteStatistics:
                 if batch.first % size or batch.count > size:  # which would be further permutations
                     raise InputError(_OUT_OF_ORDER)
                 rng = generator(self._site.setup.secret, f"statistics: permutations from {batch.first}")
-                return _needed(self._shuffler).sums(batch.count, Steps(batch.sites), rng)
+                return _needed(self._shuffler).sums(batch.count, Quantiser(batch.sites), rng)
         raise InputError(UNKNOWN)
 
     def estimates(self, request: EstimatesRequest) -> Release:
@@ -95,9 +95,8 @@ class SiteStatistics:
             raise InputError("It refuses networks that do not fit its features.")
         covariates = np.zeros((len(cohort.labels), 0)) if rows.covariates is None else rows.covariates
         has_classes = isinstance(cohort.outcome, TwoClasses)
-        design = np.column_stack([cohort.labels > 0 if has_classes else cohort.labels, covariates]).astype(
-            float
-        )
+        tested = cohort.labels > 0 if has_classes else cohort.labels
+        design = np.column_stack([tested, covariates]).astype(float)
         trains = site.evaluation.trains
         is_complete = ~np.isnan(design).any(axis=1)
         is_elsewhere = counted_elsewhere(site.setup.folder if site.policy.simulated else None, len(design))
@@ -169,9 +168,8 @@ class SiteStatistics:
         self._own = own = own._replace(weights=own.weights * (_unusual(sample.design)[0] >= self._least))
         # Their sum over sites is equal for two columns only if every site treats them alike.
         kinds = 2 * sample.pattern_of + (own.weights > 0)
-        marks = generator(self._site.setup.secret, "statistics: patterns").integers(
-            1 << 54, size=kinds.max() + 1
-        )
+        rng = generator(self._site.setup.secret, "statistics: patterns")
+        marks = rng.integers(1 << 54, size=kinds.max() + 1)
         return [sample.products(), marks[kinds], *own.fixed_sums()]
 
     def _pattern_sums(self, chosen: np.ndarray) -> list[np.ndarray]:

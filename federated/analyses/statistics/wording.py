@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from federated.analyses.statistics.regression import LEVEL
-from federated.analyses.statistics.results import Summary, Tally
+from federated.analyses.statistics.results import Discoveries, SharedSummary
 from federated.report.wording import counted, listed
 
 
-def effect_name(summary: Summary) -> str:
+def effect_name(summary: SharedSummary) -> str:
     return "Partial r" if summary.cases is None else "Cohen's d"
 
 
-def directions(summary: Summary) -> tuple[str, str]:
+def directions(summary: SharedSummary) -> tuple[str, str]:
     """What a negative effect means, and a positive one."""
     if summary.cases is None:
         return "Falling with the outcome", "Rising with the outcome"
@@ -22,7 +22,7 @@ def p_value(p: float) -> str:
     return f"{p:.1e}" if p < 0.00095 else f"{p:.3f}"
 
 
-def cohort_lines(summary: Summary) -> Iterator[str]:
+def cohort_lines(summary: SharedSummary) -> Iterator[str]:
     about, cases = "about " * summary.is_rounded, ""
     if summary.cases is not None:
         cases = f" ({about}{summary.cases:,} cases)" if summary.cases else " (few of them cases)"
@@ -34,7 +34,7 @@ def cohort_lines(summary: Summary) -> Iterator[str]:
     yield f"Adjusted for {listed(['site', *summary.covariates])}."
 
 
-def finding_lines(summary: Summary) -> Iterator[str]:
+def finding_lines(summary: SharedSummary) -> Iterator[str]:
     yield _significant(summary.features, f"{summary.noun}s", summary)
     if summary.networks:
         yield _significant(summary.networks, f"pairs of {summary.group_noun}s", summary)
@@ -66,7 +66,7 @@ def finding_lines(summary: Summary) -> Iterator[str]:
         yield f"With so few permutations, no family-wise p can reach {LEVEL}."
 
 
-def _significant(tally: Tally, nouns: str, summary: Summary) -> str:
+def _significant(tally: Discoveries, nouns: str, summary: SharedSummary) -> str:
     text = f"Of {tally.tested:,} {nouns}, {tally.by_fdr:,} passed at a false discovery rate of {LEVEL:.0%}."
     if tally.by_fdr:
         check = "Permutations confirm" if summary.permutations else "A test that allows for skewness confirms"
@@ -76,13 +76,13 @@ def _significant(tally: Tally, nouns: str, summary: Summary) -> str:
     return text
 
 
-def methods(summary: Summary) -> list[str]:
+def methods(summary: SharedSummary) -> list[str]:
     """Paragraphs."""
     paragraphs = (_model(summary), _inference(summary), _permutations(summary))
     return [text for sentences in paragraphs if (text := " ".join(sentences))]
 
 
-def _model(summary: Summary) -> Iterator[str]:
+def _model(summary: SharedSummary) -> Iterator[str]:
     is_known = summary.noun == "edge" and summary.measure not in ("features", "matrix")
     measure = f" ({summary.measure.replace('_', ' ').replace('fisher', 'Fisher')})" * is_known
     terms = listed(["the outcome" if summary.cases is None else "diagnosis", *summary.covariates])
@@ -99,7 +99,7 @@ def _model(summary: Summary) -> Iterator[str]:
             yield "The atlas names no networks, so regions were grouped by hemisphere and from front to back."
 
 
-def _inference(summary: Summary) -> Iterator[str]:
+def _inference(summary: SharedSummary) -> Iterator[str]:
     if summary.cases is None:
         yield "Effects are partial correlations, with Fisher's 95% intervals."
     else:
@@ -113,7 +113,7 @@ def _inference(summary: Summary) -> Iterator[str]:
     yield "Those estimates gave Cochran's Q, I², and DerSimonian and Laird's τ² and random-effects estimate."
 
 
-def _permutations(summary: Summary) -> Iterator[str]:
+def _permutations(summary: SharedSummary) -> Iterator[str]:
     if not summary.permutations:
         yield "A discovery was confirmed if it also passed with p taken from a gamma distribution."
         yield "That had the skewness which the statistic would have if outcomes were shuffled within sites."

@@ -22,7 +22,7 @@ _SPARE_VOLUMES = 10  # beyond the number of confounds; with none, every correlat
 _ONLY_IF_NEEDED = ("cosine", "motion_outlier", "non_steady_state_outlier", "aroma_motion_")
 
 
-class _Table:
+class _VolumeTable:
     """A table with a row for each volume."""
 
     def __init__(self, path: Path) -> None:
@@ -45,9 +45,9 @@ class _Table:
 
 def clean(array: Array, path: Path, data: DataSettings, beside: Companions) -> NDArray[np.floating] | None:
     """The volumes that are kept, or None if they are too few. `array` is time × regions."""
-    table = _Table(beside.confounds) if beside.confounds else None
+    table = _VolumeTable(beside.confounds) if beside.confounds else None
     if beside.outliers:
-        series = _without_outliers(array, _Table(beside.outliers))
+        series = _without_outliers(array, _VolumeTable(beside.outliers))
     else:
         series = array.with_rows(len(table.rows)).values if table else _with_blank_volumes(array, path, data)
     kept, confounds = _has_signal(series), None
@@ -108,7 +108,7 @@ def _with_blank_volumes(array: Array, path: Path, data: DataSettings) -> NDArray
     return array.with_rows(rows + len(array.blank_rows)).values
 
 
-def _without_outliers(array: Array, table: _Table) -> NDArray[np.floating]:
+def _without_outliers(array: Array, table: _VolumeTable) -> NDArray[np.floating]:
     """XCP-D interpolates the volumes that it marks, or takes them out. Either way they become blank."""
     marks = table.columns(_MOTION, "denoising") if len(table.names) > 1 else table.columns("*")
     if not marks.size or not np.isin(marks, (0, 1)).all():
@@ -130,7 +130,7 @@ def _may_be_absent(pattern: str) -> bool:
 
 
 def _read_confounds(
-    table: _Table, volumes: int, data: DataSettings
+    table: _VolumeTable, volumes: int, data: DataSettings
 ) -> tuple[NDArray[np.float64] | None, NDArray[np.bool_]]:
     """The chosen columns, and which volumes are in steady state and still enough."""
     path, columns = table.path, table.columns

@@ -40,7 +40,7 @@ class _Source(NamedTuple):
         return ((row.cells[self.id], row) for row in self.table.rows if not is_missing(row.cells[self.id]))
 
 
-class _Column(NamedTuple):
+class _FeatureColumn(NamedTuple):
     source: _Source
     position: int
     name: str
@@ -132,7 +132,7 @@ def _source(path: Path, id_name: str) -> _Source:
     return _Source(table, table.find(id_name) or 0, is_freesurfers=False)
 
 
-def _columns(sources: list[_Source], never: set[str]) -> list[_Column]:
+def _columns(sources: list[_Source], never: set[str]) -> list[_FeatureColumn]:
     found = [
         (source, position, name)
         for source in sources
@@ -147,11 +147,11 @@ def _columns(sources: list[_Source], never: set[str]) -> list[_Column]:
             seen[key := qualified(name, stem).casefold()] += 1
             own_name = qualified(name, stem if seen[key] == 1 else f"{stem}, {seen[key]}")
         if column_key(name) not in never and not is_freesurfers_id(name):
-            columns.append(_Column(source, position, name, own_name))
+            columns.append(_FeatureColumn(source, position, name, own_name))
     return columns
 
 
-def _chosen(sources: list[_Source], data: DataSettings, spared: set[str]) -> list[_Column]:
+def _chosen(sources: list[_Source], data: DataSettings, spared: set[str]) -> list[_FeatureColumn]:
     """Never the diagnosis or a row number, which give the answer away, and `spared` only if asked for."""
     never = {
         column_key(name) for name in (data.id, data.label, data.site, data.group, *data.held_out) if name
@@ -216,7 +216,7 @@ def _fill(
 
 
 def _distinct(
-    columns: list[_Column],
+    columns: list[_FeatureColumn],
     values: NDArray[np.float32],
     named: set[str],
     subjects: list[Subject],
@@ -240,7 +240,7 @@ def _distinct(
     return kept
 
 
-def _disagreement(first: _Column, second: _Column, subject: Subject) -> SubjectError:
+def _disagreement(first: _FeatureColumn, second: _FeatureColumn, subject: Subject) -> SubjectError:
     return fault(
         f"{first.source.table.path} and {second.source.table.path}",
         "Two tables give a subject different values of one measure. Write them again from the same runs.",

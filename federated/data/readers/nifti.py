@@ -30,7 +30,7 @@ _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}  # by NIfTI's code for the unit of time
 
 
 @dataclass(frozen=True)
-class _Members:
+class _RegionVoxels:
     """The voxels of each region on one grid."""
 
     voxels: NDArray[np.intp]  # positions within a stored volume, region after region
@@ -52,7 +52,7 @@ class RegionSignals:
     def __init__(self, atlas: Atlas, radius: float) -> None:
         self._atlas = atlas
         self._radius = radius
-        self._last: tuple[bytes, _Members] | None = None
+        self._last: tuple[bytes, _RegionVoxels] | None = None
 
     def read(self, path: Path) -> Array:
         """Time × regions, with NaN for a region outside the image."""
@@ -77,7 +77,7 @@ class RegionSignals:
                 series = np.concatenate([members.means(chunk) for chunk in _chunks(file, image.dataobj)])
         return Array(series * image.dataobj.slope + image.dataobj.inter, t_r=_repetition_time(image.header))
 
-    def _members(self, shape: tuple[int, ...], affine: NDArray[np.float64]) -> _Members:
+    def _members(self, shape: tuple[int, ...], affine: NDArray[np.float64]) -> _RegionVoxels:
         grid = np.array(shape).tobytes() + affine.tobytes()
         if self._last is None or self._last[0] != grid:
             if self._atlas.volume is None:
@@ -138,7 +138,7 @@ def _chunks(file: IO[bytes], stored: Any) -> Iterator[NDArray[Any]]:
 
 def _spheres(
     centres: NDArray[np.float64], radius: float, shape: tuple[int, ...], affine: NDArray[np.float64]
-) -> _Members:
+) -> _RegionVoxels:
     """The voxels whose centres lie within `radius`, and always the nearest one."""
     inverse = np.linalg.inv(affine)
     reach = np.ceil(radius * np.linalg.norm(inverse[:3, :3], axis=1)).astype(int) + 1
@@ -149,13 +149,14 @@ def _spheres(
         distance = np.linalg.norm(apply_affine(affine, box) - centre, axis=1)
         inside = box[(distance <= radius + 1e-9) | (box == nearest).all(axis=1)]
         found.append(np.sort(np.ravel_multi_index(tuple(inside.T), shape, order="F")))
-    return _Members(np.concatenate(found), np.array([len(voxels) for voxels in found]))
+    return _RegionVoxels(np.concatenate(found), np.array([len(voxels) for voxels in found]))
 
 
-def _parcels(atlas: Atlas, shape: tuple[int, ...], affine: NDArray[np.float64]) -> _Members:
+def _parcels(atlas: Atlas, shape: tuple[int, ...], affine: NDArray[np.float64]) -> _RegionVoxels:
     """Each voxel of the scan takes the label that is nearest to it."""
     assert atlas.volume is not None and atlas.labels is not None
     labels = labels_at(atlas.volume, apply_affine(affine, np.indices(shape[::-1]).reshape(3, -1)[::-1].T))
     (voxels,) = np.nonzero(labels)
     region = np.searchsorted(atlas.labels, labels[voxels])
-    return _Members(voxels[np.argsort(region, kind="stable")], np.bincount(region, minlength=atlas.n_regions))
+    sizes = np.bincount(region, minlength=atlas.n_regions)
+    return _RegionVoxels(voxels[np.argsort(region, kind="stable")], sizes)

@@ -20,12 +20,8 @@ SCORES = Output(
 def _search_limits(request: messages.SearchRequest) -> Ranges:
     yield "folds", request.folds, 2, MAX_FOLDS
     yield "grid points", request.points, 1, MAX_POINTS
-    yield (
-        "fits",
-        Layout(request.folds, request.points, request.nested, request.permutations).n_fits,
-        1,
-        MAX_FITS,
-    )
+    layout = Layout(request.folds, request.points, request.nested, request.permutations)
+    yield "fits", layout.n_fits, 1, MAX_FITS
 
 
 def _search_terms(site: Site, request: messages.SearchRequest) -> Terms:

@@ -37,7 +37,7 @@ PERFORMANCE = Output(
 
 
 @dataclass(frozen=True)
-class Tested:
+class Assessed:
     """The subjects of one way of scoring, each with one prediction that no choice has seen."""
 
     rows: NDArray[np.intp]  # in the cohort
@@ -55,7 +55,7 @@ class Tested:
         return calibration.probability(slope * self.scores + self.log_odds)
 
 
-def _tested(site: Site, part: str, point: int) -> Tested:
+def _tested(site: Site, part: str, point: int) -> Assessed:
     evaluation, coded = site.evaluation, site.preparer.columns.rows
     rows, predictions, points = evaluation.unbiased(part)
     levels = subgroups.levels_of(coded.covariates, coded.covariate_names, len(evaluation.trains))[:, rows]
@@ -64,7 +64,7 @@ def _tested(site: Site, part: str, point: int) -> Tested:
         deviations = evaluation.started.grid()[0].decisions.std(axis=1)[points]
         scores = scores / np.where(deviations > 0, deviations, np.inf)
     if not isinstance(evaluation.outcome, TwoClasses) or part == "leave_site_out":
-        return Tested(rows, predictions, scores, log_odds, None, levels)
+        return Assessed(rows, predictions, scores, log_odds, None, levels)
     search, folds, given = evaluation.search, predictions.folds, evaluation.probabilities
     keys = folds + 1 if points is not None else np.full(len(rows), FINAL)
     if given and set(keys.tolist()) <= set(given):
@@ -77,23 +77,23 @@ def _tested(site: Site, part: str, point: int) -> Tested:
         is_case = site.cohort.labels[evaluation.trains] > 0
         limits = calibration.bulk(trained)
         final = calibration.moments(trained.clip(*limits), np.ones_like(is_case), is_case)
-        found = calibration.scales(np.vstack([*([search.moments[point]] if search else ()), final])).of_fits(
-            -1
-        )
+        fits = np.vstack([*([search.moments[point]] if search else ()), final])
+        found = calibration.scales(fits).of_fits(-1)
         raw = scores.clip(*limits)
     else:  # a site that did not train can be compared only with its own share of cases
         cases = np.count_nonzero(predictions.targets > 0)
         if own is not None and 0 < cases < len(rows):
             log_odds[:] = np.log(cases / (len(rows) - cases))
-        return Tested(rows, predictions, scores, log_odds, own, levels)
+        return Assessed(rows, predictions, scores, log_odds, own, levels)
     scores = (raw - found.midpoint) / np.where(found.deviation > 0, found.deviation, np.inf)
-    return Tested(rows, predictions, scores, np.where(found.has_both, found.log_odds, log_odds), own, levels)
+    log_odds = np.where(found.has_both, found.log_odds, log_odds)
+    return Assessed(rows, predictions, scores, log_odds, own, levels)
 
 
-class _Performance:
+class _SitePerformance:
     def __init__(self, site: Site) -> None:
         self._site, self._outcome = site, site.cohort.outcome
-        self.tested: dict[str, Tested] = {}
+        self.tested: dict[str, Assessed] = {}
 
     def handle(self, request: PerformanceRequest) -> list[np.ndarray]:
         step, part = request.WhichOneof("step"), request.part
@@ -120,7 +120,7 @@ class _Performance:
             sums.append(_rate_sums(tested, chances, groups, in_bins))
         return sums
 
-    def _begin(self, part: str, tested: Tested) -> list[np.ndarray]:
+    def _begin(self, part: str, tested: Assessed) -> list[np.ndarray]:
         evaluation, predictions = self._site.evaluation, tested.predictions
         counts = np.array([np.bincount(levels, minlength=subgroups.LEVELS) for levels in tested.levels])
         sums = [counts, evaluation.separations(evaluation.estimated[part]), np.zeros(0), np.zeros((0, 3, 3))]
@@ -140,7 +140,7 @@ class _Performance:
     def _sums(self, own: Predictions, baseline: Predictions | None = None) -> list[np.ndarray]:
         return [*self._outcome.score_sums(own), self._outcome.interval_sums(own, baseline or own)]
 
-    def _together(self, part: str, tested: Tested, weights: Floats) -> list[np.ndarray]:
+    def _together(self, part: str, tested: Assessed, weights: Floats) -> list[np.ndarray]:
         """The two decisions are weighted as the other folds found best, about those folds' mean target."""
         evaluation, predictions = self._site.evaluation, tested.predictions
         baseline, trained, folds = evaluation.baselines[part], evaluation.started.outer, predictions.folds
@@ -151,7 +151,7 @@ class _Performance:
         return self._sums(replace(predictions, decisions=decisions[None]), baseline)
 
 
-def _rate_sums(tested: Tested, chances: Floats, groups: list[np.ndarray], bins: list[np.ndarray]) -> Floats:
+def _rate_sums(tested: Assessed, chances: Floats, groups: list[np.ndarray], bins: list[np.ndarray]) -> Floats:
     is_case, called = tested.predictions.targets > 0, tested.predictions.decisions[0] > 0
     is_right = called == is_case
     has_chance = ~np.isnan(chances)
@@ -175,7 +175,7 @@ def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.nd
     evaluation, call, ids = site.evaluation, site.cohort.outcome.call, site.cohort.ids
     lines: list[Sequence[object]] = [_HEADER.split()]
     for part in (part for part in PARTS if part in request.parts):
-        tested = site.part(_Performance).tested.get(part) or _tested(site, part, request.point)
+        tested = site.part(_SitePerformance).tested.get(part) or _tested(site, part, request.point)
         is_folds = part == "cross_validation"
         which = scoring_pb2.Predictions(point_of_fold=request.point_of_fold)
         chosen = evaluation.predictions(which) if is_folds else tested.predictions
@@ -213,7 +213,7 @@ OPERATIONS = (
         sends=PERFORMANCE,
         limits=_limits,
         as_approved=no_choices,
-        answer=lambda site, request: site.part(_Performance).handle(request),
+        answer=lambda site, request: site.part(_SitePerformance).handle(request),
     ),
     Operation(
         name="keep_predictions",

@@ -11,7 +11,7 @@ import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
 
 Codes = NDArray[np.intp]  # equal for the rows of one person or group
-Scores = NDArray[np.float32]
+NormalScores = NDArray[np.float32]
 
 _CHANCE = 1e-4  # that a step joins unrelated people
 _TAIL = 12  # degrees of freedom: in real data a few people are far more alike than a normal tail allows
@@ -23,14 +23,14 @@ _FEW = 2_048  # rows, among which one person can have a good share
 _COLUMNS, _NUMBERS = (1_024, 8_192), 1 << 22  # a sample of the columns is enough, and larger sites take fewer
 
 
-class _Pairs(NamedTuple):
+class _Candidates(NamedTuple):
     """The most similar first."""
 
     rows: NDArray[np.intp]  # pairs × 2
     excess: NDArray[np.float64]  # of their similarity over the usual, in median absolute deviations
 
-    def take(self, which: np.ndarray) -> "_Pairs":
-        return _Pairs(self.rows[which], self.excess[which])
+    def take(self, which: np.ndarray) -> "_Candidates":
+        return _Candidates(self.rows[which], self.excess[which])
 
 
 def find_repeats(features: np.ndarray, sites: Codes | None = None) -> Codes:
@@ -107,7 +107,7 @@ def _people(sample: np.ndarray, rng: np.random.Generator, sites: Codes | None = 
     return first[_people(sums / sizes[:, None], rng)][places]
 
 
-def _normal_scores(sample: np.ndarray, rng: np.random.Generator) -> Scores:
+def _normal_scores(sample: np.ndarray, rng: np.random.Generator) -> NormalScores:
     """Ranks have no units or outliers. Ties are broken at random, so a coarse column counts for less."""
     subjects = len(sample)
     quantiles = scipy.special.ndtri((np.arange(subjects) + 0.5) / subjects).astype(np.float32)
@@ -124,7 +124,7 @@ def _normal_scores(sample: np.ndarray, rng: np.random.Generator) -> Scores:
     return scores.T
 
 
-def _whitened(scores: Scores) -> Scores:
+def _whitened(scores: NormalScores) -> NormalScores:
     """Rows of length 1, without what many subjects share, such as a class, age or motion.
 
     Their products follow ridge regression's hat matrix: the say that one has in the other's prediction.
@@ -137,11 +137,11 @@ def _whitened(scores: Scores) -> Scores:
     return _unit(rows @ np.linalg.inv(factor).T.astype(np.float32))
 
 
-def _unit(rows: Scores) -> Scores:
+def _unit(rows: NormalScores) -> NormalScores:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
 
 
-def _join(rows: Scores, columns: int, rng: np.random.Generator) -> Codes:
+def _join(rows: NormalScores, columns: int, rng: np.random.Generator) -> Codes:
     subjects, (pairs, spread) = len(rows), _similar_pairs(rows, rng)
     # Between random directions the cotangent follows Student's t, and its spread gives their dimensions.
     dimensions = min((scipy.special.ndtri(0.75) / spread) ** 2 + 0.5, columns - 1)
@@ -162,7 +162,7 @@ def _join(rows: Scores, columns: int, rng: np.random.Generator) -> Codes:
         pairs = pairs.take(pairs.excess > links.excess[-1] / 2)  # the rest would be about as alike
 
 
-def _similar_pairs(rows: Scores, rng: np.random.Generator) -> tuple[_Pairs, float]:
+def _similar_pairs(rows: NormalScores, rng: np.random.Generator) -> tuple[_Candidates, float]:
     """Each row with its nearest, judged against how alike both are to everybody; and the typical spread."""
     subjects = len(rows)
     others, nearest = rng.permutation(subjects)[:_BLOCK], min(_NEIGHBOURS, subjects - 1)
@@ -180,7 +180,7 @@ def _similar_pairs(rows: Scores, rng: np.random.Generator) -> tuple[_Pairs, floa
     once = np.unique(ends @ [subjects, 1], return_index=True)[1]
     ends, typical = ends[once], max(float(np.median(spread)), 1e-6)
     excess = ((similarity.ravel()[once, None] - centre[ends]) / np.maximum(spread, typical)[ends]).min(axis=1)
-    return _Pairs(ends, excess).take(np.argsort(-excess)), typical
+    return _Candidates(ends, excess).take(np.argsort(-excess)), typical
 
 
 def _medians(rows: np.ndarray) -> np.ndarray:
@@ -193,7 +193,7 @@ def _cotangent(cosines: np.ndarray) -> np.ndarray:
     return cosines / np.sqrt(np.maximum(1 - cosines**2, 1e-7))
 
 
-def _are_common(pairs: _Pairs, subjects: int) -> bool:
+def _are_common(pairs: _Candidates, subjects: int) -> bool:
     """If many people have k other scans, similarity drops after the kth neighbour. Else it falls smoothly."""
     ranks = min(_NEIGHBOURS, subjects - 1, max(subjects // _FEWEST, 2) + 3)
     ends = pairs.rows.ravel()
@@ -205,14 +205,10 @@ def _are_common(pairs: _Pairs, subjects: int) -> bool:
     return any(drops[k] > margin * drops[k + 1 : k + 4].mean() for k in range(ranks - 4))
 
 
-def _significant(pairs: _Pairs, subjects: int, freedom: float, level: float) -> _Pairs:
+def _significant(pairs: _Candidates, subjects: int, freedom: float, level: float) -> _Candidates:
     """One pair must stand far out. Weaker ones count when there are many more of them than luck gives."""
-    by_luck = (
-        scipy.special.stdtr(freedom, -pairs.excess * scipy.special.stdtrit(freedom, 0.75))
-        * subjects
-        * (subjects - 1)
-        / 2
-    )
+    chance = scipy.special.stdtr(freedom, -pairs.excess * scipy.special.stdtrit(freedom, 0.75))
+    by_luck = chance * subjects * (subjects - 1) / 2
     codes, links, accepted = np.arange(pairs.rows.max(initial=0) + 1), [], 0
     for i in np.flatnonzero(by_luck < subjects):
         if _link(codes, pairs.rows[i]):
@@ -223,7 +219,7 @@ def _significant(pairs: _Pairs, subjects: int, freedom: float, level: float) -> 
     return pairs.take(np.array(links[:accepted], dtype=np.intp))
 
 
-def _apart(links: _Pairs, pairs: _Pairs, subjects: int) -> Codes:
+def _apart(links: _Candidates, pairs: _Candidates, subjects: int) -> Codes:
     """Scans that share an artefact are like many others too, to every degree. A person's stand apart."""
     codes = _linked(np.arange(subjects), links.rows)
     weakest, outside = np.full(subjects, np.inf), np.zeros(subjects)

@@ -7,14 +7,20 @@ from scipy import stats
 
 from benchmarks.group_statistics import NULLS, null_study
 from federated import edgewise_test
-from federated.analyses.statistics.permutation import Shuffler, Steps, largest_components, shuffles, skewed_p
+from federated.analyses.statistics.permutation import (
+    Quantiser,
+    Shuffler,
+    largest_components,
+    shuffles,
+    skewed_p,
+)
 from federated.analyses.statistics.regression import Sample
 from tests.analyses.statistics.pooled import fit, rows
 
 
 @pytest.mark.parametrize("sites", [1, 3, 40, 41, 250])
 def test_packed_terms_add_up_at_their_extremes(sites):
-    steps = Steps(sites)
+    steps = Quantiser(sites)
     terms = np.random.default_rng(0).normal(size=(sites, 4, 50)) / np.sqrt(sites)
     terms[:, :, :4] = np.array([[1, 1, -1, -1], [1, -1, 1, -1]]).repeat(2, axis=0) * 99
     total = sum(steps.pack((own / steps.size).astype(np.float32)).astype(np.int64) for own in terms)

@@ -8,7 +8,7 @@ import pytest
 from federated import InputError, SiteError
 from federated.analyses.statistics.analysis import Statistics
 from federated.analyses.statistics.columns import widen_gaps
-from federated.analyses.statistics.coordinator import Design, find
+from federated.analyses.statistics.coordinator import StudyDesign, find
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
@@ -17,7 +17,7 @@ from federated.protocol.envelope_pb2 import Request
 from federated.site.privacy.policy import Policy
 from tests.cohorts import cohort, setups
 
-DESIGN = Design(permutations=20, threshold=3)
+DESIGN = StudyDesign(permutations=20, threshold=3)
 CONSENTING = Policy(plain_sums=True, permuted_sums=True, site_figures=True, approved=Statistics(DESIGN))
 THREE = [cohort(k, 20, 20) for k in range(3)]
 
