@@ -9,7 +9,7 @@ import numpy as np
 from federated.analyses.analysis import Analysis, Run
 from federated.analyses.linear.site.weights import SiteModel
 from federated.analyses.private import wording
-from federated.analyses.private.accounting import Budget
+from federated.analyses.private.accounting import Budget, epsilon_for
 from federated.analyses.private.coordinator import Guarantee, PrivateResult, checked_range, run_private
 from federated.analyses.private.operations import OPERATIONS
 from federated.analyses.private.site import (
@@ -84,6 +84,8 @@ class Private(Analysis):
             f"that {after:.3g}, and the limit is {ledger.limit.epsilon:g} (at δ = {ledger.limit.delta:g})."
         )
         yield "  No other kind of study on the same people is covered."
+        twice = epsilon_for(2 * self.budget.mu, self.budget.delta)
+        yield f"  The sites' scans are not compared. For a person who is at two sites, ε is {twice:.3g}."
         if alike:
             yield (
                 f"  These scans look alike, and count as two people: {'; '.join(alike)}. If a pair is one "
