@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -58,10 +59,10 @@ def ambiguous(cells: Sequence[str]) -> int | None:
 
 def numbers(cells: Sequence[str]) -> NDArray[np.float64]:
     """Raises ValueError with the position of the first cell that holds other text, or is ambiguous."""
-    try:
-        return np.array(cells, dtype=np.float64)
-    except ValueError:
-        values = [number(cell) for cell in cells]
+    with suppress(ValueError):
+        if "_" not in "".join(cells):  # NumPy would read 2019_01_03 as a number
+            return np.array(cells, dtype=np.float64)
+    values = [number(cell) for cell in cells]
     if (wrong := values.index(None) if None in values else ambiguous(cells)) is not None:
         raise ValueError(wrong)
     return np.array(values, dtype=np.float64)

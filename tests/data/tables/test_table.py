@@ -3,7 +3,7 @@ import gzip
 import openpyxl
 import pytest
 
-from federated.data.tables.cells import code, number
+from federated.data.tables.cells import code, number, numbers
 from federated.data.tables.table import open_table, read_rows
 from federated.errors import InputError
 
@@ -73,3 +73,9 @@ def test_cells():
     assert {code(text) for text in ("1", "01", "+1", "1.0", "1,00", " 1 ")} == {"1"}
     assert len({code(text) for text in ("1", "10", "-1", "1.5", "0", "100")}) == 6
     assert [number(text) for text in ("1,5", "−2", "1e3", "1_0", "1,234.5")] == [1.5, -2, 1000, None, None]
+
+
+def test_a_date_with_underscores_is_not_a_number():
+    assert numbers(["1.5", "2"]).tolist() == [1.5, 2]
+    with pytest.raises(ValueError, match="1"):
+        numbers(["1.5", "2019_01_03"])
