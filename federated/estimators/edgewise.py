@@ -1,6 +1,7 @@
 """Group statistics of the caller's rows, with a simulated site for each of its sites."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +28,11 @@ from federated.features.edges import regions_of
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.results.folder import atlas_fields
 from federated.results.support import Regions, regions_for
+from federated.text import first_few
 from federated.validation.site.shared_people import shared_codes, surplus
 
 _FEWEST_REGIONS = 5  # for columns to be taken for edges by their number alone
+_CONTROL = re.compile(r"(?i)(hc|nc|cn|tc|tdc?|nt|con|ctr?l|normal|(control|healthy|(neuro)?typical).*)")
 _STRAY_ZEROS = 0.01  # of all values; with more, zeros are counts, and no sign of a flat region
 
 
@@ -40,6 +43,7 @@ def edgewise_test(
     covariates: Any = None,
     groups: ArrayLike | None = None,
     *,
+    case: object = None,
     atlas: Any = None,
     permutations: int = 0,
     threshold: float = THRESHOLD,
@@ -49,10 +53,11 @@ def edgewise_test(
 ) -> Findings:
     """Regress each column of X on y and the covariates, with an offset for each site.
 
-    `y` is a number, or has two values, of which the later in sorted order is taken for the cases. NaN in X is
-    a missing value, and so are the zeros of a flat region. Rows with equal `groups` are relatives or one
-    person's scans. `atlas` adds the tests of pairs of networks. `permutations` adds family-wise error, and
-    the network-based statistic at |t| > `threshold`. docs/reference/python.md describes the result.
+    `y` is a number, or has two values. Of those, `case` is by default the later in sorted order, unless that
+    is a usual word for controls. NaN in X is a missing value, and so are the zeros of a flat region. Rows
+    with equal `groups` are relatives or one person's scans. `atlas` adds the tests of pairs of networks.
+    `permutations` adds family-wise error, and the network-based statistic at |t| > `threshold`.
+    The result's `passes` marks the discoveries. docs/guides/compare-groups.md describes the rest.
     """
     try:
         StatisticsSettings(permutations=_plain(permutations), threshold=_plain(threshold))
@@ -64,7 +69,7 @@ def edgewise_test(
     features = _numbers(table)
     regions = _regions(features.shape[1], atlas, is_named=bool(columns.feature_names))
     features = _with_gaps(features) if regions else features
-    (outcome, labels), given = _outcome(y, len(features)), rows_of(features, covariates)
+    (outcome, labels), given = _outcome(y, case, len(features)), rows_of(features, covariates)
     names, site_of, group_of = sites_and_groups(sites, groups, len(labels), check_groups)
     repeated = np.zeros(len(labels), dtype=bool)
     if len(names) > 1 and (people := shared_codes(filled(features), labels, site_of, None, 0)) is not None:
@@ -115,10 +120,15 @@ def _regions(n_features: int, spec: Any, *, is_named: bool) -> Regions | None:
     return regions_for(n_features, "edges", atlas_fields(atlas))
 
 
-def _outcome(y: ArrayLike, subjects: int) -> tuple[Outcome, np.ndarray]:
+def _outcome(y: ArrayLike, case: object, subjects: int) -> tuple[Outcome, np.ndarray]:
     values, places = codes(y, "y", subjects)
+    if case is not None and (len(values) != 2 or case not in values.tolist()):
+        found = first_few([repr(value) for value in values[:4].tolist()], 3)
+        raise InputError(f"case is {case!r}, and y has {found}. Give one of the two values of a diagnosis.")
     if len(values) == 2:
-        return TwoClasses(), (2 * places - 1).astype(np.int8)
+        is_control = [bool(_CONTROL.fullmatch(str(value).strip())) for value in values]
+        is_first = is_control == [False, True] if case is None else case == values.tolist()[0]
+        return TwoClasses(), np.where(places == (0 if is_first else 1), 1, -1).astype(np.int8)
     if any(isinstance(value, str) for value in values.tolist()) or str(getattr(y, "dtype", "")) == "category":
         raise InputError(f"y has {len(values)} groups. Give two groups, or a number.")
     if not np.isfinite(numbers := values.astype(np.float64)).all():

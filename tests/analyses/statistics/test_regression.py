@@ -29,6 +29,16 @@ def test_two_groups_match_the_pooled_fit_with_gaps_and_categories(masked):
     assert found.counts.incomplete == 2 and (found.q[:6] < 0.05).sum() >= 4
 
 
+@pytest.mark.parametrize(
+    ("control", "patient", "case"),
+    [("control", "autism", None), ("TD", "ASD", None), ("HC", "SZ", None), (2, 1, 1), ("b", "a", "a")],
+)
+def test_effects_are_cases_less_controls_whatever_they_are_called(control, patient, case):
+    X, y, sites, _ = rows()
+    found = edgewise_test(X, np.where(y, patient, control), sites, case=case)
+    assert found.t == pytest.approx(edgewise_test(X, y, sites).t) and found.counts.cases == y.sum()
+
+
 def test_the_interval_of_d_is_near_the_exact_one():
     X, y, _, _ = rows(sizes=[120], columns=7)
     found, root = edgewise_test(X, y), np.sqrt(y.sum() * (1 - y).sum() / len(y))
@@ -163,6 +173,7 @@ def test_a_table_may_hold_its_sites():
         (lambda X, y, s: {"covariates": {"iq": np.full(len(y), np.nan)}}, "160 more lack a covariate"),
         (lambda X, y, s: {"groups": s}, "not a scanner or a site"),
         (lambda X, y, s: {"groups": np.arange(len(y)) % 80}, "more than one site"),
+        (lambda X, y, s: {"case": "autism"}, "y has 0, 1"),
         (lambda X, y, s: {"permutations": -1}, "permutations"),
         (lambda X, y, s: {"threshold": 0}, "threshold"),
         (lambda X, y, s: {"atlas": np.random.default_rng(0).normal(size=(5, 3))}, "have 10 edges"),
