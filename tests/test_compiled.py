@@ -5,12 +5,20 @@ import sys
 from tests.conftest import ROOT
 
 PROGRAM = """
-import sys
+import sys, time
+from numba.extending import overload
 from federated.compiled import kernel
+
+def factor(): ...
+
+@overload(factor)
+def slow_to_compile():
+    time.sleep(0.5)
+    return lambda: 2
 
 @kernel
 def twice(x):
-    return 2 * x
+    return factor() * x
 
 twice.compiled
 print(flush=True)
