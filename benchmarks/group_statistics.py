@@ -151,7 +151,7 @@ def error_rates(runs: int, **null: Any) -> np.ndarray:
 def statistics_levels(setting: Setting) -> None:
     """How often group statistics find something in null data"""
     runs = 400 if setting.full else 20
-    confirmed = ("FDR, confirmed by skewness", "by permutations")
+    confirmed = ("FDR, confirmed by moments", "by permutations")
     header(f"{runs} null studies each", "", "p ≤ 0.05", "FDR", *confirmed, "Largest t", "Component")
     for name, null in NULLS.items():
         row(name, *(f"{rate:.3f}" for rate in error_rates(runs, **null)))

@@ -83,14 +83,17 @@ class Federation:
             self._masks.secret = self._ask(last, "agreed", attrgetter("masking.secret"))[min(self.names)]
             self._masks.agreed = True
 
-    def total(self, request: Request) -> list[np.ndarray]:
-        """Ask every site, and add up each of the arrays that they return. All aggregation is done here."""
+    def total(self, request: Request, *, like_last: bool = True) -> list[np.ndarray]:
+        """Ask every site, and add up each of the arrays that they return. All aggregation is done here.
+
+        A masked sum that is `like_last` tries the last one's scale first, which may save an exchange.
+        """
         self._start_sum(request)
         if not self.masked:
             return plain_totals(self._ask(request, "summands", _summands))
-        request.guess.of_array[:] = self._masks.guess
+        request.guess.of_array[:] = guess = self._masks.guess if like_last else []
         sent = self._ask(request, "exact", attrgetter("masking.exact"))
-        totals, exponents = masked_totals(sent, self._masks.guess, partial(self._words, request))
+        totals, exponents = masked_totals(sent, guess, partial(self._words, request))
         self._masks.guess = exponents if len(exponents) <= _MOST_GUESSES else []
         self._masks.agreed = True
         return totals

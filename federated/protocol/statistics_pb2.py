@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#federated/protocol/statistics.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xdb\x08\n\x11StatisticsRequest\x12<\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32+.federated.protocol.StatisticsRequest.BeginH\x00\x12@\n\x07squares\x18\x02 \x01(\x0b\x32-.federated.protocol.StatisticsRequest.SquaresH\x00\x12\x42\n\x08products\x18\x03 \x01(\x0b\x32..federated.protocol.StatisticsRequest.ProductsH\x00\x12-\n\x08patterns\x18\x04 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x12>\n\x06scores\x18\x05 \x01(\x0b\x32,.federated.protocol.StatisticsRequest.ScoresH\x00\x12M\n\x0erandom_effects\x18\x06 \x01(\x0b\x32\x33.federated.protocol.StatisticsRequest.RandomEffectsH\x00\x12I\n\x0cnull_moments\x18\x07 \x01(\x0b\x32\x31.federated.protocol.StatisticsRequest.NullMomentsH\x00\x1a\x19\n\x05\x42\x65gin\x12\x10\n\x08networks\x18\x01 \x03(\r\x1a\x37\n\x07Squares\x12,\n\texponents\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\xa1\x01\n\x08Products\x12,\n\texponents\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05units\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12*\n\x07inverse\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tdependent\x18\x04 \x01(\x08\x1a\x66\n\x06Scores\x12/\n\x0c\x63oefficients\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\x90\x01\n\rRandomEffects\x12\'\n\x04tau2\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12)\n\x06\x63\x65ntre\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08variance\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x1a~\n\x0bNullMoments\x12/\n\x0c\x63oefficients\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tdependent\x18\x03 \x01(\x08\x42\x06\n\x04kind\"\xbe\x01\n\x12PermutationRequest\x12+\n\x06scales\x18\x02 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x12=\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32,.federated.protocol.PermutationRequest.BatchH\x00\x1a\x34\n\x05\x42\x61tch\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\r\n\x05sites\x18\x03 \x01(\rB\x06\n\x04kind\"#\n\x10\x45stimatesRequest\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#federated/protocol/statistics.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\xee\x08\n\x11StatisticsRequest\x12<\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32+.federated.protocol.StatisticsRequest.BeginH\x00\x12@\n\x07squares\x18\x02 \x01(\x0b\x32-.federated.protocol.StatisticsRequest.SquaresH\x00\x12\x42\n\x08products\x18\x03 \x01(\x0b\x32..federated.protocol.StatisticsRequest.ProductsH\x00\x12-\n\x08patterns\x18\x04 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x12>\n\x06scores\x18\x05 \x01(\x0b\x32,.federated.protocol.StatisticsRequest.ScoresH\x00\x12M\n\x0erandom_effects\x18\x06 \x01(\x0b\x32\x33.federated.protocol.StatisticsRequest.RandomEffectsH\x00\x12I\n\x0cnull_moments\x18\x07 \x01(\x0b\x32\x31.federated.protocol.StatisticsRequest.NullMomentsH\x00\x1a\x19\n\x05\x42\x65gin\x12\x10\n\x08networks\x18\x01 \x03(\r\x1a\x37\n\x07Squares\x12,\n\texponents\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\xa1\x01\n\x08Products\x12,\n\texponents\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12(\n\x05units\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12*\n\x07inverse\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tdependent\x18\x04 \x01(\x08\x1a\x66\n\x06Scores\x12/\n\x0c\x63oefficients\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\x90\x01\n\rRandomEffects\x12\'\n\x04tau2\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12)\n\x06\x63\x65ntre\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08variance\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x1a\x90\x01\n\x0bNullMoments\x12/\n\x0c\x63oefficients\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12+\n\x08\x63ontrast\x18\x02 \x01(\x0b\x32\x19.federated.protocol.Array\x12\x11\n\tdependent\x18\x03 \x01(\x08\x12\x10\n\x08permuted\x18\x04 \x01(\x08\x42\x06\n\x04kind\"\xbe\x01\n\x12PermutationRequest\x12+\n\x06scales\x18\x02 \x01(\x0b\x32\x19.federated.protocol.ArrayH\x00\x12=\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32,.federated.protocol.PermutationRequest.BatchH\x00\x1a\x34\n\x05\x42\x61tch\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\r\n\x05sites\x18\x03 \x01(\rB\x06\n\x04kind\"#\n\x10\x45stimatesRequest\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,7 +23,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.statisti
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_STATISTICSREQUEST']._serialized_start=92
-  _globals['_STATISTICSREQUEST']._serialized_end=1207
+  _globals['_STATISTICSREQUEST']._serialized_end=1226
   _globals['_STATISTICSREQUEST_BEGIN']._serialized_start=574
   _globals['_STATISTICSREQUEST_BEGIN']._serialized_end=599
   _globals['_STATISTICSREQUEST_SQUARES']._serialized_start=601
@@ -34,12 +34,12 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_STATISTICSREQUEST_SCORES']._serialized_end=924
   _globals['_STATISTICSREQUEST_RANDOMEFFECTS']._serialized_start=927
   _globals['_STATISTICSREQUEST_RANDOMEFFECTS']._serialized_end=1071
-  _globals['_STATISTICSREQUEST_NULLMOMENTS']._serialized_start=1073
-  _globals['_STATISTICSREQUEST_NULLMOMENTS']._serialized_end=1199
-  _globals['_PERMUTATIONREQUEST']._serialized_start=1210
-  _globals['_PERMUTATIONREQUEST']._serialized_end=1400
-  _globals['_PERMUTATIONREQUEST_BATCH']._serialized_start=1340
-  _globals['_PERMUTATIONREQUEST_BATCH']._serialized_end=1392
-  _globals['_ESTIMATESREQUEST']._serialized_start=1402
-  _globals['_ESTIMATESREQUEST']._serialized_end=1437
+  _globals['_STATISTICSREQUEST_NULLMOMENTS']._serialized_start=1074
+  _globals['_STATISTICSREQUEST_NULLMOMENTS']._serialized_end=1218
+  _globals['_PERMUTATIONREQUEST']._serialized_start=1229
+  _globals['_PERMUTATIONREQUEST']._serialized_end=1419
+  _globals['_PERMUTATIONREQUEST_BATCH']._serialized_start=1359
+  _globals['_PERMUTATIONREQUEST_BATCH']._serialized_end=1411
+  _globals['_ESTIMATESREQUEST']._serialized_start=1421
+  _globals['_ESTIMATESREQUEST']._serialized_end=1456
 # @@protoc_insertion_point(module_scope)

@@ -46,14 +46,16 @@ class StatisticsRequest(_message.Message):
         variance: _array_pb2.Array
         def __init__(self, tau2: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., variance: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
     class NullMoments(_message.Message):
-        __slots__ = ("coefficients", "contrast", "dependent")
+        __slots__ = ("coefficients", "contrast", "dependent", "permuted")
         COEFFICIENTS_FIELD_NUMBER: _ClassVar[int]
         CONTRAST_FIELD_NUMBER: _ClassVar[int]
         DEPENDENT_FIELD_NUMBER: _ClassVar[int]
+        PERMUTED_FIELD_NUMBER: _ClassVar[int]
         coefficients: _array_pb2.Array
         contrast: _array_pb2.Array
         dependent: bool
-        def __init__(self, coefficients: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., contrast: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., dependent: bool = ...) -> None: ...
+        permuted: bool
+        def __init__(self, coefficients: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., contrast: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., dependent: bool = ..., permuted: bool = ...) -> None: ...
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     SQUARES_FIELD_NUMBER: _ClassVar[int]
     PRODUCTS_FIELD_NUMBER: _ClassVar[int]

@@ -67,16 +67,9 @@ class _Fitted(NamedTuple):
     def dependent(self) -> bool:
         return are_dependent(self.counts.subjects, self.counts.pairs)
 
-
-class _NullMoments(NamedTuple):
-    """The statistic that is permuted, and what is known of its distribution before any permutation."""
-
-    observed: Floats  # its size
-    df: Floats
-    deviations: Floats  # of the shuffled sums
-    skewness: Floats
-    squares: float  # of what is shuffled
-    inverse: Floats  # of the covariates' Gram matrix
+    @property
+    def inverse(self) -> Floats:
+        return inverse_of_covariates(self.gram, self.gram.diagonal())[0]
 
 
 class _Corrected(NamedTuple):
@@ -94,11 +87,10 @@ def find(federation: Federation, design: StudyDesign, progress: Progress = no_pr
     n_features = len(model.scales) - len(pairs)
     if design.is_capped:
         design = replace(design, permutations=min(design.permutations, model.counts.subjects))
-    null = _null(federation, model)
     if design.permutations:
-        corrected = _permute(federation, null, design, n_features, progress)
+        corrected = _permute(federation, model, design, n_features, progress)
     else:
-        corrected = _by_skewness(model, null, n_features)
+        corrected = _approximate(federation, model, n_features)
     features = _tests(model, corrected, slice(n_features))
     plotted = features.ranking()[:PLOTTED]
     site_estimates, withheld = _site_estimates(federation, plotted, model.scales[plotted])
@@ -118,7 +110,7 @@ def find(federation: Federation, design: StudyDesign, progress: Progress = no_pr
 
 
 def _ask(federation: Federation, **kind: Any) -> list[np.ndarray]:
-    return federation.total(Request(statistics=StatisticsRequest(**kind)))
+    return federation.total(Request(statistics=StatisticsRequest(**kind)), like_last=False)
 
 
 def _fit(federation: Federation, design: StudyDesign) -> _Fitted:
@@ -202,10 +194,35 @@ def _squares(federation: Federation, subjects: int) -> tuple[np.ndarray, Floats]
     return np.asarray(exponents), np.ldexp(squares, -2 * further)
 
 
-def _null(federation: Federation, model: _Fitted) -> _NullMoments:
-    fit, (inverse, _) = model.fit, inverse_of_covariates(model.gram, model.gram.diagonal())
-    arrays = {"coefficients": pack(fit.null_coefficients), "contrast": pack(contrast_of(model.gram, inverse))}
-    (squares,), spread, cubes = _ask(federation, null_moments=arrays | {"dependent": model.dependent})
+def _null_moments(federation: Federation, model: _Fitted, *, permuted: bool) -> list[np.ndarray]:
+    contrast = contrast_of(model.gram, model.inverse)
+    arrays = {"coefficients": pack(model.fit.null_coefficients), "contrast": pack(contrast)}
+    return _ask(federation, null_moments=arrays | {"dependent": model.dependent, "permuted": permuted})
+
+
+def _approximate(federation: Federation, model: _Fitted, n_features: int) -> _Corrected:
+    """What permutations would give, from their variance and skewness."""
+    fit, (variances, cubes) = model.fit, _null_moments(federation, model, permuted=False)[0].astype(float)
+    deviations = np.sqrt(np.where(np.isnan(fit.t) | (variances <= 0), np.nan, variances))
+    if model.dependent:
+        size = np.abs(fit.estimate * fit.information)
+    else:  # from the normal quantile of t, so that symmetric features with one variance keep their p
+        freedom = np.maximum(fit.subjects - model.counts.sites, fit.df + 1)
+        quantile = -special.ndtri(two_sided_p(fit.t, fit.df) / 2)
+        size = quantile * np.sqrt(fit.information * fit.null_squares / freedom)
+    p = permutation.skewed_p(size / deviations, cubes / deviations**3)
+    return _Corrected(np.hstack([false_discovery_rate(family) for family in np.split(p, [n_features])]))
+
+
+def _permute(
+    federation: Federation, model: _Fitted, design: StudyDesign, n_features: int, progress: Progress
+) -> _Corrected:
+    def ask(**kind: Any) -> list[np.ndarray]:
+        return federation.total(Request(permutation=PermutationRequest(**kind)))
+
+    progress(_PERMUTING, 0, design.permutations)
+    fit, inverse, steps = model.fit, model.inverse, permutation.Quantiser(federation.n_sites)
+    (squares,), spread = _null_moments(federation, model, permuted=True)
     df = np.where(np.isnan(fit.t), np.nan, fit.groups if model.dependent else fit.subjects) - fit.parameters
     if model.dependent:
         deviations = np.sqrt(np.where(np.isnan(df) | (spread <= 0), np.nan, spread))
@@ -213,24 +230,6 @@ def _null(federation: Federation, model: _Fitted) -> _NullMoments:
     else:
         deviations = np.sqrt(spread[model.pattern_of] * fit.null_squares / (df + 1))
         observed = np.abs(permutation.t_as_statistic(fit.t, df))
-    return _NullMoments(observed, df, deviations, cubes / deviations**3, squares, inverse)
-
-
-def _by_skewness(model: _Fitted, null: _NullMoments, n_features: int) -> _Corrected:
-    """For independent subjects it starts from the normal quantile of t, so that no skewness gives its p."""
-    z = null.observed if model.dependent else -special.ndtri(two_sided_p(model.fit.t, null.df) / 2)
-    p = permutation.skewed_p(z, null.skewness)
-    return _Corrected(np.hstack([false_discovery_rate(family) for family in np.split(p, [n_features])]))
-
-
-def _permute(
-    federation: Federation, null: _NullMoments, design: StudyDesign, n_features: int, progress: Progress
-) -> _Corrected:
-    def ask(**kind: Any) -> list[np.ndarray]:
-        return federation.total(Request(permutation=PermutationRequest(**kind)))
-
-    progress(_PERMUTING, 0, design.permutations)
-    (observed, df, deviations, _, squares, inverse), steps = null, permutation.Quantiser(federation.n_sites)
     ask(scales=pack(np.nan_to_num(1 / (steps.size * deviations)).astype(np.float32)))
     threshold = permutation.t_as_statistic(design.threshold, df[:n_features]).astype(np.float32)
     nulls, extents = [permutation.NullDistribution() for _ in ("features", "networks")], []

@@ -57,7 +57,7 @@ class Tests:
     effect_high: Numbers
     heterogeneity: Heterogeneity
     p_fwe: Numbers | None  # by the largest statistic, if there were permutations
-    q_permuted: Numbers  # like `q`, but from the permutations, or else from the skewness that they would have
+    q_permuted: Numbers  # like `q`, but from the permutations, or else from their variance and skewness
 
     @property
     def t(self) -> Floats:
@@ -73,7 +73,7 @@ class Tests:
 
     @property
     def passes(self) -> np.ndarray:
-        """The discoveries. `q` alone finds too many where features are skewed and one group is small."""
+        """The discoveries. `q` alone finds too many if features are skewed, or sites differ in variance."""
         return np.maximum(self.q, self.q_permuted) <= LEVEL
 
     def ranking(self) -> np.ndarray:

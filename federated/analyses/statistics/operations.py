@@ -16,10 +16,10 @@ MOST_NETWORKS = 20
 
 SUMS = Output(
     title="Sums for group statistics",
-    holds="For each feature, plain sums of its squares, of its residuals' cubes and of its products with the "
-    "outcome and the covariates, and weighted sums of the site's own estimate. Whoever has a person's scan "
-    "can use them to tell whether it took part, and then the diagnosis. A sum over only three sites can be "
-    "solved for each one's estimates.",
+    holds="For each feature, plain sums of its squares and of its products with the outcome and the "
+    "covariates, and weighted sums of the site's own estimate and of its residuals' squares and cubes. "
+    "Whoever has a person's scan can use them to tell whether it took part, and then the diagnosis. A sum "
+    "over only three sites can be solved for each one's estimates.",
     consent="plain_sums",
 )
 PERMUTED = Output(

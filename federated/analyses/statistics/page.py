@@ -106,7 +106,7 @@ def _counts(found: Findings, noun: str) -> Iterator[str]:
 
 def _features(result: StudyResult, found: Findings, gallery: Gallery, note: Element) -> Content:
     effect, level = wording.effect_name(result.summary), f"a false discovery rate of {LEVEL:.0%}"
-    level += ", also by permutation" if found.permutations else ", also allowing for skewness"
+    level += f", also by {'approximate ' * (not found.permutations)}permutation"
     shown = found.ranking()[:_LISTED]
     if not len(shown):
         return

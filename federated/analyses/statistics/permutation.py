@@ -98,14 +98,12 @@ class Shuffler:
         of_groups = between[0] * between[1:] / max(groups - 1, 1)
         return of_groups + within[0] * within[1:] / max(len(rows) - groups, 1)
 
-    def third_moments(self) -> NDArray[np.float32]:
+    def third_moments(self) -> Floats:
         """Of the shuffled sums, as whole groups change places."""
-        sample, tested, residuals = self._sample, self._tested, self._residuals
-        if sample.pairs:
-            roots = np.sqrt(sample.sizes)
-            tested, residuals = sample.by_group(tested) / roots, sample.by_group(residuals) / roots[:, None]
-        factor = (tested**3).sum() * len(tested) / max((len(tested) - 1) * (len(tested) - 2), 1)
-        return (factor * np.einsum("ij,ij,ij->j", residuals, residuals, residuals)).astype(np.float32)
+        by_group, roots, groups = self._sample.by_group, np.sqrt(self._sample.sizes), len(self._sample.sizes)
+        sums, cubes = by_group(self._residuals), ((by_group(self._tested) / roots) ** 3).sum()
+        factor = cubes * groups / max((groups - 1) * (groups - 2), 1)
+        return factor * (roots**-3 @ (sums * sums * sums))
 
     def scale(self, scales: np.ndarray) -> None:
         self._residuals *= scales

@@ -92,7 +92,7 @@ class Sample:
         return fitted
 
     def by_group(self, rows: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(rows, np.cumsum(self.sizes) - self.sizes) if len(rows) else rows
+        return np.add.reduceat(rows, np.cumsum(self.sizes) - self.sizes) if self.pairs else rows
 
     def group_scores(self, coefficients: Floats, contrast: Floats) -> Floats:
         """The three sums for each column that `Regression.clustered` needs."""

@@ -183,8 +183,10 @@ class SiteStatistics:
         sample, patterns = _needed(self._sample), _needed(self._patterns)
         contrast = _shaped(request.contrast, sample.design.shape[1:])
         self._shuffler = own = Shuffler(sample, self._by_term(request.coefficients), contrast)
+        if not request.permuted:
+            return [np.array([own.variances(), own.third_moments()], dtype=np.float32)]
         spread = own.variances() if request.dependent else own.expected_information(patterns)
-        return [np.array([own.squares]), spread, own.third_moments()]
+        return [np.array([own.squares]), spread]
 
     def _by_column(self, array: Array) -> np.ndarray:
         return _shaped(array, _needed(self._sample).values.shape[1:])

@@ -69,7 +69,7 @@ def finding_lines(summary: SharedSummary) -> Iterator[str]:
 def _significant(tally: Discoveries, nouns: str, summary: SharedSummary) -> str:
     text = f"Of {tally.tested:,} {nouns}, {tally.by_fdr:,} passed at a false discovery rate of {LEVEL:.0%}."
     if tally.by_fdr:
-        check = "Permutations confirm" if summary.permutations else "A test that allows for skewness confirms"
+        check = "Permutations confirm" if summary.permutations else "Approximate permutations confirm"
         text += f" {check} {tally.by_both_fdrs:,} of them."
     if tally.by_fwe is not None:
         text += f" At a family-wise error of {LEVEL:.0%}, {tally.by_fwe:,} passed."
@@ -116,7 +116,7 @@ def _inference(summary: SharedSummary) -> Iterator[str]:
 def _permutations(summary: SharedSummary) -> Iterator[str]:
     if not summary.permutations:
         yield "A discovery was confirmed if it also passed with p taken from a gamma distribution."
-        yield "That had the skewness which the statistic would have if outcomes were shuffled within sites."
+        yield "That had the variance and skewness of the statistic under permutations within sites."
         return
     is_capped = summary.permutations < summary.permutations_asked
     count = "as many permutations as subjects" if is_capped else counted(summary.permutations, "permutation")

@@ -102,9 +102,18 @@ def test_without_permutations_skewed_features_give_no_false_discoveries(masked):
     rng, y, sites = np.random.default_rng(0), np.arange(150) < 12, np.arange(150) % 3
     X = rng.normal(size=(150, 2_000))
     normal = edgewise_test(X + 1.5 * np.outer(y, np.arange(2_000) < 40), y, sites, masked=masked)
-    assert normal.passes[:40].sum() > 35 and normal.q_permuted == pytest.approx(normal.q, abs=0.01)
+    assert normal.passes[:40].sum() > 35 and normal.q_permuted == pytest.approx(normal.q, abs=0.03)
     skewed = edgewise_test(np.exp(1.5 * X), y, sites, masked=masked)
     assert (skewed.q <= 0.05).sum() >= 3 and not skewed.passes.any()
+
+
+def test_without_permutations_a_quiet_site_of_controls_gives_no_false_discoveries():
+    """It lowers the pooled variance, and adds nothing to the estimate."""
+    sites, y = np.arange(200) // 100, np.arange(200) < 50
+    X = np.random.default_rng(0).normal(size=(200, 2_000)) * np.where(sites, 0.25, 1)[:, None]
+    found = edgewise_test(X, y, sites)
+    assert (found.q <= 0.05).sum() >= 3 and not found.passes.any()
+    assert edgewise_test(X + np.outer(y, np.arange(2_000) < 40), y, sites).passes[:40].sum() > 32
 
 
 @pytest.mark.parametrize("size", [1, 2])
