@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from federated.analyses.analysis import Analysis, Run
-from federated.errors import InputError
 from federated.features.preparation import Preparation
 from federated.features.site.operations import LEARNT, PREPARATION
 from federated.outcomes import Outcome, TwoClasses, outcome_of
@@ -110,9 +109,7 @@ class Classifier(Analysis):
 
 
 def preparation_for(study: "StudySettings", atlas: "Atlas | None") -> Preparation:
-    if study.data and study.data.label is None:
-        raise InputError(
-            "Training needs the diagnosis. Give label, case and control, or target, under [data]."
-        )
+    if study.data:
+        study.data.require_outcome()
     preparation = study.features.preparation(study.data)
     return preparation if atlas is None else replace(preparation, rescale=False)  # edges are in one unit

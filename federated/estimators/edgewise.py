@@ -1,6 +1,5 @@
 """Group statistics of the caller's rows, with a simulated site for each of its sites."""
 
-import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,7 @@ from federated.estimators.columns import NamedColumns, naming_text
 from federated.estimators.inputs import FLOATS, codes, rows_of, sites_and_groups
 from federated.estimators.training import cohort_of, open_setups
 from federated.features.coordinator.columns import code_covariates
-from federated.features.edges import regions_of
+from federated.features.edges import check_edges, regions_of
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.results.folder import atlas_fields
 from federated.results.support import Regions, regions_for
@@ -111,11 +110,9 @@ def _with_gaps(edges: np.ndarray) -> np.ndarray:
 def _regions(n_features: int, spec: Any, *, is_named: bool) -> Regions | None:
     """Without an atlas, named columns are a table's."""
     atlas = None if spec is None else load_atlas(spec)
-    if atlas and (edges := math.comb(atlas.n_regions, 2)) != n_features:
-        raise InputError(
-            f"X has {n_features:,} columns, but the atlas's {atlas.n_regions} regions have {edges:,} edges."
-        )
-    if not atlas and (is_named or (regions_of(n_features) or 0) < _FEWEST_REGIONS):
+    if atlas:
+        check_edges(atlas.n_regions, n_features)
+    elif is_named or (regions_of(n_features) or 0) < _FEWEST_REGIONS:
         return None
     return regions_for(n_features, "edges", atlas_fields(atlas))
 

@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.errors import InputError
+
 MATRIX_SHRINKAGE = 0.1  # for correlations that come without their time series
 _ROUNDING = 2e-3  # of a correlation stored with three decimals
 
@@ -26,6 +28,14 @@ def regions_of(n_edges: int) -> int | None:
     """None if no number of regions has that many edges."""
     regions = math.isqrt(2 * n_edges) + 1
     return regions if n_edges and math.comb(regions, 2) == n_edges else None
+
+
+def check_edges(regions: int, n_features: int) -> None:
+    if (edges := math.comb(regions, 2)) != n_features:
+        raise InputError(
+            f"There are {n_features:,} features, but the atlas's {regions:,} regions have {edges:,} edges. "
+            "Give the atlas that the features were made with."
+        )
 
 
 def are_correlations(edges: np.ndarray) -> bool:

@@ -18,7 +18,7 @@ from federated.protocol.limits import CHECK_BITS, FINENESSES, MAX_SITES, PADDED_
 from federated.protocol.overlap_pb2 import OverlapRequest, OverlapTestRequest
 from federated.protocol.thresholds import Threshold
 from federated.site.privacy.intersection import Intersection, Points, padded_points
-from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
+from federated.site.privacy.operation import OUT_OF_ORDER, Operation, Output, Ranges, Terms, no_choices
 from federated.site.setup import SiteSetup
 from federated.site.site import Site
 from federated.storage.files import write_file
@@ -28,7 +28,6 @@ from federated.text import csv_bytes
 FORMAT = 1
 NOTICE, LISTING, _RECORD = "overlap.txt", "shared-scans.csv", "overlap.json"
 _HARMLESS = 0.01  # of the scans that are scored together; copies then raise their AUC by less than 0.01
-_OUT_OF_ORDER = "It refuses a step of comparing scans that is out of order. Run the study again."
 
 BLINDED_SCANS = Output(
     title="Blinded tokens of its scans, sealed for each other site",
@@ -102,7 +101,7 @@ class _Check:
             self._points = padded_points(tokens, request.size, TOKENS * len(self._blocks))
             self._counts, self._named = {}, {}
         if not set(request.partners) <= set(self._others) - set(self._counts):
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         self._pending = {name: Intersection(self._points) for name in request.partners}
         return {name: self._seal(name, "offer", own.offer()) for name, own in self._pending.items()}
 
@@ -122,7 +121,7 @@ class _Check:
     def finish(self, number: int) -> bool:
         """Whether the study must stop."""
         if sorted(self._counts) != self._others:
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         notice = "\n".join(self._notice())
         if notice:
             logging.getLogger("federated").warning("%s", notice)
@@ -175,7 +174,7 @@ class _Check:
 
     def _open(self, subject: str, letters: Mapping[str, bytes]) -> Iterator[tuple[str, Intersection, bytes]]:
         if set(letters) != set(self._pending):
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         seals = self._site.summands.seals()
         for name, own in self._pending.items():
             yield name, own, seals.open(name, subject, letters[name]) if seals else letters[name]
@@ -208,7 +207,7 @@ def _correspond(site: Site, request: OverlapRequest) -> Release:
 
 def _test(site: Site, request: OverlapTestRequest) -> Threshold:
     if _Check not in site.parts:
-        raise InputError(_OUT_OF_ORDER)
+        raise InputError(OUT_OF_ORDER)
     if request.HasField("verdict"):
         return Threshold(np.array([site.parts.pop(_Check).finish(request.verdict)], dtype=np.int64), 1)
     return Threshold(site.part(_Check).needs().astype(np.int64), 1)

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from federated.data.tables.cells import code
+from federated.errors import InputError
 from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses
 from federated.outcomes.two_classes import Between, Members, holds
 from federated.settings.section import OneOrMore, Section, SettingsPath, settings_folder
@@ -160,6 +161,12 @@ class DataSettings(Section):
     def blocks(self) -> "dict[str, DataSettings]":
         """By name, if the file has [blocks]."""
         return {}
+
+    def require_outcome(self) -> None:
+        if self.label is None:
+            raise InputError(
+                "The study needs the diagnosis. Under [data], add label, case and control; or target."
+            )
 
     def with_logarithm(self) -> Self:
         """The same files, of which any correlations are replaced by their matrix logarithm."""

@@ -14,11 +14,12 @@ from federated.atlas import Atlas
 from federated.coordinator.cohorts import mismatch
 from federated.data.connectomes.scans import Attempt
 from federated.data.files.finding import one_file_each
-from federated.data.inspection import UNBOUNDED, Inspection, inspect_site, readings, wild_values
+from federated.data.inspection import Inspection, inspect_site, readings
 from federated.data.subjects import covariates, groups
 from federated.data.subjects.listing import ELSEWHERE, FAULTY, Listing, list_subjects, nobody_left
 from federated.data.subjects.screening import is_held_out, unmatched_values
 from federated.data.subjects.table import Subject
+from federated.data.wild_values import UNBOUNDED, wild_values
 from federated.errors import InputError, SubjectError, summarise
 from federated.features.covariates import clash, codings
 from federated.features.preparation import least_left_out

@@ -20,7 +20,7 @@ from federated.protocol.array_pb2 import Array
 from federated.protocol.arrays import unpack
 from federated.protocol.blocks_pb2 import BlocksRequest
 from federated.site.blocks import block_sites
-from federated.site.privacy.operation import UNKNOWN, Operation, Output, Ranges, Terms
+from federated.site.privacy.operation import UNKNOWN, Operation, Output, Ranges, Terms, shaped
 from federated.site.site import Site
 from federated.validation.plan import MAX_FITS
 
@@ -82,14 +82,8 @@ def _answer(site: Site, request: BlocksRequest) -> list[np.ndarray]:
     raise InputError(UNKNOWN)
 
 
-def _shaped(array: Array, *shape: int) -> np.ndarray:
-    if tuple(array.shape) != shape:
-        raise InputError(_AMISS)
-    return unpack(array)
-
-
 def _points(blocks: list[Site], array: Array, count: int) -> list[list[int]]:
-    points = _shaped(array, count, len(blocks)).astype(np.intp)
+    points = shaped(array, count, len(blocks)).astype(np.intp)
     if ((points < 0) | (points >= [block.evaluation.started.layout.points for block in blocks])).any():
         raise InputError(_AMISS)
     return points.tolist()
@@ -119,7 +113,7 @@ def _products(chosen: Predictions, n_folds: int, centred: bool) -> Floats:
 
 
 def _scores(blocks: list[Site], request: BlocksRequest.Choices) -> list[np.ndarray]:
-    sums, slopes = [], _shaped(request.slopes, len(request.levels), len(blocks))
+    sums, slopes = [], shaped(request.slopes, len(request.levels), len(blocks))
     for chosen, own in zip(_chosen(blocks, request), slopes, strict=True):
         joined = np.tensordot(own, chosen.decisions, 1)
         for fold in np.unique(chosen.folds):  # a slope must not magnify a fit's intercept
@@ -149,10 +143,10 @@ def _combine(site: Site, blocks: list[Site], request: BlocksRequest.Combination)
     """To the site's scoring, each subset of the blocks is one grid point. The final model has them all."""
     fits, is_final = _fits(blocks, request), not request.HasField("points")
     shape = len(fits), 1 if is_final else len(subsets(len(blocks))), len(blocks)
-    slopes, shares = _shaped(request.slopes, *shape), _shaped(request.shares, *shape)
+    slopes, shares = shaped(request.slopes, *shape), shaped(request.shares, *shape)
     centres = np.array([decisions[:, trains].mean(axis=1) for decisions, trains in fits])
     if request.HasField("centres"):
-        centres = _shaped(request.centres, *centres.shape)
+        centres = shaped(request.centres, *centres.shape)
     offsets = (shares - slopes) @ centres[..., None]
     joined = slopes @ np.array([decisions for decisions, _ in fits]) + offsets
     if is_final:

@@ -17,11 +17,11 @@ from federated.errors import InputError
 from federated.features.site.preparation import Preparer
 from federated.protocol.gp_pb2 import GpRequest
 from federated.protocol.scoring_pb2 import Predictions
+from federated.site.privacy.operation import OUT_OF_ORDER
 from federated.site.setup import SiteSetup
 from federated.validation.layout import FINAL
 from federated.validation.site.evaluation import Evaluation
 
-_OUT_OF_ORDER = "It refuses a Gaussian-process request that is out of order. Run the study again."
 _RANGE = (1e-30, 1e30)  # of a hyperparameter: wider than any bounds, and safe to square
 
 
@@ -53,14 +53,14 @@ class SiteGp:
             case "save", _Split() as split if split.number == FINAL and self._posterior:
                 self._save(request.save.model_id, split.inference, self._posterior)
                 return []
-        raise InputError(_OUT_OF_ORDER)
+        raise InputError(OUT_OF_ORDER)
 
     def _begin(self, request: GpRequest.Begin) -> Vector:
         if request.inference not in APPROXIMATIONS:
             raise InputError(f"Across sites the inference is one of: {', '.join(APPROXIMATIONS)}.")
         features, trains, search = self._preparer.features, self._evaluation.trains, self._evaluation.search
         if request.split > (search.layout.folds if search else FINAL):
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         check_subjects(int(trains.sum()), request.inference)  # now, not when the folds are done
         modality_of = GpModel(modalities=tuple(request.modalities)).modality_of(features.shape[1])
         self._split = self._posterior = None

@@ -13,6 +13,7 @@ from federated.analyses.private.training import NoisySums, Target, train
 from federated.coordinator.cohorts import check_alike, feature_names
 from federated.coordinator.federation import Federation
 from federated.errors import InputError
+from federated.features.edges import check_edges
 from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.envelope_pb2 import Release, Request
 from federated.protocol.fixed_point import FEWEST_SITES
@@ -99,11 +100,8 @@ def run_private(
     once_open()
     names = feature_names(schemas, lambda: schemas_in(opened(names=True)))
     schema = schemas[federation.names[0]]
-    if centres is not None and schema.n_features != (edges := len(centres) * (len(centres) - 1) // 2):
-        raise InputError(
-            f"There are {schema.n_features:,} features, but the atlas's {len(centres):,} regions have "
-            f"{edges:,} edges. Give the atlas that the features were made with, or none."
-        )
+    if centres is not None:
+        check_edges(len(centres), schema.n_features)
     sums = NoisySums(federation, budget, {name: release.token for name, release in releases.items()})
     mixed_units = centres is None and schema.measure in ("", "features")
     trained = train(sums, schema.n_features, centres, mixed_units, target_range)

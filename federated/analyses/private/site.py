@@ -18,6 +18,7 @@ from federated.analyses.private.training import Noisy
 from federated.analyses.saved import check_model_id
 from federated.data.cohort import Cohort
 from federated.errors import InputError, SubjectError
+from federated.features.edges import regions_of
 from federated.features.transform import Transform
 from federated.outcomes import Continuous, Outcome, TwoClasses
 from federated.protocol.arrays import unpack
@@ -26,6 +27,7 @@ from federated.protocol.envelope_pb2 import Release
 from federated.protocol.private_pb2 import NoisySumRequest as Query
 from federated.protocol.private_pb2 import PrivateOpenRequest, PrivateSaveRequest
 from federated.site.own import Alone, largest_weights
+from federated.site.privacy.operation import OUT_OF_ORDER
 from federated.site.setup import SiteSetup, classes_of
 
 if TYPE_CHECKING:
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
 _FEW_REPEATS = 0.03  # of a site's scans: too few to flatter a score
 _NO_NOISE = 1e-4  # a deviation that moves no interval, and that can still be divided by
 _UNUSABLE = "It cannot use its data. The site's log says why."
-_OUT_OF_ORDER = "It refuses a step of the private model that is out of order. Run the study again."
 
 
 def with_noise(term: NDArray[np.int64], deviation: float) -> NDArray[np.int64]:
@@ -166,7 +167,7 @@ class PrivateSite:
         run = hashlib.sha256(ascii(sorted(query.tokens.items())).encode()).hexdigest()[:32]
         is_own = self._token and query.tokens.get(self._site.name) == self._token
         if not is_own or self._site.left_out or (query.step and (run, query.step) != (self._run, expected)):
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         if (query.epsilon, query.delta) != (self._budget.epsilon, self._budget.delta):
             raise InputError("It refuses a sum under another budget than it was opened with.")
         if query.step == 0:
@@ -193,7 +194,7 @@ class PrivateSite:
     def _project(self, modes: np.ndarray) -> None:
         edges = self._read().features
         regions, count = modes.shape if modes.ndim == 2 else (0, 0)
-        if not 0 < count <= regions or regions * (regions - 1) // 2 != edges.shape[1]:
+        if not 0 < count <= regions or regions != regions_of(edges.shape[1]):
             raise InputError("It refuses modes that do not fit its features. Use one atlas everywhere.")
         self._divide(project(edges, modes))
 
@@ -210,7 +211,7 @@ class PrivateSite:
         check_model_id(request.model_id)
         setup, weights = self._setup, unpack(request.weights).astype(np.float64)
         if not self._token or weights.shape != self._read().features.shape[1:]:
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         if setup.folder and (files := setup.files):
             from federated.data.fingerprints import write_trained
 

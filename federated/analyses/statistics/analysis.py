@@ -57,10 +57,8 @@ class Statistics(Analysis):
 
     @classmethod
     def from_study(cls, study: "StudySettings", atlas: "Atlas | None") -> Self:
-        if study.data and study.data.label is None:
-            raise InputError(
-                "The statistics need an outcome. Give label, case and control, or target, under [data]."
-            )
+        if study.data:
+            study.data.require_outcome()
         settings, in_consortium = study.analysis_as(StatisticsSettings), study.consortium is not None
         unless_asked = 0 if in_consortium else _PERMUTATIONS
         permutations = unless_asked if settings.permutations is None else settings.permutations

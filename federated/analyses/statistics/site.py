@@ -19,7 +19,7 @@ from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.fixed_point import SMALL
 from federated.protocol.statistics_pb2 import EstimatesRequest, PermutationRequest, StatisticsRequest
-from federated.site.privacy.operation import UNKNOWN
+from federated.site.privacy.operation import OUT_OF_ORDER, UNKNOWN, shaped
 from federated.site.privacy.policy import Withheld
 from federated.validation.site.draws import generator
 from federated.validation.site.grouping import Grouping
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 Step = TypeVar("Step")
 
 _MOST_LEVERAGE = 0.8  # beyond which a sum is mostly one subject's features
-_OUT_OF_ORDER = "It refuses a step of the statistics that is out of order. Run the study again."
 
 
 class SiteStatistics:
@@ -77,7 +76,7 @@ class SiteStatistics:
             case "batch":
                 batch, size = request.batch, batch_size(sample.values.shape[1])
                 if batch.first % size or batch.count > size:  # which would be further permutations
-                    raise InputError(_OUT_OF_ORDER)
+                    raise InputError(OUT_OF_ORDER)
                 rng = generator(self._site.setup.secret, f"statistics: permutations from {batch.first}")
                 return _needed(self._shuffler).sums(batch.count, Quantiser(batch.sites), rng)
         raise InputError(UNKNOWN)
@@ -85,7 +84,7 @@ class SiteStatistics:
     def estimates(self, request: EstimatesRequest) -> Release:
         own, least = _needed(self._own), self._site.policy.min_count
         if _unusual(_needed(self._sample).design)[0] < least:
-            raise Withheld(f"fewer than {least} subjects in a class")
+            raise Withheld(f"fewer than {least} subjects in a class" if least > 1 else "one outcome for all")
         chosen = _checked_columns(np.array(request.columns, dtype=np.intp), len(own.values))
         return Release(estimates=pack(np.stack(own)[:, chosen]))
 
@@ -151,13 +150,11 @@ class SiteStatistics:
 
     def _products(self, request: StatisticsRequest.Products) -> list[np.ndarray]:
         if self._own:
-            raise InputError(_OUT_OF_ORDER)
+            raise InputError(OUT_OF_ORDER)
         sample = self._rescaled(request.exponents)
         terms = sample.design.shape[1]
-        sample.rescale(terms=_shaped(request.units, (terms,)))
-        leverage = np.einsum(
-            "is,is->i", sample.design @ _shaped(request.inverse, (terms, terms)), sample.design
-        )
+        sample.rescale(terms=shaped(request.units, terms))
+        leverage = np.einsum("is,is->i", sample.design @ shaped(request.inverse, terms, terms), sample.design)
         if self._least > 1 and (leverage > _MOST_LEVERAGE).any():
             raise InputError(
                 "One of its subjects stands so far from all others, in the outcome or the covariates, that "
@@ -181,7 +178,7 @@ class SiteStatistics:
 
     def _null_moments(self, request: StatisticsRequest.NullMoments) -> list[np.ndarray]:
         sample, patterns = _needed(self._sample), _needed(self._patterns)
-        contrast = _shaped(request.contrast, sample.design.shape[1:])
+        contrast = shaped(request.contrast, sample.design.shape[1])
         self._shuffler = own = Shuffler(sample, self._by_term(request.coefficients), contrast)
         if not request.permuted:
             return [np.array([own.variances(), own.third_moments()], dtype=np.float32)]
@@ -189,11 +186,11 @@ class SiteStatistics:
         return [np.array([own.squares]), spread]
 
     def _by_column(self, array: Array) -> np.ndarray:
-        return _shaped(array, _needed(self._sample).values.shape[1:])
+        return shaped(array, _needed(self._sample).values.shape[1])
 
     def _by_term(self, array: Array) -> np.ndarray:
         sample = _needed(self._sample)
-        return _shaped(array, (sample.values.shape[1], sample.design.shape[1]))
+        return shaped(array, sample.values.shape[1], sample.design.shape[1])
 
 
 def _unusual(design: Floats) -> np.ndarray:
@@ -204,14 +201,8 @@ def _unusual(design: Floats) -> np.ndarray:
 
 def _needed(step: Step | None) -> Step:
     if step is None:
-        raise InputError(_OUT_OF_ORDER)
+        raise InputError(OUT_OF_ORDER)
     return step
-
-
-def _shaped(array: Array, shape: tuple[int, ...]) -> np.ndarray:
-    if tuple(array.shape) != shape:
-        raise InputError("It refuses an array that does not fit its features and covariates.")
-    return unpack(array)
 
 
 def _checked_columns(chosen: np.ndarray, n_columns: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from federated.data.readers.features import ids_in_tables
 from federated.data.subjects import covariates, groups, screening, visits
 from federated.data.subjects.table import RUN, VISIT, Ids, Subject, merge_rows, read_subjects
 from federated.data.tables.cells import code, csv_text
-from federated.errors import InputError, SubjectError, combine, fault
+from federated.errors import SubjectError, combine, fault
 from federated.mappings import collect
 from federated.settings.data import DataSettings
 from federated.storage.files import make_folder, write_file
@@ -81,10 +81,8 @@ def list_subjects(data: DataSettings, *, labelled: bool) -> Listing:
     """Apply every rule but `within_sd`, which needs the other sites."""
     if data.blocks:
         return _in_every_block(data, labelled)
-    if labelled and data.label is None:
-        raise InputError(
-            "Training needs the diagnosis. Under [data], add label, case and control; or target."
-        )
+    if labelled:
+        data.require_outcome()
     for_training = [data.label, data.group, *data.held_out, *data.require, *data.within_sd, *data.covariates]
     filters = [column for column in (*data.keep, *data.drop) if column != data.label]
     needed = [column for column in (data.site, *filters, *for_training * labelled) if column]

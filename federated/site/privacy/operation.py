@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from federated.errors import InputError
+from federated.protocol.array_pb2 import Array
+from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release, Reply
 from federated.protocol.thresholds import Threshold
 
@@ -17,6 +20,7 @@ Consent = Literal["always", "plain_sums", "permuted_sums", "leave_out", "site_fi
 Ranges = Iterable[tuple[str, float, float, float]]  # what, its value, the least and the most
 Terms = Iterable[tuple[str, bool]]  # what is compared, and whether it is as approved
 APPROVAL_FORMAT = 3
+OUT_OF_ORDER = "It refuses a step that is out of order. Run the study again."
 UNKNOWN = "It does not know this request. Install the same release of federated everywhere."
 
 
@@ -62,3 +66,10 @@ class Operation:
 def no_choices(*_: object) -> tuple[()]:
     """The limits or the terms of a request that leaves the coordinator nothing to choose."""
     return ()
+
+
+def shaped(array: Array, *shape: int) -> np.ndarray:
+    """An array of a request, which the site's own data require to have this shape."""
+    if tuple(array.shape) != shape:
+        raise InputError("It refuses an array that does not fit its features. Run the study again.")
+    return unpack(array)

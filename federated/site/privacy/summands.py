@@ -16,8 +16,7 @@ from federated.protocol.thresholds import Threshold
 from federated.site.privacy.agreement import Agreement, Identity
 from federated.site.privacy.letters import Seals
 from federated.site.privacy.masks import Mask, Masks
-
-_OUT_OF_ORDER = "It refuses a step of masking that is out of order. Run the study again."
+from federated.site.privacy.operation import OUT_OF_ORDER
 
 
 class _Large(NamedTuple):
@@ -68,7 +67,7 @@ class Summands:
                 return Reply(masking=MaskingReply(agreed=True, secret=self._share_secret(self._seals)))
             case "exponents" if self._masks and self._large:
                 return self._words(self._masks, request.exponents.of_array)
-        raise InputError(_OUT_OF_ORDER)
+        raise InputError(OUT_OF_ORDER)
 
     def reply(self, arrays: Iterable[np.ndarray]) -> Reply:
         arrays = [np.zeros_like(values) if self._sits_out else values for values in arrays]
