@@ -1,8 +1,11 @@
 """Have the sites read their data, and check that they can be combined."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
+
+import numpy as np
 
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
@@ -15,10 +18,12 @@ from federated.protocol.cohort_pb2 import (
     Schema,
     SchemaRequest,
     ScreeningRequest,
+    SideCountsRequest,
     TargetsRequest,
 )
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release, Request
+from federated.protocol.thresholds import MAX_THRESHOLD
 from federated.results.fields import CohortSummary
 
 
@@ -34,9 +39,7 @@ class Cohorts:
     covariate_columns: tuple[str, ...] = ()  # the covariate that each column is of
     figures: CohortSummary = field(default_factory=CohortSummary)  # of the outcome, over all sites
     outcome: Outcome = field(default_factory=TwoClasses)
-    unused: tuple[
-        float | None, ...
-    ] = ()  # the targets of the rows at simulated sites that have nobody to use
+    unused: tuple[float | None, ...] = ()  # the targets of the rows at simulated sites with nobody to use
 
     def features(self) -> CohortSummary:
         names = list(self.feature_names) or None
@@ -55,9 +58,11 @@ class Cohorts:
 
 def open_cohorts(federation: Federation) -> Cohorts:
     (screening,) = federation.total(Request(screening=ScreeningRequest()))
-    (totals,) = federation.total(
+    totals, min_counts = federation.total(
         Request(open=OpenRequest(screening=pack(screening) if screening.size else None))
     )
+    if least := math.ceil(min_counts.item() / federation.n_sites):
+        totals = np.append(totals[0], _side_counts(federation, min(least, MAX_THRESHOLD)))
     counts = CohortCounts(*totals.tolist())
     schemas = schemas_of(federation)
     check_alike(schemas)
@@ -83,6 +88,12 @@ def open_cohorts(federation: Federation) -> Cohorts:
         figures | outcome.describe(),
         outcome,
     )
+
+
+def _side_counts(federation: Federation, least: int) -> np.ndarray:
+    """Of real sites. A total below `least` is never formed, and counts as 0."""
+    are_few = federation.are_below(Request(side_counts=SideCountsRequest(least=least)), least)
+    return federation.total(Request(side_counts=SideCountsRequest(wanted=(~are_few).tolist())))[0]
 
 
 def open_block(federation: Federation, cohorts: Cohorts) -> Cohorts:

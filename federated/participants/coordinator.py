@@ -1,6 +1,6 @@
-"""The coordinator's half. It counts first, and asks for sums only where enough subjects are behind them."""
+"""The coordinator's half. It asks for the sites' rules, the flow of participants and Table 1."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from federated.coordinator.sums import MALFORMED
 from federated.errors import SiteError
 from federated.mappings import collect
 from federated.outcomes import Outcome
+from federated.participants.small_counts import Selection
 from federated.participants.table import EXTRA_COLUMNS, cell_of
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release, Request
@@ -20,6 +21,7 @@ from federated.protocol.participants_pb2 import (
     RulesRequest,
     SiteTableRequest,
 )
+from federated.protocol.thresholds import MAX_THRESHOLD
 from federated.results.fields import Cell, Exclusion, Participants, Statement, TableRow
 
 OTHER_RULES = "another rule, which not all sites have"
@@ -35,55 +37,74 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
         return {"not_approved_at": refusing}
     rules = {name: release.rules for name, release in releases.items()}
     min_count = max(each.min_count for each in rules.values())
-    least = 1 if all(each.is_simulated for each in rules.values()) else max(min_count, 1)
-    wording = _common_rules(rules.values())
-    asked = HeadcountRequest(reasons=wording)
-    excluded, counts, sizes, beyond, spellings = federation.total(Request(headcount=asked))
-    by_class = excluded >= least
-    by_class[-1] &= least == 1  # another rule may be a single site's
-    summed = counts[..., 0].reshape(len(counts), 2, -1).min(axis=2) >= least
-    request = BreakdownRequest(reasons=wording, by_class=by_class.tolist(), summed=summed.ravel().tolist())
-    split, moments = federation.total(Request(breakdown=request))
-    sums = np.concatenate([counts, moments], axis=2).reshape(len(counts), 2, -1, 4)
-    own = federation.releases(Request(site_table=SiteTableRequest()))
-    tables = {name: _checked(name, release, sums[:, 0].shape) for name, release in own.items()}
-    names, rows = _column_names(cohorts), []
-    for column, name in enumerate(names):
-        is_extra = column >= cohorts.n_covariates
-        if is_extra and not counts[column].any():
-            continue
-        level = None if is_extra or beyond[column].all() else 1 + int(beyond[column, 0] > 0)
-        training, held_out = (
-            _cells(part, level) if ok else None for part, ok in zip(sums[column], summed[column], strict=True)
-        )
-        fallback = f"category {names[: column + 1].count(name)}" if names.count(name) > 1 else str(level)
-        at_sites = {site: _cells(table[column], level) for site, table in tables.items() if table is not None}
-        missing = sizes.reshape(2, -1).sum(axis=1) - sums[column, ..., 0].sum(axis=1)
-        rows.append(
-            TableRow(
-                name=name,
-                level=None if level is None else _spelt(spellings[column]) or fallback,
-                missing=missing.astype(int).tolist(),
-                training=training,
-                held_out=held_out,
-                sites={site: cells for site, cells in at_sites.items() if cells},
-            )
-        )
+    wording, names = _common_rules(rules.values()), _column_names(cohorts)
+    sizes, beyond, spellings = federation.total(Request(headcount=HeadcountRequest()))
+    has_two_values = (np.arange(len(names)) < cohorts.n_covariates) & ~beyond.all(axis=1)
+    request = BreakdownRequest(
+        reasons=wording,
+        line_of_reason=range(len(wording) + 1),
+        by_class=[True] * (len(wording) + 1),
+        low=np.where(has_two_values, beyond[:, 0] > 0, -1).tolist(),
+        filled=[False] * len(names) * len(sizes),
+        counted=[True] * len(names) * len(sizes),
+        summed=[True] * len(names) * 2,
+    )
+    has_rows = np.ones(len(wording) + 1, dtype=bool)
+    if not all(each.is_simulated for each in rules.values()):
+        selection = Selection(federation, request, min(max(min_count, 1), MAX_THRESHOLD))
+        has_rows = selection.of_flow()
+        selection.of_table(names, preference=spellings[:, 0])
+    excluded, split, sums = federation.total(Request(breakdown=request))
+    texts, lines = np.array([*wording.values(), OTHER_RULES]), np.array(request.line_of_reason)
     exclusions = [
-        Exclusion(rule=rule, rows=total, by_class=parts if is_split else None)
-        for rule, total, parts, is_split in zip(
-            [*wording.values(), OTHER_RULES], excluded.tolist(), split.tolist(), by_class, strict=True
+        Exclusion(
+            rule="; or ".join(texts[has_rows & (lines == line)]),
+            rows=total,
+            by_class=split[line].tolist() if request.by_class[line] else None,
         )
+        for line, total in enumerate(excluded.tolist())
         if total
     ]
+    rows = _table(federation, request, names, sums.reshape(len(names), 2, -1, 4), sizes, spellings)
     return {
         "min_count": min_count,
         "methods": _statements({name: each.methods for name, each in rules.items()}),
         "criteria": _statements({name: _criteria(each) for name, each in rules.items()}),
         "exclusions": _at_unused_sites(cohorts.unused, outcome, len(sizes) // 2) + exclusions,
         "held_out": sizes[len(sizes) // 2 :].tolist(),
-        "table": rows,
+        "table": list(rows),
     }
+
+
+def _table(
+    federation: Federation,
+    asked: BreakdownRequest,
+    names: list[str],
+    sums: np.ndarray,
+    sizes: np.ndarray,
+    spellings: np.ndarray,
+) -> Iterator[TableRow]:
+    """`sums` are columns × (training, held out) × classes × those of `table_sums`."""
+    own = federation.releases(Request(site_table=SiteTableRequest()))
+    tables = {name: _checked(name, release, sums[:, 0].shape) for name, release in own.items()}
+    for column, (name, summed) in enumerate(zip(names, np.reshape(asked.summed, (-1, 2)), strict=True)):
+        if column >= len(names) - len(EXTRA_COLUMNS) and not sums[column].any():
+            continue
+        level = asked.low[column] + 1 or None
+        training, held_out = (
+            _cells(part, level) if ok else None for part, ok in zip(sums[column], summed, strict=True)
+        )
+        fallback = f"category {names[: column + 1].count(name)}" if names.count(name) > 1 else str(level)
+        at_sites = {site: _cells(table[column], level) for site, table in tables.items() if table is not None}
+        missing = sizes.reshape(2, -1).sum(axis=1) - sums[column, ..., 0].sum(axis=1)
+        yield TableRow(
+            name=name,
+            level=None if level is None else _spelt(spellings[column]) or fallback,
+            missing=missing.astype(int).tolist(),
+            training=training,
+            held_out=held_out,
+            sites={site: cells for site, cells in at_sites.items() if cells},
+        )
 
 
 def _common_rules(rules: Iterable[Rules]) -> dict[str, str]:

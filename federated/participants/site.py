@@ -1,6 +1,7 @@
 """A site's answers to the requests in participants.proto."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,14 @@ from federated.participants.table import NAME_BYTES, are_enough, cell_of, safe_r
 from federated.protocol import participants_pb2 as messages
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
+from federated.protocol.participants_pb2 import SmallCountsRequest as Counts
 from federated.protocol.scoring_pb2 import Predictions
+from federated.protocol.thresholds import MAX_THRESHOLD, Threshold
 from federated.site.privacy.operation import Operation, Output, Ranges, no_choices
 from federated.site.privacy.small_counts import require_classes
 from federated.site.site import Site
 
-_MOST_REASONS = 10_000
+_MOST_REASONS, _MOST_TESTED = 10_000, 1_000_000
 _EXTREME = 1e30  # beyond which a square cannot be masked
 
 RULES = Output(
@@ -30,7 +33,7 @@ PARTICIPANTS = Output(
     title="Sums for Table 1 and the flow of participants",
     holds="By diagnosis: the rows excluded for each reason, and the count, sum and sum of squares of each "
     "covariate, of the scans' lengths and of a target that is a number. Also the names of the categories "
-    "that min_count subjects have.",
+    "that min_count subjects have. Of a total below min_count, the coordinator learns only that it is small.",
     consent="always",
     since=2,
 )
@@ -61,7 +64,49 @@ class _Table:
         columns += [blank if self.n_classes > 1 else cohort.labels, np.where(volumes > 0, volumes, np.nan)]
         self.values = np.where(np.abs(columns) < _EXTREME, columns, np.nan).T
         self.names = [*coded.covariate_names, *map(str, range(len(columns) - len(coded.covariate_names)))]
+        self._strata = strata
         self.sums = table_sums(self.values, strata, 2 * self.n_classes)
+
+    def count(self, marks: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Columns × strata, from subjects × columns."""
+        return marks.T.astype(np.int64) @ (self._strata[:, None] == np.arange(len(self.sizes)))
+
+    def marked(self, cells: Sequence[bool]) -> NDArray[np.bool_]:
+        """Subjects × columns, from columns × strata."""
+        return np.reshape(cells, (-1, len(self.sizes))).T[self._strata]
+
+    def filled(self, request: messages.BreakdownRequest) -> np.ndarray:
+        """The values. The median is one of them, since a fraction would show that somebody was filled in."""
+        values = self.values.copy()
+        for row, column in np.argwhere(np.isnan(values) & self.marked(request.filled)):
+            own, low = self.values[:, column], request.low[column]
+            alike = own[(self._strata == self._strata[row]) & ~np.isnan(own)]
+            known = np.sort(alike if alike.size else own[~np.isnan(own)])
+            if low >= 0 or known.size:
+                values[row, column] = low if low >= 0 else known[known.size // 2]
+        return values
+
+    def breakdown(self, request: messages.BreakdownRequest) -> NDArray[np.float64]:
+        sums = table_sums(self.filled(request), self._strata, len(self.sizes))
+        sums[..., 0] = np.where(np.reshape(request.filled, sums.shape[:2]), self.sizes, sums[..., 0])
+        sums[..., 0] *= np.reshape(request.counted, sums.shape[:2])
+        sums[..., 1:] *= np.reshape(request.summed, (-1, 2, 1)).repeat(self.n_classes, axis=1)
+        sums[np.array(request.low) >= 0, :, 1] = 0  # of two values, each site's rarer one is a small count
+        return sums
+
+    def small_counts(self, counts: Counts.Counts, request: messages.BreakdownRequest) -> np.ndarray:
+        values, low = self.filled(request), np.where(np.array(request.low) < 0, np.nan, request.low)
+        is_missing, is_high, is_low = np.isnan(values), values == low + 1, values == low
+        if counts == Counts.VALUES:
+            known, missing, high, lower = map(self.count, (~is_missing, is_missing, is_high, is_low))
+            return np.dstack([known, missing, self.sums[..., 1].astype(np.int64), high, lower])
+        if counts == Counts.ABSENT:
+            found = np.dstack([*map(self.count, (is_high, is_low, is_missing & self.marked(request.filled)))])
+        else:
+            is_summed = is_high & self.marked(np.repeat(request.summed, self.n_classes).tolist())
+            found = self.count(~is_missing & ~(is_summed @ np.equal.outer(self.names, self.names)))
+        by_class = found.reshape(len(found), 2, self.n_classes, -1)
+        return by_class if counts == Counts.OTHERS_BY_CLASS else by_class.sum(axis=2)
 
     def category_names(self) -> NDArray[np.int32]:
         """Sites that have a category send the same bytes, so their mean is its name and points to no site."""
@@ -75,12 +120,14 @@ class _Table:
         return found
 
 
-def _exclusions(site: Site, reasons: Sequence[str]) -> NDArray[np.int64]:
-    """Reasons, and any other × classes, and none."""
-    places, outcome = {reason: place for place, reason in enumerate(reasons)}, site.cohort.outcome
-    targets: list[list[float | None]] = [[] for _ in range(len(reasons) + 1)]
+def _exclusions(site: Site, request: messages.BreakdownRequest) -> NDArray[np.int64]:
+    """The lines of the flow × (classes, and none)."""
+    *lines, other = request.line_of_reason
+    line_of, outcome = dict(zip(request.reasons, lines, strict=True)), site.cohort.outcome
+    targets: list[list[float | None]] = [[] for _ in request.line_of_reason]
     for reason, target in site.cohort.provenance.excluded:
-        targets[places.get(reason, -1)].append(target)
+        if (line := line_of.get(reason, other)) >= 0:
+            targets[line].append(target)
     return np.array([outcome.count_classes(each, site.part(_Table).n_classes) for each in targets])
 
 
@@ -97,26 +144,31 @@ def _rules(site: Site, _: messages.RulesRequest) -> Release:
     )
 
 
-def _headcount(site: Site, request: messages.HeadcountRequest) -> list[np.ndarray]:
+def _headcount(site: Site, _: messages.HeadcountRequest) -> list[np.ndarray]:
     table = site.part(_Table)
     known = ~np.isnan(table.values)
     beyond = [(known & ~np.isin(table.values, pair)).any(axis=0) for pair in ((0, 1), (1, 2))]
-    return [
-        _exclusions(site, request.reasons).sum(axis=1),
-        table.sums[..., :2].astype(np.int64),
-        table.sizes,
-        np.transpose(beyond).astype(np.int64),
-        table.category_names(),
-    ]
+    return [table.sizes, np.transpose(beyond).astype(np.int64), table.category_names()]
+
+
+def _small_counts(site: Site, request: Counts) -> Threshold:
+    rows = _exclusions(site, request.of)
+    match request.counts:
+        case Counts.ROWS:
+            counts = rows.sum(axis=1)
+        case Counts.ROWS_BY_CLASS:
+            counts = rows
+        case Counts.ROWS_WITH_A_CLASS:
+            counts = np.column_stack([rows[:, :-1].sum(axis=1), rows[:, -1]])
+        case _:
+            counts = site.part(_Table).small_counts(request.counts, request.of)
+    return Threshold(counts, request.least)
 
 
 def _breakdown(site: Site, request: messages.BreakdownRequest) -> list[np.ndarray]:
-    table = site.part(_Table)
-    summed = np.reshape(request.summed, (-1, 2)).repeat(table.n_classes, axis=1)
-    return [
-        _exclusions(site, request.reasons) * np.reshape(request.by_class, (-1, 1)),
-        table.sums[..., 2:] * summed[..., None],
-    ]
+    rows = _exclusions(site, request)
+    by_class = rows * np.reshape(request.by_class, (-1, 1))
+    return [rows.sum(axis=1), by_class, site.part(_Table).breakdown(request)]
 
 
 def _site_table(site: Site, _: messages.SiteTableRequest) -> Release:
@@ -135,18 +187,23 @@ def _site_table(site: Site, _: messages.SiteTableRequest) -> Release:
     return Release(site_table=pack(sums * shown[:, None, None]))
 
 
-def _limits(request: messages.HeadcountRequest | messages.BreakdownRequest) -> Ranges:
+def _limits(request: messages.BreakdownRequest) -> Ranges:
     yield "reasons", len(request.reasons), 0, _MOST_REASONS
+    yield "lines", len(request.line_of_reason), 0, _MOST_REASONS + 1
 
 
+def _test_limits(request: Counts) -> Ranges:
+    yield "a threshold", request.least, 1, MAX_THRESHOLD
+    yield "counts to test", request.least * len(request.of.line_of_reason), 0, _MOST_TESTED
+    yield from _limits(request.of)
+
+
+_of_participants = partial(Operation, sends=PARTICIPANTS, as_approved=no_choices)
 OPERATIONS = (
     Operation(name="rules", sends=RULES, limits=no_choices, as_approved=no_choices, answer=_rules),
-    Operation(
-        name="headcount", sends=PARTICIPANTS, limits=_limits, as_approved=no_choices, answer=_headcount
-    ),
-    Operation(
-        name="breakdown", sends=PARTICIPANTS, limits=_limits, as_approved=no_choices, answer=_breakdown
-    ),
+    _of_participants(name="headcount", limits=no_choices, answer=_headcount),
+    _of_participants(name="small_counts", limits=_test_limits, answer=_small_counts),
+    _of_participants(name="breakdown", limits=_limits, answer=_breakdown),
     Operation(
         name="site_table", sends=SITE_TABLE, limits=no_choices, as_approved=no_choices, answer=_site_table
     ),

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65\x64\x65rated/protocol/cohort.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x12\n\x10ScreeningRequest\";\n\x0bOpenRequest\x12,\n\tscreening\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\"d\n\x0eTargetsRequest\x12\x16\n\tdeviation\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06\x63\x65ntre\x18\x02 \x01(\x01\x12\x12\n\x05model\x18\x03 \x01(\rH\x01\x88\x01\x01\x42\x0c\n\n_deviationB\x08\n\x06_model\"&\n\rSchemaRequest\x12\x15\n\rfeature_names\x18\x01 \x01(\x08\"\xd8\x01\n\x06Schema\x12\x12\n\nn_features\x18\x01 \x01(\x04\x12\x14\n\x0cnames_digest\x18\x02 \x01(\t\x12\x14\n\x0cn_covariates\x18\x03 \x01(\r\x12\x12\n\ncovariates\x18\x05 \x03(\t\x12\x1b\n\x13\x63ovariates_in_words\x18\x06 \x03(\t\x12\x13\n\x0bgives_names\x18\x07 \x01(\x08\x12\x15\n\rfeature_names\x18\x08 \x03(\t\x12\x0f\n\x07outcome\x18\t \x01(\t\x12\x0f\n\x07\x63lasses\x18\n \x03(\t\x12\x0f\n\x07measure\x18\x04 \x01(\t\"\x0f\n\rCensusRequest\"\xcc\x01\n\x06\x43\x65nsus\x12)\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12*\n\x07outcome\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12:\n\x08\x65xcluded\x18\x02 \x03(\x0b\x32(.federated.protocol.Census.ExcludedEntry\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x66\x65\x64\x65rated/protocol/cohort.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x12\n\x10ScreeningRequest\";\n\x0bOpenRequest\x12,\n\tscreening\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\"2\n\x11SideCountsRequest\x12\r\n\x05least\x18\x01 \x01(\r\x12\x0e\n\x06wanted\x18\x02 \x03(\x08\"d\n\x0eTargetsRequest\x12\x16\n\tdeviation\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06\x63\x65ntre\x18\x02 \x01(\x01\x12\x12\n\x05model\x18\x03 \x01(\rH\x01\x88\x01\x01\x42\x0c\n\n_deviationB\x08\n\x06_model\"&\n\rSchemaRequest\x12\x15\n\rfeature_names\x18\x01 \x01(\x08\"\xd8\x01\n\x06Schema\x12\x12\n\nn_features\x18\x01 \x01(\x04\x12\x14\n\x0cnames_digest\x18\x02 \x01(\t\x12\x14\n\x0cn_covariates\x18\x03 \x01(\r\x12\x12\n\ncovariates\x18\x05 \x03(\t\x12\x1b\n\x13\x63ovariates_in_words\x18\x06 \x03(\t\x12\x13\n\x0bgives_names\x18\x07 \x01(\x08\x12\x15\n\rfeature_names\x18\x08 \x03(\t\x12\x0f\n\x07outcome\x18\t \x01(\t\x12\x0f\n\x07\x63lasses\x18\n \x03(\t\x12\x0f\n\x07measure\x18\x04 \x01(\t\"\x0f\n\rCensusRequest\"\xcc\x01\n\x06\x43\x65nsus\x12)\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x19.federated.protocol.Array\x12*\n\x07outcome\x18\x03 \x01(\x0b\x32\x19.federated.protocol.Array\x12:\n\x08\x65xcluded\x18\x02 \x03(\x0b\x32(.federated.protocol.Census.ExcludedEntry\x1a/\n\rExcludedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,16 +28,18 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SCREENINGREQUEST']._serialized_end=105
   _globals['_OPENREQUEST']._serialized_start=107
   _globals['_OPENREQUEST']._serialized_end=166
-  _globals['_TARGETSREQUEST']._serialized_start=168
-  _globals['_TARGETSREQUEST']._serialized_end=268
-  _globals['_SCHEMAREQUEST']._serialized_start=270
-  _globals['_SCHEMAREQUEST']._serialized_end=308
-  _globals['_SCHEMA']._serialized_start=311
-  _globals['_SCHEMA']._serialized_end=527
-  _globals['_CENSUSREQUEST']._serialized_start=529
-  _globals['_CENSUSREQUEST']._serialized_end=544
-  _globals['_CENSUS']._serialized_start=547
-  _globals['_CENSUS']._serialized_end=751
-  _globals['_CENSUS_EXCLUDEDENTRY']._serialized_start=704
-  _globals['_CENSUS_EXCLUDEDENTRY']._serialized_end=751
+  _globals['_SIDECOUNTSREQUEST']._serialized_start=168
+  _globals['_SIDECOUNTSREQUEST']._serialized_end=218
+  _globals['_TARGETSREQUEST']._serialized_start=220
+  _globals['_TARGETSREQUEST']._serialized_end=320
+  _globals['_SCHEMAREQUEST']._serialized_start=322
+  _globals['_SCHEMAREQUEST']._serialized_end=360
+  _globals['_SCHEMA']._serialized_start=363
+  _globals['_SCHEMA']._serialized_end=579
+  _globals['_CENSUSREQUEST']._serialized_start=581
+  _globals['_CENSUSREQUEST']._serialized_end=596
+  _globals['_CENSUS']._serialized_start=599
+  _globals['_CENSUS']._serialized_end=803
+  _globals['_CENSUS_EXCLUDEDENTRY']._serialized_start=756
+  _globals['_CENSUS_EXCLUDEDENTRY']._serialized_end=803
 # @@protoc_insertion_point(module_scope)

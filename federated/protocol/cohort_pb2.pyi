@@ -16,6 +16,14 @@ class OpenRequest(_message.Message):
     screening: _array_pb2.Array
     def __init__(self, screening: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
+class SideCountsRequest(_message.Message):
+    __slots__ = ("least", "wanted")
+    LEAST_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    least: int
+    wanted: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, least: _Optional[int] = ..., wanted: _Optional[_Iterable[bool]] = ...) -> None: ...
+
 class TargetsRequest(_message.Message):
     __slots__ = ("deviation", "centre", "model")
     DEVIATION_FIELD_NUMBER: _ClassVar[int]

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%federated/protocol/participants.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\x0e\n\x0cRulesRequest\"\xb8\x01\n\x05Rules\x12\x37\n\nexclusions\x18\x01 \x03(\x0b\x32#.federated.protocol.Rules.Exclusion\x12\x0f\n\x07methods\x18\x02 \x03(\t\x12\x11\n\tmin_count\x18\x03 \x01(\r\x12\x14\n\x0cis_simulated\x18\x04 \x01(\x08\x1a<\n\tExclusion\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x11\n\tis_chosen\x18\x03 \x01(\x08\"#\n\x10HeadcountRequest\x12\x0f\n\x07reasons\x18\x01 \x03(\t\"E\n\x10\x42reakdownRequest\x12\x0f\n\x07reasons\x18\x01 \x03(\t\x12\x10\n\x08\x62y_class\x18\x02 \x03(\x08\x12\x0e\n\x06summed\x18\x03 \x03(\x08\"\x12\n\x10SiteTableRequestb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%federated/protocol/participants.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\x0e\n\x0cRulesRequest\"\xb8\x01\n\x05Rules\x12\x37\n\nexclusions\x18\x01 \x03(\x0b\x32#.federated.protocol.Rules.Exclusion\x12\x0f\n\x07methods\x18\x02 \x03(\t\x12\x11\n\tmin_count\x18\x03 \x01(\r\x12\x14\n\x0cis_simulated\x18\x04 \x01(\x08\x1a<\n\tExclusion\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\x11\n\tis_chosen\x18\x03 \x01(\x08\"\x12\n\x10HeadcountRequest\"\x8b\x01\n\x10\x42reakdownRequest\x12\x0f\n\x07reasons\x18\x01 \x03(\t\x12\x16\n\x0eline_of_reason\x18\x04 \x03(\x11\x12\x10\n\x08\x62y_class\x18\x02 \x03(\x08\x12\x0b\n\x03low\x18\x05 \x03(\x11\x12\x0e\n\x06\x66illed\x18\x06 \x03(\x08\x12\x0f\n\x07\x63ounted\x18\x07 \x03(\x08\x12\x0e\n\x06summed\x18\x03 \x03(\x08\"\x8b\x02\n\x12SmallCountsRequest\x12=\n\x06\x63ounts\x18\x01 \x01(\x0e\x32-.federated.protocol.SmallCountsRequest.Counts\x12\r\n\x05least\x18\x02 \x01(\r\x12\x30\n\x02of\x18\x03 \x01(\x0b\x32$.federated.protocol.BreakdownRequest\"u\n\x06\x43ounts\x12\x08\n\x04ROWS\x10\x00\x12\x11\n\rROWS_BY_CLASS\x10\x01\x12\x15\n\x11ROWS_WITH_A_CLASS\x10\x02\x12\n\n\x06VALUES\x10\x03\x12\n\n\x06\x41\x42SENT\x10\x04\x12\x13\n\x0fOTHERS_BY_CLASS\x10\x05\x12\n\n\x06OTHERS\x10\x06\"\x12\n\x10SiteTableRequestb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,9 +28,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_RULES_EXCLUSION']._serialized_start=202
   _globals['_RULES_EXCLUSION']._serialized_end=262
   _globals['_HEADCOUNTREQUEST']._serialized_start=264
-  _globals['_HEADCOUNTREQUEST']._serialized_end=299
-  _globals['_BREAKDOWNREQUEST']._serialized_start=301
-  _globals['_BREAKDOWNREQUEST']._serialized_end=370
-  _globals['_SITETABLEREQUEST']._serialized_start=372
-  _globals['_SITETABLEREQUEST']._serialized_end=390
+  _globals['_HEADCOUNTREQUEST']._serialized_end=282
+  _globals['_BREAKDOWNREQUEST']._serialized_start=285
+  _globals['_BREAKDOWNREQUEST']._serialized_end=424
+  _globals['_SMALLCOUNTSREQUEST']._serialized_start=427
+  _globals['_SMALLCOUNTSREQUEST']._serialized_end=694
+  _globals['_SMALLCOUNTSREQUEST_COUNTS']._serialized_start=577
+  _globals['_SMALLCOUNTSREQUEST_COUNTS']._serialized_end=694
+  _globals['_SITETABLEREQUEST']._serialized_start=696
+  _globals['_SITETABLEREQUEST']._serialized_end=714
 # @@protoc_insertion_point(module_scope)

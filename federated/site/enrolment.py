@@ -10,10 +10,18 @@ import numpy as np
 from federated.data.cohort import Cohort
 from federated.errors import InputError
 from federated.protocol.arrays import pack, unpack
-from federated.protocol.cohort_pb2 import Census, OpenRequest, Schema, SchemaRequest, TargetsRequest
+from federated.protocol.cohort_pb2 import (
+    Census,
+    OpenRequest,
+    Schema,
+    SchemaRequest,
+    SideCountsRequest,
+    TargetsRequest,
+)
 from federated.protocol.counts import CohortCounts
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.scoring_pb2 import TallyRequest
+from federated.protocol.thresholds import Threshold
 from federated.site.privacy.pinned import PinnedTotals
 from federated.site.privacy.small_counts import coarse_counts, coarsen, require_classes
 from federated.site.setup import SiteSetup
@@ -70,7 +78,7 @@ class Enrolment:
             )
         return sums
 
-    def open(self, request: OpenRequest) -> np.ndarray:
+    def open(self, request: OpenRequest) -> list[np.ndarray]:
         policy = self._setup.policy
         if policy.approved:
             self._pinned.check(request.screening.data)
@@ -86,7 +94,13 @@ class Enrolment:
         if policy.simulated and self._setup.folder and self._setup.files:
             leave_sample(self._setup.folder, self.cohort, self.evaluation.trains)
         self.is_open = True
-        return np.array(self._counts(), dtype=np.int64)
+        counts = np.array(self._counts(), dtype=np.int64)
+        counts[1:] *= policy.simulated
+        return [counts, np.array([0 if policy.simulated else max(policy.min_count, 1)], dtype=np.int64)]
+
+    def side_counts(self, request: SideCountsRequest) -> list[np.ndarray] | Threshold:
+        counts = np.array(self._counts()[1:], dtype=np.int64)
+        return Threshold(counts, request.least) if request.least else [counts * np.array(request.wanted)]
 
     def targets(self, request: TargetsRequest) -> list[np.ndarray]:
         if request.HasField("model"):

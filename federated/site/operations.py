@@ -9,6 +9,7 @@ from federated.overlap.site import OPERATIONS as OVERLAP
 from federated.protocol.comparison_pb2 import ComparisonRequest
 from federated.protocol.envelope_pb2 import Release
 from federated.protocol.preparation_pb2 import PreparationRequest
+from federated.protocol.thresholds import MAX_THRESHOLD
 from federated.site.comparison import FinishedModels
 from federated.site.privacy.operation import Operation, Output, no_choices
 from federated.site.site import Site
@@ -64,7 +65,13 @@ CORE = (
 COHORT = (
     *OVERLAP,
     _early(name="screening", sends=COHORT_SUMS, answer=lambda site, _: [site.enrolment.screening_sums()]),
-    _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: [site.enrolment.open(request)]),
+    _early(name="open", sends=COHORT_SUMS, answer=lambda site, request: site.enrolment.open(request)),
+    _fixed(
+        name="side_counts",
+        sends=COHORT_SUMS,
+        limits=lambda request: [("a threshold", request.least, 0, MAX_THRESHOLD)],
+        answer=lambda site, request: site.enrolment.side_counts(request),
+    ),
     Operation(
         name="targets",
         sends=COHORT_SUMS,

@@ -1,5 +1,6 @@
 """What the coordinator is never sent, and what a reader cannot subtract."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from federated.site.site import Site
 from federated.validation.sharing import shareable_performance
 from federated.validation.subgroups import LEVELS, group_of_level, runs
 from tests.cohorts import MODEL, OPEN, cohort, setups
-from tests.masking import ask
+from tests.masking import ask, with_identities
 from tests.site.requests import PLAN
 
 RULES = (Rule("no file", "there is no scan"), Rule("moved", "motion is high", True))
@@ -76,9 +77,81 @@ def test_few_values_and_few_exclusions_are_not_summed_by_diagnosis():
     only_here = replace(left_out, rules=(*RULES, Rule("ill", "ill", True)), excluded=(("ill", 1),) * 9)
     found = described(cohorts, Policy())
     assert found["table"][0]["training"] is None
-    assert [(each["rows"], each["by_class"]) for each in found["exclusions"]] == [(3, None), (18, [9, 9, 0])]
+    assert [(each["rows"], each["by_class"]) for each in found["exclusions"]] == [(21, [12, 9, 0])]
+    assert found["exclusions"][0]["rule"] == "there is no scan; or motion is high"
     found = described([*cohorts, with_women(3, 0, 0, provenance=only_here)], Policy())
-    assert (found["exclusions"][-1]["rows"], found["exclusions"][-1]["by_class"]) == (9, None)
+    assert (found["exclusions"][-1]["rows"], found["exclusions"][-1]["by_class"]) == (12, None)
+
+
+class Listening(Federation):
+    """`totals` holds every sum that the coordinator gets, by kind of request."""
+
+    def total(self, request):
+        found = super().total(request)
+        vars(self).setdefault("totals", {})[request.WhichOneof("kind")] = found
+        return found
+
+
+def heard(cohorts):
+    with LocalEngine(with_identities(setups(cohorts, Policy()))) as engine:
+        federation = Listening(engine, masked=True)
+        opened = open_cohorts(federation)
+        return describe(federation, opened, opened.outcome), federation.totals
+
+
+def awkward(seed, rng, rates):
+    """With a rare sex, scanner and reason, a score that few have or lack, and one length of scan."""
+    own, draw = cohort(seed, 30, 30), lambda rate: rng.random(60) < rate
+    scanner = np.eye(3)[np.where(draw(rates[0]), 2, draw(0.5))]
+    columns = np.column_stack([draw(rates[1]), rng.integers(80, 120, 60), scanner])
+    for rate, places in zip(rates[2:], ([0], [1], [2, 3, 4]), strict=False):
+        columns[np.ix_(draw(rate), places)] = np.nan
+    rows = [(rule.reason, label) for rule in RULES for label in (1, -1, None)]
+    excluded = [row for row, rate in zip(rows, rates[5:], strict=True) for _ in range(draw(rate).sum())]
+    return replace(
+        own,
+        covariates=columns,
+        covariate_names=("sex", "iq", "scanner", "scanner", "scanner"),
+        provenance=Provenance(RULES, excluded=tuple(excluded), volumes=(150 + seed,) * 60),
+        excluded=Counter(reason for reason, _ in excluded),
+    )
+
+
+def test_no_total_that_the_coordinator_gets_or_can_subtract_is_of_a_few():
+    shown = Counter()
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        rates = rng.choice([0, 0.005, 0.02, 0.2], 11)
+        cohorts = [awkward(k, rng, rates) for k in range(3)]
+        found, totals = heard(cohorts)
+        (rows, by_class, sums), (_, excluded, _) = totals["breakdown"], totals["side_counts"][0]
+        known, higher = sums[:5, :2, 0], sums[[0, 2, 3, 4], :2, 2]
+        others = (known[0] - higher[0], known[2] - higher[1:].sum(axis=0))
+        for counts in (excluded, rows, excluded - rows.sum(), by_class, 90 - known, higher, *others):
+            assert not ((counts > 0) & (counts < 5)).any()
+        assert not sums[-1, :, 1:].any() and not sums[0, :, 1].any()
+
+        values, labels = (np.concatenate([getattr(c, f) for c in cohorts]) for f in ("covariates", "labels"))
+        for row, column in zip(found["table"], values.T, strict=False):
+            shown[row["name"]] += bool(row["training"])
+            for cell, label in zip(row["training"] or (), (1, -1), strict=False):
+                if "count" in cell:
+                    assert cell["count"] == np.nansum(column[labels == label])
+                else:
+                    assert cell["mean"] == pytest.approx(np.nanmean(column[labels == label]), abs=0.5)
+    assert shown["iq"] == 30 and 5 < shown["sex"] < 25 and 30 < shown["scanner"] < 85
+
+
+def test_one_case_who_is_a_woman_or_lacks_a_value_or_was_left_out_changes_no_sum():
+    def sums(women, lacking, left_out):
+        cohorts = [with_women(k, 0, 9) for k in (1, 2)]
+        excluded = Provenance(RULES, excluded=(("moved", 1),) * left_out)
+        own = with_women(0, women, 9, provenance=excluded, excluded={"moved": left_out})
+        own.covariates[np.flatnonzero(own.labels > 0)[20 - lacking :]] = np.nan
+        totals = heard([own, *cohorts])[1]
+        return {kind: [each.tolist() for each in arrays] for kind, arrays in totals.items()}
+
+    assert sums(0, 0, 0) == sums(1, 1, 1) == sums(4, 3, 2) != sums(5, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -142,3 +215,4 @@ def test_an_earlier_approval_sends_none_of_it():
         assert ask(site, **{kind: {}}).release.HasField("withheld")
     for kind in ("headcount", "breakdown", "performance"):
         assert "no part of the study that it approved" in ask(site, **{kind: {}}).failure.cause
+    assert "no part of" in ask(site, small_counts={"least": 5}).failure.cause
