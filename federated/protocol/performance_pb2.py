@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from federated.protocol import array_pb2 as federated_dot_protocol_dot_array__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/performance.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x81\x03\n\x12PerformanceRequest\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05point\x18\x02 \x01(\r\x12\x12\n\x05slope\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12=\n\x05\x62\x65gin\x18\x04 \x01(\x0b\x32,.federated.protocol.PerformanceRequest.BeginH\x00\x12;\n\x04\x62ins\x18\x05 \x01(\x0b\x32+.federated.protocol.PerformanceRequest.BinsH\x00\x12?\n\x06scores\x18\x06 \x01(\x0b\x32-.federated.protocol.PerformanceRequest.ScoresH\x00\x1a\x07\n\x05\x42\x65gin\x1a\x06\n\x04\x42ins\x1aZ\n\x06Scores\x12\x16\n\x0egroup_of_level\x18\x01 \x03(\x05\x12\x0c\n\x04\x63uts\x18\x02 \x03(\r\x12*\n\x07weights\x18\x03 \x01(\x0b\x32\x19.federated.protocol.ArrayB\x06\n\x04stepB\x08\n\x06_slope\"}\n\x16KeepPredictionsRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\r\n\x05parts\x18\x02 \x03(\t\x12\x15\n\rpoint_of_fold\x18\x03 \x03(\r\x12\r\n\x05point\x18\x04 \x01(\r\x12\x12\n\x05slope\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_slopeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$federated/protocol/performance.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1e\x66\x65\x64\x65rated/protocol/array.proto\"\x88\x04\n\x12PerformanceRequest\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05point\x18\x02 \x01(\r\x12\x12\n\x05slope\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12=\n\x05\x62\x65gin\x18\x04 \x01(\x0b\x32,.federated.protocol.PerformanceRequest.BeginH\x00\x12?\n\x06levels\x18\x07 \x01(\x0b\x32-.federated.protocol.PerformanceRequest.LevelsH\x00\x12;\n\x04\x62ins\x18\x05 \x01(\x0b\x32+.federated.protocol.PerformanceRequest.BinsH\x00\x12?\n\x06scores\x18\x06 \x01(\x0b\x32-.federated.protocol.PerformanceRequest.ScoresH\x00\x1a\x07\n\x05\x42\x65gin\x1a&\n\x06Levels\x12\r\n\x05hosts\x18\x01 \x03(\r\x12\r\n\x05least\x18\x02 \x01(\r\x1a$\n\x04\x42ins\x12\r\n\x05start\x18\x01 \x01(\r\x12\r\n\x05least\x18\x02 \x01(\r\x1aZ\n\x06Scores\x12\x16\n\x0egroup_of_level\x18\x01 \x03(\x05\x12\x0c\n\x04\x63uts\x18\x02 \x03(\r\x12*\n\x07weights\x18\x03 \x01(\x0b\x32\x19.federated.protocol.ArrayB\x06\n\x04stepB\x08\n\x06_slope\"}\n\x16KeepPredictionsRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\x12\r\n\x05parts\x18\x02 \x03(\t\x12\x15\n\rpoint_of_fold\x18\x03 \x03(\r\x12\r\n\x05point\x18\x04 \x01(\r\x12\x12\n\x05slope\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_slopeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,13 +23,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.performa
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_PERFORMANCEREQUEST']._serialized_start=93
-  _globals['_PERFORMANCEREQUEST']._serialized_end=478
-  _globals['_PERFORMANCEREQUEST_BEGIN']._serialized_start=353
-  _globals['_PERFORMANCEREQUEST_BEGIN']._serialized_end=360
-  _globals['_PERFORMANCEREQUEST_BINS']._serialized_start=362
-  _globals['_PERFORMANCEREQUEST_BINS']._serialized_end=368
-  _globals['_PERFORMANCEREQUEST_SCORES']._serialized_start=370
-  _globals['_PERFORMANCEREQUEST_SCORES']._serialized_end=460
-  _globals['_KEEPPREDICTIONSREQUEST']._serialized_start=480
-  _globals['_KEEPPREDICTIONSREQUEST']._serialized_end=605
+  _globals['_PERFORMANCEREQUEST']._serialized_end=613
+  _globals['_PERFORMANCEREQUEST_BEGIN']._serialized_start=418
+  _globals['_PERFORMANCEREQUEST_BEGIN']._serialized_end=425
+  _globals['_PERFORMANCEREQUEST_LEVELS']._serialized_start=427
+  _globals['_PERFORMANCEREQUEST_LEVELS']._serialized_end=465
+  _globals['_PERFORMANCEREQUEST_BINS']._serialized_start=467
+  _globals['_PERFORMANCEREQUEST_BINS']._serialized_end=503
+  _globals['_PERFORMANCEREQUEST_SCORES']._serialized_start=505
+  _globals['_PERFORMANCEREQUEST_SCORES']._serialized_end=595
+  _globals['_KEEPPREDICTIONSREQUEST']._serialized_start=615
+  _globals['_KEEPPREDICTIONSREQUEST']._serialized_end=740
 # @@protoc_insertion_point(module_scope)

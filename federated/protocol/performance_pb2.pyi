@@ -7,13 +7,24 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PerformanceRequest(_message.Message):
-    __slots__ = ("part", "point", "slope", "begin", "bins", "scores")
+    __slots__ = ("part", "point", "slope", "begin", "levels", "bins", "scores")
     class Begin(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
+    class Levels(_message.Message):
+        __slots__ = ("hosts", "least")
+        HOSTS_FIELD_NUMBER: _ClassVar[int]
+        LEAST_FIELD_NUMBER: _ClassVar[int]
+        hosts: _containers.RepeatedScalarFieldContainer[int]
+        least: int
+        def __init__(self, hosts: _Optional[_Iterable[int]] = ..., least: _Optional[int] = ...) -> None: ...
     class Bins(_message.Message):
-        __slots__ = ()
-        def __init__(self) -> None: ...
+        __slots__ = ("start", "least")
+        START_FIELD_NUMBER: _ClassVar[int]
+        LEAST_FIELD_NUMBER: _ClassVar[int]
+        start: int
+        least: int
+        def __init__(self, start: _Optional[int] = ..., least: _Optional[int] = ...) -> None: ...
     class Scores(_message.Message):
         __slots__ = ("group_of_level", "cuts", "weights")
         GROUP_OF_LEVEL_FIELD_NUMBER: _ClassVar[int]
@@ -27,15 +38,17 @@ class PerformanceRequest(_message.Message):
     POINT_FIELD_NUMBER: _ClassVar[int]
     SLOPE_FIELD_NUMBER: _ClassVar[int]
     BEGIN_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     BINS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     part: str
     point: int
     slope: float
     begin: PerformanceRequest.Begin
+    levels: PerformanceRequest.Levels
     bins: PerformanceRequest.Bins
     scores: PerformanceRequest.Scores
-    def __init__(self, part: _Optional[str] = ..., point: _Optional[int] = ..., slope: _Optional[float] = ..., begin: _Optional[_Union[PerformanceRequest.Begin, _Mapping]] = ..., bins: _Optional[_Union[PerformanceRequest.Bins, _Mapping]] = ..., scores: _Optional[_Union[PerformanceRequest.Scores, _Mapping]] = ...) -> None: ...
+    def __init__(self, part: _Optional[str] = ..., point: _Optional[int] = ..., slope: _Optional[float] = ..., begin: _Optional[_Union[PerformanceRequest.Begin, _Mapping]] = ..., levels: _Optional[_Union[PerformanceRequest.Levels, _Mapping]] = ..., bins: _Optional[_Union[PerformanceRequest.Bins, _Mapping]] = ..., scores: _Optional[_Union[PerformanceRequest.Scores, _Mapping]] = ...) -> None: ...
 
 class KeepPredictionsRequest(_message.Message):
     __slots__ = ("model_id", "parts", "point_of_fold", "point", "slope")

@@ -1,7 +1,7 @@
 """Sex, and bands of age. The bands are fixed, or two cuts close together could single a person out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,26 @@ def levels_of(covariates: np.ndarray | None, names: Sequence[str], subjects: int
         years = covariates[:, age[0]] / (12 if in_months else 1)
         levels[1] = np.where(np.isnan(years), LEVELS - 1, np.digitize(years, AGES))
     return levels
+
+
+def hosts_of_levels(are_few: Callable[[NDArray[np.intp]], NDArray[np.bool_]]) -> NDArray[np.intp]:
+    """2 × levels: the level that each is counted at, so that none has a few subjects of a class.
+
+    `are_few(hosts)` is 2 × levels × (classes, and all of them), once each level is counted at its host.
+    """
+    levels, rest = np.arange(LEVELS), LEVELS - 1
+    hosts = np.full((2, LEVELS), rest)
+    sexes, ages = map(np.flatnonzero, ~are_few(np.array([levels, levels]))[:, :rest].any(axis=2))
+    hosts[0, sexes] = sexes
+    if ages.size:
+        hosts[1, :rest] = ages[(np.searchsorted(ages, levels[:rest], "right") - 1).clip(0)]
+    # The total less the others would give the rest away. A few join a level, and more would falsify it.
+    for own, few in zip(hosts, are_few(hosts)[:, rest], strict=True):
+        if few[-1]:
+            own[own == rest] = own.min()
+        elif few.any():
+            own[:] = rest
+    return hosts
 
 
 def runs(counts: NDArray[np.integer], least: int) -> NDArray[np.intp]:

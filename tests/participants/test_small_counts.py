@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from federated.analyses.linear.analysis import Linear
+from federated.analyses.linear.coordinator.training import train
 from federated.coordinator.cohorts import open_cohorts
 from federated.coordinator.federation import Federation
 from federated.data.provenance import Provenance, Rule
@@ -89,6 +90,8 @@ class Listening(Federation):
     def total(self, request):
         found = super().total(request)
         vars(self).setdefault("totals", {})[request.WhichOneof("kind")] = found
+        if step := request.performance.WhichOneof("step"):
+            vars(self).setdefault("performance", []).append((step, found[0]))
         return found
 
 
@@ -195,6 +198,31 @@ def test_no_subgroup_or_bin_is_small_and_nor_is_the_rest(seed):
         assert all(sizes[groups == group].sum() >= 20 for group in set(groups) - {-1})
         assert groups.max() < 0 or not 0 < sizes[groups < 0].sum() < 5
     assert np.bincount(runs(bins := rng.poisson(1.5, 100), 20), bins).min() >= 20
+
+
+@pytest.mark.parametrize(("women", "expected"), [(1, []), (4, []), (5, ["sex = 0", "sex = 1"])])
+def test_real_sites_give_no_subgroup_with_a_small_class_and_no_count_of_one(women, expected):
+    cohorts = []
+    for k, cases in enumerate((women, 0, 0)):
+        own, ages = with_women(k, cases, 9), np.resize([15.0, 25.0], 40)
+        ages[:2] = (80, np.nan) if k == 0 else 15
+        covariates = np.column_stack([own.covariates, ages])
+        cohorts.append(replace(own, covariates=covariates, covariate_names=("sex", "age")))
+
+    def study(policy):
+        with LocalEngine(with_identities(setups(cohorts, policy))) as engine:
+            federation = Listening(engine, masked=True)
+            results = train(federation, open_cohorts(federation), MODEL, replace(PLAN, lam=(0.01,)))
+        return results["performance"]["cross_validation"], federation.performance
+
+    (found, asked), (exact, _) = study(Policy()), study(OPEN)
+    assert [each["name"] for each in found["subgroups"]] == [*expected, "Age under 18", "Age 18 or over"]
+    assert all(each["cases"] >= 5 for each in found["subgroups"])
+    assert [(step, set(first.ravel()) & {1, 2, 3, 4}) for step, first in asked[:-1]] == [
+        ("begin", set()),
+        ("levels", set()),
+    ]
+    assert len(found["calibration"]["curve"]) > 2 and found["calibration"] == exact["calibration"]
 
 
 def test_a_subgroup_with_a_small_class_is_not_shared():

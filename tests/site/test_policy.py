@@ -30,9 +30,9 @@ SOUND = {"search": {"folds": 3, "points": 2}, "resample": {"point_of_resample": 
 
 # What each column's study may send, written out by hand. Any other output is no part of it.
 COMMON = {
-    "always": "masking overlap overlap_test forget comparison screening open side_counts targets columns schema "
-    "ready search grid resample interval tally membership rules headcount small_counts breakdown "
-    "performance keep_predictions",
+    "always": "masking overlap overlap_test forget comparison screening open side_counts targets "
+    "columns schema ready search grid resample interval tally membership rules headcount small_counts "
+    "breakdown performance keep_predictions",
     "site_figures": "census site_scores site_table",
 }
 LINEAR = {"always": f"{COMMON['always']} solver spread recall calibration save", "weights": "weights"}

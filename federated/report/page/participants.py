@@ -51,6 +51,11 @@ def table_one_section(results: Results, title: str = "Table 1. The training subj
         )
     if any(HIDDEN in row for row in rows):
         notes.append(f"A row is withheld if it would give a count below {min_count(results)}.")
+    if results.get("seed", 0) is None:  # as it is only with real sites
+        notes.append(
+            f"If fewer than {found['min_count']} subjects of a column lack a value, they are not shown as "
+            "missing. They count as outside the category, or as having their site's median."
+        )
     yield from [aside(" ".join(notes))] * bool(notes)
     if any(row["held_out"] for row in found["table"]):
         yield tag("h3", "The held-out subjects")

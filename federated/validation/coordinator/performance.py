@@ -1,6 +1,7 @@
 """The scores beyond the headline: rates, calibration, subgroups, and what a model adds to the covariates."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from federated.outcomes.outcome import UNDEFINED
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.performance_pb2 import KeepPredictionsRequest, PerformanceRequest
+from federated.protocol.thresholds import MAX_THRESHOLD
 from federated.results.fields import (
     Calibration,
     Estimate,
@@ -75,12 +77,15 @@ class _Assessor:
             self._products = products
             if self.slope is None and slope_sums.any():
                 self.slope = likeliest_slope(slope_sums)
-        is_binary, cuts = isinstance(self._outcome, TwoClasses), []
+        is_binary, is_simulated, cuts = isinstance(self._outcome, TwoClasses), levels.any(), []
         if is_binary and part != "leave_site_out":
-            (counts,) = self._ask(part, bins={})
-            bins = subgroups.runs(counts, max(self._least, counts.sum() // (_MOST_BINS + 1) + 1))
-            cuts = (np.flatnonzero(np.diff(bins)) + 1).tolist()
-        group_of = subgroups.group_of_level(levels, self._least)
+            cuts = self._cuts(part) if is_simulated else self._tested_cuts(part)
+        if is_simulated:
+            group_of = subgroups.group_of_level(levels, self._least)
+        else:
+            hosts = subgroups.hosts_of_levels(partial(self._are_few, part))
+            (levels,) = self._ask(part, levels={"hosts": hosts.ravel().tolist()})
+            group_of = np.take_along_axis(subgroups.group_of_level(levels, self._least), hosts, axis=1)
         request = PerformanceRequest.Scores(group_of_level=group_of.ravel().tolist(), cuts=cuts)
         confounds: Any = self._results["confounds"] or {}
         baseline = confounds.get("estimate" if part == "cross_validation" else part)
@@ -110,9 +115,32 @@ class _Assessor:
                 }
         return found
 
+    def _cuts(self, part: Part) -> list[int]:
+        """Between the bins of probability, in hundredths."""
+        (counts,) = self._ask(part, bins={})
+        bins = subgroups.runs(counts, max(self._least, counts.sum() // (_MOST_BINS + 1) + 1))
+        return (np.flatnonzero(np.diff(bins)) + 1).tolist()
+
+    def _tested_cuts(self, part: Part) -> list[int]:
+        """The same without the counts, which would give single subjects' probabilities."""
+        least, ends = min(max(self._least, self._subjects // (_MOST_BINS + 1) + 1), MAX_THRESHOLD), [0]
+        while len(ends) <= _MOST_BINS:
+            request = self._request(part, bins={"start": ends[-1], "least": least})
+            if (too_few := self._federation.are_below(request, least)).all():
+                break
+            ends.append(ends[-1] + int(too_few.sum()) + 1)
+        return ends[1:-1]
+
+    def _are_few(self, part: Part, hosts: np.ndarray) -> np.ndarray:
+        least = min(self._least // _GROUP, MAX_THRESHOLD)
+        request = self._request(part, levels={"hosts": hosts.ravel().tolist(), "least": least})
+        return self._federation.are_below(request, least).reshape(*hosts.shape, -1)
+
     def _ask(self, part: Part, **step: Any) -> list[np.ndarray]:
-        request = PerformanceRequest(part=part, point=self.point, slope=self.slope, **step)
-        return self._federation.total(Request(performance=request))
+        return self._federation.total(self._request(part, **step))
+
+    def _request(self, part: Part, **step: Any) -> Request:
+        return Request(performance=PerformanceRequest(part=part, point=self.point, slope=self.slope, **step))
 
     def _allow_for(self, part: Part, noise: float) -> None:
         """Intervals are widened as the headline's are."""

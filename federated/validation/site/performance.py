@@ -14,6 +14,7 @@ from federated.outcomes.outcome import Floats, Predictions
 from federated.protocol import scoring_pb2
 from federated.protocol.arrays import unpack
 from federated.protocol.performance_pb2 import KeepPredictionsRequest, PerformanceRequest
+from federated.protocol.thresholds import MAX_THRESHOLD, Threshold
 from federated.results.fields import PARTS
 from federated.site.privacy.operation import UNKNOWN, Operation, Output, Ranges, no_choices
 from federated.site.site import Site
@@ -95,17 +96,20 @@ class _SitePerformance:
         self._site, self._outcome = site, site.cohort.outcome
         self.tested: dict[str, Assessed] = {}
 
-    def handle(self, request: PerformanceRequest) -> list[np.ndarray]:
+    def handle(self, request: PerformanceRequest) -> list[np.ndarray] | Threshold:
         step, part = request.WhichOneof("step"), request.part
         if step == "begin" and part in PARTS:
             self.tested[part] = _tested(self._site, part, request.point)
             return self._begin(part, self.tested[part])
         if not (step and (tested := self.tested.get(part))):
             raise InputError(UNKNOWN)
+        if step == "levels":
+            return self._levels(tested, request.levels)
         chances = tested.probabilities(request.slope if request.HasField("slope") else None)
         bins = np.nan_to_num(np.minimum(chances * BINS, BINS - 1), nan=-1).astype(np.intp)
         if step == "bins":
-            return [np.bincount(bins[bins >= 0], minlength=BINS)]
+            counts, least = np.bincount(bins[bins >= 0], minlength=BINS), request.bins.least
+            return Threshold(counts[request.bins.start :].cumsum(), least) if least else [counts]
         group_of = np.reshape(request.scores.group_of_level, (2, -1))
         of_subjects = np.take_along_axis(group_of, tested.levels, axis=1)
         groups = [(of_subjects == group).any(axis=0) for group in range(group_of.max() + 1)]
@@ -123,6 +127,7 @@ class _SitePerformance:
     def _begin(self, part: str, tested: Assessed) -> list[np.ndarray]:
         evaluation, predictions = self._site.evaluation, tested.predictions
         counts = np.array([np.bincount(levels, minlength=subgroups.LEVELS) for levels in tested.levels])
+        counts *= self._site.policy.simulated
         sums = [counts, evaluation.separations(evaluation.estimated[part]), np.zeros(0), np.zeros((0, 3, 3))]
         if part != "cross_validation":
             return sums
@@ -136,6 +141,15 @@ class _SitePerformance:
             centred = [each - each.mean(axis=1, keepdims=True) if each.size else each for each in folds]
             sums[3] = np.array([each @ each.T for each in centred])
         return sums
+
+    def _levels(self, tested: Assessed, request: PerformanceRequest.Levels) -> list[np.ndarray] | Threshold:
+        labels = self._site.cohort.labels
+        n_classes = len(self._outcome.class_sizes(self._outcome.figures_of(labels)))
+        levels = np.take_along_axis(np.reshape(request.hosts, (2, -1)), tested.levels, axis=1)
+        counts = np.zeros((2, subgroups.LEVELS, n_classes), dtype=np.int64)
+        np.add.at(counts, ([[0], [1]], levels, self._outcome.class_of(labels[tested.rows])), 1)
+        totals = counts.sum(axis=2)
+        return Threshold(np.dstack([counts, totals]), request.least) if request.least else [totals]
 
     def _sums(self, own: Predictions, baseline: Predictions | None = None) -> list[np.ndarray]:
         return [*self._outcome.score_sums(own), self._outcome.interval_sums(own, baseline or own)]
@@ -200,6 +214,7 @@ def _keep_predictions(site: Site, request: KeepPredictionsRequest) -> list[np.nd
 
 def _limits(request: PerformanceRequest) -> Ranges:
     yield "a grid point", request.point, 0, MAX_POINTS - 1
+    yield "a threshold", max(request.levels.least, request.bins.least), 0, MAX_THRESHOLD
     if request.HasField("scores"):
         levels = request.scores.group_of_level
         yield "levels", len(levels), 2 * subgroups.LEVELS, 2 * subgroups.LEVELS
