@@ -1,8 +1,11 @@
 """For commands that have commands of their own."""
 
+import _thread
 import logging
+import os
 import signal
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
@@ -37,6 +40,22 @@ def run_until_stopped() -> None:
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    sys.unraisablehook = _stop_again
+
+
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a signal raises inside a finaliser or a callback, as when Numba compiles."""
+    if isinstance(lost.exc_value, SystemExit | KeyboardInterrupt):
+        number = signal.SIGTERM if isinstance(lost.exc_value, SystemExit) else signal.SIGINT
+        # By a thread that is not waited for, or the signal could be dropped once more, in here.
+        _thread.start_new_thread(_signal_soon, (number,))
+    else:
+        sys.__unraisablehook__(lost)
+
+
+def _signal_soon(number: int) -> None:
+    time.sleep(0.01)
+    os.kill(os.getpid(), number)
 
 
 class _Lines(logging.Formatter):

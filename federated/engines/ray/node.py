@@ -20,7 +20,7 @@ from federated.engines.ray.session import (
 )
 from federated.errors import InputError
 from federated.storage.files import restrict
-from federated.storage.kept import write_new
+from federated.storage.kept import read_small, write_new
 
 NODE_PORTS = (10000, 10001)
 WORKER_PORTS = range(10002, 20000)  # Ray's usual ones
@@ -69,12 +69,7 @@ def run_worker(host: str, head: str, name: str, token_file: Path) -> None:
 
 def read_token(path: Path) -> str:
     remedy = "Copy the token file from the cluster's head."
-    try:
-        with path.open("rb") as file:
-            content = file.read(2 * _LONGEST_TOKEN)
-    except OSError as error:
-        raise InputError(f"The cluster's token {path} cannot be read: {error.strerror}. {remedy}") from None
-    token = content.decode("utf-8-sig", errors="replace").strip()
+    token = read_small(path, remedy=remedy).decode("utf-8-sig", errors="replace").strip()
     if not re.fullmatch(f"[!-~]{{16,{_LONGEST_TOKEN}}}", token):
         raise InputError(
             f"{path} does not hold a token, which is one word of 16 or more characters. {remedy}"
