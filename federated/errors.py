@@ -67,6 +67,13 @@ class SiteError(RuntimeError):
         self.is_input_error = is_input_error
 
 
+class SitesLeft(SiteError):
+    """These sites were revoked during a study, and enough remain to start it again."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        super().__init__(dict.fromkeys(names, "It has left the consortium."))
+
+
 def fault(where: object, cause: str, facts: str = "") -> SubjectError:
     """`cause` says what is wrong and then what to do, and holds nothing read from the data.
 

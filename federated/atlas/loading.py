@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from federated.atlas.archive import SUFFIX, read_archive
 from federated.atlas.atlas import Atlas, Volume
 from federated.atlas.centres import read_centres
 from federated.atlas.images import is_cifti, is_image, labels_at, networks_at, read_label_image
@@ -53,6 +54,8 @@ def _named(spec: str | Path, base: Path) -> Atlas:
             f"The atlas {path} does not exist. Give a table of centres, a label image or one of: "
             f"{', '.join(BUILT_IN)}.{did_you_mean(path.name, BUILT_IN)}"
         )
+    if path.suffix == SUFFIX:
+        return read_archive(path)
     if is_cifti(path):
         from federated.atlas.cifti import read_dlabel
 

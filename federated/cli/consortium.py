@@ -1,5 +1,6 @@
 """`federated consortium`"""
 
+import re
 import threading
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -10,17 +11,19 @@ from federated.cli.text import say, say_all
 from federated.errors import InputError
 
 if TYPE_CHECKING:
+    from federated.atlas import Atlas
     from federated.consortium.authority import Authority
-    from federated.consortium.proposal import Proposal
+    from federated.settings.study import StudySettings
 
-HELP = "For a consortium's coordinator: certificates, the roster of sites, and proposing a study."
+HELP = "For a consortium's coordinator: invite sites, propose studies, and keep the roster."
 run = run_action
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     command = subcommands(parser)
-    init, add, renew, revoke, show = map(command, (_init, _add, _renew, _revoke, _show))
-    for each in (init, add, renew, revoke, show):
+    actions = (_init, _invite, _propose, _listen, _show, _retract, _revoke, _renew, _add)
+    init, invite, propose, listen, show, retract, revoke, renew, add = map(command, actions)
+    for each in (init, invite, show, retract, revoke, renew, add):
         each.add_argument("folder", type=Path, help="the coordinator's folder of keys and rosters")
     for each in (init, renew):
         each.add_argument(
@@ -33,9 +36,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add.add_argument("requests", type=Path, nargs="+", metavar="request", help="a .csr file that a site sent")
     add.add_argument("--replace", action="store_true", help="for a site on the roster that has a new key")
     renew.add_argument("sites", nargs="*", metavar="site", help="left out, the coordinator")
-    revoke.add_argument("site", help="its name on the roster")
-    command(_propose).add_argument("study", type=Path, help="a study file with a [consortium] table")
-    listen = command(_listen)
+    revoke.add_argument("sites", nargs="+", metavar="site", help="its name on the roster or its invitation")
+    invite.add_argument("sites", nargs="+", metavar="site", help="the name that it will have, as in st-marys")
+    invite.add_argument(
+        "--address", metavar="HOST:PORT", help="that sites dial (default: the first host, 7443)"
+    )
+    invite.add_argument("--days", type=float, default=14, help="until an invitation expires (default: 14)")
+    invite.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the working folder")
+    invite.add_argument(
+        "--replace", action="store_true", help="for a site on the roster that needs a new key"
+    )
+    propose.add_argument("study", type=Path, help="a study file with a [consortium] table")
+    propose.add_argument("--name", help="by which sites know the study (default: its file's)")
+    retract.add_argument("name", help="of a proposed study")
     listen.add_argument("folder", type=Path, help="the coordinator's folder, or a study file")
     listen.add_argument("--on", metavar="ADDRESS:PORT", help="default: the study's `listen`, or [::]:7443")
     renew.add_argument("--replace", action="store_true", help="keep only the names given with --host")
@@ -48,7 +61,28 @@ def _init(args: Namespace) -> None:
     say(
         f"Wrote {args.folder}. Keep it private, and back it up.",
         _own_certificate(authority),
-        "Next: each site runs `federated site request`, and you run `federated consortium add`.",
+        "Next: `federated consortium invite`, with a name for each site.",
+    )
+
+
+def _invite(args: Namespace) -> None:
+    """Write an invitation for each site. It works once, and takes the place of that site's earlier one."""
+    from federated.consortium.certificates import hosts_of, validity
+    from federated.consortium.invitations import SUFFIX
+    from federated.settings.consortium import PORT
+    from federated.storage.files import make_folder, write_file
+
+    authority = _authority(args)
+    host = hosts_of(authority.certificate())[0]
+    address = args.address or (f"[{host}]:{PORT}" if ":" in host else f"{host}:{PORT}")
+    make_folder(args.out)
+    for invitation in authority.invite(args.sites, address, args.days, replace=args.replace):
+        write_file(path := args.out / f"{invitation.site}{SUFFIX}", invitation.content())
+        say(f"Send {path} to the administrator of {invitation.site}, and to nobody else.")
+    say(
+        f"Each lets one site join at {invitation.coordinator}, until "
+        f"{validity(invitation.certificate)[1]:%Y-%m-%d %H:%M} UTC.",
+        "Before you send them, propose the study, and start `federated consortium listen`.",
     )
 
 
@@ -67,35 +101,68 @@ def _renew(args: Namespace) -> None:
         say(_own_certificate(authority))
     if args.sites:
         authority.renew(args.sites)
-        _announce(authority, "Send {} to the sites that were renewed. Approvals still hold.")
+        _announce(
+            authority,
+            "A renewed site gets its certificate from `federated site approve`, or from {}. Approvals still "
+            "hold.",
+        )
 
 
 def _revoke(args: Namespace) -> None:
-    """Take a site off the roster. Its certificate is then refused."""
+    """Take sites off the roster, or cancel their invitations. Their certificates are then refused."""
     authority = _authority(args)
-    authority.revoke(args.site)
-    _announce(authority, "A study that is running now stops. Send {} to the sites that remain.")
+    members = [name for name in args.sites if name in authority.roster().sites]
+    authority.revoke(args.sites)
+    _announce(authority, "The roster is {}.")
+    if members:
+        say(
+            "Their studies stop, until every other site has run: federated site drop site.toml "
+            f"{' '.join(members)}"
+        )
 
 
 def _show(args: Namespace) -> None:
-    """Show the coordinator's certificate and the roster."""
+    """Show the coordinator's certificate, the sites, and each proposed study with its fingerprint."""
+    from federated.consortium.digests import fingerprint
+    from federated.consortium.offers import Offers
+    from federated.consortium.wording import about_offer
+
     authority = _authority(args)
     say(_own_certificate(authority))
     _announce(authority, "The roster is {}.")
+    say_all(f"{each.site}: {each.describe()}." for each in authority.awaited())
+    roster = authority.roster()
+    for offer in Offers(authority):
+        say(about_offer(offer.name, offer.sites, roster))
+        if study_hash := offer.hash(roster):
+            say(f"Fingerprint of {offer.name}: {fingerprint(roster.digest(), study_hash)}")
 
 
 def _propose(args: Namespace) -> None:
-    """Show a study in words, with the hash by which sites approve it."""
+    """Show a study in words, and let the sites fetch it with its atlas."""
+    from federated.consortium.coordinator import offer
     from federated.consortium.digests import spoken
-    from federated.consortium.wording import what_is_computed, what_sites_must_allow
+    from federated.consortium.wording import what_is_computed, what_sites_must_allow, with_whom
+    from federated.settings.consortium import checked_name
+    from federated.storage.kept import read_small
 
-    proposal = _proposal(args.study)
-    say(
-        *what_is_computed(proposal),
-        *what_sites_must_allow(proposal),
-        f"Study hash: {spoken(proposal.hash())}",
-        f"Send {args.study} and this hash to every site.",
-    )
+    name = args.name or re.sub(r"[^A-Za-z0-9._]+", "-", args.study.stem)[:63].strip("._-") or "study"
+    offered, proposal = offer(*_study(args.study), checked_name(name), read_small(args.study))
+    say(*what_is_computed(proposal), *with_whom(offered.sites), *what_sites_must_allow(proposal))
+    say(f"Proposed as {name}, in place of any earlier study of that name. Sites fetch it while you listen.")
+    if study_hash := offered.hash(proposal.roster):
+        say(
+            f"Study hash: {spoken(study_hash)}",
+            f"Send {args.study} and this hash only to a site that cannot connect yet.",
+        )
+
+
+def _retract(args: Namespace) -> None:
+    """Stop offering a study to the sites. Approvals that they have given still hold."""
+    from federated.consortium.offers import Offers
+
+    Offers(_authority(args)).retract(args.name)
+    say(f"Study {args.name} is no longer proposed.")
 
 
 def _listen(args: Namespace) -> None:
@@ -106,14 +173,15 @@ def _listen(args: Namespace) -> None:
     address = checked_address(args.on or f"[::]:{PORT}")
     if args.folder.is_file():
         from federated.consortium.authority import Authority
-        from federated.consortium.coordinator import listener
+        from federated.consortium.coordinator import listener, propose
 
         if args.on:
             raise InputError("A study file gives its own address, as `listen`. Remove --on.")
-        settings = _proposal(args.folder).study.consortium
-        assert settings
-        authority, address = Authority(settings.folder), settings.listen
-        engine = lambda: listener(_proposal(args.folder))  # noqa: E731
+        study, atlas = _study(args.folder)
+        propose(study, atlas).work()
+        assert study.consortium
+        authority, address = Authority(study.consortium.folder), study.consortium.listen
+        engine = lambda: listener(propose(study, atlas))  # noqa: E731
     else:
         authority = _authority(args)
         engine = lambda: engine_at(authority, address)  # noqa: E731
@@ -127,16 +195,13 @@ def _authority(args: Namespace) -> "Authority":
     return Authority(args.folder)
 
 
-def _proposal(path: Path) -> "Proposal":
-    from federated.consortium.coordinator import propose
+def _study(path: Path) -> "tuple[StudySettings, Atlas | None]":
     from federated.settings.files import read_settings
     from federated.settings.study import StudySettings
     from federated.study.planning import study_atlas
 
     study = read_settings(path, StudySettings)
-    proposal = propose(study, study_atlas(study))
-    proposal.work()
-    return proposal
+    return study, study_atlas(study)
 
 
 def _own_certificate(authority: "Authority") -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from federated.cli.groups import run_action, run_until_stopped, subcommands
+from federated.cli.joining import add_approve_arguments, add_join_arguments, approve, join
 from federated.cli.text import say, say_all
 from federated.errors import InputError
 
@@ -18,25 +19,23 @@ run = run_action
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    actions = (_request, _accept, _approve, _approvals, _withdraw, _preflight, _run, _audit)
-    commands = request, accept, approve, _, withdraw, *_ = list(map(subcommands(parser), actions))
+    command = subcommands(parser)
+    add_join_arguments(command(join))
+    actions = (approve, _run, _preflight, _approvals, _withdraw, _drop, _audit, _request, _accept)
+    commands = approval, _, _, _, withdraw, drop, _, request, accept = list(map(command, actions))
     for each in commands:
         each.add_argument("site", type=Path, help="the site's own file")
+    add_approve_arguments(approval)
+    drop.add_argument("names", nargs="+", metavar="name", help="a site that you know to have left")
+    drop.add_argument("--despite-changes", action="store_true", help="for an approval from before 0.4.0")
     request.add_argument("--new-key", action="store_true", help="replace a key that was revoked or exposed")
     accept.add_argument("roster", type=Path, help="the roster file that the coordinator sent")
     accept.add_argument("--fingerprint", help="as the other sites read it out; without it, only show")
-    approve.add_argument("study", type=Path, help="the study file that the coordinator sent")
-    approve.add_argument("--hash", help="as the coordinator gave it; without it, only show")
-    approve.add_argument(
-        "--despite-changes",
-        action="store_true",
-        help="although the cohort or the sites differ from last time",
-    )
     withdraw.add_argument("hash", help="as `federated site approvals` lists it")
 
 
 def _request(args: Namespace) -> None:
-    """Make the site's private key, and the signing request to send to the coordinator."""
+    """To join by files: make the site's key, and the signing request to send to the coordinator."""
     from federated.consortium.digests import key_digest, spoken
 
     member = _member(args)
@@ -48,7 +47,7 @@ def _request(args: Namespace) -> None:
 
 
 def _accept(args: Namespace) -> None:
-    """Show a roster, and with its fingerprint accept it."""
+    """To join by files: show a roster, and with its fingerprint accept it."""
     from federated.consortium.digests import matches
     from federated.consortium.roster import Roster, changes
 
@@ -57,7 +56,7 @@ def _accept(args: Namespace) -> None:
     say_all(roster.describe())
     before = member.accepted()
     if changed := before and changes(before.keys(), roster.keys()):
-        say(f"Since the last one: {changed}. Studies must be approved for this roster.")
+        say(f"Since the last one: {changed}.")
     if args.fingerprint is None and before == roster:
         say("This roster is accepted already.")
         return
@@ -76,32 +75,14 @@ def _accept(args: Namespace) -> None:
     say(f"Accepted roster {roster.version}.")
 
 
-def _approve(args: Namespace) -> None:
-    """Show a study in words, and with its hash approve it."""
-    from federated.consortium.digests import matches, spoken
-    from federated.consortium.review import Review
+def _drop(args: Namespace) -> None:
+    """Let unfinished studies go on without a site that has left for good."""
+    from federated.consortium.leaving import drop
+    from federated.consortium.received import Received
 
-    review = Review(_member(args), args.study)
-    study_hash = review.proposal.hash()
-    say(*review.describe(), f"Study hash: {spoken(study_hash)}")
-    if args.hash is not None and not matches(args.hash, study_hash):
-        raise InputError(
-            "That is not the hash that this site finds, so nothing was approved. Check the typing. Otherwise "
-            "the study file, the atlas or the roster is not the coordinator's: compare the roster "
-            "fingerprint above, and `federated site preflight` compares the atlas."
-        )
-    if approval := review.existing():
-        say(f"This study is approved already, in {approval.folder}.", *review.not_covered(approval))
-        return
-    risks = list(review.risks())
-    say_all(f"Warning: {risk}" for risk in risks)
-    if args.hash is None:
-        also = ", and --despite-changes" * bool(risks)
-        say(f"Not approved yet. To approve, add --hash with the study's hash{also}.")
-    elif risks and not args.despite_changes:
-        raise InputError("Nothing was approved. If you accept the risk above, add --despite-changes.")
-    else:
-        say(f"Approved. The site's model will be in {review.approve().folder}.")
+    member = _member(args)
+    latest = Received(member, member.coordinator).roster
+    say_all(drop(member, latest, args.names, despite_changes=args.despite_changes))
 
 
 def _approvals(args: Namespace) -> None:
@@ -124,7 +105,10 @@ def _withdraw(args: Namespace) -> None:
     from federated.consortium.digests import matches
 
     approvals = Approvals(_member(args).folder)
-    found = [each for each in approvals if matches(args.hash, bytes.fromhex(each.record().hash))]
+    hashes = {each: (each.record().hash, *each.record().follows) for each in approvals}
+    found = [
+        each for each in approvals if any(matches(args.hash, bytes.fromhex(own)) for own in hashes[each])
+    ]
     if not found:
         raise InputError(f"No study has the hash {args.hash!r}. `federated site approvals` lists them.")
     for approval in found:

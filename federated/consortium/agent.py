@@ -94,9 +94,10 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
     if approval is None:
         raise InputError(
             f"The site has not approved study {spoken(hello.study)}. Its administrator runs `federated site "
-            "approve`; if that shows another hash, the study file or the roster is not the coordinator's."
+            "approve`, or `federated site drop` if a site has left."
         )
     with kept_at_site(_OWN_FAULT):
+        roster = roster.only(approval.record().roster)
         proposal = Proposal(read_settings(approval.study_file, StudySettings), atlas, roster)
         study_hash = proposal.hash()
         # Consent that is given for a later study must not widen this one.
@@ -123,12 +124,6 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
     )
 
 
-def credentials(member: Member) -> Credentials:
-    roster = member.roster()
-    key = member.key(roster)
-    return Credentials(roster.authority, roster.sites[member.name], key)
-
-
 def run_agent(member: Member, stop: threading.Event) -> None:
     @contextmanager
     def open_study(hello: Hello) -> Iterator[Callable[[bytes], bytes]]:
@@ -139,12 +134,12 @@ def run_agent(member: Member, stop: threading.Event) -> None:
         with suppress(InputError, OSError):  # which opening a study reports
             Approvals(member.folder).tidy({} if is_revoked else member.roster().keys())
 
-    latest = credentials(member)
+    latest = member.credentials()
 
     def newest_credentials() -> Credentials:
         nonlocal latest
         with suppress(InputError, OSError):
-            latest = credentials(member)
+            latest = member.credentials()
         return latest
 
     serve(member.coordinator, newest_credentials, open_study, stop, tidy)

@@ -11,14 +11,15 @@ from pydantic import BaseModel, Field
 
 from federated.analyses.linear.site.weights import SiteModel
 from federated.consortium.digests import digest, spoken
-from federated.consortium.proposal import Proposal
 from federated.consortium.roster import JsonFile
 from federated.data.inspection import inspect_site
 from federated.data.subjects.listing import Listing, list_subjects
 from federated.data.subjects.screening import is_held_out
 from federated.errors import InputError, combine
 from federated.settings.data import DataSettings
+from federated.settings.files import read_settings
 from federated.settings.site import SitePrivacySettings
+from federated.settings.study import StudySettings
 from federated.site.privacy.operation import APPROVAL_FORMAT
 from federated.site.setup import Files
 from federated.storage.checkpoints import (
@@ -91,6 +92,8 @@ class ApprovalRecord(JsonFile):
     roster: dict[str, bytes]  # each site's public key
     cohort: Snapshot
     privacy: SitePrivacySettings  # as the administrator was shown it
+    name: str | None = None  # as the coordinator proposed it
+    follows: tuple[str, ...] = ()  # the hashes that the study had before sites left it
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,12 @@ class Approval:
 
     def is_withdrawn(self) -> bool:
         return (self.folder / "withdrawn").exists()
+
+    def is_finished(self) -> bool:
+        """As far as the site can tell."""
+        return (
+            any(self.folder.glob("*.npz")) and read_settings(self.study_file, StudySettings).compare is None
+        )
 
     def withdraw(self) -> None:
         try:
@@ -139,20 +148,11 @@ class Approvals:
         wanted = study_hash.hex()
         return next((each for each in self if not each.is_withdrawn() and each.record().hash == wanted), None)
 
-    def add(
-        self, proposal: Proposal, study_text: bytes, cohort: Snapshot, privacy: SitePrivacySettings
-    ) -> Approval:
+    def add(self, record: ApprovalRecord, study_text: bytes) -> Approval:
         """Takes the place of an earlier approval of the same study, whose checkpoints are deleted."""
-        if earlier := self.in_force(proposal.hash()):
+        if earlier := self.in_force(bytes.fromhex(record.hash)):
             earlier.withdraw()
         approval = Approval(self._folders.next())
-        record = ApprovalRecord(
-            hash=proposal.hash().hex(),
-            time=datetime.now(UTC),
-            roster=proposal.roster.keys(),
-            cohort=cohort,
-            privacy=privacy,
-        )
         write_new(approval.study_file, study_text)
         write_new(approval.record_file, record.content(), private=True)
         return approval
@@ -162,7 +162,7 @@ class Approvals:
         for approval in self:
             if not studies_with_checkpoints(approval.folder):
                 continue
-            if approval.is_withdrawn() or approval.record().roster != roster:
+            if approval.is_withdrawn() or not approval.record().roster.items() <= roster.items():
                 approval.discard_work()
             else:
                 discard_checkpoints(approval.folder, is_abandoned)
@@ -171,7 +171,7 @@ class Approvals:
         for approval in self:
             record = approval.record()
             state = "withdrawn" if approval.is_withdrawn() else "approved"
-            yield f"{spoken(bytes.fromhex(record.hash))}  {state}"
+            yield f"{spoken(bytes.fromhex(record.hash))}  {state}  {record.name or ''}".rstrip()
             yield (
                 f"  {len(record.cohort.subjects):,} subjects; sites {', '.join(record.roster)}; "
                 f"approved on {record.time:%Y-%m-%d %H:%M} UTC"

@@ -1,4 +1,4 @@
-"""P-256 keys and X.509 certificates. Every argument and result that is `bytes` is PEM."""
+"""P-256 keys and X.509 certificates. Every key, request and certificate is PEM."""
 
 import ipaddress
 import re
@@ -57,6 +57,14 @@ def site_certificate(
     return _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, authority_key)
 
 
+def invitation_certificate(
+    name: str, key: bytes, authority: bytes, authority_key: bytes, life: timedelta
+) -> bytes:
+    """Its role keeps it from passing for a site's."""
+    draft = _draft(_subject(name, "invitation"), _private(key).public_key(), _from_now(life))
+    return _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, authority_key)
+
+
 def coordinator_certificate(
     hosts: Sequence[str], key: bytes, authority: bytes, authority_key: bytes, valid: Validity | None = None
 ) -> bytes:
@@ -88,6 +96,10 @@ def hosts_of(certificate: bytes) -> list[str]:
     return [str(name.value) for name in extensions.get_extension_for_class(x509.SubjectAlternativeName).value]
 
 
+def is_for_host(certificate: bytes, host: str) -> bool:
+    return str(_host(host).value) in hosts_of(certificate)
+
+
 def validity(certificate: bytes) -> Validity:
     loaded = x509.load_pem_x509_certificate(certificate)
     return loaded.not_valid_before_utc, loaded.not_valid_after_utc
@@ -108,6 +120,18 @@ def is_issued_by(certificate: bytes, authority: bytes) -> bool:
             x509.load_pem_x509_certificate(authority)
         )
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def sign(statement: bytes, key: bytes) -> str:
+    return _private(key).sign(statement, ec.ECDSA(hashes.SHA256())).hex()
+
+
+def is_signed(statement: bytes, signature: str, certificate: bytes) -> bool:
+    try:
+        _key_in(certificate).verify(bytes.fromhex(signature), statement, ec.ECDSA(hashes.SHA256()))
+    except (ValueError, InvalidSignature, UnsupportedAlgorithm):
         return False
     return True
 

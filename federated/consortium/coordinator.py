@@ -1,5 +1,6 @@
 """The coordinator of a consortium, from its study file."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,26 +9,73 @@ from federated.atlas import Atlas
 from federated.consortium.authority import Authority
 from federated.consortium.digests import atlas_digest
 from federated.consortium.listening import engine_at, port_for_study
+from federated.consortium.offers import Offer, Offers
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import Roster
 from federated.coordinator.federation import Federation
 from federated.engines.grpc import GrpcEngine, Hello
-from federated.errors import InputError, SiteError
+from federated.errors import InputError, SiteError, SitesLeft
+from federated.protocol.fixed_point import FEWEST_SITES
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.study import StudySettings
+from federated.text import did_you_mean
+
+log = logging.getLogger("federated")
 
 
 @contextmanager
 def consortium_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
-    settings, engine = _settings(study), listener(propose(study, atlas))
-    with port_for_study(Authority(settings.folder), settings.listen), engine:
+    settings, proposal = _settings(study), propose(study, atlas)
+    authority, engine = Authority(settings.folder), listener(proposal)
+    roster = authority.roster()
+    if not any(offer.hash(roster) == proposal.hash() for offer in Offers(authority)):
+        log.warning(
+            "Sites cannot fetch this study as it now is, until you run `federated consortium propose`."
+        )
+    elif not settings.sites and (later := sorted(roster.sites.keys() - proposal.roster.sites.keys())):
+        log.warning(
+            "This study was proposed without %s. To include them, propose it again.", ", ".join(later)
+        )
+    with port_for_study(authority, settings.listen), engine:
         yield Federation(engine, masked=True)
 
 
+def offer(study: StudySettings, atlas: Atlas | None, name: str, text: bytes) -> tuple[Offer, Proposal]:
+    """Let the sites fetch a study. The proposal lacks those that have yet to join."""
+    authority = Authority(_settings(study).folder)
+    sites = _named_sites(study, authority)
+    if len(names := authority.expected() if sites is None else sites) < FEWEST_SITES:
+        authority.roster().only(names).check_size()
+    proposal = Proposal(study, atlas, authority.roster().only(names))
+    proposal.work()
+    return Offers(authority).add(name, text, study.terms(), atlas, sites), proposal
+
+
 def propose(study: StudySettings, atlas: Atlas | None) -> Proposal:
-    roster = Authority(_settings(study).folder).roster()
-    roster.check_size()
-    return Proposal(study, atlas, roster)
+    """For the sites that the study names; or else, for those to which it was offered; or else, for all."""
+    authority = Authority(_settings(study).folder)
+    roster, sites = authority.roster(), _named_sites(study, authority)
+    if sites is None:
+        offers = Offers(authority).matching(study.terms(), atlas)
+        offered = [each.sites for each in offers if each.is_for_all and len(each.sites) >= FEWEST_SITES]
+        sites = set(offered[-1] if offered else roster.sites)
+    if awaited := sorted(sites - roster.sites.keys()):
+        raise InputError(
+            f"The study is also for {', '.join(awaited)}, who must join first. Keep `federated consortium "
+            "listen` running for them. To go on without a site, use `federated consortium revoke`."
+        )
+    roster.only(sites).check_size()
+    return Proposal(study, atlas, roster.only(sites))
+
+
+def _named_sites(study: StudySettings, authority: Authority) -> set[str] | None:
+    """Less any that have been revoked."""
+    if (named := _settings(study).sites) is None:
+        return None
+    if unknown := sorted(set(named) - (known := authority.known())):
+        hint = did_you_mean(unknown[0], known) or " `federated consortium show` lists the sites."
+        raise InputError(f"Under [consortium], sites has {unknown[0]!r}, which was never invited.{hint}")
+    return authority.expected().intersection(named)
 
 
 def listener(proposal: Proposal) -> GrpcEngine:
@@ -49,9 +97,11 @@ class _Revocations:
             return
         latest = self._authority.roster()
         if gone := sorted(name for name, _ in self._keys.items() - latest.keys().items()):
+            if len(self._keys) - len(gone) >= FEWEST_SITES and not latest.sites.keys() & set(gone):
+                raise SitesLeft(gone)
             cause = (
-                f"Its key is not on roster {latest.version}, so the study has stopped. Send that roster "
-                "to the sites, and propose the study again."
+                f"Its key is not on roster {latest.version}, so the study has stopped. The sites must "
+                f"approve it again, and at least {FEWEST_SITES} must take part."
             )
             raise SiteError(dict.fromkeys(gone, cause))
         self._version = latest.version

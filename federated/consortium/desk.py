@@ -8,12 +8,13 @@ from google.protobuf.message import DecodeError
 
 from federated import __version__
 from federated.consortium.authority import Authority
+from federated.consortium.offers import Offers
 from federated.engines.grpc import Credentials, Route, Unreachable
 from federated.engines.grpc import desk as wire
 from federated.engines.grpc.desk import Caller
 from federated.engines.grpc.frames import one_line
 from federated.errors import InputError
-from federated.protocol.desk_pb2 import Answer, Offers, Question
+from federated.protocol.desk_pb2 import Answer, Question
 
 log = logging.getLogger("federated")
 
@@ -22,7 +23,9 @@ PATIENCE_SECONDS = 10.0  # longer than the port is closed while it passes betwee
 # For each kind of Question, a function from that field to the Answer's field of the same name. The
 # text of an InputError goes to the site.
 ANSWERS: dict[str, Callable[[Authority, Caller, Any], Any]] = {
-    "offers": lambda authority, *_: Offers(roster=authority.roster().content()),
+    "join": lambda authority, caller, request: authority.join(caller.name, caller.key, request).content(),
+    "offers": lambda authority, caller, _: Offers(authority).for_site(caller.name),
+    "atlas": lambda authority, caller, digest: Offers(authority).atlas_for_site(caller.name, digest),
 }
 
 
@@ -66,7 +69,7 @@ def ask(route: Route, credentials: Credentials, *, patient: bool = True, **quest
     except DecodeError:
         raise Unreachable(route, "protocol") from None
     if answer.HasField("refusal"):
-        raise InputError(f"The coordinator refuses: {one_line(answer.refusal)}")
+        raise InputError(f"The coordinator refuses: {' '.join(one_line(answer.refusal).split())}")
     if answer.WhichOneof("kind") != kind:
         raise Unreachable(route, "protocol")
     return getattr(answer, kind)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from federated.consortium.agent import admit, credentials
+from federated.consortium.agent import admit
 from federated.consortium.certificates import out_of_date, validity
 from federated.consortium.digests import spoken
 from federated.consortium.member import Member
@@ -16,7 +16,7 @@ _RENEW = "Check this machine's clock; if it is right, the coordinator runs `fede
 
 def preflight(member: Member) -> Iterator[tuple[str, str]]:
     """Each step that passes, with what it found. It needs those before it, so a failure raises InputError."""
-    own, roster = credentials(member), member.roster()
+    own, roster = member.credentials(), member.roster()
     yield "Roster", f"version {roster.version}, {spoken(roster.digest())}"
     if problem := out_of_date(own.certificate):
         raise InputError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from federated.analyses.analysis import Analysis
 from federated.atlas import Atlas
-from federated.consortium.digests import atlas_digest, digest
+from federated.consortium.digests import atlas_digest, study_hash
 from federated.consortium.roster import Roster
 from federated.settings.study import StudySettings
 from federated.site.privacy.policy import Policy
@@ -17,12 +17,10 @@ class Proposal:
 
     study: StudySettings
     atlas: Atlas | None
-    roster: Roster
+    roster: Roster  # of the study's sites alone
 
     def hash(self) -> bytes:
-        return digest(
-            "study", [self.study.terms(), atlas_digest(self.atlas).hex(), self.roster.digest().hex()]
-        )
+        return study_hash(self.study.terms(), atlas_digest(self.atlas), self.roster)
 
     def work(self) -> Analysis:
         """Refuses settings that make no sense."""
@@ -34,8 +32,8 @@ class Proposal:
         planned, _ = plan_comparison(self.study, self.atlas, names)
         return {name: each.analysis for name, each in planned.items()}
 
-    def bind(self, policy: Policy) -> Policy:
+    def bind(self, policy: Policy, n_sites: int | None = None) -> Policy:
         """A site's policy, held to this study. Refuses a [model] that it does not allow."""
         bound = replace(policy, approved=self.work(), compared=self.compared())
-        bound.check_study(len(self.roster.sites))
+        bound.check_study(n_sites or len(self.roster.sites))
         return bound

@@ -1,59 +1,105 @@
 """A study that is put before a site's administrator."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
-from federated.consortium.approvals import Approval, Approvals, Snapshot
+from federated.consortium.approvals import Approval, ApprovalRecord, Approvals
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
-from federated.consortium.roster import changes
-from federated.consortium.wording import what_is_computed, what_is_refused, what_leaves
+from federated.consortium.roster import Roster, changes
+from federated.consortium.wording import (
+    if_a_site_leaves,
+    what_is_computed,
+    what_is_refused,
+    what_leaves,
+    with_whom,
+)
 from federated.data.provenance import methods, rules
 from federated.data.subjects.listing import list_subjects
 from federated.errors import InputError
 from federated.participants.site import RULES
-from federated.settings.files import read_settings
+from federated.settings.files import parse_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
-from federated.site.privacy.policy import NotAllowed
-from federated.site.setup import Files
+from federated.site.privacy.policy import NotAllowed, Policy
 from federated.storage.kept import read_small
+
+_MAX_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class StudyText:
+    """No path in it is ever opened at a site."""
+
+    content: bytes
+    settings: StudySettings
+    sites: tuple[str, ...] | None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(read_small(path), path)
+
+    @classmethod
+    def parse(cls, content: bytes, source: object) -> Self:
+        if len(content) > _MAX_BYTES:
+            raise InputError(f"{source} is over {_MAX_BYTES >> 20} MB, too large for a study file.")
+        study = parse_settings(content, source, StudySettings)
+        if study.consortium is None:
+            raise InputError(
+                f"{source} has no [consortium] table. Give the study file that the coordinator sent."
+            )
+        return cls(content, study, study.consortium.sites)
+
+
+def policy_for(member: Member, proposal: Proposal, n_sites: int) -> Policy:
+    """Refuses a study that the site's file does not fit or allow. No data are read."""
+    site, study = member.settings, proposal.study
+    study.check_site(site.data)
+    pairs = zip((study, *study.blocks.values()), (site, *site.blocks.values()), strict=True)
+    if any((theirs.atlas is None) != (own.atlas is None) for theirs, own in pairs):  # type: ignore[attr-defined]
+        raise InputError(f"Only one of the study and {member.path} gives an atlas. Give both the same one.")
+    try:
+        policy = proposal.bind(setup_from_settings(site).policy, n_sites)
+    except NotAllowed as error:
+        raise InputError(f"{member.path}: {error.for_administrator}") from None
+    proposal.work().check_outcome(site.data.outcome)
+    return policy
 
 
 class Review:
     """Making one reads the site's data, and refuses a study that the site's file does not allow."""
 
-    def __init__(self, member: Member, path: Path) -> None:
-        self._text, study = read_small(path), read_settings(path, StudySettings)
-        site, atlas = member.settings, site_atlas(member.settings)
-        if study.consortium is None:
-            raise InputError(
-                f"{path} has no [consortium] table. Give the study file that the coordinator sent."
-            )
-        study.check_site(site.data)
-        pairs = zip((study, *study.blocks.values()), (site, *site.blocks.values()), strict=True)
-        if any((theirs.atlas is None) != (own.atlas is None) for theirs, own in pairs):  # type: ignore[attr-defined]
-            raise InputError(f"Only one of {path} and {member.path} gives an atlas. Give both the same one.")
-        self.proposal = Proposal(study, atlas, member.roster())
-        try:
-            self._policy = self.proposal.bind((setup := setup_from_settings(site)).policy)
-        except NotAllowed as error:
-            raise InputError(f"{member.path}: {error.for_administrator}") from None
-        self.proposal.work().check_outcome(site.data.outcome)
-        self._cohort = Snapshot.take(Files(site.data, atlas), site.name)
+    def __init__(self, member: Member, study: StudyText, roster: Roster, name: str | None = None) -> None:
+        """`roster` has the study's sites alone."""
+        site = member.settings
+        if member.name not in roster.sites:
+            raise InputError(f"The study is for {', '.join(roster.keys())}, and not for {member.name}.")
+        roster.check_size()
+        self.proposal = Proposal(study.settings, site_atlas(site), roster)
+        self._policy = policy_for(member, self.proposal, len(roster.sites))
+        self._cohort = member.cohort
         if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
             raise InputError(
                 f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
                 f"asks for {least}. `federated check` on that file shows who is out and why."
             )
-        self._work = self.proposal.work()
-        self._about_site = list(self._work.at_site(replace(setup, folder=None), len(member.roster().sites)))
+        self._work, self._site, self._text, self.name = self.proposal.work(), site, study.content, name
         self._data, self._privacy = site.data, site.privacy
         self._approvals = Approvals(member.folder)
 
+    @cached_property
+    def _about_site(self) -> list[str]:
+        """Refuses a study for which the site's ledger has no room."""
+        setup = replace(setup_from_settings(self._site), folder=None)
+        return list(self._work.at_site(setup, len(self.proposal.roster.sites)))
+
     def describe(self) -> Iterator[str]:
         yield from what_is_computed(self.proposal)
+        yield from with_whom(self.proposal.roster.keys())
         yield "Who takes part here"
         yield (
             f"  {self._cohort.training:,} subjects for training and {self._cohort.held_out:,} held out"
@@ -76,6 +122,8 @@ class Review:
             yield from (f"    {line}" for line in methods(self._data))
         yield from what_is_refused(self._policy, len(self.proposal.roster.sites))
         yield from what_leaves(self._policy, len(self.proposal.roster.sites), self._data.covariates)
+        yield "If a site leaves"
+        yield from (f"  {line}" for line in if_a_site_leaves(self._work, len(self.proposal.roster.sites)))
 
     def risks(self) -> Iterator[str]:
         """What the coordinator could learn by subtracting the totals of an earlier study."""
@@ -115,4 +163,26 @@ class Review:
             yield "The report then lacks them. To add them, withdraw the study and approve it again."
 
     def approve(self) -> Approval:
-        return self._approvals.add(self.proposal, self._text, self._cohort, self._privacy)
+        return self._store()
+
+    def carry_over(self, earlier: ApprovalRecord) -> Approval:
+        """The same consent as `earlier`, which was for more sites, and nothing more."""
+        if approval := self._approvals.in_force(self.proposal.hash()):
+            return approval
+        if self._cohort != earlier.cohort:
+            raise InputError("The site's data have changed since. Run `federated site approve`.")
+        return self._store(
+            format=earlier.format, privacy=earlier.privacy, follows=(*earlier.follows, earlier.hash)
+        )
+
+    def _store(self, **carried: Any) -> Approval:
+        _ = self._about_site
+        record = ApprovalRecord(
+            hash=self.proposal.hash().hex(),
+            time=datetime.now(UTC),
+            roster=self.proposal.roster.keys(),
+            cohort=self._cohort,
+            privacy=self._privacy,
+            name=self.name,
+        )
+        return self._approvals.add(record.model_copy(update=carried), self._text)

@@ -1,6 +1,6 @@
 """Who is in a consortium. Masks are agreed only between the keys of a roster that each site has accepted."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -11,11 +11,12 @@ from federated.consortium.digests import digest, key_digest, spoken
 from federated.errors import InputError
 from federated.protocol.fixed_point import FEWEST_SITES
 from federated.protocol.limits import MAX_SITES
-from federated.storage.formats import Damaged, open_record
+from federated.storage.formats import Damaged, parse_record
+from federated.storage.kept import read_small
 
 
 class JsonFile(BaseModel):
-    """A roster or an approval, as it is stored."""
+    """A record, such as a roster or an approval, as it is stored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -27,8 +28,14 @@ class JsonFile(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with open_record(
-            path, cls.model_fields["format"].default, cls.max_bytes, cls.what, cls.remedy
+        return cls.parse(read_small(path, cls.max_bytes, cls.remedy), path)
+
+    @classmethod
+    def parse(cls, content: bytes, source: object) -> Self:
+        if len(content) > cls.max_bytes:
+            raise InputError(f"{source} is over {cls.max_bytes >> 20} MB, too large to be {cls.what}.")
+        with parse_record(
+            content, source, cls.model_fields["format"].default, cls.what, cls.remedy
         ) as values:
             try:
                 return cls.model_validate(values)
@@ -65,6 +72,12 @@ class Roster(JsonFile):
     def keys(self) -> dict[str, bytes]:
         return {name: public_key(self.sites[name]) for name in sorted(self.sites)}
 
+    def only(self, names: Collection[str]) -> Self:
+        """It has the digest that a whole roster of these sites would have."""
+        return self.model_copy(
+            update={"sites": {name: pem for name, pem in self.sites.items() if name in names}}
+        )
+
     def digest(self) -> bytes:
         """Of names and keys only, so that renewing a certificate voids no approval."""
         keys = {name: key.decode() for name, key in self.keys().items()}
@@ -73,9 +86,9 @@ class Roster(JsonFile):
     def check_size(self) -> None:
         if len(self.sites) < FEWEST_SITES:
             raise InputError(
-                f"A consortium needs at least {FEWEST_SITES} sites, since either of two could subtract its "
-                f"own numbers from a sum, and roster {self.version} has {len(self.sites)}. The coordinator "
-                "adds sites with `federated consortium add`."
+                f"A study needs at least {FEWEST_SITES} sites, since either of two could subtract its own "
+                f"numbers from a sum, and there are {len(self.sites)}. The coordinator adds sites with "
+                "`federated consortium invite`."
             )
 
     def describe(self) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """A study in the words that a site's administrator approves."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from federated.analyses.analysis import Analysis
-from federated.consortium.digests import spoken
 from federated.consortium.proposal import Proposal
+from federated.consortium.roster import Roster
 from federated.errors import InputError, by_reason
+from federated.protocol.fixed_point import FEWEST_SITES
 from federated.report.wording import counted
 from federated.site.operations import SITE_FIGURES
 from federated.site.privacy.policy import WITHOUT_A_SITE, NotAllowed, Policy
@@ -37,9 +38,39 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
         if isinstance(values, dict) and table != "compare":
             given = (f"{name} = {json.dumps(value)}" for name, value in values.items() if value is not None)
             yield f"  [{table}] {', '.join(given)}"
+
+
+def with_whom(sites: Iterable[str]) -> Iterator[str]:
     yield "With whom"
-    yield f"  The coordinator, and sites {', '.join(proposal.roster.keys())}."
-    yield f"  Roster fingerprint: {spoken(proposal.roster.digest())}"
+    yield f"  The coordinator, and sites {', '.join(sites)}."
+
+
+def about_offer(name: str, sites: Sequence[str], roster: Roster) -> str:
+    line = f"Study {name} is proposed for {', '.join(sites) or 'no site'}."
+    if awaited := [site for site in sites if site not in roster.sites]:
+        return f"{line} It can be approved once these have joined: {', '.join(awaited)}."
+    return line if len(sites) >= FEWEST_SITES else f"{line} It needs {FEWEST_SITES} sites."
+
+
+def if_a_site_leaves(analysis: Analysis, n_sites: int) -> Iterator[str]:
+    if n_sites > FEWEST_SITES:
+        yield (
+            f"The others can start the study again without it, if at least {FEWEST_SITES} remain and each "
+            "names it in `federated site drop`. The site that left is not asked."
+        )
+    else:
+        yield f"This study then ends, since it needs {FEWEST_SITES} sites. A later one may lack that site."
+    if analysis.is_private:
+        yield (
+            "The new run draws new noise, and is charged again in the ledger of each site that remains. The "
+            "guarantee of the site that left still holds, whatever the coordinator subtracts."
+        )
+    else:
+        yield (
+            "The coordinator can subtract the new totals from those that it had already. That reveals the "
+            "counts and sums of the site that left, whatever its [privacy] says: this site's own, if it is "
+            "the one. So does any later study that the others approve without it."
+        )
 
 
 def _needs(analysis: Analysis) -> list[str]:

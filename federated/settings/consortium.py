@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from federated.errors import InputError
-from federated.settings.section import Number, Section, SettingsPath, host_and_port
+from federated.settings.section import Number, OneOrMore, Section, SettingsPath, host_and_port
 from federated.storage.kept import read_small
 
 PORT = 7443
@@ -54,9 +54,10 @@ Address = Annotated[str, AfterValidator(checked_address)]
 
 
 class ConsortiumSettings(Section):
-    """In a study file. Sites ignore it."""
+    """In a study file. Sites ignore all of it but `sites`."""
 
     folder: SettingsPath
+    sites: OneOrMore[Name] | None = None
     listen: Address = f"[::]:{PORT}"
     wait: Annotated[Number, Field(gt=0, le=30 * 86400)] = 12 * 3600  # seconds, for any one answer
 

@@ -23,11 +23,17 @@ _TOP = "above the first [table]"
 def read_settings(path: str | Path, model: type[Model]) -> Model:
     """Paths in the file are taken relative to its folder."""
     path = Path(path).expanduser()
-    values = _parse(path)
+    content = read_small(path, remedy="Check the path, or run `federated init`.")
+    return parse_settings(content, path, model, path.absolute().parent)
+
+
+def parse_settings(content: bytes, source: object, model: type[Model], folder: Path | None = None) -> Model:
+    """`source` is what an error calls the text."""
+    values = _parse(content, source)
     try:
-        return model.model_validate(values, context={"folder": path.absolute().parent})
+        return model.model_validate(values, context={"folder": folder})
     except ValidationError as error:
-        raise InputError(f"{path}: {explain(error, values)}") from None
+        raise InputError(f"{source}: {explain(error, values)}") from None
 
 
 def explain(error: ValidationError, values: Mapping[str, Any]) -> str:
@@ -51,8 +57,7 @@ def explain(error: ValidationError, values: Mapping[str, Any]) -> str:
     return lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} settings need fixing.", *lines])
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    content = read_small(path, remedy="Check the path, or run `federated init`.")
+def _parse(content: bytes, path: object) -> dict[str, Any]:
     try:
         return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read())
     except UnicodeDecodeError:

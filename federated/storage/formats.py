@@ -25,7 +25,15 @@ def check_format(what: object, found: int, newest: int, remedy: str = "Upgrade f
 @contextmanager
 def open_record(path: Path, newest: int, max_bytes: int, what: str, remedy: str) -> Iterator[dict[str, Any]]:
     """A JSON file. Check it inside the block: whatever is missing or of the wrong type counts as damage."""
-    content = read_small(path, max_bytes, remedy)
+    with parse_record(read_small(path, max_bytes, remedy), path, newest, what, remedy) as values:
+        yield values
+
+
+@contextmanager
+def parse_record(
+    content: bytes, path: object, newest: int, what: str, remedy: str
+) -> Iterator[dict[str, Any]]:
+    """As `open_record`. `path` says where the content is from."""
     try:
         values = json.loads(content)
         check_format(path, values["format"], newest)
@@ -39,9 +47,9 @@ def open_record(path: Path, newest: int, max_bytes: int, what: str, remedy: str)
 
 @contextmanager
 def open_archive(
-    path: Path, newest: int, max_bytes: int, writer: str
+    path: Path, newest: int, max_bytes: int, writer: str, what: str = "a saved model"
 ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-    """A saved model's JSON text and NumPy arrays. Whatever the caller raises over them counts as damage."""
+    """JSON text and NumPy arrays. Whatever the caller raises over them counts as damage."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > max_bytes:
@@ -56,5 +64,5 @@ def open_archive(
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except Exception as error:  # zipfile and NumPy have a dozen kinds for a damaged file
         raise InputError(
-            f"{path} is damaged or not a saved model ({error}). Give one that {writer} wrote."
+            f"{path} is damaged or not {what} ({error}). Give one that {writer} wrote."
         ) from None

@@ -26,7 +26,7 @@ from federated.results.fields import Comparison, Entry, Results
 from federated.settings.study import StudySettings
 from federated.study.deployment import Deployment, deploy
 from federated.study.planning import Planned, plan_comparison, read_study
-from federated.study.running import attempt, study_terms
+from federated.study.running import attempt, outlasting_leavers, study_terms
 
 _log = logging.getLogger("federated")
 
@@ -51,6 +51,7 @@ def compare_study(
     return comparison
 
 
+@outlasting_leavers
 def compare_models(
     path: Path, out: Path, choices: Iterable[str] | None, engine: str | None, progress: Progress
 ) -> Comparison:

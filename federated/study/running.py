@@ -2,15 +2,17 @@
 
 import logging
 import time
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from federated.analyses import package_of
 from federated.analyses.analysis import Run
 from federated.atlas import Atlas
 from federated.coordinator.federation import Federation
 from federated.coordinator.journal import Journal
-from federated.errors import SiteError, SitesRestarted
+from federated.errors import SiteError, SitesLeft, SitesRestarted
 from federated.progress import Progress, no_progress
 from federated.report.folder import draw_safely
 from federated.report.model import warn_if_unconverged
@@ -20,6 +22,27 @@ from federated.site.setup import classes_of
 from federated.study.deployment import deploy
 from federated.study.held_out_sites import HeldOutSites
 from federated.study.planning import Planned, check_held_out_sites, read_study
+
+Arguments = ParamSpec("Arguments")
+Written = TypeVar("Written")
+
+
+def outlasting_leavers(run: Callable[Arguments, Written]) -> Callable[Arguments, Written]:
+    """Starts again without the sites that a consortium revokes meanwhile, once the others agree."""
+
+    @wraps(run)
+    def until_finished(*args: Arguments.args, **options: Arguments.kwargs) -> Written:
+        while True:
+            try:
+                return run(*args, **options)
+            except SitesLeft as left:
+                logging.getLogger("federated").warning(
+                    "The study starts again without %s, once every other site has named them in `federated "
+                    "site drop`.",
+                    ", ".join(left.causes),
+                )
+
+    return until_finished
 
 
 def run_study(
@@ -39,6 +62,7 @@ def run_study(
     return outcome
 
 
+@outlasting_leavers
 def run_planned(
     planned: Planned, atlas: Atlas | None, out: Path, engine: str | None, progress: Progress
 ) -> dict[str, Any]:

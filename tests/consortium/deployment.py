@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
@@ -20,7 +21,9 @@ import numpy as np
 from federated.analyses.linear.site.weights import SiteModel
 from federated.cli import main
 from federated.consortium.agent import run_agent
+from federated.consortium.authority import Authority
 from federated.consortium.coordinator import consortium_federation
+from federated.consortium.listening import engine_at, listen
 from federated.consortium.member import Member
 from federated.study.planning import read_study
 
@@ -30,6 +33,7 @@ HUB = "coordinator"
 APPROVE = f"site approve site.toml ../{HUB}/study.toml"
 NAMES = ("north", "south", "west")
 DIGEST = r"(?:[0-9a-f]{4}-){9}[0-9a-f]{4}"
+FINGERPRINT = r"(?:[0-9A-Z]{4}-){5}[0-9A-Z]{4}"
 # In place of the ready study's private model, whose noise no test could repeat.
 MULTITASK = """[model]
 penalty = "graphnet"
@@ -114,6 +118,7 @@ class Deployment:
             edit(study, "[::]:7443", f"{self.host}:{self.port}")
 
     def enrol(self):
+        """By files, which needs no connection."""
         self.run(HUB, f"consortium init consortium --host {self.host}")
         for name in self.names:
             self.run(name, "site request site.toml")
@@ -121,6 +126,54 @@ class Deployment:
         self.run(HUB, f"consortium add consortium {requests}")
         self.accept(*self.names)
         return self
+
+    def invite(self, *names, flags=""):
+        """Each invitation is put in its site's folder."""
+        line = f"consortium invite consortium {' '.join(names)} --address {self.host}:{self.port} {flags}"
+        self.run(HUB, line)
+        for name in names:
+            (self / name).mkdir(exist_ok=True)
+            (self / HUB / f"{name}.invitation").replace(self / name / f"{name}.invitation")
+
+    def open_doors(self):
+        """All that the coordinator does before it listens."""
+        self.run(HUB, f"consortium init consortium --host {self.host}")
+        self.invite(*self.names)
+        self.run(HUB, "consortium propose study.toml")
+        return self
+
+    @property
+    def listen(self):
+        """The command, for `start`."""
+        return "consortium listen consortium" + f" --on {self.host}:{self.port}" * (not self.machines)
+
+    @contextmanager
+    def listening(self):
+        """As that command does, in a thread. Sites dial until it is there."""
+        authority, stop = Authority(self / HUB / "consortium"), threading.Event()
+        address = f"{self.host}:{self.port}"
+        with ThreadPoolExecutor(1) as pool, patch("federated.consortium.desk.PATIENCE_SECONDS", PATIENCE):
+            listener = pool.submit(listen, authority, address, lambda: engine_at(authority, address), stop)
+            try:
+                yield
+            finally:
+                stop.set()
+                listener.result()
+
+    def join(self, *names, flags="", status=0):
+        """While the coordinator listens."""
+        return [
+            self.run(name, f"site join {name}.invitation {flags}", status) for name in names or self.names
+        ]
+
+    def fingerprint(self, party=HUB, study="study"):
+        shown = self.run(party, "consortium show consortium" if party == HUB else "site approve site.toml")
+        return re.search(f"Fingerprint of {study}: ({FINGERPRINT})", shown)[1]
+
+    def approve_online(self, *names, study="study", flags="", status=0):
+        """While the coordinator listens."""
+        line = f"site approve site.toml --fingerprint {self.fingerprint(study=study)} {flags}"
+        return [self.run(name, line, status) for name in names or self.names]
 
     def accept(self, *names):
         shown = self.run(HUB, "consortium show consortium")

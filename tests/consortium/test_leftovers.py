@@ -47,7 +47,7 @@ def test_withdrawing_a_running_study_leaves_no_checkpoint(enrolled):
     with pytest.raises(SiteError, match="withdrawn"):
         fit(enrolled, withdraw)
     left = {path.name for path in (enrolled / "north" / "state" / "study-1").iterdir()}
-    assert left == {"approval.json", "study.toml", "withdrawn", "cohort.csv"}
+    assert left == {"approval.json", "study.toml", "withdrawn", "cohort.csv", "overlap.json"}
     assert checkpoints(enrolled, "south")
     assert "Unfinished" in enrolled.run("south", "site approvals site.toml")
     public = {path.name for path in open_to_others(*(enrolled / "south" / "state").iterdir())}

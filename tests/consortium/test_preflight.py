@@ -121,6 +121,9 @@ def test_a_roster_that_only_the_site_has_moved_on_from(enrolled):
         )
         enrolled.run(HUB, "consortium add consortium east.csr")
         enrolled.accept("north")
+        assert "The site is ready" in enrolled.run("north", PREFLIGHT)
+        enrolled.run(HUB, "consortium revoke consortium west")
+        enrolled.accept("north")
         assert "Both sides need the same roster" in enrolled.run("north", PREFLIGHT, 2)
     assert "east added" in enrolled.approve("north", status=2)[0]
 

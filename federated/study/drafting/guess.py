@@ -297,15 +297,15 @@ def guess_atlas(found: Choice, files: Sequence[Path], word: str | None) -> Path 
             atlas = load_atlas(path)
             fitting.setdefault(found.contents.fit(atlas), {})[path] = atlas
     best = fitting[max(fitting)] if any(fitting) else {}
-    if not _are_one(list(best.values())):
+    if not are_one(list(best.values())):
         best = {path: atlas for path, atlas in best.items() if is_named(found, path.name)} or best
-    if not _are_one(list(best.values())):
+    if not are_one(list(best.values())):
         listing = "".join(f"\n  --atlas {shown(path)}" for path in best)
         raise InputError(f"Several atlases fit the files. Run the command again with the right one:{listing}")
     return next(iter(best), None)
 
 
-def _are_one(atlases: list[Atlas]) -> bool:
+def are_one(atlases: list[Atlas]) -> bool:
     """As a label image and the table of its centres are."""
     return all(
         a.centres is not None

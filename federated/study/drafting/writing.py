@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from federated import recommended
@@ -13,17 +14,23 @@ from federated.data.files import bids
 from federated.data.tables.cells import code
 from federated.errors import InputError
 from federated.settings.files import FORMAT
+from federated.settings.site import SitePrivacySettings
 from federated.study.drafting import choice, guess
 from federated.study.drafting.roles import SubjectTable, names_the_diagnosis
 
 _CONFOUNDS = ["trans_?", "rot_?", "csf", "white_matter", "cosine*"]
 _KINDS = "correlation, fisher_z, matrix, timeseries, nifti or features"
 _PASSED_OVER_SHOWN = 3
-_OWN_SETTINGS = [
-    "",
-    "# [consortium]  # for a consortium; docs/guides/consortium.md also has [privacy]",
-    '# coordinator = "coordinator.example.org:7443"',
-]
+
+
+@dataclass(frozen=True)
+class Joined:
+    """What a site has from its consortium."""
+
+    name: str
+    settings: Mapping[str, object]  # for [consortium]
+    atlas: Path | None = None  # the study's
+    blocks: Mapping[str, Path | None] = field(default_factory=dict)  # the study's, each with its atlas
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Stated:
     target: str | None = None
     consortium: bool = False  # so that the model must be one which sites serve by default
     classes: Sequence[str] = ()
+    joined: Joined | None = None
 
 
 def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
@@ -54,29 +62,24 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
     label = columns.target(stated.target) or columns.label(
         stated.label, stated.classes or stated.case, stated.control
     )
-    found = guess.guess_files(
-        columns, [name for name in ids if name != label] or ids, site, label, folder, files, stated.wanted
-    )
+    ids, joined, wanted = [name for name in ids if name != label] or ids, stated.joined, stated.wanted
+    if joined and joined.blocks:
+        return _draft_of_blocks(columns, ids[0], site, label, home, stated)
+    offered = joined.atlas if joined and not wanted.atlas else None
+    wanted = replace(wanted, atlas=str(offered)) if offered else wanted
+    found = guess.guess_files(columns, ids, site, label, folder, files, wanted)
     group, kind = columns.group(found.id, [site, label]), stated.kind or found.contents.kind
-    atlas = _atlas(stated.wanted.atlas, found, files)
+    atlas = _own_or(offered, found, files) if offered else _atlas(wanted.atlas, found, files)
     written = _relative(atlas, home) if isinstance(atlas, Path) else atlas
     lines = [
-        "# Drafted by `federated init`; `federated check` tests it. Paths start at this file's folder.",
-        _setting("format", FORMAT),
-        *[_setting("name", "north", "in a cluster or consortium", on=False)] * stated.one_site,
+        *_heading(stated),
         _setting(
             "atlas",
             written or "nodes.csv",
             f"centres, a label image, or {', '.join(BUILT_IN)}",
             on=bool(atlas),
         ),
-        "",
-        "[data]",
-        _setting("subjects", _relative(table, home)),
-        _setting("id", found.id),
-        *[_setting("site", site or "site", columns.counts(site), on=bool(site))]
-        * bool(site or not stated.one_site),
-        *_outcome_settings(stated, columns, label),
+        *_subject_settings(stated, columns, found.id, site, label, home),
         *_file_settings(found, kind, stated.wanted, home),
         "",
         _covariates(columns, stated.one_site, label),
@@ -86,7 +89,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
         '# require = ["age"]',
         "# within_sd = { motion = 2 }  # standard deviations from the whole study's mean",
         *(
-            _OWN_SETTINGS
+            _own_settings(joined)
             if stated.one_site
             else _consortium_model(stated)
             if stated.consortium
@@ -95,6 +98,55 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
     ]
     to_do = [*_table_to_do(stated, columns, site, label), *_files_to_do(stated, found, atlas)]
     return "\n".join(lines) + "\n", to_do
+
+
+def _draft_of_blocks(
+    columns: SubjectTable, id_column: str, site: str | None, label: str | None, home: Path, stated: Stated
+) -> tuple[str, list[str]]:
+    """Only the site can say which of its files are which block."""
+    assert stated.joined
+    lines = [*_heading(stated), *_subject_settings(stated, columns, id_column, site, label, home)]
+    for name, atlas in stated.joined.blocks.items():
+        lines += [
+            "",
+            f"[blocks.{name}]",
+            *([_setting("atlas", _relative(atlas, home))] if atlas else []),
+            _setting("files", f"{name}/{{id}}_*.tsv" if atlas else f"{name}.csv"),
+            _setting("kind", "?" if atlas else "features", _KINDS),
+        ]
+    to_do = [*_table_to_do(stated, columns, site, label), "Set files and kind under each [blocks.NAME]."]
+    return "\n".join([*lines, *_own_settings(stated.joined)]) + "\n", to_do
+
+
+def _heading(stated: Stated) -> Iterator[str]:
+    yield "# Drafted by `federated init`; `federated check` tests it. Paths start at this file's folder."
+    yield _setting("format", FORMAT)
+    if stated.joined:
+        yield _setting("name", stated.joined.name, "as the roster lists it")
+    elif stated.one_site:
+        yield _setting("name", "north", "in a cluster or consortium", on=False)
+
+
+def _subject_settings(
+    stated: Stated, columns: SubjectTable, id_column: str, site: str | None, label: str | None, home: Path
+) -> Iterator[str]:
+    yield from ("", "[data]", _setting("subjects", _relative(columns.table, home)), _setting("id", id_column))
+    if site or not stated.one_site:
+        yield _setting("site", site or "site", columns.counts(site), on=bool(site))
+    yield from _outcome_settings(stated, columns, label)
+
+
+def _own_settings(joined: Joined | None) -> Iterator[str]:
+    yield ""
+    if joined is None:
+        yield "# [consortium]  # for a consortium; docs/reference/consortium.md also has [privacy]"
+        yield '# coordinator = "coordinator.example.org:7443"'
+        return
+    yield "[consortium]"
+    yield from (_setting(name, value) for name, value in joined.settings.items())
+    yield from ("", "[privacy]  # these are the defaults; docs/reference/consortium.md explains each")
+    defaults = SitePrivacySettings().model_dump(mode="json")
+    yield from (_setting(name, value) for name, value in defaults.items())
 
 
 def draft_for_coordinator(home: Path, stated: Stated) -> str:
@@ -148,9 +200,14 @@ def _outcome_settings(stated: Stated, columns: SubjectTable, label: str | None) 
 
 
 def _table_to_do(stated: Stated, columns: SubjectTable, site: str | None, label: str | None) -> Iterator[str]:
-    if stated.one_site:
+    if stated.one_site and not stated.joined:
         yield "To join a cluster or consortium, fill in name and the study's atlas."
-    if stated.one_site and site:
+    if stated.joined and site:
+        yield (
+            f"'{site}' has {columns.counts(site)}, and only the rows with {stated.joined.name} there are "
+            "used. If this site's are marked otherwise, remove `site`, and choose them with `keep`."
+        )
+    elif stated.one_site and site:
         yield (
             f"'{site}' has {columns.counts(site)}. Set name to this site's, and only its rows are used. "
             "If every row is this site's, remove `site`."
@@ -198,6 +255,16 @@ def _atlas(stated: str | None, found: choice.Choice, files: list[Path]) -> Path 
     if found.contents.kind == "nifti" and not found.contents.dense:
         return "grid"
     return None if found.contents.kind == "features" else guess.guess_atlas(found, files, stated)
+
+
+def _own_or(offered: Path, found: choice.Choice, files: list[Path]) -> Path:
+    """Files with another atlas beside them may have other regions, however well their number fits."""
+    if found.contents.kind not in ("nifti", "features"):
+        with suppress(InputError):
+            own = guess.guess_atlas(found, files, None)
+            if own and not guess.are_one([load_atlas(own), load_atlas(offered)]):
+                return own
+    return offered
 
 
 def _file_settings(
