@@ -64,22 +64,23 @@ class Journal:
         if not self.checkpoints:
             yield from solve(problems)
             return
-        chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(problems, model.penalty)}
-        records = {name: record for name, chain in chains.items() if (record := self._load(name, chain))}
-        attempt = secrets.randbits(63)
+        records = list(self._records(stage, in_working_order(problems, model.penalty)))
+        attempt, left = secrets.randbits(63), {problem.key: problem for problem in problems}
         request = RecallRequest(study=self.study, stage=stage, attempt=attempt)
-        for name, record in records.items():
-            request.keys.extend(problem.key for problem in chains[name])
-            request.attempts.extend([record[0].item()] * len(chains[name]))
+        for chain, record in records:
+            request.keys.extend(problem.key for problem in chain)
+            request.attempts.extend([record[0].item()] * len(chain))
         (holders,) = federation.total(Request(recall=request))
         lost = {key for key, count in zip(request.keys, holders, strict=True) if count < federation.n_sites}
-        for name, record in records.items():
-            if lost.isdisjoint(problem.key for problem in chains[name]):
-                self.fits_reused += len(chains[name])
-                yield from _read_fits(chains.pop(name), record, model.n_features)
+        for chain, record in records:
+            if lost.isdisjoint(problem.key for problem in chain):
+                self.fits_reused += len(chain)
+                yield from _read_fits([left.pop(p.key) for p in chain], record, model.n_features)
+        remaining = list(left.values())
+        chains = {f"{stage}_{chain[0].key}": chain for chain in in_working_order(remaining, model.penalty)}
         name_of = {problem.key: name for name, chain in chains.items() for problem in chain}
         finished: dict[str, dict[int, Fit]] = {name: {} for name in chains}
-        for fit in solve([p for p in problems if p.key in name_of]) if chains else ():
+        for fit in solve(remaining) if chains else ():
             name = name_of[fit.problem.key]
             finished[name][fit.problem.key] = fit
             if len(finished[name]) == len(chains[name]):
@@ -94,9 +95,16 @@ class Journal:
         if self.checkpoints and federation:
             federation.total(Request(forget=ForgetRequest(study=self.study)))
 
-    def _load(self, name: str, chain: Sequence[Problem]) -> list[np.ndarray] | None:
-        record = self.checkpoints.load(name) if self.checkpoints else None
-        return record if record and np.array_equal(record[1], _settings(chain)) else None
+    def _records(
+        self, stage: str, chains: Sequence[Sequence[Problem]]
+    ) -> Iterator[tuple[list[Problem], list[np.ndarray]]]:
+        """Each is named after its first fit, and lists its own chain: other releases had other chains."""
+        unseen = {problem.key: problem for chain in chains for problem in chain}
+        for first in list(unseen):
+            if first in unseen and self.checkpoints and (record := self.checkpoints.load(f"{stage}_{first}")):
+                chain = [unseen[key] for key in record[1][:, 0].tolist() if key in unseen]
+                if np.array_equal(record[1], _settings(chain)):
+                    yield [unseen.pop(problem.key) for problem in chain], record
 
 
 def _settings(problems: Sequence[Problem]) -> np.ndarray:

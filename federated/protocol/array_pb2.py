@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65\x64\x65rated/protocol/array.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\xb8\x01\n\x05\x41rray\x12,\n\x04type\x18\x01 \x01(\x0e\x32\x1e.federated.protocol.Array.Type\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"d\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x46LOAT16\x10\x01\x12\x0b\n\x07\x46LOAT32\x10\x02\x12\x0b\n\x07\x46LOAT64\x10\x03\x12\t\n\x05INT32\x10\x04\x12\t\n\x05INT64\x10\x05\x12\t\n\x05UINT8\x10\x06\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65\x64\x65rated/protocol/array.proto\x12\x12\x66\x65\x64\x65rated.protocol\"\xc3\x01\n\x05\x41rray\x12,\n\x04type\x18\x01 \x01(\x0e\x32\x1e.federated.protocol.Array.Type\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"o\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x46LOAT16\x10\x01\x12\x0b\n\x07\x46LOAT32\x10\x02\x12\x0b\n\x07\x46LOAT64\x10\x03\x12\t\n\x05INT32\x10\x04\x12\t\n\x05INT64\x10\x05\x12\t\n\x05UINT8\x10\x06\x12\t\n\x05INT16\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,7 +22,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.array_pb
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_ARRAY']._serialized_start=55
-  _globals['_ARRAY']._serialized_end=239
+  _globals['_ARRAY']._serialized_end=250
   _globals['_ARRAY_TYPE']._serialized_start=139
-  _globals['_ARRAY_TYPE']._serialized_end=239
+  _globals['_ARRAY_TYPE']._serialized_end=250
 # @@protoc_insertion_point(module_scope)

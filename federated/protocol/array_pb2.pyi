@@ -17,6 +17,7 @@ class Array(_message.Message):
         INT32: _ClassVar[Array.Type]
         INT64: _ClassVar[Array.Type]
         UINT8: _ClassVar[Array.Type]
+        INT16: _ClassVar[Array.Type]
     TYPE_UNSPECIFIED: Array.Type
     FLOAT16: Array.Type
     FLOAT32: Array.Type
@@ -24,6 +25,7 @@ class Array(_message.Message):
     INT32: Array.Type
     INT64: Array.Type
     UINT8: Array.Type
+    INT16: Array.Type
     TYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]

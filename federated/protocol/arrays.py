@@ -15,6 +15,7 @@ _DTYPES: dict[Array.Type, np.dtype] = {
     Array.FLOAT16: np.dtype("<f2"),
     Array.FLOAT32: np.dtype("<f4"),
     Array.FLOAT64: np.dtype("<f8"),
+    Array.INT16: np.dtype("<i2"),
     Array.INT32: np.dtype("<i4"),
     Array.INT64: np.dtype("<i8"),
     Array.UINT8: np.dtype("u1"),

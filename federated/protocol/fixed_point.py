@@ -1,13 +1,14 @@
 """Summands as whole numbers, which is what masks can be added to.
 
 Small arrays mix scales, so all their entries go into slots of one long integer, each wide enough to need
-no range. A large array goes as 32-bit or 64-bit words that count in one power of two, which is chosen from
+no range. A large array goes as words of its own width that count in one power of two, which is chosen from
 the total of the sites' largest magnitudes. Rounding is away from zero: zero stays zero, nothing else
 becomes zero, and a sum of squares is not understated.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ _FRACTION_BITS = 272  # exact for every float32, and for a float64 from 1e-65
 _BIAS = 1 << 495  # keeps a slot positive, so that it never borrows; 65,536 terms still fit
 _SPARE_BITS = 12  # a site's largest magnitude is seldom this many doublings below the total of them
 _CANNOT_WRAP = 2**44  # a term of a 64-bit sum, even at the most sites
-_SUMMABLE = {np.dtype(code) for code in ("f4", "f8", "i4", "i8")}
+_WIDTHS = (8, 4, 2)  # of words, in bytes
+_SUMMABLE = {np.dtype(code) for code in ("f4", "f8", "i2", "i4", "i8")}
 
 
 class Form(NamedTuple):
@@ -125,21 +127,24 @@ def suits(magnitude: float, exponent: int, form: Form) -> bool:
 
 
 class Words:
-    """Where the large arrays lie in a message: the zero and the 64-bit arrays, then the 32-bit arrays."""
+    """Where the large arrays lie in a message: after the zero, in runs of one width, the widest first."""
 
     def __init__(self, forms: Sequence[Form]) -> None:
         self._forms = forms
-        self._wide = CHECK_BYTES + sum(8 * form.size for form in forms if form.dtype.itemsize == 8)
-        self.length = CHECK_BYTES + sum(form.dtype.itemsize * form.size for form in forms)
+        sizes = [
+            sum(width * form.size for form in forms if form.dtype.itemsize == width) for width in _WIDTHS
+        ]
+        self._ends = list(accumulate(sizes, initial=CHECK_BYTES))[1:]
+        self.length = self._ends[-1]
 
     def runs(self, buffer: bytes | memoryview) -> list[np.ndarray]:
-        """The 64-bit words and the 32-bit words. Their sums wrap around."""
-        view = memoryview(buffer)
-        return [np.frombuffer(view[: self._wide], "<i8"), np.frombuffer(view[self._wide :], "<i4")]
+        """The words of each width. Their sums wrap around."""
+        view, spans = memoryview(buffer), zip(pairwise([0, *self._ends]), _WIDTHS, strict=True)
+        return [np.frombuffer(view[start:end], f"<i{width}") for (start, end), width in spans]
 
     def arrays(self, runs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each array's part of the runs."""
-        rest, parts = {8: runs[0][1:], 4: runs[1]}, []
+        rest, parts = dict(zip(_WIDTHS, [runs[0][1:], *runs[1:]], strict=True)), []
         for form in self._forms:
             run = rest[form.dtype.itemsize]
             parts.append(run[: form.size])

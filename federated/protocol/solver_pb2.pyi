@@ -83,7 +83,7 @@ class Round(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., by_gradients: bool = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("path", "deliver", "start", "working_set", "answer", "short_answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "gradient")
+    __slots__ = ("path", "deliver", "start", "working_set", "answer", "short_answer", "intercept", "step_sizes", "reduction", "assess", "iterate", "certify", "ceiling", "gradient")
     PATH_FIELD_NUMBER: _ClassVar[int]
     DELIVER_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +96,7 @@ class Step(_message.Message):
     ASSESS_FIELD_NUMBER: _ClassVar[int]
     ITERATE_FIELD_NUMBER: _ClassVar[int]
     CERTIFY_FIELD_NUMBER: _ClassVar[int]
+    CEILING_FIELD_NUMBER: _ClassVar[int]
     GRADIENT_FIELD_NUMBER: _ClassVar[int]
     path: int
     deliver: _containers.RepeatedScalarFieldContainer[int]
@@ -109,8 +110,9 @@ class Step(_message.Message):
     assess: bool
     iterate: Iterate
     certify: Certify
+    ceiling: float
     gradient: Gradient
-    def __init__(self, path: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., short_answer: _Optional[bytes] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
+    def __init__(self, path: _Optional[int] = ..., deliver: _Optional[_Iterable[int]] = ..., start: _Optional[_Union[Start, _Mapping]] = ..., working_set: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., answer: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., short_answer: _Optional[bytes] = ..., intercept: _Optional[float] = ..., step_sizes: _Optional[_Union[StepSizes, _Mapping]] = ..., reduction: _Optional[_Union[Reduction, _Mapping]] = ..., assess: bool = ..., iterate: _Optional[_Union[Iterate, _Mapping]] = ..., certify: _Optional[_Union[Certify, _Mapping]] = ..., ceiling: _Optional[float] = ..., gradient: _Optional[_Union[Gradient, _Mapping]] = ...) -> None: ...
 
 class Gradient(_message.Message):
     __slots__ = ("weights", "unit", "intercept", "deviates", "all_edges", "in_float64", "shares")
@@ -131,18 +133,20 @@ class Gradient(_message.Message):
     def __init__(self, weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., unit: _Optional[float] = ..., intercept: _Optional[float] = ..., deviates: bool = ..., all_edges: bool = ..., in_float64: bool = ..., shares: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Start(_message.Message):
-    __slots__ = ("task", "growth", "subjects", "mean_square", "mean")
+    __slots__ = ("task", "growth", "subgradient_growth", "subjects", "mean_square", "mean")
     TASK_FIELD_NUMBER: _ClassVar[int]
     GROWTH_FIELD_NUMBER: _ClassVar[int]
+    SUBGRADIENT_GROWTH_FIELD_NUMBER: _ClassVar[int]
     SUBJECTS_FIELD_NUMBER: _ClassVar[int]
     MEAN_SQUARE_FIELD_NUMBER: _ClassVar[int]
     MEAN_FIELD_NUMBER: _ClassVar[int]
     task: Task
     growth: float
+    subgradient_growth: float
     subjects: float
     mean_square: float
     mean: _array_pb2.Array
-    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., growth: _Optional[float] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
+    def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ..., growth: _Optional[float] = ..., subgradient_growth: _Optional[float] = ..., subjects: _Optional[float] = ..., mean_square: _Optional[float] = ..., mean: _Optional[_Union[_array_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class StepSizes(_message.Message):
     __slots__ = ("floor", "levels", "relaxation")

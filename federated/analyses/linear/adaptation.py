@@ -65,7 +65,7 @@ def _multipliers(
     """The dual optimum, at which the decisions are `before` + gram @ multipliers."""
     loss, multipliers, decisions = LOSSES[name], np.zeros(len(targets)), before
     for _ in range(_MOST_STEPS):
-        multipliers += dual_step(loss.form, gram, decisions, multipliers, targets, shares)
+        multipliers += dual_step(loss.form, gram, decisions, multipliers, targets, shares, 1e-5)[0]
         decisions = before + gram @ multipliers
         duals = loss.feasible(targets, multipliers / shares)
         gaps = loss.value(targets, decisions) + duals * decisions - loss.dual(targets, duals)

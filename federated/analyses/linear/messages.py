@@ -20,6 +20,8 @@ COMMON_INTERCEPT_STEP = 0.05  # times the sum of the edges' steps and the featur
 _SINGLE_PRECISION_TOL = 1e-4  # float32 iterates cannot be relied on to certify a smaller gap
 _SHORT_ANSWERS_TOL = 5e-3  # from this gap on, 16 bits are enough for the cross-site step
 _TOP_LEVEL = 2**16 - 1
+_MOST_SHORT_TOTAL = 32_700  # which leaves masking its margin below 2¹⁵
+_MOST_SHORT_TERMS = 20  # sites, beyond which each would have too few of a 16-bit sum's levels
 _MOST_REDUCED = 2000
 
 
@@ -92,6 +94,7 @@ class CertificateSums(NamedTuple):
     dual_loss: float
     imbalance: float  # Σ yα, which an intercept needs to be zero
     conjugate: float  # ‖z‖²/2γ, for GraphNet
+    cut_off: float  # 1 if a squared residual is above the step's ceiling, which voids the bound
 
 
 ALL_EDGES = slice(None)
@@ -110,6 +113,29 @@ def decode_edges(message: Array, n_edges: int) -> np.ndarray | slice:
 
 def sends_short_answers(setup: Setup) -> bool:
     return setup.tol >= _SHORT_ANSWERS_TOL and not (setup.uneven or COUPLINGS[setup.coupling].plain_sums)
+
+
+def sends_short_squares(setup: Setup) -> bool:
+    return sends_short_answers(setup) and setup.n_sites <= _MOST_SHORT_TERMS
+
+
+def encode_squares(values: np.ndarray, ceiling: float, n_sites: int, upwards: bool = False) -> np.ndarray:
+    """As 16-bit levels whose sum over the sites cannot overflow, so that masking needs no wider words."""
+    half, real = _MOST_SHORT_TOTAL // n_sites, values.dtype.type
+    return _levels(values, real(2 * half / ceiling), real(1.0 if upwards else 0.5), real(half))
+
+
+def decode_squares(total: np.ndarray, ceiling: float, n_sites: int, real: type[np.floating]) -> np.ndarray:
+    half = _MOST_SHORT_TOTAL // n_sites
+    return (total + real(n_sites * half)) * real(ceiling / (2 * half))
+
+
+@kernel
+def _levels(values: np.ndarray, scale: np.floating, rounding: np.floating, half: np.floating) -> np.ndarray:
+    levels = np.empty(len(values), np.int16)
+    for j in range(len(values)):
+        levels[j] = np.int32(min(values[j] * values[j] * scale + rounding, half + half)) - np.int32(half)
+    return levels
 
 
 def encode_factors(factors: np.ndarray, steps: np.ndarray) -> bytes:

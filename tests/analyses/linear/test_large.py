@@ -8,10 +8,16 @@ import pytest
 
 from federated.analyses.linear.coordinator.schedule import in_working_order
 from federated.analyses.linear.fast import site_steps
-from federated.analyses.linear.fast.site import FastUpdates
+from federated.analyses.linear.fast.site import FastUpdates, _follow, _propose
 from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.kernels.loss_steps import dual_step, factored_dual_step
-from federated.analyses.linear.messages import ALL_EDGES, decode_factors, encode_factors
+from federated.analyses.linear.messages import (
+    ALL_EDGES,
+    decode_factors,
+    decode_squares,
+    encode_factors,
+    encode_squares,
+)
 from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.neighbours import Neighbourhood
@@ -53,7 +59,7 @@ def test_the_loss_s_step_is_the_same_from_a_factor_as_from_its_gram_matrix(loss)
         (rng.normal(size=40), np.zeros(40), targets, np.full(40, 0.03)),
     )
     change, curvature = factored_dual_step(LOSSES[loss].form, factor, 2.0, *subjects, 1e-14)
-    np.testing.assert_allclose(change, dual_step(LOSSES[loss].form, gram, *subjects, 1e-14), atol=1e-5)
+    np.testing.assert_allclose(change, dual_step(LOSSES[loss].form, gram, *subjects, 1e-14)[0], atol=1e-5)
     assert curvature == pytest.approx(change @ gram @ change)
 
 
@@ -120,6 +126,30 @@ def test_short_answers_keep_the_zeros_and_four_digits(edges, selected):
     np.testing.assert_allclose(decode_factors(message, edges, steps), factors, rtol=1e-4)
     with pytest.raises(ValueError, match="Malformed"):
         decode_factors(message + bytes(2), edges, steps)
+
+
+@pytest.mark.parametrize("sites", [1, 7, 20])
+def test_short_squares_add_up_without_overflow(sites):
+    values = np.random.default_rng(0).normal(size=(sites, 2000)) * np.linspace(0, 3, 2000)
+    exact, unit = np.minimum(values**2, 5).sum(axis=0), 5 * sites / 65_000
+    for upwards in (False, True):
+        total = sum(encode_squares(row, 5, sites, upwards) for row in values)
+        errors = decode_squares(total, 5, sites, np.float64) - exact
+        assert total.dtype == np.int16 and np.abs(errors).max() <= unit * sites
+        assert errors.min() > -1e-12 if upwards else abs(errors.mean()) < unit / 10
+
+
+@pytest.mark.parametrize("edges", [15, 28, 45])
+def test_a_step_does_not_depend_on_where_its_arrays_lie(edges):
+    """Compiled loops fall back to one entry at a time if their arrays are close, and then round otherwise."""
+    for values in np.random.default_rng(0).uniform(0.1, 1, (10, 8, edges)):
+        results = []
+        for gap in (0, 1000):
+            arrays = np.zeros((8, edges + gap), np.float32)[:, :edges]
+            arrays[:] = values
+            totals = _propose(*arrays[:7]), _follow(*arrays[:7], np.float32(0.7), arrays[7])
+            results.append((totals, arrays))
+        np.testing.assert_equal(*results)
 
 
 def test_a_float32_sum_of_squared_residuals_is_never_too_low():

@@ -37,7 +37,7 @@ def test_the_dual_step_is_the_proximal_step_on_the_loss(name, size):
     cp.Problem(cp.Minimize(shares @ reference.LOSSES[name](margins) + cp.sum_squares(w) / 2)).solve(
         "CLARABEL"
     )
-    change = dual_step(LOSSES[name].form, factor @ factor.T, decisions, start, labels, shares)
+    change, _ = dual_step(LOSSES[name].form, factor @ factor.T, decisions, start, labels, shares, 1e-5)
     assert np.linalg.norm(factor.T @ (start + change) - w.value) < 0.02 * np.linalg.norm(w.value)
 
 

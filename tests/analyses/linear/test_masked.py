@@ -43,6 +43,15 @@ def test_every_model_is_certified_when_its_edges_go_as_words(penalty, tol, units
     )
 
 
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_sixteen_bit_words_keep_a_loose_fit_certified(penalty, monkeypatch):
+    monkeypatch.setattr(fixed_point, "SMALL", 10)
+    types, large_array = set(), fixed_point.large_array
+    monkeypatch.setattr(fixed_point, "large_array", lambda *a: types.add(a[0].dtype.name) or large_array(*a))
+    assert_certified(study(), fit(study(), masked=True, penalty=penalty, lam=2**-6, gamma=2**-9, tol=1e-2))
+    assert "int16" in types
+
+
 @pytest.mark.parametrize("loss", ["squared_hinge", "huberized_hinge", "logistic"])
 def test_the_other_losses_are_certified_too(loss, monkeypatch):
     monkeypatch.setattr(fixed_point, "SMALL", 50)

@@ -118,7 +118,7 @@ def test_a_wide_problem_on_several_threads(penalty):
         assert max(single.bound, threaded.bound) <= min(single.objective, threaded.objective)
 
 
-def test_problems_follow_one_another_only_along_a_ray():
+def test_problems_with_a_pull_follow_one_another_only_along_a_ray():
     cells = [(0.3, 0.9, 3.0), (0.1, 0.3, 1.0), (0.1, 0.3, 2.0), (0, 2.0, 8.0), (0, 1.0, 4.0), (0, 1.0, 8.0)]
     problems = [Problem(key, lam, gamma, 0, mu) for key, (lam, gamma, mu) in enumerate(cells)]
     chains = [[problem.key for problem in chain] for chain in schedule.in_working_order(problems, "graphnet")]

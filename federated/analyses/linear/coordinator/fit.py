@@ -4,6 +4,7 @@ A solver is a generator that yields each step for the sites and is sent the sums
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -18,6 +19,7 @@ from federated.analyses.linear.messages import (
     StepSums,
     as_task,
     coupling_of,
+    decode_squares,
     encode_factors,
     precision,
     refits_weights,
@@ -28,6 +30,7 @@ from federated.analyses.linear.objective.couplings import Coupling, Totals
 from federated.analyses.linear.objective.duality import ROUNDING, relative_gap
 from federated.analyses.linear.objective.losses import balancing_shares
 from federated.analyses.linear.objective.model import Problem
+from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.protocol.arrays import pack
 from federated.protocol.solver_pb2 import Certify, Setup, Start, Step
 from federated.validation.layout import FINAL
@@ -114,23 +117,21 @@ class PathSolver(ABC):
 
     imbalance = 0.0  # the Σ yα that a pooled certificate aims for
 
-    weaker: tuple[float, float] | None = (
-        None  # of a fit that differs only in λ: the share of λ, and its bound
-    )
+    penalty_share = 0.0  # of γR(w) in the slope of all the penalties along the last certified weights
 
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
         self.scale, self.n_edges = scale, scale.n_edges
+        self._bounds: dict[Problem, float] = defaultdict(float)  # the best so far
 
     @abstractmethod
-    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
-        """Returns the problem's fit, then fits for those of its `multiples` that the same weights solve."""
+    def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
+        """Returns the problem's fit, then fits for those `later` on its path that the same weights solve."""
 
-    def start(self, problem: Problem, growth: float = 0.0) -> Start:
+    def start(self, problem: Problem) -> Start:
         mean = None if self.scale.mean is None else pack(self.scale.mean.astype(self.real))
         return Start(
             task=as_task(problem),
-            growth=growth,
             subjects=self.subjects,
             mean_square=self.scale.mean_square,
             mean=mean,
@@ -158,12 +159,11 @@ class PathSolver(ABC):
         problems: Sequence[Problem],
         edges: np.ndarray | slice,
         rounds: int,
-        bound: float = 0.0,
     ) -> Steps:
         """Certify the weights as they are after `step`, however far from the optimum."""
         step.assess = True
         (scalars,) = yield step
-        return (yield from self.certify(Step(), problems, GapEstimate.read(scalars), edges, rounds, bound))
+        return (yield from self.certify(Step(), problems, GapEstimate.read(scalars), edges, rounds))
 
     def certify(
         self,
@@ -172,10 +172,9 @@ class PathSolver(ABC):
         estimate: GapEstimate,
         edges: np.ndarray | slice,
         rounds: int,
-        known_bound: float = 0.0,
         bound_first: bool = False,
     ) -> Steps:
-        """Judge the weights that `estimate` is about, for the first problem and for its multiples.
+        """Judge the weights that `estimate` is about, for the first problem and for the others.
 
         Multiplying the hyperparameters and the dual point by one number multiplies the hinge's bound by it,
         as long as the multipliers stay in their box. On separable data they do, so one fit serves many grid
@@ -192,19 +191,23 @@ class PathSolver(ABC):
             scale=int(estimate.objectives.argmin()),
             case_share=case_share,
             control_share=control_share,
-            multiples=multiples[1:],
+            multiples=np.maximum(multiples[1:], 1),
             slack=estimate.slack(self.setup.tol),
             weights=not bound_first,
             bound=True,
         )
         step.certify.CopyFrom(request)
         *per_edge, scalars = yield step
+        if step.ceiling:
+            per_edge[-1] = decode_squares(per_edge[-1], step.ceiling, self.setup.n_sites, np.float64)
         per_edge = [values.astype(np.float64, copy=False) for values in per_edge]
         named = len(CertificateSums._fields)
         sums, (too_large, shortfalls) = CertificateSums(*scalars[:named]), scalars[named:].reshape(2, -1)
         if bound_first:
             enough = estimate.objective / (1 + self.setup.tol)
-            if (bound := max(self._bound(coupling, sums, per_edge, enough), known_bound)) < enough:
+            if (
+                bound := self._raise_bound(problems[0], sums, self._bound(coupling, sums, per_edge, enough))
+            ) < enough:
                 return [Fit(problems[0], np.inf, bound, rounds, False, np.zeros(0, bool))]
             *of_weights, (loss, penalty) = yield Step(certify=Certify(scale=request.scale, weights=True))
             sums, per_edge = sums._replace(loss=loss, penalty=penalty), of_weights + per_edge
@@ -218,24 +221,50 @@ class PathSolver(ABC):
             penalty += coupling.mu * np.square(pull.split(squares, totals, coupling.n_sites)[1]).sum() / 2
         objectives = sums.loss + of_lam * sparsity + of_others * penalty
         bound = self._bound(coupling, sums, residuals, objectives[0] / (1 + self.setup.tol))
-        bounds = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))
-        bounds = np.maximum.accumulate(np.maximum(bounds, known_bound))  # stronger penalties cannot cost less
-        fits = [
-            Fit(p, objective, bound, rounds, relative_gap(objective, bound) <= self.setup.tol, support)
-            for p, objective, bound in zip(problems, objectives.tolist(), bounds.tolist(), strict=True)
-        ]
+        slope = PENALTIES[self.setup.penalty].degree * penalty
+        self.penalty_share = float(slope / (slope + sparsity)) if slope else 0.0
+        # The optimum is concave in the hyperparameters, and grows with each.
+        kept = np.minimum(multiples, 1) * self._raise_bound(problems[0], sums, bound)
+        grown = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))
+        fits = []
+        for problem, objective, bound in zip(
+            problems, objectives.tolist(), np.maximum(kept, grown).tolist(), strict=True
+        ):
+            bound = self._bounds[problem] = max(self._bounds[problem], bound)
+            fits.append(
+                Fit(
+                    problem,
+                    objective,
+                    bound,
+                    rounds,
+                    relative_gap(objective, bound) <= self.setup.tol,
+                    support,
+                )
+            )
         if problems[0].key == FINAL:
             ranked = largest(coupling, per_edge[: coupling.n_summands], np.arange(self.n_edges)[edges])
             fits[0] = replace(fits[0], largest=ranked)
         return fits
 
     def _bound(self, coupling: Coupling, sums: CertificateSums, residuals: Sums, enough: float) -> float:
-        if self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass:
+        if sums.cut_off or (self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass):
             return 0.0
-        bound = coupling.bound(sums.dual_loss, sums.conjugate, residuals, enough)
-        if not (self.weaker and 0 < bound < sums.dual_loss):
-            return bound
-        # The dual point is feasible, unshrunk, for a greater λ. The optimum is concave in λ, so it is above
-        # the chord from there to the last fit.
-        (lam, last), greater = self.weaker, sums.dual_loss / bound
-        return max(bound, (last + (sums.dual_loss - last) * (1 - lam) / (greater - lam)) * (1 - ROUNDING))
+        return coupling.bound(sums.dual_loss, sums.conjugate, residuals, enough)
+
+    def _raise_bound(self, problem: Problem, sums: CertificateSums, bound: float) -> float:
+        """The best that is known for the problem, given a new one.
+
+        Under a non-smooth penalty the dual point is feasible, unshrunk, for a greater λ. The optimum is
+        concave in λ, so it is above the chord from there to any fit with a smaller λ.
+        """
+        bounds = [self._bounds[problem], bound]
+        if 0 < bound < sums.dual_loss and not (PENALTIES[self.setup.penalty].smooth or problem.mu):
+            greater = problem.lam * sums.dual_loss / bound
+            bounds += [
+                (known + (sums.dual_loss - known) * (problem.lam - other.lam) / (greater - other.lam))
+                * (1 - ROUNDING)
+                for other, known in self._bounds.items()
+                if other.gamma == problem.gamma != 0 and other.lam < problem.lam
+            ]
+        self._bounds[problem] = max(bounds)
+        return self._bounds[problem]

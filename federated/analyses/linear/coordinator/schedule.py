@@ -21,6 +21,7 @@ from federated.protocol.solver_pb2 import Setup, SolverRequest, Step
 
 _SOLVERS: dict[str, type[PathSolver]] = {"auto": FastSolver, "paper": PaperSolver}
 _LARGEST_BATCH = 64  # with more, the products with X gain nothing
+_DOUBLINGS = {True: 7, False: 3}  # that one path spans, by whether the penalty is smooth
 _MEMORY = 1.5e9  # bytes, for a whole batch at all sites
 
 
@@ -39,18 +40,21 @@ def batch_size(model: Model, n_sites: int) -> int:
 def in_working_order(problems: Sequence[Problem], penalty: str) -> list[list[Problem]]:
     """Regularisation paths, each weakest first. The slowest paths come first.
 
-    A path's problems have the same λ : γ : μ. But where a non-smooth penalty outweighs λ, the solution hardly
-    depends on λ, so they have the same γ instead. No path crosses splits: a warm start would carry test
-    subjects' labels into a fit.
+    Each fit starts from the one before, and may be certified for any after it. So a path's problems have
+    similar ratios λ : γ, or with a pull the same λ : γ : μ. But where a non-smooth penalty outweighs λ, the
+    solution hardly depends on λ, so they have similar γ instead. No path crosses splits: a warm start would
+    carry test subjects' labels into a fit. A problem's path does not depend on which others there are.
     """
+    smooth = PENALTIES[penalty].smooth
 
-    def path_of(p: Problem) -> tuple[float, ...]:
-        if not (PENALTIES[penalty].smooth or p.mu) and p.gamma >= p.lam:
-            return -math.inf, -math.inf, p.gamma, p.split
-        return *_ratios(p), p.split
+    def place(p: Problem) -> tuple[tuple[float, ...], float, float]:
+        if p.mu or not (p.lam and p.gamma):
+            return (1, *_ratios(p), p.split), p.lam, p.gamma
+        if not smooth and p.gamma >= p.lam:
+            return (0, round(math.log2(p.gamma) / _DOUBLINGS[smooth]), p.split), p.gamma, p.lam
+        return (2, -round(math.log2(p.gamma / p.lam) / _DOUBLINGS[smooth]), p.split), p.lam, p.gamma
 
-    ordered = sorted(problems, key=lambda p: (path_of(p), p.regularisation))
-    return [list(path) for _, path in groupby(ordered, key=path_of)]
+    return [list(path) for _, path in groupby(sorted(problems, key=place), key=lambda p: place(p)[0])]
 
 
 def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edges: int) -> Iterator[Fit]:

@@ -4,7 +4,7 @@ Every few rounds comes a *review*. The sites assess the current weights and repo
 coordinator then renews the working set, and either asks for a certificate or renews the step sizes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +18,11 @@ from federated.analyses.linear.messages import (
     StepSums,
     coupling_of,
     decode_edges,
+    decode_squares,
     decode_steps,
     encode_edges,
     encode_steps,
+    sends_short_squares,
 )
 from federated.analyses.linear.objective import penalties
 from federated.analyses.linear.objective.couplings import Coupling
@@ -35,6 +37,8 @@ _NEAR = {True: 0.8, False: 0.95}
 _FIRST_SHARE = 0.12  # of the edges, to which a cold start's first working sets are cut
 _FEW = 200  # edges, which are too few to be worth cutting down
 _DENSE = 0.05  # of the edges
+_WIDEST = 20.0  # times λ², beyond which 16 bits are too coarse for a dual point that must be feasible
+_SHORT_ROUNDS = 60  # after which rounding may be what holds a fit back
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
 
 
@@ -42,21 +46,22 @@ class FastSolver(PathSolver):
     _last: Problem | None = None
     _penalty: Penalty
     _coupling: Coupling  # with λ less the `_margin`
-    _margin: float
-    _last_bound = 0.0  # on the last problem's optimum
+    _margin = 0.0
+    _dual_size = 0.0  # the root mean square of the norms of s
+    _greatest = 0.0  # of the last round's sums of squares, if they may be sent in 16 bits
     _rule: StepRule
     _edges: np.ndarray | slice  # the working set
     _steps: np.ndarray  # τ, as the sites have it
     _sizes: np.ndarray  # of the weights, at the last review
 
-    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+    def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
         is_cold, (repeats, interval), trace = not step.start.growth, self._pace(), []
-        review, bound, best = 1 if is_cold else min(interval, 3), self._last_bound, np.inf
+        review, best = 1 if is_cold else min(interval, 3), np.inf
         for rounds in range(1, self.setup.max_iter + 1):
             reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
             step.iterate.repeats = repeats if rounds > (5 if self._coupling.plain_sums else is_cold) else 0
-            *totals, scalars = yield step
+            totals, scalars = yield from self._dual_targets(step, rounds)
             step, assessed = Step(), self._edges
             step_sums, scalars = StepSums(*scalars[: len(StepSums._fields)]), scalars[len(StepSums._fields) :]
             if self._is_tied:
@@ -84,16 +89,16 @@ class FastSolver(PathSolver):
                     "Rescale the features, or use a tol below 1e-4, which iterates in float64."
                 )
             if rounds > 1 and estimate.is_promising(self.setup.tol):
-                problems = [problem, *multiples]
+                problems = [problem, *later]
                 is_doubtful = not (self._penalty.smooth or self.setup.uneven)
+                step.ceiling = self._residual_ceiling(problem)
                 fit, *others = yield from self.certify(
-                    step, problems, estimate, assessed, rounds, bound, is_doubtful
+                    step, problems, estimate, assessed, rounds, is_doubtful
                 )
                 if fit.converged:
-                    self._last_bound = fit.bound
                     others = [replace(other, rounds=0) for other in others if other.converged]
                     return [replace(fit, trace=trace), *others]
-                step, bound = Step(), fit.bound
+                step = Step()
             # The sites' steps are inexact, so over-relaxation is not certain to be stable.
             if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
                 self._relaxation = 1.0
@@ -102,9 +107,25 @@ class FastSolver(PathSolver):
             self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._dual_size))
             repeats, interval = self._pace()
             review += min(2 * rounds, max(interval, rounds // 16))
-        (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter, bound)
-        self._last_bound = fit.bound
+        (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter)
         return [replace(fit, trace=trace)]
+
+    def _dual_targets(self, step: Step, rounds: int) -> Generator[Step, Sums, tuple[Sums, np.ndarray]]:
+        """The sums of step 5. No site's square is likely to be far above the last round's greatest total."""
+        if not self._penalty.spatial or self._greatest < _WIDEST * self._coupling.lam**2:
+            step.ceiling = 1.5 * self._greatest
+        *totals, scalars = yield step
+        if step.ceiling:
+            totals = [decode_squares(totals[0], step.ceiling, self.setup.n_sites, self.real)]
+        self._greatest = 0.0
+        if sends_short_squares(self.setup) and rounds < _SHORT_ROUNDS:
+            self._greatest = float(totals[0].max(initial=self._coupling.lam**2))
+        return totals, scalars
+
+    def _residual_ceiling(self, problem: Problem) -> float:
+        """None under a strong ridge, where rounding up would cost the bound something on every edge."""
+        is_slight = self._coupling.ridge * float(self._sizes.max()) < 0.5 * problem.lam
+        return 2.5 * problem.lam**2 * (is_slight and self._greatest > 0)
 
     def complete(self, sums: CertificateSums, per_edge: Sums) -> tuple[CertificateSums, Sums]:
         if self._is_tied:  # the sites' residuals are of their centred features
@@ -139,21 +160,27 @@ class FastSolver(PathSolver):
         return [totals[0] + self.imbalance * mean], StepSums(decisions(self.imbalance))
 
     def _begin(self, problem: Problem) -> Step:
-        """From nothing, or from the last problem, of which this one is a multiple."""
+        """From nothing, or from the last problem of the path. The duals grow as the penalties' slope does."""
         last, self._last = self._last, problem
-        self._coupling, self._margin = coupling_of(self.setup, problem), 0.0
-        self._penalty = penalties.in_effect(self.setup.penalty, problem.gamma)
+        self._penalty, start = penalties.in_effect(self.setup.penalty, problem.gamma), self.start(problem)
         if last:
-            of_lam, growth = problem.multiples_of(last)
-            self.weaker = (1 / of_lam, self._last_bound) if growth == 1 < of_lam else None
-            self._dual_size *= of_lam
+            of_lam, of_others = map(float, problem.multiples_of(last))  # NumPy's would widen the arrays
+            growth = start.growth = of_lam + self.penalty_share * (of_others - of_lam)
+            margin = min(0.3, self._margin * growth / of_lam)
+            start.subgradient_growth = (
+                of_lam * (1 - margin) / (1 - self._margin) if self._penalty.spatial else growth
+            )
+            self._margin = margin
+            self._dual_size *= start.subgradient_growth
+            self._greatest *= max(of_lam, growth) ** 2
             steps = self._rule.adapt(problem, self._steps, self._sizes, self._dual_size)
         else:
-            self._rule = step_rule(self._penalty, self._coupling, self.subjects, self.scale)
-            self._edges = ALL_EDGES
-            self._sizes = np.zeros(self.n_edges, self.real)
-            growth, self._dual_size, steps = 0.0, 0.0, self._rule.first(problem, self.n_edges, self.real)
-        step, self._relaxation = Step(start=self.start(problem, growth)), self._rule.relaxation
+            self._rule = step_rule(self._penalty, coupling_of(self.setup, problem), self.subjects, self.scale)
+            self._edges, self._sizes = ALL_EDGES, np.zeros(self.n_edges, self.real)
+            steps = self._rule.first(problem, self.n_edges, self.real)
+        coupling = coupling_of(self.setup, problem)
+        self._coupling = replace(coupling, lam=coupling.lam * (1 - self._margin))
+        step, self._relaxation = Step(start=start), self._rule.relaxation
         self._send_steps(step, steps)
         return step
 

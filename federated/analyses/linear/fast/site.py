@@ -17,7 +17,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from federated.analyses.linear.fast.site_steps import LossStep, level_step, own_steps
+from federated.analyses.linear.fast.site_steps import LOSS_STEP_TOL, LossStep, level_step, own_steps
+from federated.analyses.linear.kernels.loss_steps import step_length
+from federated.analyses.linear.kernels.narrow import narrow_steps
 from federated.analyses.linear.kernels.smoothing import new_flow
 from federated.analyses.linear.messages import ALL_EDGES, StepSums, refits_weights
 from federated.analyses.linear.site.context import Context, Part, check_size
@@ -44,22 +46,17 @@ class FastUpdates:
         self._passes, self._x = 0, self.weights
         self._wanted: np.ndarray | None = None  # σ, before it is held to τ
 
-    def move_to(self, part: Part, growth: float) -> None:
-        """Warm-start a problem whose γ and μ are `growth` times greater, as its duals will be."""
+    def move_to(self, part: Part, growth: float, subgradient_growth: float) -> None:
+        """Warm-start another problem, whose duals a and s should be so many times greater."""
         check_size(len(part.rows) == len(self.multipliers))
-        if growth == 1 and self._part.coupling.lam:  # λ alone grows
-            self.subgradient *= part.coupling.lam / self._part.coupling.lam
-        else:
+        if self.flow and part.gamma != self._part.gamma:
+            self.flow.z *= part.gamma / self._part.gamma
             self._wanted = None
         self._part = part
         self._intercept_dual *= growth
-        for dual in (
-            self.multipliers,
-            self._descent,
-            self.subgradient,
-            *([self.flow.z] if self.flow else []),
-        ):
-            dual *= growth
+        self.multipliers *= growth
+        self._descent *= growth
+        self.subgradient *= subgradient_growth
 
     @property
     def intercept(self) -> float:
@@ -81,7 +78,16 @@ class FastUpdates:
     def iterate_narrow(self) -> tuple[np.ndarray, StepSums]:
         """Steps 1 to 5."""
         assert self.columns
-        x, rows = np.empty_like(self._w), self._part.rows
+        part, loss_step = self._part, self._loss_step
+        if loss_step.factor is None and not part.common_intercept:
+            self._offset = narrow_steps(
+                *(self.columns.table, self.columns.places, part.rows),
+                *(part.loss.form, part.targets, part.shares),
+                *(loss_step.gram, LOSS_STEP_TOL, loss_step.intercept_step, self._offset, self._relaxation),
+                *(self.weights, self.steps, self.multipliers, self._descent, self.subgradient),
+            )
+            return self.subgradient, StepSums()
+        x, rows = np.empty_like(self._w), part.rows
         self.propose(x)
         coefficients = np.zeros(self._context.features.subjects)
         coefficients[rows] = self.loss_step(self.columns.times(x)[rows])
@@ -99,9 +105,9 @@ class FastUpdates:
         return target
 
     def _resize(self, descent: np.ndarray, steps: np.ndarray) -> None:
-        """Step 7 will renew v2, and `set_steps` r. As σ is τ, w has no effect."""
+        """Step 7 will renew v2, and `set_steps` w and r."""
         self._descent, self.steps, self._sigma, self.centre = descent, steps, steps, None
-        self._w, self.weights, self._residual = np.zeros((3, len(descent)), descent.dtype)
+        self._w = self.weights = self._residual = np.zeros(len(descent), descent.dtype)
 
     def set_steps(self, steps: np.ndarray, least: float, relaxation: float) -> None:
         """`least` is the step of every edge that the arrays leave out."""
@@ -124,7 +130,7 @@ class FastUpdates:
                 level = self._kappa**0.5 * self._ones
             self.flow.set_steps(self._sigma)
         else:
-            self._residual[:] = self._descent
+            self._w, self._residual = self.weights.copy(), self._descent.copy()  # as σ is τ, any w will do
         if self.columns and part.mean is not None:
             part = replace(part, mean=part.mean[self.edges])
         self._total = float(steps.sum()) + least * (context.features.edges - len(steps))
@@ -152,11 +158,8 @@ class FastUpdates:
         intercept_step, before, moved = self._loss_step.intercept_step, self.multipliers.sum(), change.sum()
         if part.mean is not None:
             descent -= real(before + moved) * part.mean[self.edges]
-        # The Gram matrix is an estimate. Where it promised too little curvature, take a shorter step.
-        curvature = _curvature(descent, self._descent, self._sigma) + intercept_step * moved**2
-        if self._kappa:
-            curvature += self._kappa * (change @ self._ones) ** 2
-        length = 1.2 * self._promised / curvature if curvature > 1.2 * self._promised > 0 else 1.0
+        more = intercept_step * moved**2 + (self._kappa and self._kappa * (change @ self._ones) ** 2)
+        length = step_length(descent, self._descent, self._sigma, more, self._promised)
         self.multipliers += length * change
         x = descent
         self._level = self._kappa * _follow(*self._state(), x, real(length), self._descent)
@@ -233,19 +236,23 @@ def _propose(
     x: np.ndarray,
 ) -> float:
     """Returns the sum of the direction that x takes from w, which κ multiplies."""
-    total = w.dtype.type(0)
     for j in range(len(w)):
-        direction = (v2[j] - w[j]) / tau[j] + r[j] - s[j]
-        total += direction
-        x[j] = w[j] + sigma[j] * direction
-    return float(total)
+        x[j] = (v2[j] - w[j]) / tau[j] + r[j] - s[j]
+    return _advance(w, sigma, x)
 
 
 @kernel
-def _curvature(new: np.ndarray, old: np.ndarray, sigma: np.ndarray) -> float:
-    total = new.dtype.type(0)
-    for j in range(len(sigma)):
-        total += sigma[j] * (new[j] - old[j]) * (new[j] - old[j])
+def _advance(w: np.ndarray, sigma: np.ndarray, x: np.ndarray) -> float:
+    """Turn the direction that x holds into the step along it from w, and return the direction's sum.
+
+    A loop that stores is vectorised only if its arrays lie far enough apart. So the sum has a loop of its
+    own, or its rounding would depend on where short arrays happen to be allocated.
+    """
+    total = w.dtype.type(0)
+    for j in range(len(w)):
+        total += x[j]
+    for j in range(len(w)):
+        x[j] = w[j] + sigma[j] * x[j]
     return float(total)
 
 
@@ -262,14 +269,11 @@ def _follow(
     descent: np.ndarray,
 ) -> float:
     """Move Xᵀa this far towards its new value, which x holds on entry. Then as `_propose`."""
-    total = w.dtype.type(0)
     for j in range(len(w)):
         change = length * (x[j] - descent[j])
         descent[j] += change
-        direction = (v2[j] - w[j]) / tau[j] + r[j] + change - s[j]
-        total += direction
-        x[j] = w[j] + sigma[j] * direction
-    return float(total)
+        x[j] = (v2[j] - w[j]) / tau[j] + r[j] + change - s[j]
+    return _advance(w, sigma, x)
 
 
 @kernel

@@ -15,7 +15,7 @@ _UNSELECTED = 0.05  # the size given to every edge, as a share of the mean size
 _ABOUT_TO_PART = 0.07  # added for an edge whose pairs are all at their bound, as a share of a typical size
 _ERRING = 0.15  # shared out by the squared dual residual, as a share of the total size
 _NEIGHBOURS = 10
-_TOL = 1e-3  # of the step on the loss: its last sweep's gain, as a share of the whole
+LOSS_STEP_TOL = 1e-3  # its last sweep's gain, as a share of the whole
 _MANY = 256  # subjects, from whom on a Gram matrix may cost more than its factor
 
 
@@ -115,7 +115,7 @@ class LossStep:
         self._part, self._uneven, count = part, context.setup.uneven, len(part.rows)
         matrix = columns.table if columns else context.features.matrix(context.real)
         sample = part.rows, steps, part.mean, part.own_intercept
-        self._factor: np.ndarray | None = None
+        self.factor: np.ndarray | None = None
         if self._uneven:
             gram = whole_gram(matrix, *sample)
         elif count <= _MANY and not columns and part.mean is None and steps.min() == steps.max():
@@ -123,10 +123,10 @@ class LossStep:
         else:
             factor = sampled_factor(matrix, *sample, columns.places if columns else None)
             if count > max(_MANY, factor.shape[1] / 2):
-                self._factor = factor
+                self.factor = factor
             else:
                 gram = (factor @ factor.T).astype(np.float64)
-        diagonal = float(gram.trace() if self._factor is None else np.square(factor).sum()) / count
+        diagonal = float(gram.trace() if self.factor is None else np.square(factor).sum()) / count
         typical = total * part.mean_square  # the same at every site
         self.intercept_step = 0.0
         if part.common_intercept:
@@ -138,23 +138,22 @@ class LossStep:
             ):  # the steps may suit another site's wild value, and be tiny here
                 self.intercept_step += 1 / part.shares.mean()
         self._ridge = 1e-4 * (diagonal + self.intercept_step) or typical
-        if self._factor is not None:
+        if self.factor is not None:
             more = np.full(count, self.intercept_step**0.5), np.zeros(count) if level is None else level
-            self._factor = np.empty((count, factor.shape[1] + 2), factor.dtype)
-            self._factor[:, 2:], self._factor[:, :2] = factor, np.transpose(more)
+            self.factor = np.empty((count, factor.shape[1] + 2), factor.dtype)
+            self.factor[:, 2:], self.factor[:, :2] = factor, np.transpose(more)
             return
         gram += self.intercept_step
         # If uneven, only as much as keeps it positive definite, lest its largest directions drown the others.
         gram.flat[:: count + 1] += count * (1e-15 * gram.diagonal() + 1e-6) if self._uneven else self._ridge
-        self._gram = gram if level is None else gram + np.outer(level, level)
+        self.gram = gram if level is None else gram + np.outer(level, level)
 
     def take(self, decisions: np.ndarray, multipliers: np.ndarray) -> tuple[np.ndarray, float]:
         """The change d of the multipliers, and dᵀGd."""
         form, subjects = self._part.loss.form, (decisions, multipliers, self._part.targets, self._part.shares)
-        if self._factor is not None:
-            return factored_dual_step(form, self._factor, self._ridge, *subjects, _TOL)
-        if self._uneven:
-            change = exact_dual_step(form, self._gram, *subjects)
-        else:
-            change = dual_step(form, self._gram, *subjects, _TOL)
-        return change, change @ self._gram @ change
+        if self.factor is not None:
+            return factored_dual_step(form, self.factor, self._ridge, *subjects, LOSS_STEP_TOL)
+        if not self._uneven:
+            return dual_step(form, self.gram, *subjects, LOSS_STEP_TOL)
+        change = exact_dual_step(form, self.gram, *subjects)
+        return change, change @ self.gram @ change

@@ -6,6 +6,8 @@ All is of the given rows of X, less `origin` if there is one, and less their own
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.analyses.linear.kernels import simd
+from federated.analyses.linear.kernels.products import AHEAD
 from federated.compiled import kernel
 
 _DRAWS = 1024
@@ -96,7 +98,9 @@ def _take_transposed(
 ) -> np.ndarray:
     block = np.empty((len(places), len(rows)), scales.dtype)
     for j in range(len(places)):
-        total = block.dtype.type(0)
+        total, soon = block.dtype.type(0), places[min(j + AHEAD, len(places) - 1)] * table.shape[1]
+        for i in range(0, table.shape[1], simd.LINE):
+            simd.prefetch(table, soon + i)
         for i in range(len(rows)):
             block[j, i] = table[places[j], rows[i]]
         for i in range(len(rows)):

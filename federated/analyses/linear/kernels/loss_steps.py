@@ -76,14 +76,14 @@ def dual_step(
     multipliers: np.ndarray,
     targets: np.ndarray,
     shares: np.ndarray,
-    tol: float = 1e-5,
-) -> np.ndarray:
-    """The change d of the multipliers that maximises Σ share·dual(u) − decisions·d − ½dᵀGd.
+    tol: float,
+) -> tuple[np.ndarray, float]:
+    """The change d of the multipliers that maximises Σ share·dual(u) − decisions·d − ½dᵀGd, and dᵀGd.
 
     Coordinate ascent in shuffled order, which a few dominant directions in G do not slow down.
     """
     n = len(targets)
-    change, decisions, order = np.zeros(n), decisions.copy(), np.arange(n)
+    change, moved, order = np.zeros(n), np.zeros(n), np.arange(n)  # of the decisions, by Gd
     state, gained = 1, 0.0
     for _ in range(_MOST_SWEEPS):
         gain = 0.0
@@ -93,16 +93,33 @@ def dual_step(
             if not shares[i]:
                 continue
             now = (multipliers[i] + change[i]) / shares[i]
-            move = shares[i] * (_dual(form, targets[i], decisions[i], now, gram[i, i] * shares[i]) - now)
+            move = shares[i] * (
+                _dual(form, targets[i], decisions[i] + moved[i], now, gram[i, i] * shares[i]) - now
+            )
             if move != 0:
                 change[i] += move
                 gain += move * move * gram[i, i]
                 for j in range(n):
-                    decisions[j] += move * gram[i, j]
+                    moved[j] += move * gram[i, j]
         gained += gain
         if gain <= tol * gained:
             break
-    return change
+    curvature = 0.0
+    for i in range(n):
+        curvature += change[i] * moved[i]
+    return change, curvature
+
+
+@kernel
+def step_length(new: np.ndarray, old: np.ndarray, steps: np.ndarray, more: float, promised: float) -> float:
+    """The Gram matrix is an estimate. Where it `promised` too little curvature, the step is shortened.
+
+    The true curvature follows from the change of Xᵀa, and is `more` for the intercept and the level.
+    """
+    total = new.dtype.type(0)
+    for j in range(len(steps)):
+        total += steps[j] * (new[j] - old[j]) * (new[j] - old[j])
+    return 1.2 * promised / (total + more) if total + more > 1.2 * promised > 0 else 1.0
 
 
 @kernel
@@ -116,7 +133,7 @@ def factored_dual_step(
     shares: np.ndarray,
     tol: float,
 ) -> tuple[np.ndarray, float]:
-    """The same for G = BBᵀ + ridge·I, with B the `factor`, and dᵀGd. Its time is linear in the subjects.
+    """The same for G = BBᵀ + ridge·I, with B the `factor`. Its time is linear in the subjects.
 
     Most multipliers rest at a limit, so between sweeps over all it visits only those that moved last.
     """

@@ -10,6 +10,7 @@ import numpy as np
 from federated.analyses.linear.kernels import simd
 from federated.compiled import kernel
 
+AHEAD = 12  # rows of a table, which are in no order that the processor could foresee
 _BLOCK = 4096  # columns: a tile's rows of X stay in the cache while the vectors pass by
 
 
@@ -111,7 +112,10 @@ def columns_forward(table: np.ndarray, places: np.ndarray, vector: np.ndarray) -
     for j in range(0, len(places), 2):
         one, other = places[j] * width, places[min(j + 1, end)] * width
         u, v = simd.fill(table, vector[j]), simd.fill(table, vector[j + 1] if j < end else 0)
+        soon, later = places[min(j + AHEAD, end)] * width, places[min(j + AHEAD + 1, end)] * width
         for i in range(0, width, simd.size(table)):
+            simd.prefetch(table, soon + i)
+            simd.prefetch(table, later + i)
             both = u * simd.load(table, one + i) + v * simd.load(table, other + i)
             simd.store(out, i, simd.load(out, i) + both)
     return out.astype(np.float64)

@@ -5,6 +5,7 @@
     load_as(array, at, like)    the same, widened to the type of another array
     transpose(array, starts, at, out)   the square of the vectors at `starts + at`, column by column
     store(array, at, vector)
+    prefetch(array, at)         starts to bring this entry's cache line in from memory
     fill(array, number)         a vector like those of the array, with the number in every entry
     first(vector, count)        with zeros from entry `count` on
     total(vector), sqrt(vector), minimum(one, other), maximum(one, other), and + − * /
@@ -122,6 +123,15 @@ def _operations() -> dict[str, Any]:
 
         return types.none(array, types.intp, vector), code
 
+    def prefetch(_: Any, array: Any, at: Any) -> Any:
+        def code(context: Any, builder: Any, _: Any, values: Any) -> None:
+            place = builder.bitcast(address(context, builder, array, values), cgutils.voidptr_t)
+            signature = ir.FunctionType(ir.VoidType(), [place.type, index, index, index])
+            function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+            builder.call(function, [place, index(0), index(3), index(1)])  # data, to be read and kept
+
+        return types.none(array, types.intp), code
+
     def fill(_: Any, array: Any, number: Any) -> Any:
         vector = Vector(array.dtype)
         return vector(array, array.dtype), lambda _c, b, _s, values: repeated(b, values[1], vector.count)
@@ -161,7 +171,7 @@ def _operations() -> dict[str, Any]:
 
     for name, instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
         overload(getattr(operator, name), instruction)
-    named = size, load, load_as, transpose, store, fill, first, total, sqrt
+    named = size, load, load_as, transpose, store, prefetch, fill, first, total, sqrt
     operations = {function.__name__: extending.intrinsic(function) for function in named} | {
         "minimum": binary(lambda b, one, other: b.select(b.fcmp_ordered("<", one, other), one, other)),
         "maximum": binary(lambda b, one, other: b.select(b.fcmp_ordered(">", one, other), one, other)),

@@ -34,8 +34,8 @@ class Problem:
 
     def multiples_of(self, earlier: "Problem") -> tuple[float, float]:
         """How many times greater than in an earlier problem of its path λ is, and how many γ and μ are."""
-        if self.gamma == earlier.gamma != 0 and self.lam != earlier.lam:
-            return self.lam / earlier.lam, 1.0
+        if self.lam and self.gamma:
+            return self.lam / earlier.lam, self.gamma / earlier.gamma
         return (self.regularisation / earlier.regularisation,) * 2
 
 

@@ -13,7 +13,7 @@ STOP = 5e-3  # ‖w − previous w‖ / ‖previous w‖
 
 
 class PaperSolver(PathSolver):
-    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+    def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
         step, rounds, stopped = Step(start=self.start(problem)), 0, False
         coupling = COUPLINGS[self.setup.coupling].of(self.setup.n_sites, problem.lam)
         while not stopped and rounds < self.setup.max_iter:

@@ -121,11 +121,11 @@ class Splitting:
 
 
 class ReducedSolver(PathSolver):
-    def solve(self, problem: Problem, multiples: Sequence[Problem]) -> Steps:
+    def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
         self._splitting = splitting = Splitting(self, problem)
         step, self._step = Step(start=self.start(problem)), 2.0 * self.subjects
         self._renew(step, 0.0, _RELAXATION)
-        review, bound, shortening, trace = 5, 0.0, 1.0, []
+        review, shortening, trace = 5, 1.0, []
         for rounds in range(1, self.setup.max_iter + 1):
             step.iterate.all_edges = True
             if reviewing := rounds == review:
@@ -136,11 +136,11 @@ class ReducedSolver(PathSolver):
                 estimate = self._estimate(scalars, weights)
                 trace.append((rounds, estimate.objective))
                 if estimate.is_promising(self.setup.tol):
-                    (fit,) = yield from self.certify(Step(), [problem], estimate, ALL_EDGES, rounds, bound)
+                    (fit,) = yield from self.certify(Step(), [problem], estimate, ALL_EDGES, rounds)
                     if fit.converged:
                         return [replace(fit, trace=trace)]
                     # Longer steps bring the dual point nearer to feasible; shorter ones settle the weights.
-                    bound, shortening = fit.bound, max(0.6 * shortening, 0.1)
+                    shortening = max(0.6 * shortening, 0.1)
                 elif estimate.objective > (1 + self.setup.tol) * estimate.bound:
                     shortening = min(1.15 * shortening, 3.0)
             splitting.advance(np.append(descent, step_sums.intercept))
@@ -153,7 +153,7 @@ class ReducedSolver(PathSolver):
         weights = self._set_aside(step)
         (scalars,) = yield step
         estimate = self._estimate(scalars, weights)
-        (fit,) = yield from self.certify(Step(), [problem], estimate, ALL_EDGES, self.setup.max_iter, bound)
+        (fit,) = yield from self.certify(Step(), [problem], estimate, ALL_EDGES, self.setup.max_iter)
         return [replace(fit, trace=trace)]
 
     def complete(self, sums: CertificateSums, per_edge: Sums) -> tuple[CertificateSums, Sums]:

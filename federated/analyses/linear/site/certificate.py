@@ -6,7 +6,13 @@ import numpy as np
 
 from federated.analyses.linear.fast.site import FastUpdates
 from federated.analyses.linear.kernels.smoothing import new_flow
-from federated.analyses.linear.messages import ALL_EDGES, CertificateSums, GapSums, refits_weights
+from federated.analyses.linear.messages import (
+    ALL_EDGES,
+    CertificateSums,
+    GapSums,
+    encode_squares,
+    refits_weights,
+)
 from federated.analyses.linear.objective.losses import balancing_shares
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import ReducedUpdates
@@ -99,7 +105,9 @@ class Candidate:
             self._duals = self._duals * np.where(self._duals > 0, *shares)
         return part.shares * self._duals
 
-    def bound(self, request: Certify, residual: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    def bound(
+        self, request: Certify, residual: np.ndarray, ceiling: float
+    ) -> tuple[list[np.ndarray], np.ndarray]:
         """Given Xᵀa: the summands of the dual residual, and the scalars less those of `judge`."""
         context, part = self._context, self._part
         duals, conjugate = self._duals, 0.0
@@ -115,14 +123,17 @@ class Candidate:
             duals, residual = kept * duals, kept * residual - context.differences.divergence(z)
             imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
+        cut_off = bool(ceiling) and max(residual.max(), -residual.min()) ** 2 >= ceiling
         sums = CertificateSums(
-            0.0, 0.0, part.shares @ np.abs(duals), float(part.dual_loss(duals)), imbalance, conjugate
+            0.0, 0.0, part.shares @ np.abs(duals), float(part.dual_loss(duals)), imbalance, conjugate, cut_off
         )
         multiples = np.array(request.multiples)
         too_large = np.abs(duals).max() * multiples > part.loss.cap
         grown = part.loss.feasible(part.targets, np.outer(multiples, duals))
         shortfalls = sums.dual_loss - part.dual_loss(grown) / multiples
-        if context.real is np.float32 and not part.coupling.plain_sums:
+        if ceiling:
+            summands = [encode_squares(residual, ceiling, context.setup.n_sites, upwards=True)]
+        elif context.real is np.float32 and not part.coupling.plain_sums:
             summands = [squares_rounded_up(residual, context.setup.n_sites)]
         else:
             summands = part.coupling.summands(residual)

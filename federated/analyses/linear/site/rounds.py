@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federated.analyses.linear.fast.site import FastUpdates
-from federated.analyses.linear.messages import ALL_EDGES, StepSums, decode_edges, decode_factors, decode_steps
+from federated.analyses.linear.messages import (
+    ALL_EDGES,
+    StepSums,
+    decode_edges,
+    decode_factors,
+    decode_steps,
+    encode_squares,
+)
 from federated.analyses.linear.objective.penalties import RIDGE
 from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import Design, ReducedUpdates
@@ -84,7 +91,7 @@ class Rounds:
             part = context.part(step.start, self._training_labels(step.start.task.split))
             if step.start.growth:
                 self._paths[step.path].part = part
-                self._fast(step).move_to(part, step.start.growth)
+                self._fast(step).move_to(part, step.start.growth, step.start.subgradient_growth)
             else:
                 self._paths[step.path] = PathState(context, part, self._design)
         path = self._paths[step.path]
@@ -140,15 +147,15 @@ class Rounds:
                 return
             target, scalars = updates.dual_target()
             sent = target if step.iterate.all_edges else target[path.edges]
-            sums[step.path] = [*path.part.coupling.summands(sent), np.array(scalars)]
+            sums[step.path] = [*self._summands(step, sent), np.array(scalars)]
 
         def iterate_narrow(step: Step) -> None:
             target, scalars = self._fast(step).iterate_narrow()
-            sums[step.path] = [*paths[step.path].part.coupling.summands(target), np.array(scalars)]
+            sums[step.path] = [*self._summands(step, target), np.array(scalars)]
 
         def widen(i: int) -> None:
-            index, target = widened[i].path, self._fast(widened[i]).widen(vectors[len(wide) + i])
-            sums[index][:-1] = paths[index].part.coupling.summands(target)
+            step = widened[i]
+            sums[step.path][:-1] = self._summands(step, self._fast(step).widen(vectors[len(wide) + i]))
 
         features.each(iterate_narrow, narrow)
         for row, step in zip(coefficients[len(wide) :], widened, strict=True):
@@ -173,6 +180,11 @@ class Rounds:
             decisions = candidate.columns.times(candidate.weights) if candidate.columns else next(of_whole)
             scalars = candidate.assess(decisions[paths[step.path].part.rows])
             sums[step.path][-1] = np.concatenate([sums[step.path][-1], scalars])
+
+    def _summands(self, step: Step, target: np.ndarray) -> list[np.ndarray]:
+        if step.ceiling:
+            return [encode_squares(target, step.ceiling, self._context.setup.n_sites)]
+        return self._paths[step.path].part.coupling.summands(target)
 
     def _rows(self, count: int) -> np.ndarray:
         if len(self._vectors) < count:
@@ -200,7 +212,7 @@ class Rounds:
             candidate, scalars = paths[step.path].candidate, np.zeros(2)
             weights, residuals = list[np.ndarray](), list[np.ndarray]()
             if step.certify.bound:
-                residuals, scalars = candidate.bound(step.certify, descent_of[step.path])
+                residuals, scalars = candidate.bound(step.certify, descent_of[step.path], step.ceiling)
             if step.certify.weights:
                 weights, *scalars[:2] = candidate.judge(product_of[step.path])
             sums[step.path] = [*weights, *residuals, scalars]
