@@ -13,8 +13,3 @@ def collect(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
     for key, value in pairs:
         found.setdefault(key, []).append(value)
     return found
-
-
-def spans_sites(members: Iterable[tuple[Hashable, Hashable]]) -> bool:
-    """Whether some group is at several sites. `members` is each subject's group and site."""
-    return any(len(sites) > 1 for sites in collect(set(members)).values())

@@ -153,8 +153,8 @@ def own_scores(own: Any, result: PrivateResult | None) -> Content:
     here = TypeAdapter(dict[str, NoisyScores]).validate_python(own["scores"])
     rows: dict[str, NoisyScores | None] = {}
     for name, who, everywhere in (
-        ("trained", "Less their own part", result and result.scores),
-        ("held_out", "Held out", result and result.held_out),
+        ("trained", "Less their own part", result.scores if result else None),
+        ("held_out", "Held out", result.held_out if result else None),
     ):
         if name in here:
             rows |= {

@@ -11,8 +11,7 @@ from federated.analyses.linear.objective.couplings import COUPLINGS
 from federated.analyses.linear.objective.losses import LOSSES, ClassWeight
 from federated.analyses.linear.objective.neighbours import Neighbourhood
 from federated.analyses.linear.objective.penalties import PENALTIES
-from federated.errors import InputError
-from federated.mappings import spans_sites
+from federated.errors import InputError, check_groups_within_sites
 
 SOLVERS = ("auto", "paper")
 
@@ -95,13 +94,9 @@ class Model:
             )
 
     def check_groups(self, members: Iterable[tuple[Hashable, Hashable]]) -> None:
-        """`members` is each subject's group and site. Only in simulation can anyone see them all."""
-        if self.has_mean and spans_sites(members):
-            raise InputError(
-                "A group has subjects at more than one site. Each site draws its own folds, so a "
-                f"{self.coupling} model would be tested on groups that it trained on. Keep each group at one "
-                "site; or, if the sites merely reuse codes, put the site's name in each code."
-            )
+        if self.has_mean:
+            harm = f"a {self.coupling} model would be tested on groups that it trained on"
+            check_groups_within_sites(members, f"Each site draws its own folds, so {harm}")
 
     def _check_paper(self) -> None:
         for name, is_new in (
