@@ -21,9 +21,9 @@ run = run_action
 
 def add_arguments(parser: ArgumentParser) -> None:
     command = subcommands(parser)
-    actions = (_init, _invite, _propose, _listen, _show, _retract, _revoke, _renew, _add)
-    init, invite, propose, listen, show, retract, revoke, renew, add = map(command, actions)
-    for each in (init, invite, show, retract, revoke, renew, add):
+    actions = (_init, _invite, _propose, _listen, _status, _show, _retract, _revoke, _renew, _add)
+    init, invite, propose, listen, status, show, retract, revoke, renew, add = map(command, actions)
+    for each in (init, invite, status, show, retract, revoke, renew, add):
         each.add_argument("folder", type=Path, help="the coordinator's folder of keys and rosters")
     for each in (init, renew):
         each.add_argument(
@@ -136,6 +136,13 @@ def _show(args: Namespace) -> None:
         say(about_offer(offer.name, offer.sites, roster))
         if study_hash := offer.hash(roster):
             say(f"Fingerprint of {offer.name}: {fingerprint(roster.digest(), study_hash)}")
+
+
+def _status(args: Namespace) -> None:
+    """Show who has joined, is connected and has approved, how far each study is, and what to do next."""
+    from federated.cli.status import coordinator_lines
+
+    say_all(coordinator_lines(_authority(args)))
 
 
 def _propose(args: Namespace) -> None:

@@ -134,6 +134,7 @@ def _check_site(member: "Member", received: "Received", offer: "Offer | None") -
 
 def approve(args: Namespace) -> None:
     """Show the sites and the proposed studies in words, and approve a study by its fingerprint."""
+    from federated.consortium.courier import announce
     from federated.consortium.member import Member
     from federated.consortium.received import Received
 
@@ -144,6 +145,7 @@ def approve(args: Namespace) -> None:
         _approve_file(member, args)
     elif args.fingerprint:
         _approve_offers(member, Received(member, member.coordinator), args)
+        announce(member)
     else:
         _show_offers(member, Received(member, member.coordinator))
 

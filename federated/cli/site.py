@@ -21,8 +21,20 @@ run = run_action
 def add_arguments(parser: ArgumentParser) -> None:
     command = subcommands(parser)
     add_join_arguments(command(join))
-    actions = (approve, _run, _preflight, _approvals, _withdraw, _drop, _audit, _request, _accept)
-    commands = approval, _, _, _, withdraw, drop, _, request, accept = list(map(command, actions))
+    actions = (
+        approve,
+        _run,
+        _status,
+        _results,
+        _preflight,
+        _approvals,
+        _withdraw,
+        _drop,
+        _audit,
+        _request,
+        _accept,
+    )
+    commands = approval, _, _, _, _, _, withdraw, drop, _, request, accept = list(map(command, actions))
     for each in commands:
         each.add_argument("site", type=Path, help="the site's own file")
     add_approve_arguments(approval)
@@ -77,16 +89,18 @@ def _accept(args: Namespace) -> None:
 
 def _drop(args: Namespace) -> None:
     """Let unfinished studies go on without a site that has left for good."""
+    from federated.consortium.courier import announce
     from federated.consortium.leaving import drop
     from federated.consortium.received import Received
 
     member = _member(args)
     latest = Received(member, member.coordinator).roster
     say_all(drop(member, latest, args.names, despite_changes=args.despite_changes))
+    announce(member)
 
 
 def _approvals(args: Namespace) -> None:
-    """List the approved studies, the models that each has left here, and the privacy spent."""
+    """List the approved studies, the models and pages that each has left here, and the privacy spent."""
     from federated.analyses.private.accounting import Budget
     from federated.analyses.private.site import ledger_of
     from federated.consortium.approvals import Approvals
@@ -102,9 +116,10 @@ def _approvals(args: Namespace) -> None:
 def _withdraw(args: Namespace) -> None:
     """Stop serving a study, even if it is running, and delete its checkpoints."""
     from federated.consortium.approvals import Approvals
+    from federated.consortium.courier import announce
     from federated.consortium.digests import matches
 
-    approvals = Approvals(_member(args).folder)
+    approvals = Approvals((member := _member(args)).folder)
     hashes = {each: (each.record().hash, *each.record().follows) for each in approvals}
     found = [
         each for each in approvals if any(matches(args.hash, bytes.fromhex(own)) for own in hashes[each])
@@ -119,6 +134,7 @@ def _withdraw(args: Namespace) -> None:
         for approval in found
         if (approval.folder / "cohort.csv").exists()
     )
+    announce(member)
 
 
 def _preflight(args: Namespace) -> None:
@@ -139,6 +155,32 @@ def _run(args: Namespace) -> None:
     with ray_session() if member.engine == "ray" else nullcontext():
         run_until_stopped()
         run_agent(member, threading.Event())
+
+
+def _status(args: Namespace) -> None:
+    """Show the agent, the other sites, how far each study is, where its pages are, and what to do next."""
+    from federated.cli.status import site_lines
+
+    say_all(site_lines(_member(args)))
+
+
+def _results(args: Namespace) -> None:
+    """Fetch the results of finished studies, and draw their pages. A running agent does this by itself."""
+    from federated.consortium.courier import all_returned, check_in, fetch_results
+    from federated.consortium.pages import draw_apart, last_change
+
+    member, faults = _member(args), []
+    try:
+        faults += fetch_results(member, check_in(member))
+    except InputError as error:
+        say(f"No results could be fetched just now. {error}")
+    for files in (kept := all_returned(member)):
+        faults += draw_apart(files, threading.Event()) if last_change(files) else []
+        say_all(files.pointers())
+    if faults:
+        raise InputError("\n".join(faults))
+    if not kept:
+        say("No study has left results at this site yet.")
 
 
 def _audit(args: Namespace) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from federated import __version__
 from federated.consortium.approvals import Approval, Approvals, Snapshot
+from federated.consortium.courier import Courier
 from federated.consortium.digests import atlas_digest, spoken
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
@@ -125,10 +126,20 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
 
 
 def run_agent(member: Member, stop: threading.Event) -> None:
+    courier = Courier(member)
+
     @contextmanager
     def open_study(hello: Hello) -> Iterator[Callable[[bytes], bytes]]:
         with ENGINES[member.engine]([admit(member.path, hello)]) as engine:
-            yield lambda request: engine.exchange(request)[0]
+
+            def answer(request: bytes) -> bytes:
+                courier.is_serving = True
+                return engine.exchange(request)[0]
+
+            try:
+                yield answer
+            finally:
+                courier.is_serving = False
 
     def tidy(is_revoked: bool) -> None:
         with suppress(InputError, OSError):  # which opening a study reports
@@ -142,4 +153,5 @@ def run_agent(member: Member, stop: threading.Event) -> None:
             latest = member.credentials()
         return latest
 
-    serve(member.coordinator, newest_credentials, open_study, stop, tidy)
+    with courier.running():
+        serve(member.coordinator, newest_credentials, open_study, stop, tidy, courier.observe)

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from federated.analyses.linear.site.weights import SiteModel
 from federated.consortium.digests import digest, spoken
 from federated.consortium.roster import JsonFile
 from federated.data.inspection import inspect_site
 from federated.data.subjects.listing import Listing, list_subjects
 from federated.data.subjects.screening import is_held_out
 from federated.errors import InputError, combine
+from federated.results.own import Returned, returned_to
 from federated.settings.data import DataSettings
 from federated.settings.files import read_settings
 from federated.settings.site import SitePrivacySettings
@@ -116,9 +116,9 @@ class Approval:
 
     def is_finished(self) -> bool:
         """As far as the site can tell."""
-        return (
-            any(self.folder.glob("*.npz")) and read_settings(self.study_file, StudySettings).compare is None
-        )
+        compares = read_settings(self.study_file, StudySettings).compare is not None
+        has_results = Returned.of(self.folder, is_comparison=compares).results.exists()
+        return has_results or (not compares and any(self.folder.glob("*.npz")))
 
     def withdraw(self) -> None:
         try:
@@ -180,10 +180,13 @@ class Approvals:
             if studies_with_checkpoints(approval.folder):
                 yield f"  Unfinished. Its checkpoints stay for {KEPT_DAYS} days, unless it is withdrawn."
             yield from (f"  Model: {path}{_named(path)}" for path in sorted(approval.folder.glob("*.npz")))
+            yield from (f"  {line}" for files in returned_to(approval.folder) for line in files.pointers())
 
 
 def _named(model: Path) -> str:
     """A comparison leaves many files of weights, whose own names hold only an id."""
+    from federated.analyses.linear.site.weights import SiteModel  # which a status need not wait for
+
     if not model.name.startswith((SiteModel.prefix, "mean")):
         return ""
     try:

@@ -1,30 +1,39 @@
 """The coordinator of a consortium, from its study file."""
 
 import logging
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from federated import __version__
 from federated.atlas import Atlas
 from federated.consortium.authority import Authority
 from federated.consortium.digests import atlas_digest
-from federated.consortium.listening import engine_at, port_for_study
+from federated.consortium.listening import POLL_SECONDS, engine_at, port_for_study
 from federated.consortium.offers import Offer, Offers
 from federated.consortium.proposal import Proposal
+from federated.consortium.results import Outbox
 from federated.consortium.roster import Roster
+from federated.consortium.status import Course, heard_from, showing_port
 from federated.coordinator.federation import Federation
 from federated.engines.grpc import GrpcEngine, Hello
 from federated.errors import InputError, SiteError, SitesLeft
 from federated.protocol.fixed_point import FEWEST_SITES
+from federated.results.fields import Stored
+from federated.results.folder import as_json
+from federated.results.sharing import shareable
 from federated.settings.consortium import ConsortiumSettings
 from federated.settings.study import StudySettings
 from federated.text import did_you_mean
 
 log = logging.getLogger("federated")
 
+# The longest that a finished study waits for a site to come back for the results, and to fetch them.
+REDIAL_SECONDS, FETCH_SECONDS = 10.0, 60.0
+
 
 @contextmanager
-def consortium_federation(study: StudySettings, atlas: Atlas | None) -> Iterator[Federation]:
+def consortium_run(study: StudySettings, atlas: Atlas | None) -> Iterator["ConsortiumRun"]:
     settings, proposal = _settings(study), propose(study, atlas)
     authority, engine = Authority(settings.folder), listener(proposal)
     roster = authority.roster()
@@ -36,8 +45,60 @@ def consortium_federation(study: StudySettings, atlas: Atlas | None) -> Iterator
         log.warning(
             "This study was proposed without %s. To include them, propose it again.", ", ".join(later)
         )
-    with port_for_study(authority, settings.listen), engine:
-        yield Federation(engine, masked=True)
+    run = ConsortiumRun(authority, engine, proposal.hash())
+    with port_for_study(authority, settings.listen):
+        with engine, showing_port(authority, engine), run.course.shown(authority, proposal.hash()):
+            yield run
+        run.hand_over(settings.listen)
+
+
+class ConsortiumRun:
+    """A study that is running, and the return of its results. No fault in that is the study's."""
+
+    def __init__(self, authority: Authority, engine: GrpcEngine, study_hash: bytes) -> None:
+        self.federation, self.course, self.study_hash = (
+            Federation(engine, masked=True),
+            Course(engine),
+            study_hash,
+        )
+        self._authority, self._digest = authority, ""
+
+    def send_back(self, results: Stored) -> None:
+        """`results` are the restricted ones, of which the sites get only what anybody may."""
+        try:
+            content, outbox = as_json(shareable(results)), Outbox(self._authority.folder)
+            self._digest = outbox.add(
+                self.study_hash, self.federation.names, content, is_comparison="models" in results
+            ).digest
+        except (InputError, OSError) as error:
+            log.warning("The results are saved, but cannot go back to the sites. %s", error)
+
+    def hand_over(self, address: str) -> None:
+        """Agents dial again when a study ends, and then fetch. So the desk stays open a little longer."""
+        if not self._digest:
+            return
+        start = time.monotonic()
+        with (
+            suppress(InputError),
+            engine_at(self._authority, address) as engine,
+            showing_port(self._authority, engine),
+        ):
+            while away := self._lacking():
+                is_fetching = away.intersection(engine.connected())
+                if time.monotonic() - start > (FETCH_SECONDS if is_fetching else REDIAL_SECONDS):
+                    break
+                time.sleep(POLL_SECONDS)
+        if away := self._lacking():
+            log.warning(
+                "The results have not reached %s. They will, while `federated consortium listen` runs.",
+                ", ".join(sorted(away)),
+            )
+        else:
+            log.info("Every site has the results.")
+
+    def _lacking(self) -> set[str]:
+        heard = {name: heard_from(self._authority, name) for name in self.federation.names}
+        return {name for name, last in heard.items() if not (last and self._digest in last.held)}
 
 
 def offer(study: StudySettings, atlas: Atlas | None, name: str, text: bytes) -> tuple[Offer, Proposal]:

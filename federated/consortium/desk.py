@@ -9,6 +9,8 @@ from google.protobuf.message import DecodeError
 from federated import __version__
 from federated.consortium.authority import Authority
 from federated.consortium.offers import Offers
+from federated.consortium.results import Outbox
+from federated.consortium.status import check_in
 from federated.engines.grpc import Credentials, Route, Unreachable
 from federated.engines.grpc import desk as wire
 from federated.engines.grpc.desk import Caller
@@ -26,6 +28,8 @@ ANSWERS: dict[str, Callable[[Authority, Caller, Any], Any]] = {
     "join": lambda authority, caller, request: authority.join(caller.name, caller.key, request).content(),
     "offers": lambda authority, caller, _: Offers(authority).for_site(caller.name),
     "atlas": lambda authority, caller, digest: Offers(authority).atlas_for_site(caller.name, digest),
+    "check_in": lambda authority, caller, report: check_in(authority, caller.name, report),
+    "results": lambda authority, caller, digest: Outbox(authority.folder).for_site(caller.name, digest),
 }
 
 

@@ -10,6 +10,7 @@ from federated import __version__
 from federated.consortium.authority import Authority
 from federated.consortium.certificates import out_of_date
 from federated.consortium.desk import Desk
+from federated.consortium.status import showing_port
 from federated.engines.grpc import Credentials, GrpcEngine, Hello
 from federated.errors import InputError
 from federated.storage.files import make_folder
@@ -77,7 +78,8 @@ def listen(
                     stack.enter_context(exclusive(port))
                 except InputError:  # a study was quicker
                     continue
-                log.info("Listening on port %d. End with Ctrl-C.", stack.enter_context(engine()).port)
+                stack.enter_context(showing_port(authority, started := stack.enter_context(engine())))
+                log.info("Listening on port %d. End with Ctrl-C.", started.port)
                 while not (stop.wait(POLL_SECONDS) or is_in_use(study)):
                     if authority.certificate() != certificate:
                         break

@@ -12,9 +12,10 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from federated.protocol import status_pb2 as federated_dot_protocol_dot_status__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64\x65rated/protocol/desk.proto\x12\x12\x66\x65\x64\x65rated.protocol\"z\n\x08Question\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12\x34\n\x06offers\x18\x03 \x01(\x0b\x32\".federated.protocol.OffersQuestionH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04kind\"r\n\x06\x41nswer\x12\x11\n\x07refusal\x18\x01 \x01(\tH\x00\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12,\n\x06offers\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.OffersH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04kind\"\x10\n\x0eOffersQuestion\"D\n\x06Offers\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\x12*\n\x07studies\x18\x02 \x03(\x0b\x32\x19.federated.protocol.Offer\"\xa9\x01\n\x05Offer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0c\n\x04hash\x18\x03 \x01(\x0c\x12\x0c\n\x04text\x18\x04 \x01(\x0c\x12\x37\n\x07\x61tlases\x18\x05 \x03(\x0b\x32&.federated.protocol.Offer.AtlasesEntry\x1a.\n\x0c\x41tlasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64\x65rated/protocol/desk.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1f\x66\x65\x64\x65rated/protocol/status.proto\"\xbe\x01\n\x08Question\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12\x34\n\x06offers\x18\x03 \x01(\x0b\x32\".federated.protocol.OffersQuestionH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12/\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1b.federated.protocol.CheckInH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x42\x06\n\x04kind\"\xb5\x01\n\x06\x41nswer\x12\x11\n\x07refusal\x18\x01 \x01(\tH\x00\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12,\n\x06offers\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.OffersH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12.\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1a.federated.protocol.StatusH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x42\x06\n\x04kind\"\x10\n\x0eOffersQuestion\"D\n\x06Offers\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\x12*\n\x07studies\x18\x02 \x03(\x0b\x32\x19.federated.protocol.Offer\"\xa9\x01\n\x05Offer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0c\n\x04hash\x18\x03 \x01(\x0c\x12\x0c\n\x04text\x18\x04 \x01(\x0c\x12\x37\n\x07\x61tlases\x18\x05 \x03(\x0b\x32&.federated.protocol.Offer.AtlasesEntry\x1a.\n\x0c\x41tlasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,16 +24,16 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_OFFER_ATLASESENTRY']._options = None
   _globals['_OFFER_ATLASESENTRY']._serialized_options = b'8\001'
-  _globals['_QUESTION']._serialized_start=53
-  _globals['_QUESTION']._serialized_end=175
-  _globals['_ANSWER']._serialized_start=177
-  _globals['_ANSWER']._serialized_end=291
-  _globals['_OFFERSQUESTION']._serialized_start=293
-  _globals['_OFFERSQUESTION']._serialized_end=309
-  _globals['_OFFERS']._serialized_start=311
-  _globals['_OFFERS']._serialized_end=379
-  _globals['_OFFER']._serialized_start=382
-  _globals['_OFFER']._serialized_end=551
-  _globals['_OFFER_ATLASESENTRY']._serialized_start=505
-  _globals['_OFFER_ATLASESENTRY']._serialized_end=551
+  _globals['_QUESTION']._serialized_start=87
+  _globals['_QUESTION']._serialized_end=277
+  _globals['_ANSWER']._serialized_start=280
+  _globals['_ANSWER']._serialized_end=461
+  _globals['_OFFERSQUESTION']._serialized_start=463
+  _globals['_OFFERSQUESTION']._serialized_end=479
+  _globals['_OFFERS']._serialized_start=481
+  _globals['_OFFERS']._serialized_end=549
+  _globals['_OFFER']._serialized_start=552
+  _globals['_OFFER']._serialized_end=721
+  _globals['_OFFER_ATLASESENTRY']._serialized_start=675
+  _globals['_OFFER_ATLASESENTRY']._serialized_end=721
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from federated.protocol import status_pb2 as _status_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -6,28 +7,36 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Question(_message.Message):
-    __slots__ = ("version", "join", "offers", "atlas")
+    __slots__ = ("version", "join", "offers", "atlas", "check_in", "results")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     JOIN_FIELD_NUMBER: _ClassVar[int]
     OFFERS_FIELD_NUMBER: _ClassVar[int]
     ATLAS_FIELD_NUMBER: _ClassVar[int]
+    CHECK_IN_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
     version: str
     join: bytes
     offers: OffersQuestion
     atlas: bytes
-    def __init__(self, version: _Optional[str] = ..., join: _Optional[bytes] = ..., offers: _Optional[_Union[OffersQuestion, _Mapping]] = ..., atlas: _Optional[bytes] = ...) -> None: ...
+    check_in: _status_pb2.CheckIn
+    results: bytes
+    def __init__(self, version: _Optional[str] = ..., join: _Optional[bytes] = ..., offers: _Optional[_Union[OffersQuestion, _Mapping]] = ..., atlas: _Optional[bytes] = ..., check_in: _Optional[_Union[_status_pb2.CheckIn, _Mapping]] = ..., results: _Optional[bytes] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("refusal", "join", "offers", "atlas")
+    __slots__ = ("refusal", "join", "offers", "atlas", "check_in", "results")
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     JOIN_FIELD_NUMBER: _ClassVar[int]
     OFFERS_FIELD_NUMBER: _ClassVar[int]
     ATLAS_FIELD_NUMBER: _ClassVar[int]
+    CHECK_IN_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
     refusal: str
     join: bytes
     offers: Offers
     atlas: bytes
-    def __init__(self, refusal: _Optional[str] = ..., join: _Optional[bytes] = ..., offers: _Optional[_Union[Offers, _Mapping]] = ..., atlas: _Optional[bytes] = ...) -> None: ...
+    check_in: _status_pb2.Status
+    results: bytes
+    def __init__(self, refusal: _Optional[str] = ..., join: _Optional[bytes] = ..., offers: _Optional[_Union[Offers, _Mapping]] = ..., atlas: _Optional[bytes] = ..., check_in: _Optional[_Union[_status_pb2.Status, _Mapping]] = ..., results: _Optional[bytes] = ...) -> None: ...
 
 class OffersQuestion(_message.Message):
     __slots__ = ()

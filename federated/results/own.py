@@ -4,6 +4,7 @@ results/ (or comparison/) is laid out as the coordinator's is: the study's share
 restricted/ the site's own.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -53,6 +54,13 @@ class Returned(NamedTuple):
     @property
     def own_page(self) -> Path:
         return self.folder / "restricted" / "site.html"
+
+    def pointers(self) -> Iterator[str]:
+        """To the pages that have been drawn."""
+        if self.page.exists():
+            yield f"The study's report, which may be shared: {self.page}"
+        if self.own_page.exists():
+            yield f"This site's own page, which is restricted: {self.own_page}"
 
     def own_file(self, model: str) -> Path:
         return self.own_page.with_name(f"site-{model}.json")

@@ -35,18 +35,21 @@ def exclusive(folder: Path, wait: float = 0) -> Iterator[None]:
 
 
 def is_in_use(folder: Path) -> bool:
-    """Holds the lock for an instant, so whoever wants it must be ready to wait."""
-    if (held := _take(folder / ".lock")) is not None:
+    """Holds the lock for an instant, so whoever wants it must be ready to wait.
+
+    The lock is shared, or two who look at once would each take the other for a user.
+    """
+    if (held := _take(folder / ".lock", shared=True)) is not None:
         os.close(held)
     return held is None
 
 
-def _take(path: Path) -> int | None:
+def _take(path: Path, *, shared: bool = False) -> int | None:
     while True:
         with writing(path.parent):
             file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            _lock(file)
+            _lock(file, shared)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 os.close(file)
@@ -61,7 +64,7 @@ def _take(path: Path) -> int | None:
         os.close(file)
 
 
-def _lock(file: int) -> None:
+def _lock(file: int, shared: bool) -> None:
     if sys.platform == "win32":
         import msvcrt
 
@@ -69,4 +72,4 @@ def _lock(file: int) -> None:
     else:
         import fcntl
 
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)

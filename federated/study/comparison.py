@@ -63,12 +63,13 @@ def compare_models(
     if not planned:
         raise _nothing_ran(reasons)
     with deploy(study, atlas, out, engine, progress) as sites:
-        run = _Run(sites, out, progress)
+        run = _Run(sites, out, sites.showing(progress))
         entries = Journal().persist(sites.federation, lambda: run.attempt(planned))
         entries |= {name: _entry(name, reason=reason) for name, reason in reasons.items()}
         if not any(entry["results"] for entry in entries.values()):
             raise _nothing_ran({name: str(entries[name]["reason"]) for name in names})
         comparison = stored.write(sites.record(started, {"models": [entries[name] for name in names]}), out)
+        sites.send_back(comparison)
         export.write(comparison, out)
         draw_safely(comparison, out)
     return comparison

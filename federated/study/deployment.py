@@ -1,7 +1,7 @@
 """Where a study's sites run: simulated on this machine, on a Ray cluster, or in a consortium."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
@@ -16,7 +16,7 @@ from federated.data.loading import check_no_scan_is_shared, split_into_sites
 from federated.engines.simulated import simulated_federation, simulated_secret
 from federated.errors import InputError
 from federated.overlap.coordinator import check_overlap
-from federated.progress import Progress
+from federated.progress import Progress, no_progress
 from federated.results import folder as results
 from federated.settings.study import StudySettings
 from federated.site.privacy.policy import Policy
@@ -41,7 +41,17 @@ class Deployment:
     scores: bool = False  # whether anybody is to be scored
     unused: tuple[float | None, ...] = ()  # the targets of the rows at sites that have nobody to use
     held_out_sites: HeldOutSites | None = None
+    # In a consortium, whose status shows the progress, and whose sites get the results.
+    show: Progress = no_progress
+    send_back: Callable[[Any], None] = lambda results: None
     _opened: float | None = None  # when the data had first been read
+
+    def showing(self, progress: Progress) -> Progress:
+        def to_both(stage: str, done: int, total: int) -> None:
+            self.show(stage, done, total)
+            progress(stage, done, total)
+
+        return to_both
 
     def open(self, progress: Progress) -> Cohorts:
         progress("Reading the sites' data", 0, 1)
@@ -99,17 +109,22 @@ def deploy(
         return
     if engine:
         raise InputError("The engine can be chosen only for simulated sites, and this study's are real.")
-    description: dict[str, Any] = {"engine": "ray", "seed": None, "unused_sites": {}}
+    description: dict[str, Any] = {"engine": "ray", "seed": None, "unused_sites": {}, "privacy": {}}
     if study.consortium:
-        from federated.consortium.coordinator import consortium_federation as connect
-        from federated.consortium.coordinator import propose
+        from federated.consortium.coordinator import consortium_run, propose
         from federated.consortium.digests import spoken
 
-        description |= {"engine": "grpc", "study_hash": spoken(propose(study, atlas).hash())}
-    else:
-        from federated.engines.ray.cluster import cluster_federation as connect
-    with _occupy(out), connect(study, atlas) as federation:
-        yield Deployment(federation, atlas, description | {"privacy": {}})
+        propose(study, atlas)  # which may refuse, before a folder is made
+        with _occupy(out), consortium_run(study, atlas) as run:
+            description |= {"engine": "grpc", "study_hash": spoken(run.study_hash)}
+            yield Deployment(
+                run.federation, atlas, description, show=run.course.progress, send_back=run.send_back
+            )
+        return
+    from federated.engines.ray.cluster import cluster_federation
+
+    with _occupy(out), cluster_federation(study, atlas) as federation:
+        yield Deployment(federation, atlas, description)
 
 
 @contextmanager

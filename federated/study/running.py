@@ -69,13 +69,14 @@ def run_planned(
     """`run_study` for callers that report non-convergence themselves."""
     started, out = time.perf_counter(), out.expanduser().absolute()
     with deploy(planned.study, atlas, out, engine, progress, planned.analysis.is_private) as sites:
-        federation = sites.federation
+        federation, progress = sites.federation, sites.showing(progress)
         journal = Journal(out, study_terms(planned.study, atlas, federation))
         run = Run(
             federation, journal, progress, lambda: sites.open(progress), sites.groups, sites.check_scans
         )
         outcome = journal.persist(federation, lambda: attempt(planned, run, sites.held_out_sites))
         written = results.write(sites.record(started, outcome), out)
+        sites.send_back(written)
         try:
             journal.discard(federation if planned.analysis.operation("forget") else None)
         except (SiteError, SitesRestarted) as error:

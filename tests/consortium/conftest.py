@@ -29,3 +29,9 @@ def enrolled(_enrolled, tmp_path):
     with Deployment(tmp_path) as deployment:
         deployment.port = _enrolled.port
         yield deployment
+
+
+@pytest.fixture(autouse=True)
+def _agents_draw_no_pages(monkeypatch):
+    """Each would take seconds, in a process of its own."""
+    monkeypatch.setattr("federated.consortium.courier.draw_apart", lambda *_: [])

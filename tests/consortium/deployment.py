@@ -22,7 +22,7 @@ from federated.analyses.linear.site.weights import SiteModel
 from federated.cli import main
 from federated.consortium.agent import run_agent
 from federated.consortium.authority import Authority
-from federated.consortium.coordinator import consortium_federation
+from federated.consortium.coordinator import consortium_run
 from federated.consortium.listening import engine_at, listen
 from federated.consortium.member import Member
 from federated.study.planning import read_study
@@ -226,9 +226,9 @@ class Deployment:
     def serving(self):
         """The coordinator's view of the agents."""
         planned, atlas = read_study(self / HUB / "study.toml")
-        with consortium_federation(planned.study, atlas) as federation, self.agents():
-            federation.begin()
-            yield federation
+        with consortium_run(planned.study, atlas) as run, self.agents():
+            run.federation.begin()
+            yield run.federation
 
     def log(self, party):
         return (self / f"{party}.log").read_text(encoding="utf-8")

@@ -9,7 +9,7 @@ import pytest
 
 from federated import run_study
 from federated.consortium.approvals import Approvals
-from federated.consortium.coordinator import consortium_federation
+from federated.consortium.coordinator import consortium_run
 from federated.consortium.member import Member
 from federated.coordinator.cohorts import open_cohorts
 from federated.study.planning import read_study
@@ -46,7 +46,8 @@ def propose(deployment, name, old, new):
 
 def sites_that_serve(deployment, study="study"):
     planned, atlas = read_study(deployment / HUB / f"{study}.toml")
-    with consortium_federation(planned.study, atlas) as federation:
+    with consortium_run(planned.study, atlas) as run:
+        federation = run.federation
         federation.begin()
         scans = [path for name in federation.names for path in (deployment / name / "matrices").iterdir()]
         assert open_cohorts(federation).counts.subjects == len(scans)

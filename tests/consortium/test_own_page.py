@@ -25,9 +25,10 @@ SMALL = '[model]\nlam = 0.03\ngamma = 0.004\nloss = "{}"\n{}\n[validation]\nfold
 
 
 @pytest.fixture(autouse=True)
-def _no_report_at_the_coordinator(monkeypatch):
+def _no_report_of_the_study(monkeypatch):
     for module in ("running", "comparison"):
         monkeypatch.setattr(f"federated.study.{module}.draw_safely", lambda *_: None)
+    monkeypatch.setattr("federated.report.folder.shareable_page", lambda _: b"")
 
 
 def rows_of(path):
@@ -189,6 +190,7 @@ def test_the_private_model_is_scored_without_noise(enrolled):
     decisions = np.array([float(row["decision"]) for row in rows_of(enrolled / "north/private.csv")])
     auc = roc_auc_score(cases_at(enrolled, "north")[2::3], decisions[2::3])
     assert own["scores"]["held_out"]["within_site_auc"]["value"] == pytest.approx(auc, abs=0.001)
+    assert "own part, at all sites" in page.text
     assert "the same at every site" in page.text and "block-0-brain" in page.figures
 
 
@@ -201,7 +203,7 @@ def test_statistics_are_those_of_the_site_alone_and_one_class_is_no_fault(enroll
     edges, is_case = edges_at(enrolled, "north"), cases_at(enrolled, "north")
     expected = stats.ttest_ind(edges[is_case], edges[~is_case]).statistic
     np.testing.assert_allclose(Statistics.result_in(own).findings.t, expected, atol=1e-3)
-    assert "effects" in page.figures
+    assert {"effects", "brain"} <= set(page.figures) and "at 3 sites" in page.text
     (west,) = returned_to(enrolled / "west/state/study-1")
     assert draw(west) == [] and "Nothing can be tested here" in Page(west.own_page).text
 

@@ -17,7 +17,9 @@ from federated.report.figures.style import label
 from federated.report.page.gallery import Gallery
 from federated.report.page.markup import Content, aside, bullets, table, tag
 from federated.report.page.own import NOT_ARRIVED
+from federated.report.page.weights import plot_brain
 from federated.report.wording import counted, listed
+from federated.results.support import Support
 
 _LISTED = 100
 _COMPONENTS = 10
@@ -40,7 +42,18 @@ def own_sections(own: StudyResult | None, study: StudyResult | None, gallery: Ga
     if own and own.findings:
         chosen = aside("These were chosen for their size at one site, so they overstate the effects.")
         parts |= _effects(own, own.findings, gallery, chosen)
+        if own.regions and not own.findings.passes.any():
+            parts["Strongest edges"] = _strongest_on_a_brain(own, own.findings, gallery)
     return parts
+
+
+def _strongest_on_a_brain(result: StudyResult, found: Findings, gallery: Gallery) -> Content:
+    edges = found.ranking()[: min(_LISTED, len(found.p) // 10 + 1)]
+    caption = (
+        f"The {counted(len(edges), 'edge')} with the smallest p. None is significant, so they may be noise."
+    )
+    strongest = Support(len(found.p), edges, result.regions, {}, found.effect[edges])
+    yield from gallery.show(plot_brain, strongest, f"{caption} {glass_brain.KEY}")
 
 
 def _own_findings(own: StudyResult | None, study: StudyResult | None) -> Content:

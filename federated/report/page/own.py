@@ -101,7 +101,13 @@ def _scores(own: Results, results: Results | None, gallery: Gallery) -> Content:
     if not here:
         yield aside(verdict.NOT_SCORED)
         return
-    yield from cards([verdict.site_finding(own), verdict.covariate_finding(own)])
+    if all(scored.beats_chance is None for scored in here.values()):
+        yield tag(
+            "p",
+            f"The outcome varies too little among this site's subjects to give an {outcome.scores[0].short}.",
+        )
+    else:
+        yield from cards([verdict.site_finding(own), verdict.covariate_finding(own)])
     yield tag("p", caution(has_study=bool(results)))
     points = []
     for part, scored in here.items():
@@ -215,10 +221,10 @@ def _weights(weights: OwnWeights, gallery: Gallery, noun: str) -> Content:
         part_of=weights["nonzero"] if weights["nonzero"] > len(weights["largest"]) else None,
         names=weights["names"],
     )
-    yield aside(
-        f"Of {counted(weights['features'], largest.noun)}, {weights['nonzero']:,} have a {noun} other than 0."
-        + " Each is given for one standard deviation of its feature at this site." * weights["per_deviation"]
-    )
+    if weights["nonzero"] < weights["features"]:
+        yield aside(f"Of {weights['features']:,} {noun}s, {weights['nonzero']:,} are not zero.")
+    if weights["per_deviation"]:
+        yield aside("Each weight is given for one standard deviation of its feature at this site.")
     if weights["measure"] == "logarithm":
         yield tag("p", TANGENT, "warning")
     yield from weight_pictures(largest, gallery, noun)

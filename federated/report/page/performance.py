@@ -35,9 +35,8 @@ def performance_section(results: Results, gallery: Gallery) -> Content:
             "Brackets hold 95% intervals. Predictive values hold only where cases are as common as here. "
             + _CORRECTED * is_corrected(results)
         )
-        yield tag("h3", "Confusion matrix")
-        for name, tested in with_rates.items():
-            yield from _confusion(name, *tested)
+        if matrices := [each for name, tested in with_rates.items() for each in _confusion(name, *tested)]:
+            yield from (tag("h3", "Confusion matrix"), *matrices)
         yield from _calibration(results, with_rates, gallery)
     yield from _subgroups(results, ways)
 
