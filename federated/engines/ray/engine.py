@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import islice
 
 from federated.engines.ray.proxy import Placement, SiteProxy
 from federated.engines.ray.session import FORKS, quiet_ray, ray_session
@@ -20,11 +21,14 @@ from federated.site.setup import SiteSetup
 from federated.threads import blas
 
 SAME_POINT = 4  # losses of one site at the same round that end a study
+_QUICK = 0.05  # seconds; in a shorter exchange, waking a thread for each site is a large part of the time
 _ACTOR_BYTES = 50e6 if FORKS else 150e6  # an idle actor's own memory, roughly
 
 
 class RayEngine:
-    def __init__(self, proxies: Sequence[SiteProxy], scheduler: Scheduler, remedy: str) -> None:
+    def __init__(self, proxies: Sequence[SiteProxy], scheduler: Scheduler, remedy: str, ahead: int) -> None:
+        """While exchanges are quick, `ahead` sites are asked before the first is heard, unless that is 0."""
+        self._ahead, self._was_quick = ahead, False
         self.proxies, self._scheduler = proxies, scheduler
         self.names = tuple(proxy.name for proxy in proxies)
         self._restarts = Restarts(remedy, at_one_point=SAME_POINT, among_last=10, in_all=200)
@@ -33,11 +37,24 @@ class RayEngine:
     def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
         requests = for_each(request, len(self.names))
         self._restarts.note_exchange()
-        replies = self._scheduler.run(lambda k: self.proxies[k].ask(requests[k]))
+        started = time.perf_counter()
+        if self._ahead and self._was_quick:
+            replies = self._in_turn(requests)
+        else:
+            replies = self._scheduler.run(lambda k: self.proxies[k].ask(requests[k]))
+        self._was_quick = time.perf_counter() - started < _QUICK
         if lost := [proxy.name for proxy in self.proxies if proxy.lost]:
             self._restarts.note_lost(lost)
             self._start_missing(partial(SiteProxy.restart, since=time.monotonic()))
             raise SitesRestarted(lost)
+        return replies
+
+    def _in_turn(self, requests: Sequence[bytes]) -> list[bytes]:
+        unsent, replies = zip(self.proxies, requests, strict=True), list[bytes]()
+        for hearing in self.proxies:
+            for proxy, request in islice(unsent, 1 if replies else self._ahead):
+                proxy.send(request)
+            replies.append(hearing.receive())
         return replies
 
     def _start_missing(self, start: Callable[[SiteProxy], None]) -> None:
@@ -66,7 +83,7 @@ def running_actors(placements: Sequence[Placement], wait: float, remedy: str) ->
         scheduler = cleanup.enter_context(closing(Scheduler(machines)))
         # These are closed before the scheduler's threads are joined, so as to wake them.
         proxies = [cleanup.enter_context(closing(SiteProxy(p, sharing[p.machine], wait))) for p in placements]
-        yield RayEngine(proxies, scheduler, remedy)
+        yield RayEngine(proxies, scheduler, remedy, ahead=3 * machines[0].cores * (len(sharing) == 1))
 
 
 @contextmanager

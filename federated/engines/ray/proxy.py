@@ -77,17 +77,27 @@ class SiteProxy:
                 raise SiteError({name: f"It was not back within {self._wait:g} s. {self.lost}"})
 
     def ask(self, request: bytes) -> bytes:
+        self.send(request)
+        return self.receive()
+
+    def send(self, request: bytes) -> None:
+        if not self.lost:
+            self._silent, self._asked, self._reminded = 0, time.monotonic(), 0
+        self._on_channel(lambda channel: channel.send(request))
+
+    def receive(self) -> bytes:
         """Empty if the site is lost."""
+        return self._on_channel(Channel.receive) or b""
+
+    def _on_channel(self, use: Callable[[Channel], bytes | None]) -> bytes | None:
         if self.lost or not (channel := self._channel):
-            return b""
-        self._silent, self._asked, self._reminded = 0, time.monotonic(), 0
+            return None
         try:
-            channel.send(request)
-            return channel.receive()
+            return use(channel)
         except OSError as error:
             self.lost = str(error) if isinstance(error, Lost) else "Its process ended."
             self._drop()
-            return b""
+            return None
 
     def close(self) -> None:
         self._closed.set()

@@ -147,6 +147,21 @@ def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
     assert capsys.readouterr().out == ""
 
 
+def test_sites_that_are_asked_in_turn_each_get_their_own_request_and_a_lost_one_is_named(running_ray):
+    opening = Request(open=OpenRequest()).SerializeToString()
+    with ray_engine(setups([cohort(k, 9 + k, 9) for k in range(3)])) as engine:
+        requests = [opening, b"", opening]
+        expected = engine.exchange(requests)
+        assert len(set(expected)) == 3
+        engine._ahead, engine._was_quick = 2, True
+        assert engine.exchange(requests) == expected
+        process_of(engine, 2).kill()
+        engine._was_quick = True
+        with pytest.raises(SitesRestarted) as raised:
+            engine.exchange(requests)
+        assert raised.value.names == ("site2",) and engine.exchange(requests) == expected
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux copies workers")
 def test_actors_are_copies_that_hold_only_their_own_rows_and_start_without_the_server_too(running_ray):
     sites, request = setups([cohort(0, 9, 9), cohort(1, 12, 9)]), Request(open=OpenRequest())
