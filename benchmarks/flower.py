@@ -21,7 +21,7 @@ from federated.estimators import training
 from federated.threads import blas
 
 GAMMAS = (2.0, 2.0**-2, 2.0**-5)
-REPEATS = 3
+REPEATS = 5
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "FLWR_TRACING_ENABLED": "0"}
 
 

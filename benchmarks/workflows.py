@@ -22,14 +22,13 @@ class Work(NamedTuple):
 
 
 def _works(folder: Path) -> Iterator[Work]:
-    """The plain fit comes first. Each may use what those before it wrote."""
+    """The plain fit comes first. In Python it and its options are searches of arrays, with no report."""
     study, drafted = load_study(path := folder / "study.toml"), path.read_text()
 
     def search(**options: bool) -> Any:
         model = MultisiteSVCCV(**recommended.MODEL, **recommended.FEATURES, **options)
         return model.fit(study.features, study.outcome, study.sites).results_
 
-    # Every command writes to one folder, and so finds the connectomes that the first has cached.
     local = ["--engine=local", "--out=results"]
     yield Work("fit", ["fit", "study.toml", *local], search)
     yield Work("report", ["report", "results"], partial(write_report, folder / "results"))

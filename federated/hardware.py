@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _PROCESS = Path("/proc/self")
@@ -60,8 +61,8 @@ def available_memory() -> int:
 def _groups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of those above it, as far as they can be seen."""
     try:
-        memberships = [line.split(":", 2) for line in _lines("cgroup")]
-        mounts = [line.split() for line in _lines("mountinfo") if " - cgroup" in line]
+        memberships = [line.split(":", 2) for line in _lines(_PROCESS / "cgroup")]
+        mounts = _mounts(_PROCESS / "mountinfo")
     except OSError:  # not Linux
         return
     for _, controllers, group in memberships:
@@ -72,5 +73,10 @@ def _groups(controller: str) -> Iterator[Path]:
                 yield from (folder / part for part in (below, *below.parents))
 
 
-def _lines(name: str) -> list[str]:
-    return os.fsdecode((_PROCESS / name).read_bytes()).splitlines()
+@cache
+def _mounts(listing: Path) -> list[list[str]]:
+    return [line.split() for line in _lines(listing) if " - cgroup" in line]
+
+
+def _lines(path: Path) -> list[str]:
+    return os.fsdecode(path.read_bytes()).splitlines()

@@ -32,8 +32,9 @@ class Checkpoints:
 
     def save(self, name: str, arrays: Iterable[np.ndarray]) -> None:
         body = Arrays(arrays=map(pack, arrays)).SerializeToString()
-        make_folder(self._folder.parent)
-        make_folder(self._folder)
+        if not self._folder.is_dir():
+            make_folder(self._folder.parent)
+            make_folder(self._folder)
         # Waiting for the disk would cost more than many a fit. The checksum shows what a power cut lost.
         with atomic_write(self._folder / name, durable=False) as file:
             file.write(_HEADER.pack(_checksum(FORMAT, body), FORMAT) + body)

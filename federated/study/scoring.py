@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from federated.coordinator.cohorts import Cohorts
+from federated.coordinator.cohorts import Cohorts, schemas_of
 from federated.coordinator.federation import Federation
 from federated.engines.local import LocalEngine
 from federated.features.coordinator.columns import code_covariates
 from federated.outcomes import Outcome
 from federated.participants.coordinator import describe
-from federated.protocol.cohort_pb2 import SchemaRequest
 from federated.protocol.counts import CohortCounts
-from federated.protocol.envelope_pb2 import Request
 from federated.results.fields import BY_POLICY, Results
 from federated.site.setup import SiteSetup
 from federated.validation.coordinator.performance import add_performance, keep_predictions
@@ -36,8 +34,7 @@ def score_decisions(decided: Sequence[Decided], outcome: Outcome, model_id: str 
     """As the results of a study whose cohort is all held out, so that the figures come from the same code."""
     with LocalEngine([each.setup for each in decided]) as engine:
         federation, sites = Federation(engine), engine.sites
-        schemas = federation.releases(Request(schema=SchemaRequest()))
-        columns = code_covariates(federation, {name: each.schema for name, each in schemas.items()}).columns
+        columns = code_covariates(federation, schemas_of(federation)).columns
         cohorts = Cohorts(0, CohortCounts(0, 0, 0, 0), {}, len(columns), covariate_columns=columns)
         participants = describe(federation, cohorts, outcome)
         for site, (_, decisions, probabilities) in zip(sites, decided, strict=True):

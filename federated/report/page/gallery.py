@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
+from functools import cached_property
 from typing import TypeVar
 
 from matplotlib.figure import Figure
@@ -16,12 +17,23 @@ _NARROW = 6.5  # inches. The text of a wider figure cannot be read on a phone, s
 _log = logging.getLogger("federated.report")
 
 
+class Drawn:
+    """A figure that two pages share is rendered once."""
+
+    def __init__(self, figure: Figure) -> None:
+        self.figure, self.svg = figure, render(figure, "svg")
+
+    @cached_property
+    def png(self) -> bytes:
+        return render(self.figure, "png")
+
+
 class Gallery:
     """Numbers the figures, and keeps each for export."""
 
-    def __init__(self, drawn: Mapping[str, tuple[Figure, bytes]] | None = None) -> None:
+    def __init__(self, drawn: Mapping[str, Drawn] | None = None) -> None:
         """`drawn` are another page's figures, where this one's would be the same."""
-        self.figures: dict[str, tuple[Figure, bytes]] = {}  # with its SVG
+        self.figures: dict[str, Drawn] = {}
         self._drawn, self._prefix = drawn or {}, ""
 
     def of_block(self, name: str) -> "Gallery":
@@ -34,25 +46,22 @@ class Gallery:
         """The figure, or the reason why there is none."""
         name = self._prefix + plot.__name__.removeprefix("plot_")
         try:
-            figure, svg = self._drawn.get(name) or (figure := plot(results), render(figure, "svg"))
+            drawn = self._drawn.get(name) or Drawn(plot(results))
         except Missing as reason:
             yield aside(str(reason))
         except Exception as error:  # one figure must not cost the rest of the page
             _log.warning("The report lacks its %s figure: %r", name, error)
             yield tag("p", f"The {name} figure could not be drawn ({type(error).__name__}).", "warning")
         else:
-            self.figures[name] = figure, svg
+            self.figures[name], is_wide = drawn, bool(drawn.figure.get_figwidth() > _NARROW)
             numbered = f"Figure {len(self.figures)}. {caption}"
             yield tag(
                 "figure",
-                [
-                    image(svg, caption.split(". ")[0], is_wide=bool(figure.get_figwidth() > _NARROW)),
-                    tag("figcaption", numbered),
-                ],
+                [image(drawn.svg, caption.split(". ")[0], is_wide=is_wide), tag("figcaption", numbered)],
                 id=f"plot-{name}",
             )
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        for name, (figure, svg) in self.figures.items():
-            yield f"{name}.svg", svg
-            yield f"{name}.png", render(figure, "png")
+        for name, drawn in self.figures.items():
+            yield f"{name}.svg", drawn.svg
+            yield f"{name}.png", drawn.png
