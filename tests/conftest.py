@@ -45,6 +45,15 @@ def shared() -> Path:
     return SHARED
 
 
+@pytest.fixture
+def own_weights(monkeypatch) -> None:
+    """A pooled estimator otherwise fetches one site's weights and copies them, so its rows cannot differ."""
+    from federated.estimators import training
+
+    request = training.WeightsRequest
+    monkeypatch.setattr(training, "WeightsRequest", lambda only_from: request())
+
+
 @pytest.fixture(scope="module")
 def running_ray() -> Iterator[None]:
     """One quietly started Ray for a module's tests, since each start takes seconds."""

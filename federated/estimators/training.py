@@ -83,17 +83,17 @@ def _attempt(federation: Federation, train: Train) -> Trained:
         releases = federation.releases(Request(weights=request)).values()
         transforms = [released_transform(release, cohorts.n_features) for release in releases]
         rows = [unpack(release.weights) for release in releases]
-        weights.append(rows[:1] * len(rows) if coupling.one_model else rows)
+        weights.append([row if row.size else rows[0] for row in rows])
         if coupling.has_mean:
             means.append(rows[0] if coupling.one_model else transforms[0].per_unit(mean_model(federation)))
         own = [release.links for release in releases]
         links.append([*(link[:2] for link in own), own[0][2:]])
     of_classes = slice(None) if len(weights) > 1 else 0
-    whole = np.stack(weights, axis=1)[:, of_classes]
+    by_site = list(zip(*weights, strict=True))
     return Trained(
         results | {"traffic": asdict(federation.traffic)},
-        np.ascontiguousarray(whole[..., :-1]),
-        whole[..., -1].copy(),
+        np.array([[row[:-1] for row in rows] for rows in by_site])[:, of_classes],
+        np.array([[row[-1] for row in rows] for rows in by_site])[:, of_classes],
         transforms,
         np.array(means)[of_classes] if means else None,
         np.stack(links, axis=1)[:, of_classes],

@@ -25,7 +25,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.parametrize("coupling", ["multitask", "separate", "pooled"])
-def test_attributes_describe_the_model_that_predicts(coupling):
+def test_attributes_describe_the_model_that_predicts(coupling, own_weights):
     names = np.where(Y, "patient", "control")
     svc = MultisiteSVC(coupling=coupling, lam=0.01, gamma=0.02).fit(X, names, sites=SITES)
     assert svc.sites_.tolist() == ["site1", "site2", "site3"]

@@ -41,7 +41,9 @@ def test_the_default_search_calls_cases_as_well_as_it_ranks_them():
 
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.5])
 @pytest.mark.parametrize("coupling", ["multitask", "separate", "pooled", "shared"])
-def test_weights_too_small_for_the_intercept_still_get_nearly_the_best_threshold(coupling, share):
+def test_weights_too_small_for_the_intercept_still_get_nearly_the_best_threshold(
+    coupling, share, own_weights
+):
     search = MultisiteSVCCV(coupling=coupling, loss="squared_hinge", lam=1e-4, gamma=30, mu=30)
     X, y, sites = subjects(1, 6000, share)
     decisions = search.fit(*subjects(0, 600, share)).decision_function(X, sites)

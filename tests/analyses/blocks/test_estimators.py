@@ -69,7 +69,7 @@ def test_neither_units_nor_width_decide_a_blocks_weight():
 
 
 @pytest.mark.parametrize(("coupling", "penalty"), list(zip(COUPLINGS, PENALTIES, strict=True)))
-def test_each_block_has_its_own_atlas_and_every_coupling_serves(coupling, penalty):
+def test_each_block_has_its_own_atlas_and_every_coupling_serves(coupling, penalty, own_weights):
     blocks = COLUMNS | {"edges": {"columns": EDGES, "atlas": DATA.simulated.centres, "gamma": 0.003}}
     model = fit(coupling=coupling, penalty=penalty, blocks=blocks, masked=True)
     assert [block["model"]["penalty"] for block in model.results_["blocks"]] == [

@@ -186,10 +186,11 @@ def _save(site: Site, request: SaveRequest) -> list[np.ndarray]:
 
 def _weights(site: Site, request: WeightsRequest) -> Release:
     fits, learnt = site.part(Fits), site.preparer.transform
-    model = learnt.per_unit(np.append(fits.final.weights, fits.final.intercept))
-    is_spared = request.HasField("only_from") and request.only_from != site.name
+    final, is_spared = fits.final, request.HasField("only_from") and request.only_from != site.name
     return Release(
-        weights=pack(model[:0] if is_spared else model),
+        weights=pack(
+            np.zeros(0) if is_spared else learnt.per_unit(np.append(final.weights, final.intercept))
+        ),
         transform={name: pack(array) for name, array in learnt.arrays().items()},
         names=json.dumps(learnt.names()),
         links=np.ravel(fits.links.get(site.evaluation.model, (Link(), Link()))),
