@@ -68,6 +68,7 @@ class Survey(NamedTuple):
     subjects: float  # who train in any split
     squares: float  # of their features
     scatter: float  # the same about the site's mean
+    level_scatter: float  # the part of that along the direction in which all features rise together
     uneven: float  # 1 if some column or row is far larger than the others
     small_folds: float  # 1 if the site sends no gradients, since its splits differ by too few subjects
 

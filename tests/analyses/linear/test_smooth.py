@@ -60,11 +60,12 @@ def test_it_reaches_the_optimum_and_its_gap_is_true(seed, no_admm):
     assert_certified(data, model)
 
 
-def test_a_pooled_logistic_fit_is_scikit_learns(no_admm):
+def test_a_pooled_logistic_fit_is_scikit_learns(no_admm, own_weights):
     data = study()
     ours = fit(data, tol=1e-10, **DENSE)
     theirs = LogisticRegression(C=2**5 / len(data.y), tol=1e-10).fit(data.X.astype(float), data.y)
     np.testing.assert_allclose(ours.mean_coef_, theirs.coef_[0], atol=1e-4)
+    assert not np.ptp(ours.coef_, axis=0).any() and not np.ptp(ours.intercept_)
     assert ours.mean_intercept_ == pytest.approx(theirs.intercept_[0], abs=1e-4)
 
 
@@ -83,6 +84,20 @@ def test_it_certifies_in_fewer_rounds_than_plain_l_bfgs_needs_to_get_there(gamma
     model = MultisiteSVC(**DENSE | {"gamma": gamma}).fit(X, y, sites=data.sites)
     assert model.objective_ <= optimum * 1.001
     assert model.n_iter_ <= 1 + np.argmax(np.array(values) <= optimum * 1.001)
+
+
+@pytest.mark.parametrize("coupling", ["pooled", "shared"])
+def test_a_global_signal_costs_few_rounds_and_every_message_is_short(coupling, no_admm, monkeypatch):
+    rng = np.random.default_rng(0)
+    y, sites = rng.integers(2, size=120), np.arange(120) % 3
+    X = rng.normal(rng.normal(0.3, 0.2, (120, 1)), 0.2, (120, 3000))
+    model = MultisiteSVC(**DENSE | {"coupling": coupling, "gamma": 0.25, "mu": TIED})
+    traffic = model._train(X, y, sites, None, None, seed=0, folds=0)["traffic"]
+    assert model.gap_ <= 1e-3 and model.coef_.all()
+    weights = 8 * (coupling == "shared")  # the mean model, which is sent to be saved
+    assert traffic["bytes_down"] < 3 * 3000 * (2 * (rounds := model.n_iter_) + weights)
+    monkeypatch.setattr(coordinator, "_STEEP", np.inf)
+    assert model.fit(X, y, sites).n_iter_ >= rounds + 2
 
 
 @pytest.mark.parametrize("lam", [0.02, 0.05])

@@ -27,6 +27,7 @@ class Scale:
     usual_spreads: np.ndarray | None = None  # the same without wild values, for a pooled model
     gram: np.ndarray | None = None  # AᵀA, for transpose reduction
     within_sites: float = 0.0  # of even features: their mean variance about their own site's mean
+    level: float = 0.0  # their variance within sites along the direction in which they all rise together
     small_folds: bool = False  # at some site, which therefore sends no gradients
 
 
@@ -56,9 +57,13 @@ def set_up(total: Total, setup: Setup, n_edges: int) -> tuple[dict[int, int], Sc
         not own_intercepts and 0 < _OFFSET * survey.scatter / (survey.subjects * n_edges) < mean_square
     )
     if setup.solver == "paper" or not (survey.uneven or has_offsets):
-        within_sites = survey.scatter / (survey.subjects * n_edges)
         return subjects, Scale(
-            n_edges, mean_square, mean, within_sites=within_sites, small_folds=survey.small_folds > 0
+            n_edges,
+            mean_square,
+            mean,
+            within_sites=survey.scatter / (survey.subjects * n_edges),
+            level=survey.level_scatter / survey.subjects,
+            small_folds=survey.small_folds > 0,
         )
     setup.uneven, setup.batch_size = True, (setup.batch_size + 1) // 2  # float64 takes twice the memory
     squares, *more = total(SolverRequest(setup=setup))

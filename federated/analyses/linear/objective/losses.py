@@ -162,8 +162,8 @@ def class_weights(targets: np.ndarray, rule: ClassWeight) -> np.ndarray:
     """For each subject. Balanced weights have a mean of 1, and give the classes present the same total."""
     if rule != "balanced":
         return np.array(rule or (1, 1), dtype=np.float64)[(targets > 0).astype(np.intp)]
-    _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
-    return len(targets) / (len(counts) * counts[classes])
+    counts = np.bincount(classes := (targets > 0).astype(np.intp))
+    return len(targets) / (np.count_nonzero(counts) * counts[classes])
 
 
 def balancing_shares(case_mass: float, control_mass: float, total: float = 0.0) -> tuple[float, float]:

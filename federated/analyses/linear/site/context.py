@@ -49,11 +49,14 @@ class Context:
 
     def __init__(self, features: Features, setup: Setup) -> None:
         self.features, self.setup = features, setup
-        self.scales = trial_scales(setup.tol)
         self.real = precision(setup)
         self.plain_gram = lru_cache(maxsize=32)(partial(_plain_gram, features, self.real))
         if penalties.PENALTIES[setup.penalty].spatial:
             check_size(len(unpack(setup.centres)) == regions_of(features.edges))
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return trial_scales(self.setup.tol)
 
     @cached_property
     def differences(self) -> Differences:

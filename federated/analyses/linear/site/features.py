@@ -33,11 +33,6 @@ class Features:
         ]
 
     @cached_property
-    def squares(self) -> np.ndarray:
-        """Each subject's sum of squared features."""
-        return np.vecdot(self._given, self._given).astype(np.float64)
-
-    @cached_property
     def sums(self) -> np.ndarray:
         """Each subject's sum of features, X1."""
         return (self._given @ np.ones(self.edges, self._given.dtype)).astype(np.float64)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from federated.analyses.linear.coordinator.fit import Fit
 from federated.analyses.linear.coordinator.schedule import path_bytes, run_problems
-from federated.analyses.linear.messages import Survey, can_reduce, needs_mean
+from federated.analyses.linear.messages import can_reduce, needs_mean
 from federated.analyses.linear.objective.couplings import COUPLINGS, Multitask
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.reduced.site import Design
@@ -89,15 +89,12 @@ class SiteSolver:
             values, pooled = features.matrix(np.float64)[ever], COUPLINGS[setup.coupling].one_model
             centred = setup.fit_intercept or (pooled and not can_reduce(setup, features.edges))
             return column_sums(values, centred=centred, pooled=pooled)
-        total = np.empty((1, features.edges if needs_mean(setup) else 0))
-        if total.size:
-            features.combine(ever[None], out=total)
         small_folds = takes_gradients(setup) and self._gradients is None
-        scalars = Survey(ever.sum(), ever @ features.squares, *survey(features, ever), small_folds)
+        scalars, total = survey(features.matrix(np.float64), ever, small_folds)
         needed = np.arange(2, setup.batch_size + 1) * path_bytes(features.edges, setup.HasField("centres"))
         memory = available_memory() if needed.size else 0  # asking takes as long as a small fit's round
         short = (needed > memory / 2 / self._sharing).astype(np.int32)
-        return [trains.sum(axis=1), np.array(scalars), total[0], short]
+        return [trains.sum(axis=1), np.array(scalars), total if needs_mean(setup) else total[:0], short]
 
     def _go_alone(self, setup: Setup) -> None:
         """Separate models share nothing, so the site coordinates a study of which it is the only member."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from federated.analyses.linear.site.features import Features
+from federated.analyses.linear.messages import Survey
 from federated.compiled import kernel
 
 _UNEVEN = 12.0  # times the typical deviation; from about here the quick steps lose more rounds than they save
@@ -10,19 +10,20 @@ _SWAMPED = 300.0  # a mean of this many deviations leaves float32 too few digits
 _WILD = 10.0  # deviations from the median
 
 
-def survey(features: Features, chosen: np.ndarray) -> tuple[float, bool]:
-    """The chosen subjects' squared distances from their mean, and whether a column or a row stands out."""
-    if (count := np.count_nonzero(chosen)) < 2:
-        return 0.0, False
-    means, variances = _moments(features.matrix(np.float64), np.flatnonzero(chosen))
-    if not (varying := variances[variances > 0]).size:
-        return 0.0, False
-    rows = features.squares[chosen] / features.edges
-    usual_row = _middle(rows)
-    typical = min(_middle(varying), usual_row or np.inf)  # a wild row inflates every column
-    widest = max(varying.max(), rows.max() - usual_row)
-    is_uneven = widest > _UNEVEN**2 * typical or np.abs(means).max() > _SWAMPED * typical**0.5
-    return count * float(varying.sum()), bool(is_uneven)
+def survey(matrix: np.ndarray, chosen: np.ndarray, small_folds: bool) -> tuple[Survey, np.ndarray]:
+    """Of the chosen subjects, with the sum of their feature vectors."""
+    edges = matrix.shape[1]
+    if not (count := np.count_nonzero(chosen)):
+        return Survey(0, 0, 0, 0, False, small_folds), np.zeros(edges)
+    means, variances, squares, levels = _moments(matrix, np.flatnonzero(chosen))
+    varying, is_uneven = variances[variances > 0], False
+    if varying.size:
+        usual_row = _middle(rows := squares / edges)
+        typical = min(_middle(varying), usual_row or np.inf)  # a wild row inflates every column
+        widest = max(varying.max(), rows.max() - usual_row)
+        is_uneven = widest > _UNEVEN**2 * typical or np.abs(means).max() > _SWAMPED * typical**0.5
+    scatter, level_scatter = count * float(varying.sum()), levels @ levels / edges
+    return Survey(count, squares.sum(), scatter, level_scatter, is_uneven, small_folds), count * means
 
 
 def column_sums(values: np.ndarray, *, centred: bool, pooled: bool) -> list[np.ndarray]:
@@ -63,16 +64,25 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _moments(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance, in one pass. They are taken about the first row, to keep digits."""
-    first = matrix[rows[0]]
+def _moments(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's mean and variance, and each row's sum of squares and centred sum, in one pass.
+
+    Sums are taken about the first row, to keep digits.
+    """
+    first, zero = matrix[rows[0]], matrix.dtype.type(0)
     sums, squares = np.zeros_like(first), np.zeros_like(first)
-    for i in rows:
-        row = matrix[i]
+    row_squares, levels = np.empty(len(rows)), np.empty(len(rows))
+    for i in range(len(rows)):
+        row, square, level = matrix[rows[i]], zero, zero
         for j in range(len(first)):
-            sums[j] += row[j] - first[j]
-            squares[j] += (row[j] - first[j]) * (row[j] - first[j])
+            offset = row[j] - first[j]
+            sums[j] += offset
+            squares[j] += offset * offset
+            square += row[j] * row[j]
+            level += offset
+        row_squares[i], levels[i] = square, level
+    means = np.empty(len(first))
     for j in range(len(first)):
         squares[j] = (squares[j] - sums[j] * sums[j] / len(rows)) / len(rows)
-        sums[j] = first[j] + sums[j] / len(rows)
-    return sums, squares
+        means[j] = first[j] + sums[j] / len(rows)
+    return means, squares, row_squares, levels - levels.sum() / len(rows)

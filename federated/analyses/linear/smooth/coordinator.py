@@ -34,13 +34,14 @@ from federated.analyses.linear.smooth.messages import (
     encode_weights,
     takes_gradients,
 )
-from federated.analyses.linear.smooth.quasi_newton import QuasiNewton
+from federated.analyses.linear.smooth.quasi_newton import QuasiNewton, Steep
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Start, Step
 from federated.validation.layout import FINAL
 
 _PATIENCE = 100  # rounds, after which ADMM takes the problem over
 _LEAST_RIDGE = 2.0**-9  # of the loss's curvature; with less, ADMM takes fewer rounds for a dense model
-_COARSE_ROUNDS = 8  # in which the weights are far enough from the optimum to travel as float16
+_COARSE = 2.0**-8  # of the largest weight; weights travel in 16 bits while some move by more than this
+_STEEP = 6  # times the typical curvature, which is about what the next steepest directions have
 _NEAR = 0.7  # an edge this near to being selected is in the working set
 _FEWEST_EDGES = 1024  # in a working set; a much shorter array takes more bytes when it is masked
 _SHARE_OF_GAIN = 0.05  # the gap is also held to this share of what the weights gain over zeros
@@ -134,6 +135,8 @@ class _Search:
         self._curvature = self._ridge + 3 * solver.curvature(problem)  # a gradient favours steep directions
         # In this unit the intercept has about the curvature of the weights.
         self._unit = math.sqrt((self._ridge + solver.curvature(problem)) / LOSSES[self._setup.loss].curvature)
+        level = LOSSES[self._setup.loss].curvature * solver.scale.level
+        self._steepness = (self._ridge + level) / (self._ridge + _STEEP * solver.curvature(problem))
         self._step = Step(start=Start(task=as_task(problem), subjects=solver.subjects[problem.split]))
         self._edges: np.ndarray | slice = ALL_EDGES
         # With deviations the objective rests on the summed residual, and a final fit's is reported.
@@ -146,13 +149,13 @@ class _Search:
         setup, problem = self._setup, self._problem
         answer = yield from self._at_origin(_Origin() if self._deviates else origin)
         point = np.zeros(self._n_edges + (self._mean is not None))
-        method, trace = QuasiNewton(problem.lam, self._curvature), []
+        method, trace = QuasiNewton(problem.lam, self._curvature, self._steep(point)), []
         self._at_zero = self._objective(point, answer)
         while True:
             objective, is_whole = self._objective(point, answer), len(answer.residual) == self._n_edges
             is_last = self._rounds >= setup.max_iter
             if is_last and method.value < self._smooth_problem(point, answer)[0]:
-                point, answer = yield from self._evaluate(method.best, all_edges=True)
+                point, answer = yield from self._evaluate(method.best, point, all_edges=True)
                 objective = self._objective(point, answer)
             trace.append((self._rounds, objective))
             # On a working set, or before the multipliers balance, this bound is only a hope.
@@ -166,20 +169,27 @@ class _Search:
                 break
             if self._rounds >= _PATIENCE:
                 return None
-            self._in_float64 |= (
-                4 * answer.error * np.linalg.norm(point) > self._tolerance(objective) * objective
-            )
+            allowed = max(self._tolerance(objective) * objective, (objective - hoped) / 10)
+            self._in_float64 |= 4 * answer.error * np.linalg.norm(point) > allowed
             if is_whole and problem.lam:
                 point, answer, is_new = self._renew_working_set(point, answer)
                 method = QuasiNewton(problem.lam, self._curvature) if is_new else method
             method.tell(point, *self._smooth_problem(point, answer))
             self._rounds += 1
             all_edges = (is_promising and not is_whole) or self._rounds >= setup.max_iter
-            point, answer = yield from self._evaluate(method.ask(), all_edges=all_edges)
+            point, answer = yield from self._evaluate(method.ask(), point, all_edges=all_edges)
         if not self._is_delivered:
             self._step.deliver.append(problem.key)
             yield self._step
         return self._fit(point, answer, objective, trace)
+
+    def _steep(self, point: np.ndarray) -> Steep | None:
+        """Correlations all rise and fall with the global signal, which can be most of their variance."""
+        if self._problem.lam or self._steepness <= 1:
+            return None
+        direction = np.zeros_like(point)
+        direction[: self._n_edges] = self._n_edges**-0.5
+        return Steep(direction, self._steepness)
 
     def _at_origin(self, origin: _Origin) -> Generator[Step, Sums, _Answer]:
         if not origin.is_asked:
@@ -190,12 +200,14 @@ class _Search:
         return origin.answer
 
     def _evaluate(
-        self, point: np.ndarray, all_edges: bool
+        self, point: np.ndarray, last: np.ndarray, all_edges: bool
     ) -> Generator[Step, Sums, tuple[np.ndarray, _Answer]]:
         """Returns the point as it was rounded."""
         request, weights = self._step.gradient, self._weights(point)
-        coarse = np.float16 if self._rounds <= _COARSE_ROUNDS else np.float32
-        encode_weights(weights, coarse if precision(self._setup) is np.float32 else np.float64, request)
+        kind: type[np.number] = precision(self._setup)
+        if kind is np.float32 and np.abs(point - last).max() > _COARSE * np.abs(weights).max():
+            kind = np.int16
+        encode_weights(weights, kind, request)
         request.all_edges, weights = all_edges, decode_weights(request)
         if self._mean is not None:
             request.intercept = point[-1] * self._unit - self._mean @ weights

@@ -1,6 +1,5 @@
 """How weights travel to the sites, and the scalars that come back with a gradient."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,8 @@ from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.penalties import PENALTIES
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.solver_pb2 import Gradient, Setup
+
+_TOP_LEVEL = 2**15 - 2
 
 
 class GradientSums(NamedTuple):
@@ -28,9 +29,12 @@ def takes_gradients(setup: Setup) -> bool:
     return is_smooth and COUPLINGS[setup.coupling].plain_sums and not setup.uneven
 
 
-def encode_weights(weights: np.ndarray, real: type[np.floating], into: Gradient) -> None:
-    into.unit = math.ldexp(1, math.frexp(np.abs(weights).max())[1] - 14)  # float16's range is narrow
-    pack((weights / into.unit).astype(real), into.weights)
+def encode_weights(weights: np.ndarray, kind: type[np.number], into: Gradient) -> None:
+    into.unit = np.abs(weights).max() / _TOP_LEVEL or 1.0
+    levels = weights / into.unit
+    if kind is np.int16:  # away from zero, so that rounding drops no edge
+        levels = np.copysign(np.ceil(np.abs(levels)), levels)
+    pack(levels.astype(kind), into.weights)
 
 
 def decode_weights(message: Gradient) -> np.ndarray:

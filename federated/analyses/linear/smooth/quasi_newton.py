@@ -1,10 +1,18 @@
 """L-BFGS (Liu and Nocedal, 1989), kept within an orthant under an ℓ1 penalty (Andrew and Gao, 2007)."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 _MEMORY = 20  # pairs
+
+
+class Steep(NamedTuple):
+    """A direction that is known to be more curved than the others, and need not be learnt by overshooting."""
+
+    direction: np.ndarray  # of length 1
+    times: float
 
 
 class QuasiNewton:
@@ -14,8 +22,9 @@ class QuasiNewton:
     teaches the curvature in its direction.
     """
 
-    def __init__(self, lam: float, curvature: float) -> None:
-        """`curvature` is a guess, for the first step."""
+    def __init__(self, lam: float, curvature: float, steep: Steep | None = None) -> None:
+        """`curvature` is a guess, for the first step. `steep` is only for λ = 0."""
+        self._steep = steep
         self._lam, self._scale, self._length = lam, 1 / curvature, 1.0
         self._pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
         self._last: tuple[np.ndarray, np.ndarray] | None = None
@@ -54,8 +63,15 @@ class QuasiNewton:
             direction -= amounts[-1] * change
         if pairs:
             _, change, curvature = pairs[-1]
-            self._scale = curvature / (change @ change)
-        direction *= self._scale
+            self._scale = curvature / (change @ self._damped(change))
+        direction = self._scale * self._damped(direction)
         for step, change, curvature in pairs:
             direction += (amounts.pop() - change @ direction / curvature) * step
         return direction
+
+    def _damped(self, vector: np.ndarray) -> np.ndarray:
+        """Times the inverse Hessian that is assumed before any pair, but for its scale."""
+        if self._steep is None:
+            return vector
+        direction, times = self._steep
+        return vector - (1 - 1 / times) * (direction @ vector) * direction
