@@ -7,7 +7,7 @@ from federated.site.operations import CORE
 from federated.site.privacy.policy import WITHOUT_A_SITE
 from tests.docs.pages import ROOT
 
-PAGE = ROOT / "docs/privacy/protocol.md"
+PAGE = ROOT / "docs/privacy/what-leaves.md"
 TABLE = re.compile(r"^\| Output \|.*?\n\n", re.MULTILINE | re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""The site is in charge: the table in docs/privacy/protocol.md, the approved study, and the limits."""
+"""The site is in charge: the table in docs/privacy/what-leaves.md, the approved study, and the limits."""
 
 import re
 from dataclasses import replace

@@ -26,12 +26,12 @@ class NotAllowed(InputError):
     def __init__(self, what: str, setting: str) -> None:
         super().__init__(
             f"It refuses to send {what}. Change the study, or ask the site to set {setting} = true under "
-            "[privacy] in its own file, once it has read what that reveals in docs/privacy/protocol.md. In a "
-            "consortium it must then run `federated site approve` again."
+            "[privacy] in its own file, once it has read what that reveals in docs/privacy/what-leaves.md. "
+            "In a consortium it must then run `federated site approve` again."
         )
         self.for_administrator = (
             f"This site's file does not allow {what}. To allow them, read what they reveal in "
-            f"docs/privacy/protocol.md, set {setting} = true under [privacy], and run "
+            f"docs/privacy/what-leaves.md, set {setting} = true under [privacy], and run "
             "`federated site approve` again."
         )
 
