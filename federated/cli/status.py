@@ -167,7 +167,9 @@ def _course(study: Study) -> Iterator[str]:
 
 
 def _heading(study: Study) -> str:
-    return one_line(" ".join(filter(None, ["Study", study.name, study.hash and f"({spoken(study.hash)})"])))
+    return one_line(
+        " ".join(filter(None, ["Study", study.name, f"({spoken(study.hash)})" * bool(study.hash)]))
+    )
 
 
 def _title(study: Study) -> str:

@@ -5,6 +5,7 @@ process. The site's settings for what may leave do not apply to them.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -62,8 +63,8 @@ class Alone:
             figures=figures,
         )
 
-    def exchange(self, request: bytes) -> list[bytes]:
-        return [self._site.answer(request)]
+    def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
+        return [self._site.answer(request if isinstance(request, bytes) else request[0])]
 
     def described(self, outcome: Outcome, model_id: str = "") -> Stored:
         """The part of the results that says who took part."""

@@ -3,6 +3,7 @@
 import os
 import pickle
 import secrets
+import sys
 import threading
 import time
 import traceback
@@ -15,6 +16,7 @@ from federated.engines.ray.channel import TICK, Address, Channel, listen
 from federated.engines.ray.session import REAL_HOME
 from federated.errors import InputError
 from federated.storage.files import WriteError, open_log
+from federated.text import timed
 from federated.threads import blas
 
 
@@ -55,7 +57,7 @@ class SiteActor:
         except WriteError as error:
             return str(error) if setup and setup.policy.simulated else error.cause
         except Exception as error:
-            traceback.print_exception(error)
+            _log_traceback()
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             return f"It could not start: {cause}. Check that its folder can be written to, and see its log."
         return None
@@ -69,7 +71,11 @@ class SiteActor:
                 while True:
                     channel.send(self._site.answer(channel.receive()))
         except Exception:
-            traceback.print_exc()
+            _log_traceback()
+
+
+def _log_traceback() -> None:
+    print(timed(traceback.format_exc()), end="", file=sys.stderr, flush=True)
 
 
 def _heartbeat(channel: Channel) -> None:
