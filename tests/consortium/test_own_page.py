@@ -29,6 +29,7 @@ def _no_report_of_the_study(monkeypatch):
     for module in ("running", "comparison"):
         monkeypatch.setattr(f"federated.study.{module}.draw_safely", lambda *_: None)
     monkeypatch.setattr("federated.report.folder.shareable_page", lambda _: b"")
+    monkeypatch.setattr("federated.report.page.gallery.render", lambda *_: b"<svg/>")  # see test_results.py
 
 
 def rows_of(path):

@@ -94,8 +94,9 @@ def _findings(result: StudyResult) -> Content:
         yield from map(aside, _counts(result.findings, result.summary.noun))
     else:
         yield aside(
-            "The effects, tables and figures are in restricted/report.html. A map of effects lets whoever "
-            "has a person's scan tell whether it took part, and then their diagnosis."
+            "Whoever ran the study has the effects, tables and figures in restricted/report.html. A map of "
+            "effects lets whoever has a person's scan tell whether it took part, and then their "
+            "diagnosis."
         )
 
 
