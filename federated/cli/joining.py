@@ -152,6 +152,7 @@ def approve(args: Namespace) -> None:
 
 def _show_offers(member: "Member", received: "Received") -> None:
     """The sites and the fingerprints come last, so that no text of the coordinator's can pass for them."""
+    from federated.consortium.digests import spoken
     from federated.consortium.roster import changes
     from federated.consortium.wording import about_offer
 
@@ -168,6 +169,7 @@ def _show_offers(member: "Member", received: "Received") -> None:
                 say(f"This site cannot approve it as things are. {' '.join(str(error).split())}")
                 faults.append(offer.name)
         say("")
+    say(f"Roster fingerprint, for a site that joins by files: {spoken(roster.digest())}")
     say(f"The consortium's sites are {', '.join(roster.keys())}. The key under {member.name} is this site's.")
     if changed := before and changes(before.keys(), roster.keys()):
         say(f"Since this site last accepted them: {changed}.")

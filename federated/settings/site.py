@@ -1,4 +1,4 @@
-"""A real site's own file. docs/guides/consortium.md describes every setting."""
+"""A real site's own file. docs/reference/consortium.md describes every setting."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self

@@ -34,7 +34,7 @@ NOT_RUN = {
     "tests/cli/test_init_choices.py runs it on a small one.",
     r"docs/guides/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
-    r"docs/guides/consortium.md: federated ": "It needs several parties. "
+    r"docs/\w+/(consortium|join).md: federated ": "It needs several parties. "
     "tests/consortium/test_guide.py runs it.",
 }
 EXTENDING = "docs/guides/add-an-analysis.md"  # which tests/analyses/test_outside.py follows
@@ -141,10 +141,9 @@ def test_every_excuse_is_still_needed():
     assert set().union(*(reasons(*each) for each in typed)) == set(NOT_RUN)
 
 
-def test_the_consortiums_commands_are_all_in_the_form_that_its_test_follows():
-    scripts = [
-        text for language, text in blocks("docs/guides/consortium.md") if "\nfederated " in f"\n{text}"
-    ]
+@pytest.mark.parametrize("page", ["guides/consortium", "guides/join", "reference/consortium"])
+def test_the_consortiums_commands_are_all_in_the_form_that_its_test_follows(page):
+    scripts = [text for language, text in blocks(f"docs/{page}.md") if "\nfederated " in f"\n{text}"]
     assert scripts and all(text.startswith("# At ") for text in scripts)
 
 
