@@ -181,7 +181,7 @@ class Iterate(_message.Message):
     def __init__(self, all_edges: bool = ..., repeats: _Optional[int] = ...) -> None: ...
 
 class Certify(_message.Message):
-    __slots__ = ("scale", "case_share", "control_share", "multiples", "slack", "weights", "bound")
+    __slots__ = ("scale", "case_share", "control_share", "multiples", "slack", "weights", "bound", "rounded_weights", "screened")
     SCALE_FIELD_NUMBER: _ClassVar[int]
     CASE_SHARE_FIELD_NUMBER: _ClassVar[int]
     CONTROL_SHARE_FIELD_NUMBER: _ClassVar[int]
@@ -189,6 +189,8 @@ class Certify(_message.Message):
     SLACK_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     BOUND_FIELD_NUMBER: _ClassVar[int]
+    ROUNDED_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    SCREENED_FIELD_NUMBER: _ClassVar[int]
     scale: int
     case_share: float
     control_share: float
@@ -196,4 +198,6 @@ class Certify(_message.Message):
     slack: float
     weights: bool
     bound: bool
-    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ..., slack: _Optional[float] = ..., weights: bool = ..., bound: bool = ...) -> None: ...
+    rounded_weights: bool
+    screened: bool
+    def __init__(self, scale: _Optional[int] = ..., case_share: _Optional[float] = ..., control_share: _Optional[float] = ..., multiples: _Optional[_Iterable[float]] = ..., slack: _Optional[float] = ..., weights: bool = ..., bound: bool = ..., rounded_weights: bool = ..., screened: bool = ...) -> None: ...

@@ -96,6 +96,7 @@ class CertificateSums(NamedTuple):
     imbalance: float  # Σ yα, which an intercept needs to be zero
     conjugate: float  # ‖z‖²/2γ, for GraphNet
     cut_off: float  # 1 if a squared residual is above the step's ceiling, which voids the bound
+    drift: float  # if screened, above 0: the squared most that any other edge's residual has grown
 
 
 ALL_EDGES = slice(None)

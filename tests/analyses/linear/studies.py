@@ -38,10 +38,13 @@ def objective(data, model, whitened=False):
     return reference.Objective(data.X, data.y, data.sites, pairs=data.pairs, whitened=whitened, **settings)
 
 
-def assert_certified(data, model, tol=None, whitened=False):
+def assert_certified(data, model, tol=None, whitened=False, rounded_up=0.0):
     """The objective is that of the weights, and the reported gap is at least the true one."""
     truth = objective(data, model)
-    np.testing.assert_allclose(truth.at(model.coef_, model.intercept_), model.objective_, rtol=1e-9)
+    exact = truth.at(model.coef_, model.intercept_)
+    assert (
+        exact - 1e-9 * model.objective_ <= model.objective_ <= exact + (1e-9 + rounded_up) * model.objective_
+    )
     optimum = (objective(data, model, whitened) if whitened else truth).optimum()
     if whitened and optimum > model.objective_ * (1 + 1e-6):
         optimum = truth.optimum()  # Clarabel stopped short, as the last digits of the basis can make it do

@@ -1,6 +1,7 @@
 """The ways of the default solver that only wide data, many subjects or whole grids call for."""
 
 import itertools
+from copy import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from federated.analyses.linear.coordinator.schedule import in_working_order
 from federated.analyses.linear.fast import site_steps
+from federated.analyses.linear.fast.coordinator import FastSolver
 from federated.analyses.linear.fast.site import FastUpdates, _follow, _propose
 from federated.analyses.linear.kernels.differences import Differences
 from federated.analyses.linear.kernels.loss_steps import dual_step, factored_dual_step
@@ -21,7 +23,7 @@ from federated.analyses.linear.messages import (
 from federated.analyses.linear.objective.losses import LOSSES
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.neighbours import Neighbourhood
-from federated.analyses.linear.site.certificate import squares_rounded_up
+from federated.analyses.linear.site.certificate import Candidate, squares_rounded_up
 from federated.analyses.linear.site.features import Features
 from federated.simulation import lattice
 from tests.analyses.linear.studies import assert_certified, changed, fit, study
@@ -86,7 +88,7 @@ def test_fits_that_differ_only_in_lam_follow_one_another_and_stay_certified():
             gap_=found.gap,
             intercept_=np.array([kept[key].intercept for kept in sites.solutions]),
         )
-        assert_certified(training, model, tol=1e-2)
+        assert_certified(training, model, tol=1e-2, rounded_up=5e-7)
 
 
 @pytest.mark.parametrize("real", [np.float32, np.float64])
@@ -126,6 +128,50 @@ def test_short_answers_keep_the_zeros_and_four_digits(edges, selected):
     np.testing.assert_allclose(decode_factors(message, edges, steps), factors, rtol=1e-4)
     with pytest.raises(ValueError, match="Malformed"):
         decode_factors(message + bytes(2), edges, steps)
+
+
+def test_the_coordinator_never_takes_a_screened_residual_for_less_than_it_is(monkeypatch):
+    squares, screened, of_site, of_sums = [], [], Candidate.bound, FastSolver._bound
+
+    def at_site(self, step, residual, *more):
+        squares.append(residual**2)
+        screened.append(step.certify.screened)
+        return of_site(self, step, residual, *more)
+
+    def at_coordinator(self, coupling, sums, residuals, enough):
+        assert sums.cut_off or (residuals[0] >= sum(squares) * (1 - 1e-12)).all()
+        squares.clear()
+        return of_sums(self, coupling, sums, residuals, enough)
+
+    monkeypatch.setattr(Candidate, "bound", at_site)
+    monkeypatch.setattr(FastSolver, "_bound", at_coordinator)
+    points = list(itertools.product(2.0 ** np.arange(-7, -3), 2.0 ** np.arange(-7, -4)))
+    _, fits = search(study(regions=40), "elastic_net", "multitask", points, splits=[0])
+    assert any(screened) and all(found.converged for found in fits)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_the_kernel_for_a_working_set_takes_the_plain_steps(loss, fit_intercept, monkeypatch):
+    compared, iterate = [], FastUpdates.iterate_narrow
+
+    def both(self):
+        plain, x, rows = copy(self), np.empty_like(self.weights), self._part.rows
+        for name in ("multipliers", "subgradient", "_descent", "_w", "_residual"):
+            setattr(plain, name, getattr(self, name).copy())
+        plain._residual[:] = self._descent
+        plain.propose(x)
+        coefficients = np.zeros(self._context.features.subjects)
+        coefficients[rows] = plain.loss_step(self.columns.times(x)[rows])
+        plain.spatial_step(self.columns.combine(coefficients))
+        target, sums = iterate(self)
+        np.testing.assert_allclose(target, plain.dual_target()[0], atol=1e-8)
+        compared.append(self._offset - plain._offset)
+        return target, sums
+
+    monkeypatch.setattr(FastUpdates, "iterate_narrow", both)
+    fit(study(regions=40), lam=2**-4, gamma=2**-6, tol=1e-5, loss=loss, fit_intercept=fit_intercept)
+    assert len(compared) > 5 and np.abs(compared).max() < 1e-8
 
 
 @pytest.mark.parametrize("sites", [1, 7, 20])

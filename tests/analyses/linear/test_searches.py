@@ -79,7 +79,7 @@ def test_every_fit_of_a_grid_is_certified_also_those_that_were_reused(penalty, c
         settings = {"penalty": penalty, "coupling": coupling, "fit_intercept": True, **vars(fit.problem)}
         settings |= {"loss": loss, "class_weight": class_weight}
         results = {"coef_": weights, "intercept_": intercepts, "objective_": fit.objective, "gap_": fit.gap}
-        assert_certified(training, SimpleNamespace(**settings, **results), tol=1e-2)
+        assert_certified(training, SimpleNamespace(**settings, **results), tol=1e-2, rounded_up=5e-7)
         np.testing.assert_array_equal(fit.support, weights.any(axis=0))
         expected = data.X[data.sites == "site1"] @ weights[0] + intercepts[0]
         np.testing.assert_allclose(sites.solutions[0][key].decision, expected, atol=1e-9)

@@ -73,7 +73,9 @@ class Fit:
 def largest(coupling: Coupling, totals: Totals, edges: NDArray[np.intp]) -> list[list[int]]:
     """From the sums of the weights on `edges`. Sums of squares tell no sign, which is then 0."""
     sizes = np.abs(totals[-1])
-    order = np.argsort(-sizes, kind="stable")[: min(MOST_RANKED, np.count_nonzero(sizes))]
+    least = np.partition(sizes, -MOST_RANKED)[-MOST_RANKED] if len(sizes) > MOST_RANKED else 0
+    (large,) = np.nonzero((sizes >= least) & (sizes > 0))
+    order = large[np.argsort(-sizes[large], kind="stable")[:MOST_RANKED]]
     signs = np.sign(totals[-1][order]).astype(int) * coupling.averaged
     return np.column_stack([edges[order], signs]).tolist()
 
@@ -117,12 +119,13 @@ class PathSolver(ABC):
 
     imbalance = 0.0  # the Σ yα that a pooled certificate aims for
 
+    residuals: Sums  # of the last certificate
     penalty_share = 0.0  # of γR(w) in the slope of all the penalties along the last certified weights
 
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
         self.scale, self.n_edges = scale, scale.n_edges
-        self._bounds: dict[Problem, float] = defaultdict(float)  # the best so far
+        self.bounds: dict[Problem, float] = defaultdict(float)  # the best so far, on the path
 
     @abstractmethod
     def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
@@ -196,7 +199,7 @@ class PathSolver(ABC):
             weights=not bound_first,
             bound=True,
         )
-        step.certify.CopyFrom(request)
+        step.certify.MergeFrom(request)
         *per_edge, scalars = yield step
         if step.ceiling:
             per_edge[-1] = decode_squares(per_edge[-1], step.ceiling, self.setup.n_sites, np.float64)
@@ -209,8 +212,15 @@ class PathSolver(ABC):
                 bound := self._raise_bound(problems[0], sums, self._bound(coupling, sums, per_edge, enough))
             ) < enough:
                 return [Fit(problems[0], np.inf, bound, rounds, False, np.zeros(0, bool))]
-            *of_weights, (loss, penalty) = yield Step(certify=Certify(scale=request.scale, weights=True))
-            sums, per_edge = sums._replace(loss=loss, penalty=penalty), of_weights + per_edge
+            *of_weights, (loss, penalty) = yield Step(
+                certify=Certify(
+                    scale=request.scale, weights=True, rounded_weights=step.certify.rounded_weights
+                )
+            )
+            sums, per_edge = (
+                sums._replace(loss=loss, penalty=penalty),
+                [*(w.astype(np.float64) for w in of_weights), *per_edge],
+            )
         sums, per_edge = self.complete(sums, per_edge)
         weights, residuals = coupling.size(per_edge[: coupling.n_summands]), per_edge[coupling.n_summands :]
         support = np.zeros(self.n_edges, dtype=bool)
@@ -230,7 +240,7 @@ class PathSolver(ABC):
         for problem, objective, bound in zip(
             problems, objectives.tolist(), np.maximum(kept, grown).tolist(), strict=True
         ):
-            bound = self._bounds[problem] = max(self._bounds[problem], bound)
+            bound = self.bounds[problem] = max(self.bounds[problem], bound)
             fits.append(
                 Fit(
                     problem,
@@ -247,6 +257,7 @@ class PathSolver(ABC):
         return fits
 
     def _bound(self, coupling: Coupling, sums: CertificateSums, residuals: Sums, enough: float) -> float:
+        self.residuals = residuals
         if sums.cut_off or (self.setup.fit_intercept and abs(sums.imbalance) > ROUNDING * sums.mass):
             return 0.0
         return coupling.bound(sums.dual_loss, sums.conjugate, residuals, enough)
@@ -257,14 +268,14 @@ class PathSolver(ABC):
         Under a non-smooth penalty the dual point is feasible, unshrunk, for a greater λ. The optimum is
         concave in λ, so it is above the chord from there to any fit with a smaller λ.
         """
-        bounds = [self._bounds[problem], bound]
+        bounds = [self.bounds[problem], bound]
         if 0 < bound < sums.dual_loss and not (PENALTIES[self.setup.penalty].smooth or problem.mu):
             greater = problem.lam * sums.dual_loss / bound
             bounds += [
                 (known + (sums.dual_loss - known) * (problem.lam - other.lam) / (greater - other.lam))
                 * (1 - ROUNDING)
-                for other, known in self._bounds.items()
+                for other, known in self.bounds.items()
                 if other.gamma == problem.gamma != 0 and other.lam < problem.lam
             ]
-        self._bounds[problem] = max(bounds)
-        return self._bounds[problem]
+        self.bounds[problem] = max(bounds)
+        return self.bounds[problem]

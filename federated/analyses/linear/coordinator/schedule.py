@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from itertools import groupby, islice
 
-from federated.analyses.linear.coordinator.fit import Fit, PathSolver, Sums
+from federated.analyses.linear.coordinator.fit import Fit, PathSolver, Steps, Sums
 from federated.analyses.linear.coordinator.scale import set_up
 from federated.analyses.linear.fast.coordinator import FastSolver
 from federated.analyses.linear.messages import Total
@@ -68,20 +68,35 @@ def run_problems(total: Total, setup: Setup, problems: Sequence[Problem], n_edge
     waiting = deque(in_working_order(left, setup.penalty))
 
     def work() -> Generator[Step, Sums, None]:
+        fits: list[Fit] = []
         while waiting:
             path = waiting.popleft()
             solver = kind(setup, scale, int(subjects[path[0].split]))
             while path:
-                fits = yield from solver.solve(path[0], path[1:])
-                solved = [fit.problem.key for fit in fits]
-                yield Step(deliver=solved)
-                finished.extend(fits)
+                fits = yield from _after_delivering(fits, solver.solve(path[0], path[1:]), finished)
+                solved = {fit.problem.key for fit in fits}
                 path = [p for p in path if p.key not in solved]
+        yield Step(deliver=[fit.problem.key for fit in fits])
+        finished.extend(fits)
 
     workers = [work() for _ in range(min(setup.batch_size, len(waiting)))]
     for _ in in_rounds(total, workers, partial(_answer_length, setup)):
         yield from finished
         finished.clear()
+
+
+def _after_delivering(fits: list[Fit], steps: Steps, finished: list[Fit]) -> Steps:
+    """Have the sites keep the last fits in the first round of the next, and only then count them finished."""
+    step = next(steps)
+    step.deliver.extend(fit.problem.key for fit in fits)
+    sums = yield step
+    finished.extend(fits)
+    while True:
+        try:
+            step = steps.send(sums)
+        except StopIteration as end:
+            return end.value
+        sums = yield step
 
 
 def in_rounds(

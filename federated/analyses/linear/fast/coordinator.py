@@ -1,7 +1,8 @@
 """The coordinator's side of the default solver: the cross-site step (6), and when to adapt and to stop.
 
 Every few rounds comes a *review*. The sites assess the current weights and report on all edges; the
-coordinator then renews the working set, and either asks for a certificate or renews the step sizes.
+coordinator then renews the working set, and either asks for a certificate or renews the step sizes. A fit
+that is nearly done gets a *check* first, which is the assessment alone.
 """
 
 from collections.abc import Generator, Sequence
@@ -10,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from federated.analyses.linear.coordinator.fit import GapEstimate, PathSolver, Steps, Sums
-from federated.analyses.linear.fast.step_sizes import StepRule, step_rule
+from federated.analyses.linear.fast.step_sizes import StepRule, anticipated, step_rule
 from federated.analyses.linear.messages import (
     ALL_EDGES,
     COMMON_INTERCEPT_STEP,
@@ -22,6 +23,7 @@ from federated.analyses.linear.messages import (
     decode_steps,
     encode_edges,
     encode_steps,
+    sends_short_answers,
     sends_short_squares,
 )
 from federated.analyses.linear.objective import penalties
@@ -30,6 +32,7 @@ from federated.analyses.linear.objective.duality import trial_scales
 from federated.analyses.linear.objective.model import Problem
 from federated.analyses.linear.objective.penalties import Penalty
 from federated.protocol.solver_pb2 import Step
+from federated.validation.layout import FINAL
 
 # An edge this near to being selected is in the working set, by whether the penalty is smooth. The dual of a
 # non-smooth one spreads the residual until most edges are nearly selected.
@@ -49,6 +52,8 @@ class FastSolver(PathSolver):
     _margin = 0.0
     _dual_size = 0.0  # the root mean square of the norms of s
     _greatest = 0.0  # of the last round's sums of squares, if they may be sent in 16 bits
+    _rounding = 0.0  # the most that this can have taken off a sum
+    _outside = 0.0  # if not 0, above the dual targets' norms outside the working set, at the last review
     _rule: StepRule
     _edges: np.ndarray | slice  # the working set
     _steps: np.ndarray  # τ, as the sites have it
@@ -57,58 +62,93 @@ class FastSolver(PathSolver):
     def solve(self, problem: Problem, later: Sequence[Problem]) -> Steps:
         step = self._begin(problem)
         is_cold, (repeats, interval), trace = not step.start.growth, self._pace(), []
-        review, best = 1 if is_cold else min(interval, 3), np.inf
+        review, check, best = 1 if is_cold else min(interval, 3), 0, np.inf
         for rounds in range(1, self.setup.max_iter + 1):
-            reviewing = step.assess = step.iterate.all_edges = rounds == review < self.setup.max_iter
+            assessing = step.assess = rounds in (review, check) and rounds < self.setup.max_iter
+            reviewing = step.iterate.all_edges = assessing and rounds == review
             step.iterate.repeats = repeats if rounds > (5 if self._coupling.plain_sums else is_cold) else 0
             totals, scalars = yield from self._dual_targets(step, rounds)
             step, assessed = Step(), self._edges
             step_sums, scalars = StepSums(*scalars[: len(StepSums._fields)]), scalars[len(StepSums._fields) :]
             if self._is_tied:
                 totals, step_sums = self._tie(totals, step_sums, ALL_EDGES if reviewing else self._edges)
-            if not reviewing:
-                self._cross_site_step(step, totals, step_sums)
+            if reviewing:
+                self._choose_edges(step, totals, rounds if is_cold else np.inf)
+                totals = [total[self._edges] for total in totals]
+            sizes = self._cross_site_step(step, totals, step_sums)
+            if not assessing:
                 continue
 
-            self._choose_edges(step, totals, rounds if is_cold else np.inf)
-            self._sizes[:] = 0
-            self._sizes[self._edges] = self._cross_site_step(
-                step, [t[self._edges] for t in totals], step_sums
-            )
-            estimate = GapEstimate.read(scalars)
-            if self._is_tied:  # the sites' slopes of the penalty lack that of the tie
-                slope = self.imbalance * step_sums.intercept / self.setup.n_sites
-                estimate = replace(
-                    estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
-                )
-            estimate = self._tighten(problem, estimate)
+            before, self._sizes, excess = self._sizes, np.zeros_like(self._sizes), None
+            self._sizes[self._edges] = sizes
+            estimate = self._estimate(problem, scalars, step_sums)
             trace.append((rounds, estimate.objective))
-            if not np.isfinite(estimate.objective):
-                raise FloatingPointError(
-                    f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "
-                    "Rescale the features, or use a tol below 1e-4, which iterates in float64."
-                )
-            if rounds > 1 and estimate.is_promising(self.setup.tol):
-                problems = [problem, *later]
-                is_doubtful = not (self._penalty.smooth or self.setup.uneven)
-                step.ceiling = self._residual_ceiling(problem)
-                fit, *others = yield from self.certify(
-                    step, problems, estimate, assessed, rounds, is_doubtful
-                )
+            is_bounded = estimate.objective <= (1 + self.setup.tol) * self.bounds[problem]
+            if rounds > 1 and (is_bounded or estimate.is_promising(self.setup.tol)):
+                fit, *others = yield from self._try(step, [problem, *later], estimate, assessed, rounds)
                 if fit.converged:
                     others = [replace(other, rounds=0) for other in others if other.converged]
                     return [replace(fit, trace=trace), *others]
-                step = Step()
+                step, excess = Step(), self._coupling.size(self.residuals) / (problem.lam or 1) - 1
+            if not reviewing:
+                continue
+
             # The sites' steps are inexact, so over-relaxation is not certain to be stable.
             if rounds > _PATIENCE or (rounds > 15 and estimate.objective > 3 * best):
                 self._relaxation = 1.0
             self._rule.note(problem, self._sizes, estimate)
             best, self._dual_size = min(best, estimate.objective), float(np.sqrt(estimate.sums.dual_square))
-            self._send_steps(step, self._rule.adapt(problem, self._steps, self._sizes, self._dual_size))
+            sizes = (
+                anticipated(self._sizes, before, excess)
+                if self._is_mostly_local and rounds > 4
+                else self._sizes
+            )
+            self._send_steps(step, self._rule.adapt(problem, self._steps, sizes, self._dual_size))
             repeats, interval = self._pace()
             review += min(2 * rounds, max(interval, rounds // 16))
+            if wait := self._rounds_to_go(estimate, rounds):
+                check, review = rounds + wait, rounds + wait + 2
         (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter)
         return [replace(fit, trace=trace)]
+
+    def _estimate(self, problem: Problem, scalars: np.ndarray, step_sums: StepSums) -> GapEstimate:
+        estimate = GapEstimate.read(scalars)
+        if self._is_tied:  # the sites' slopes of the penalty lack that of the tie
+            slope = self.imbalance * step_sums.intercept / self.setup.n_sites
+            estimate = replace(
+                estimate, objectives=estimate.objectives + slope * trial_scales(self.setup.tol)
+            )
+        if not np.isfinite(estimate.objective):
+            raise FloatingPointError(
+                f"The solver overflowed at lam={problem.lam:g}, gamma={problem.gamma:g}. "
+                "Rescale the features, or use a tol below 1e-4, which iterates in float64."
+            )
+        return self._tighten(problem, estimate)
+
+    def _rounds_to_go(self, estimate: GapEstimate, rounds: int) -> int:
+        """A guess, if the fit is nearly done; otherwise 0. Only smooth penalties converge so steadily."""
+        if not (self._penalty.smooth and sends_short_answers(self.setup) and 1 < rounds < _SHORT_ROUNDS):
+            return 0
+        gap, allowed = abs(estimate.objective - estimate.bound), self.setup.tol * estimate.bound
+        return 3 if gap < 5 * allowed else 4 * (gap < 20 * allowed)
+
+    def _try(
+        self,
+        step: Step,
+        problems: Sequence[Problem],
+        estimate: GapEstimate,
+        edges: np.ndarray | slice,
+        rounds: int,
+    ) -> Steps:
+        """Ask for a certificate, in as few bytes as are likely to do."""
+        lam = problems[0].lam
+        # Under a strong ridge, rounding up would cost the bound something on every edge.
+        if self._greatest and self._coupling.ridge * float(self._sizes.max()) < 0.5 * lam:
+            step.ceiling = 2.5 * lam**2
+            step.certify.screened = not self._penalty.spatial and 0 < self._outside < 0.9 * lam
+        step.certify.rounded_weights = sends_short_answers(self.setup) and problems[0].key != FINAL
+        is_doubtful = not (self._penalty.smooth or self.setup.uneven)
+        return self.certify(step, problems, estimate, edges, rounds, is_doubtful)
 
     def _dual_targets(self, step: Step, rounds: int) -> Generator[Step, Sums, tuple[Sums, np.ndarray]]:
         """The sums of step 5. No site's square is likely to be far above the last round's greatest total."""
@@ -117,26 +157,31 @@ class FastSolver(PathSolver):
         *totals, scalars = yield step
         if step.ceiling:
             totals = [decode_squares(totals[0], step.ceiling, self.setup.n_sites, self.real)]
-        self._greatest = 0.0
+        self._greatest, self._rounding = 0.0, step.ceiling * self.setup.n_sites**2 / 60_000
         if sends_short_squares(self.setup) and rounds < _SHORT_ROUNDS:
             self._greatest = float(totals[0].max(initial=self._coupling.lam**2))
         return totals, scalars
-
-    def _residual_ceiling(self, problem: Problem) -> float:
-        """None under a strong ridge, where rounding up would cost the bound something on every edge."""
-        is_slight = self._coupling.ridge * float(self._sizes.max()) < 0.5 * problem.lam
-        return 2.5 * problem.lam**2 * (is_slight and self._greatest > 0)
 
     def complete(self, sums: CertificateSums, per_edge: Sums) -> tuple[CertificateSums, Sums]:
         if self._is_tied:  # the sites' residuals are of their centred features
             assert self.scale.mean is not None
             per_edge = [per_edge[0], per_edge[1] + sums.imbalance * self.scale.mean]
+        if sums.drift:
+            # Safe screening. By the triangle inequality, no other edge has a greater residual than this.
+            residuals = np.full(self.n_edges, (self._outside + sums.drift**0.5) ** 2)
+            residuals[self._edges] = per_edge[-1]
+            per_edge = [*per_edge[:-1], residuals]
         return sums, per_edge
 
     @property
     def _is_tied(self) -> bool:
         """Whether the sites centre their features although there is no intercept to take up the mean."""
         return self.scale.mean is not None and not self.setup.fit_intercept
+
+    @property
+    def _is_mostly_local(self) -> bool:
+        """Whether a non-smooth penalty acts on weights that are tied to other sites' by their norms alone."""
+        return not (self._penalty.smooth or self._coupling.plain_sums or self.setup.uneven)
 
     def _tie(self, totals: Sums, step_sums: StepSums, edges: np.ndarray | slice) -> tuple[Sums, StepSums]:
         """Hold the sites' stand-in for an intercept to the mean subject's decision, by its multiplier."""
@@ -194,9 +239,9 @@ class FastSolver(PathSolver):
         """
         if self._penalty.smooth:
             return 0, 5
-        if self._coupling.plain_sums or self.setup.uneven:
+        if not self._is_mostly_local:
             return 1, 4
-        return (3, 2) if np.count_nonzero(self._sizes) > _DENSE * self.n_edges else (1, 5)
+        return (2, 2) if np.count_nonzero(self._sizes) > _DENSE * self.n_edges else (0, 5)
 
     def _tighten(self, problem: Problem, estimate: GapEstimate) -> GapEstimate:
         """Go on with λ less a margin that costs a third of the tolerance. Returns the estimate at λ itself.
@@ -225,6 +270,9 @@ class FastSolver(PathSolver):
                 near = norms >= np.partition(norms, -most)[-most]
         if np.count_nonzero(near) > 0.8 * len(near):
             near[:] = True  # leaving out so few would cost more time than it saves
+        self._outside = 0.0
+        if self._greatest and not (self._penalty.spatial or near.all()):
+            self._outside = (float((totals[0] * ~near).max()) + self._rounding) ** 0.5 * (1 + 1e-5)
         encode_edges(near, step.working_set)
         self._edges = decode_edges(step.working_set, self.n_edges)
 

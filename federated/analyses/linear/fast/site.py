@@ -166,7 +166,9 @@ class FastUpdates:
         if self.flow:
             x = self.flow.smooth(x, part.gamma, *self._sweeps())
         self._x = x
-        _settle(*self._state(), x, real(self._level), real(min(self._relaxation, 1.5)))
+        _settle(
+            *self._state(), x, real(self._level), real(min(self._relaxation, 1.3 if self._kappa else 1.5))
+        )
         imbalance = before + length * moved - self._intercept_dual
         self._intercept_t = self._offset + intercept_step * (
             self._intercept_dual + self._relaxation * imbalance

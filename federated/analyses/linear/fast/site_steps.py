@@ -10,10 +10,10 @@ from federated.analyses.linear.site.context import Context, Part
 from federated.analyses.linear.site.features import Columns
 from federated.compiled import kernel
 
-_LENGTH = 6.0
-_UNSELECTED = 0.05  # the size given to every edge, as a share of the mean size
+_LENGTH = 4.5
+_UNSELECTED = 0.03  # the size given to every edge, as a share of the mean size
 _ABOUT_TO_PART = 0.07  # added for an edge whose pairs are all at their bound, as a share of a typical size
-_ERRING = 0.15  # shared out by the squared dual residual, as a share of the total size
+_ERRING = 0.1  # shared out by the squared dual residual, as a share of the total size
 _NEIGHBOURS = 10
 LOSS_STEP_TOL = 1e-3  # its last sweep's gain, as a share of the whole
 _MANY = 256  # subjects, from whom on a Gram matrix may cost more than its factor

@@ -32,13 +32,25 @@ _TUNING = {  # by whether the sites hold one model, and whether the penalty is s
 }
 _BY_SQUARES = {  # for even features, where only the weights' norms tie the sites; not for GraphNet
     True: _Tuning(4.0, 0.1, 0.4, 0.0),
-    False: _Tuning(1.5, 0.3, 0.5, 0.0),
+    False: _Tuning(1.5, 0.3, 0.3, 0.0),
 }
 _PULLED_TOGETHER = {  # a shared model whose pull outweighs its penalties, by whether the penalty is smooth
     True: _Tuning(1.5, 0.05, 0.25, 0.3),
     False: _Tuning(1.5, 0.05, 0.2, 0.6),
 }
 _NEIGHBOURS = 10.0  # about how many act on a weight under GraphNet
+
+
+def anticipated(sizes: np.ndarray, before: np.ndarray, excess: np.ndarray | None) -> np.ndarray:
+    """The sizes that the weights are heading for, judged by their growth since the last review.
+
+    A step in proportion to a weight lets a small one grow only slowly, and until it has, its dual residual
+    exceeds λ and spoils the certificate. `excess` is by what share of λ, if a certificate has just failed.
+    """
+    ahead = sizes + 2 * np.maximum(sizes - before, 0)
+    if excess is not None and sizes.any():
+        ahead += float(sizes @ sizes / sizes.sum()) * np.clip(10 * excess, 0, 1)
+    return ahead
 
 
 class StepRule:

@@ -18,7 +18,7 @@ from federated.analyses.linear.paper.site import PaperUpdates
 from federated.analyses.linear.reduced.site import ReducedUpdates
 from federated.analyses.linear.site.context import Context, Part
 from federated.compiled import kernel
-from federated.protocol.solver_pb2 import Certify
+from federated.protocol.solver_pb2 import Certify, Step
 
 _SWEEPS_FROM_NOTHING = 200
 Updates = FastUpdates | ReducedUpdates | PaperUpdates
@@ -82,14 +82,17 @@ class Candidate:
             self._final[self._held] = self._scaled
         return self._final
 
-    def judge(self, products: np.ndarray) -> tuple[list[np.ndarray], float, float]:
+    def judge(self, request: Certify, products: np.ndarray) -> tuple[list[np.ndarray], float, float]:
         """Given Xw for all subjects: the summands of the weights, the loss, and γR(w) with the pull."""
         part = self._part
         intercept = float(self._intercepts(products[None, part.rows], np.array([self._scale]))[0])
         self.solution = Solution(self._final, intercept, products + intercept)
         pull = 0.0 if self._refitted else self._pull(self._scaled, self._scale)
+        weights, n_sites = self._final[self._edges], self._context.setup.n_sites
         return (
-            part.coupling.summands(self._final[self._edges]),
+            [squares_rounded_up(weights, n_sites)]
+            if request.rounded_weights
+            else part.coupling.summands(weights),
             float(part.cost(self.solution.decision[part.rows])),
             self._penalty(self._scaled) + pull,
         )
@@ -106,10 +109,13 @@ class Candidate:
         return part.shares * self._duals
 
     def bound(
-        self, request: Certify, residual: np.ndarray, ceiling: float
+        self, step: Step, residual: np.ndarray, edges: np.ndarray | slice, reviewed: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Given Xᵀa: the summands of the dual residual, and the scalars less those of `judge`."""
-        context, part = self._context, self._part
+        """Given Xᵀa: the summands of the dual residual, and the scalars less those of `judge`.
+
+        `edges` are the working set, which was chosen from the dual target `reviewed`.
+        """
+        context, part, request, ceiling = self._context, self._part, step.certify, step.ceiling
         duals, conjugate = self._duals, 0.0
         imbalance = part.shares @ duals
         if part.mean is not None:
@@ -123,9 +129,21 @@ class Candidate:
             duals, residual = kept * duals, kept * residual - context.differences.divergence(z)
             imbalance *= kept
             conjugate = float(z @ z) / (2 * part.gamma) if part.penalty.smooth else 0.0
-        cut_off = bool(ceiling) and max(residual.max(), -residual.min()) ** 2 >= ceiling
+        drift = 0.0
+        if request.screened:
+            growth = np.abs(residual) - np.abs(reviewed)
+            growth[edges] = 0
+            residual, drift = residual[edges], max(float(growth.max()) ** 2, 1e-12 * ceiling)
+        cut_off = bool(ceiling) and np.abs(residual).max(initial=0) ** 2 >= ceiling
         sums = CertificateSums(
-            0.0, 0.0, part.shares @ np.abs(duals), float(part.dual_loss(duals)), imbalance, conjugate, cut_off
+            0.0,
+            0.0,
+            part.shares @ np.abs(duals),
+            float(part.dual_loss(duals)),
+            imbalance,
+            conjugate,
+            cut_off,
+            drift,
         )
         multiples = np.array(request.multiples)
         too_large = np.abs(duals).max() * multiples > part.loss.cap

@@ -43,6 +43,7 @@ class PathState:
             self.updates = _UPDATES[context.setup.solver](context, part)
         self.part = part
         self.edges: np.ndarray | slice = ALL_EDGES  # the working set
+        self.reviewed = _NOTHING  # the last dual target on all edges, for screening
         self.candidate: Candidate
 
     @property
@@ -151,7 +152,8 @@ class Rounds:
 
         def iterate_narrow(step: Step) -> None:
             target, scalars = self._fast(step).iterate_narrow()
-            sums[step.path] = [*self._summands(step, target), np.array(scalars)]
+            summands = [] if step.iterate.all_edges else self._summands(step, target)
+            sums[step.path] = [*summands, np.array(scalars)]
 
         def widen(i: int) -> None:
             step = widened[i]
@@ -182,9 +184,12 @@ class Rounds:
             sums[step.path][-1] = np.concatenate([sums[step.path][-1], scalars])
 
     def _summands(self, step: Step, target: np.ndarray) -> list[np.ndarray]:
+        path = self._paths[step.path]
+        if step.iterate.all_edges and not path.part.penalty.spatial:
+            path.reviewed = target.copy()
         if step.ceiling:
             return [encode_squares(target, step.ceiling, self._context.setup.n_sites)]
-        return self._paths[step.path].part.coupling.summands(target)
+        return path.part.coupling.summands(target)
 
     def _rows(self, count: int) -> np.ndarray:
         if len(self._vectors) < count:
@@ -209,12 +214,13 @@ class Rounds:
         descent_of = {step.path: row for step, row in zip(bounded, descents, strict=True)}
 
         def certify(step: Step) -> None:
-            candidate, scalars = paths[step.path].candidate, np.zeros(2)
+            path = paths[step.path]
+            candidate, scalars = path.candidate, np.zeros(2)
             weights, residuals = list[np.ndarray](), list[np.ndarray]()
             if step.certify.bound:
-                residuals, scalars = candidate.bound(step.certify, descent_of[step.path], step.ceiling)
+                residuals, scalars = candidate.bound(step, descent_of[step.path], path.edges, path.reviewed)
             if step.certify.weights:
-                weights, *scalars[:2] = candidate.judge(product_of[step.path])
+                weights, *scalars[:2] = candidate.judge(step.certify, product_of[step.path])
             sums[step.path] = [*weights, *residuals, scalars]
 
         features.each(certify, steps)
