@@ -25,7 +25,8 @@ SMALL = '[model]\nlam = 0.03\ngamma = 0.004\nloss = "{}"\n{}\n[validation]\nfold
 
 
 @pytest.fixture(autouse=True)
-def _no_report_of_the_study(monkeypatch):
+def _no_other_work(monkeypatch):
+    monkeypatch.setattr("federated.study.deployment.check_overlap", lambda *_: None)
     for module in ("running", "comparison"):
         monkeypatch.setattr(f"federated.study.{module}.draw_safely", lambda *_: None)
     monkeypatch.setattr("federated.report.folder.shareable_page", lambda _: b"")
