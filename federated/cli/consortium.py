@@ -156,7 +156,7 @@ def _propose(args: Namespace) -> None:
     name = args.name or re.sub(r"[^A-Za-z0-9._]+", "-", args.study.stem)[:63].strip("._-") or "study"
     offered, proposal = offer(*_study(args.study), checked_name(name), read_small(args.study))
     say(*what_is_computed(proposal), *with_whom(offered.sites), *what_sites_must_allow(proposal))
-    say(f"Proposed as {name}, in place of any earlier study of that name. Sites fetch it while you listen.")
+    say(f"Proposed as {name!r}, in place of any earlier study of that name. Sites fetch it while you listen.")
     if study_hash := offered.hash(proposal.roster):
         say(
             f"Study hash: {spoken(study_hash)}",
@@ -169,7 +169,7 @@ def _retract(args: Namespace) -> None:
     from federated.consortium.offers import Offers
 
     Offers(_authority(args)).retract(args.name)
-    say(f"Study {args.name} is no longer proposed.")
+    say(f"Study {args.name!r} is no longer proposed.")
 
 
 def _listen(args: Namespace) -> None:

@@ -46,7 +46,7 @@ def drop(member: Member, latest: Roster, names: Collection[str], *, despite_chan
         gone = record.roster.keys() - roster.sites.keys()
         if approval.is_withdrawn() or not gone or not gone <= set(names):
             continue
-        title = f"Study {record.name or spoken(bytes.fromhex(record.hash))}"
+        title = f"Study {record.name or spoken(bytes.fromhex(record.hash))!r}"
         if approval.is_finished():
             yield f"{title} has finished, and is not run again unless you approve it anew."
             continue

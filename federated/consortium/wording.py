@@ -36,8 +36,9 @@ def what_is_computed(proposal: Proposal) -> Iterator[str]:
             yield from (f"    {line}" for line in own.describe())
     for table, values in study.terms().items():
         if isinstance(values, dict) and table != "compare":
-            given = (f"{name} = {json.dumps(value)}" for name, value in values.items() if value is not None)
-            yield f"  [{table}] {', '.join(given)}"
+            given = [f"{name} = {json.dumps(value)}" for name, value in values.items() if value is not None]
+            if given:
+                yield f"  [{table}] {', '.join(given)}"
 
 
 def with_whom(sites: Iterable[str]) -> Iterator[str]:
@@ -46,7 +47,7 @@ def with_whom(sites: Iterable[str]) -> Iterator[str]:
 
 
 def about_offer(name: str, sites: Sequence[str], roster: Roster) -> str:
-    line = f"Study {name} is proposed for {', '.join(sites) or 'no site'}."
+    line = f"Study {name!r} is proposed for {', '.join(sites) or 'no site'}."
     if awaited := [site for site in sites if site not in roster.sites]:
         return f"{line} It can be approved once these have joined: {', '.join(awaited)}."
     return line if len(sites) >= FEWEST_SITES else f"{line} It needs {FEWEST_SITES} sites."

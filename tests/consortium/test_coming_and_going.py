@@ -123,7 +123,7 @@ def test_a_site_leaves_during_a_study_and_the_rest_finish_it(four, monkeypatch):
     drops = []
     with four.agents(), ThreadPoolExecutor(1) as pool:
         run_study(four / HUB / "study.toml", four / HUB / "out", progress=progress)
-    assert all("Study study goes on" in each.result() for each in drops)
+    assert all("Study 'study' goes on" in each.result() for each in drops)
     four.names = NAMES
     results, weights = four.model("out")
     assert [site["name"] for site in results["sites"]] == list(NAMES) and weights[:, :-1].any()
@@ -184,4 +184,4 @@ def test_a_private_study_goes_on_only_if_the_ledger_has_room(four):
     four.run(HUB, "consortium revoke consortium east")
     edit(four / "north/site.toml", "epsilon_limit = 8", "epsilon_limit = 1")
     shown = four.run("north", f"{DROP} east", 2)
-    assert "Study study goes on" in shown and "Study private cannot go on. This study would take" in shown
+    assert "Study 'study' goes on" in shown and "Study 'private' cannot go on. This study would take" in shown
