@@ -15,6 +15,7 @@ from benchmarks.setting import REAL, Data, Setting, header, row
 from federated.coordinator.federation import Federation
 from federated.data.cohort import Cohort
 from federated.engines.local import LocalEngine
+from federated.features.logarithm import matrix_logarithm
 from federated.overlap.coordinator import check_overlap
 from federated.overlap.tokens import Scans
 from federated.site.setup import SiteSetup
@@ -37,6 +38,10 @@ def _real_data() -> None:
     series, sites = [abide.series[i] for i in once], abide.sites[once]
     edges = _correlations(series)
     _table("ABIDE", edges, sites, [*_rewritten(edges), *_reprocessed(series)], is_connectome=True)
+    edges = _correlations(some := abide.series[::6])
+    changed = [*list(_rewritten(edges))[2:], *_reprocessed(some)]
+    logarithms = [(change, matrix_logarithm(copy.astype(np.float32))) for change, copy in changed]
+    _table("ABIDE's logarithms", matrix_logarithm(edges), abide.sites[::6], logarithms, is_connectome=True)
     _table("ADHD-200", adhd.X, adhd.sites, list(_rewritten(adhd.X)), is_connectome=True)
     paths = sorted((REAL / "abide" / "freesurfer").glob("*.tsv"))
     tables = [pd.read_csv(path, sep="\t", index_col=0) for path in paths]

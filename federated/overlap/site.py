@@ -99,7 +99,7 @@ class _Check:
             of_blocks = [block.tokens(fineness, place) for place, (block, fineness) in each]
             tokens = [[token for own in scan for token in own] for scan in zip(*of_blocks, strict=True)]
             self._points = padded_points(tokens, request.size, TOKENS * len(self._blocks))
-            self._counts, self._named = {}, {}
+            self._number, self._counts, self._named = None, {}, {}
         if not set(request.partners) <= set(self._others) - set(self._counts):
             raise InputError(OUT_OF_ORDER)
         self._pending = {name: Intersection(self._points) for name in request.partners}
@@ -126,7 +126,7 @@ class _Check:
         if notice:
             logging.getLogger("federated").warning("%s", notice)
         if self._folder:
-            self._write(self._folder, number, notice)
+            self._write(self._folder, number if self._number is None else self._number, notice)
         return self._stops
 
     @property

@@ -17,15 +17,8 @@ from federated.storage.kept import read_small, write_new
 _SECRET_BYTES = 32
 _STORED = (
     *("secret", "private-*.key", "site.log", "audit.log", "cohort.csv", "fingerprints.txt", "checkpoints"),
-    *(
-        "ledger",
-        "study-*[0-9]",
-        "trained-*.txt",
-        "predictions-*.csv",
-        "weights-*.npz",
-        "mean-*.npz",
-        "gp-*.npz",
-    ),
+    *("ledger", "study-*[0-9]", "trained-*.txt", "predictions-*.csv"),
+    *("weights-*.npz", "mean-*.npz", "gp-*.npz"),
 )
 
 
