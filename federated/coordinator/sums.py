@@ -78,7 +78,7 @@ def masked_test(sent: Mapping[str, bytes], least: int) -> NDArray[np.bool_]:
     _check_alike({name: len(data) for name, data in sent.items()})
     if len(next(iter(sent.values()))) % (least * RESIDUE.itemsize) != RESIDUE.itemsize * (least > 1):
         raise SiteError(dict.fromkeys(sent, MALFORMED))
-    totals = np.sum([np.frombuffer(data, RESIDUE) for data in sent.values()], axis=0, dtype=np.int64) % PRIME
+    totals = np.array([np.frombuffer(data, RESIDUE) for data in sent.values()], np.int64).sum(axis=0) % PRIME
     if totals[:1].tolist() != [0]:
         raise SiteError(dict.fromkeys(sent, _UNCANCELLED))
     return (totals[1:].reshape(-1, least) == 0).any(axis=1)

@@ -20,7 +20,7 @@ class LocalEngine:
         self.names = tuple(setup.name for setup in setups)
         machine = this_machine()
         threads = threads_per_site(len(setups), machine.cores)
-        self.sites = [Site(setup, threads, len(setups)) for setup in setups]
+        self.sites: list[Site] = [Site(setup, threads, len(setups)) for setup in setups]
         self._scheduler = Scheduler([machine] * len(setups))
         self._cleanup = ExitStack()
 

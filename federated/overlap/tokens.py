@@ -30,7 +30,9 @@ class Scans:
         taken = min(width, _COLUMNS)
         sample = features[:, np.arange(taken) * width // taken].astype(np.float32)
         # Ranks are the same after Fisher's z or shrinkage. A table's columns have units of all sizes.
-        self.values = sum(_places(sample)) / (2 * taken) if is_connectome else np.arcsinh(sample, dtype=float)
+        self.values: NDArray[np.float64] = (
+            _places(sample).mean(axis=0) / taken if is_connectome else np.arcsinh(sample, dtype=float)
+        )
         below, up_to = _places(self.values.T)
         bits = np.log2(len(sample) / (up_to - below)).sum(axis=0)
         self._is_distinctive = (bits >= _BITS) & (sample != sample[:, :1]).any(axis=1)

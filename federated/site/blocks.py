@@ -8,16 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from federated.errors import InputError
-from federated.protocol.kinds import READY
+from federated.site.privacy.operation import Operation
 
 if TYPE_CHECKING:
     from federated.site.site import Site
-
-# What may be asked of one block. A model is scored, saved and released only as a whole.
-_OF_A_BLOCK = {
-    *("schema", "targets", "columns", READY, "preparation", "search", "spread", "solver", "recall"),
-    *("moments", "calibration", "grid", "blocks"),
-}
 
 
 def block_sites(site: "Site") -> dict[str, "Site"]:
@@ -38,9 +32,9 @@ def block_sites(site: "Site") -> dict[str, "Site"]:
     return found
 
 
-def block_site(site: "Site", number: int, kind: str) -> "Site":
-    """The one that a request of this kind is for. Blocks count from 1."""
+def block_site(site: "Site", number: int, operation: Operation) -> "Site":
+    """The one that a request for this operation is about. Blocks count from 1."""
     blocks = list(site.part(block_sites).values())
-    if number > len(blocks) or kind not in _OF_A_BLOCK:
+    if number > len(blocks) or not operation.per_block:
         raise InputError("It refuses this request for one block of features.")
     return blocks[number - 1]

@@ -75,6 +75,7 @@ COHORT = (
     Operation(
         name="targets",
         sends=COHORT_SUMS,
+        per_block=True,
         limits=lambda request: (
             [("a deviation", request.deviation, 1e-30, 1e31)] * request.HasField("deviation")
         ),
@@ -82,7 +83,12 @@ COHORT = (
         answer=lambda site, request: site.enrolment.targets(request),
     ),
     COLUMNS,
-    _fixed(name="schema", sends=SCHEMA, answer=lambda site, ask: Release(schema=site.enrolment.schema(ask))),
+    _fixed(
+        name="schema",
+        sends=SCHEMA,
+        per_block=True,
+        answer=lambda site, ask: Release(schema=site.enrolment.schema(ask)),
+    ),
     _fixed(name="census", sends=SITE_FIGURES, answer=lambda site, _: Release(census=site.enrolment.census())),
 )
 COMPARISON = _fixed(name="comparison", sends=KEPT, answer=_compare)

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -30,10 +30,14 @@ from federated.storage.files import WriteError, open_log
 from federated.text import timed
 from federated.validation.site.evaluation import Evaluation
 
+if TYPE_CHECKING:
+    from federated.analyses.analysis import Analysis
+
 Part = TypeVar("Part")
+Approved = TypeVar("Approved", bound="Analysis")
 
 
-class Site:
+class Site(Generic[Approved]):
     def __init__(self, setup: SiteSetup, threads: int = 1, sharing: int = 1) -> None:
         """`sharing` is the number of sites that divide this machine's memory."""
         self.name, self.setup = setup.name, setup
@@ -61,7 +65,7 @@ class Site:
         return self._audit.send(kind, reply)
 
     def _reply(self, kind: str, request: Request, message: bytes) -> Reply:
-        site = block_site(self, request.block, kind) if request.block else self
+        site = block_site(self, request.block, self._operation(kind)) if request.block else self
         site.left_out = request.sits_out
         operation = site._operation(kind)
         argument = site._admit(operation, request)
@@ -146,16 +150,20 @@ class Site:
         cohort = self.cohort if self.enrolment.is_open else self.setup.source
         return cohort.features.size if isinstance(cohort, Cohort) else np.inf
 
-    def part(self, make: Callable[["Site"], Part]) -> Part:
-        """What an analysis keeps between requests. It is made on first use, and anew for each model."""
-        if make not in self.parts:
-            self.parts[make] = make(self)
-        return self.parts[make]
+    def part(self, make: Callable[["Site"], Part], *, of_features: bool = False) -> Part:
+        """What an analysis keeps between requests. It is made on first use, and anew for each model.
+
+        One that is `of_features` is also dropped whenever the preparer replaces those.
+        """
+        parts = self.preparer.derived if of_features else self.parts
+        if make not in parts:
+            parts[make] = make(self)
+        return parts[make]
 
     @property
-    def approved(self) -> Any:
+    def approved(self) -> Approved:
         """The analysis that an operation's `as_approved` compares a request with."""
-        return self.policy.approved
+        return cast(Approved, self.policy.approved)
 
     @property
     def sits_out(self) -> bool:

@@ -47,7 +47,7 @@ def hosts_of_levels(are_few: Callable[[NDArray[np.intp]], NDArray[np.bool_]]) ->
     """
     levels, rest = np.arange(LEVELS), LEVELS - 1
     hosts = np.full((2, LEVELS), rest)
-    sexes, ages = map(np.flatnonzero, ~are_few(np.array([levels, levels]))[:, :rest].any(axis=2))
+    sexes, ages = (np.flatnonzero(~few[:rest].any(axis=1)) for few in are_few(np.array([levels, levels])))
     hosts[0, sexes] = sexes
     if ages.size:
         hosts[1, :rest] = ages[(np.searchsorted(ages, levels[:rest], "right") - 1).clip(0)]

@@ -183,4 +183,6 @@ def _gather(site: Site, request: BlocksRequest.Gather) -> None:
     site.part(Stage.of).study = site.approved
 
 
-OPERATION = Operation(name="blocks", sends=WEIGHTING, limits=_limits, as_approved=_terms, answer=_answer)
+OPERATION = Operation(
+    name="blocks", sends=WEIGHTING, per_block=True, limits=_limits, as_approved=_terms, answer=_answer
+)

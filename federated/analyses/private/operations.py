@@ -10,6 +10,7 @@ from federated.protocol.private_pb2 import PrivateOpenRequest
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
 
 if TYPE_CHECKING:
+    from federated.analyses.private.analysis import Private
     from federated.site.site import Site
 
 _MOST_STEPS, _MOST_MODES = 100, 256
@@ -36,7 +37,7 @@ def _budget_limits(request: PrivateOpenRequest) -> Ranges:
     yield "delta", request.delta, *DELTAS
 
 
-def _budget_terms(site: "Site", request: PrivateOpenRequest) -> Terms:
+def _budget_terms(site: "Site[Private]", request: PrivateOpenRequest) -> Terms:
     yield "epsilon", request.epsilon == site.approved.budget.epsilon
     yield "delta", request.delta == site.approved.budget.delta
     yield "what is predicted", request.is_number == bool(site.approved.target_range)

@@ -10,6 +10,7 @@ from federated.protocol.statistics_pb2 import EstimatesRequest, PermutationReque
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
 
 if TYPE_CHECKING:
+    from federated.analyses.statistics.analysis import Statistics
     from federated.site.site import Site
 
 MOST_NETWORKS = 20
@@ -48,7 +49,7 @@ def _permutation_limits(request: PermutationRequest) -> Ranges:
         yield "sites", request.batch.sites, 1, MAX_SITES
 
 
-def _permutation_terms(site: "Site", request: PermutationRequest) -> Terms:
+def _permutation_terms(site: "Site[Statistics]", request: PermutationRequest) -> Terms:
     if request.HasField("batch"):
         yield "permutations", request.batch.first + request.batch.count <= site.approved.design.permutations
         yield "number of sites", site.is_in_sum_of(request.batch.sites)

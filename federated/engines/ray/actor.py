@@ -51,7 +51,7 @@ class SiteActor:
             from federated.site.site import Site  # only now, since Numba may look for its cache at home
 
             blas().limit(limits=1)
-            self._site = Site(setup, threads, sharing)
+            self._site: Site = Site(setup, threads, sharing)
         except InputError as error:
             return str(getattr(error, "cause", error))
         except WriteError as error:

@@ -1,7 +1,7 @@
 """The operations that settle the columns, and learn features."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from federated.protocol.preparation_pb2 import PreparationRequest
 from federated.site.privacy.operation import Operation, Output, Terms, no_choices
 from federated.site.site import Site
 
+if TYPE_CHECKING:
+    from federated.analyses.classifier import Classifier
 COHORT_SUMS = Output(
     title="Sums that describe the cohort",
     holds="Counts of subjects, and sums for screening. Of a number to predict, its sum. Of that and of each "
@@ -46,12 +48,12 @@ class Stage:
         return Stage(site.approved)
 
 
-def _column_terms(site: Site, request: ColumnsRequest) -> Terms:
+def _column_terms(site: "Site[Classifier]", request: ColumnsRequest) -> Terms:
     if request.WhichOneof("kind") in ("squares", "scales"):
         yield "rescale", site.approved.preparation.may_rescale(site.setup.measure)
 
 
-def _begin_terms(site: Site, request: PreparationRequest) -> Terms:
+def _begin_terms(site: "Site[Classifier]", request: PreparationRequest) -> Terms:
     begin = request.begin
     study = site.approved.baseline if begin.covariates_only else site.approved
     steps = study.preparation
@@ -62,7 +64,7 @@ def _begin_terms(site: Site, request: PreparationRequest) -> Terms:
     site.part(Stage.of).study = study
 
 
-def _step_terms(site: Site, request: PreparationRequest) -> Terms:
+def _step_terms(site: "Site[Classifier]", request: PreparationRequest) -> Terms:
     kind, steps = request.WhichOneof("kind") or "", site.approved.preparation
     wanted = kind == "learnt" or any(getattr(steps, step) for step in _STEPS_THAT_ASK.get(kind, ()))
     yield "features", wanted and site.part(Stage.of).study is site.approved
@@ -78,9 +80,28 @@ def _prepare(site: Site, request: PreparationRequest) -> list[np.ndarray]:
 
 
 COLUMNS = Operation(
-    name="columns", sends=COHORT_SUMS, limits=no_choices, as_approved=_column_terms, answer=_settle
+    name="columns",
+    sends=COHORT_SUMS,
+    per_block=True,
+    limits=no_choices,
+    as_approved=_column_terms,
+    answer=_settle,
 )
 PREPARATION = (
-    Operation(name=READY, sends=_IS_READY, limits=no_choices, as_approved=_begin_terms, answer=_prepare),
-    Operation(name="preparation", sends=LEARNT, limits=no_choices, as_approved=_step_terms, answer=_prepare),
+    Operation(
+        name=READY,
+        sends=_IS_READY,
+        per_block=True,
+        limits=no_choices,
+        as_approved=_begin_terms,
+        answer=_prepare,
+    ),
+    Operation(
+        name="preparation",
+        sends=LEARNT,
+        per_block=True,
+        limits=no_choices,
+        as_approved=_step_terms,
+        answer=_prepare,
+    ),
 )

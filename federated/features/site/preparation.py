@@ -43,7 +43,7 @@ class Preparer:
         self, cohort: Cohort, training_rows: Callable[[int], NDArray[np.bool_]], min_count: int
     ) -> None:
         self.columns = CohortColumns(cohort, lambda: training_rows(FINAL), min_count)
-        self.derived: dict[type, Any] = {}  # what others work out from `features`, and goes with them
+        self.derived: dict[Any, Any] = {}  # the parts of a `Site` that go with `features`
         self._rows = cohort.rows
         self._hold(cohort.features, ())
         self._matrices = _Matrices(self._read, 0.0)

@@ -55,6 +55,7 @@ class Operation:
     as_approved: Callable[["Site", Any], Terms]
     answer: Callable[["Site", Any], list[np.ndarray] | Threshold | Release | Reply]
     before_open: bool = False  # may come before the site has checked its cohort
+    per_block: bool = False  # may be asked of one block; a model is scored, saved and released only whole
     is_frequent: bool = False  # so that a simulation saves a twentieth of its time by not checking limits
 
     def __post_init__(self) -> None:

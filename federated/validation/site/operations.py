@@ -1,5 +1,7 @@
 """The operations that draw folds and score predictions."""
 
+from typing import TYPE_CHECKING
+
 from federated.protocol import scoring_pb2 as messages
 from federated.site.operations import SITE_FIGURES
 from federated.site.privacy.operation import Operation, Output, Ranges, Terms, no_choices
@@ -8,6 +10,8 @@ from federated.validation.coordinator.scores import RESAMPLES
 from federated.validation.layout import Layout
 from federated.validation.plan import MAX_FITS, MAX_FOLDS, MAX_POINTS, Plan
 
+if TYPE_CHECKING:
+    from federated.analyses.classifier import Classifier
 SCORES = Output(
     title="Sums of scores",
     holds="Right answers, AUCs and ROC curves, or the errors in a number, for each grid point, resample and "
@@ -24,7 +28,7 @@ def _search_limits(request: messages.SearchRequest) -> Ranges:
     yield "fits", layout.n_fits, 1, MAX_FITS
 
 
-def _search_terms(site: Site, request: messages.SearchRequest) -> Terms:
+def _search_terms(site: "Site[Classifier]", request: messages.SearchRequest) -> Terms:
     def terms(plan: Plan) -> Terms:
         yield "folds", request.folds == plan.folds
         yield "grid", request.points == plan.layout.points
@@ -53,6 +57,7 @@ SCORING = (
     Operation(
         name="search",
         sends=SCORES,
+        per_block=True,
         limits=_search_limits,
         as_approved=_search_terms,
         answer=lambda site, request: site.evaluation.start_search(request),
@@ -60,6 +65,7 @@ SCORING = (
     Operation(
         name="grid",
         sends=SCORES,
+        per_block=True,
         limits=lambda request: [("resamples", request.resamples, 0, RESAMPLES)],
         as_approved=_grid_terms,
         answer=lambda site, request: site.evaluation.grid(request),

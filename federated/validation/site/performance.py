@@ -146,8 +146,8 @@ class _SitePerformance:
         labels = self._site.cohort.labels
         n_classes = len(self._outcome.class_sizes(self._outcome.figures_of(labels)))
         levels = np.take_along_axis(np.reshape(request.hosts, (2, -1)), tested.levels, axis=1)
-        counts = np.zeros((2, subgroups.LEVELS, n_classes), dtype=np.int64)
-        np.add.at(counts, ([[0], [1]], levels, self._outcome.class_of(labels[tested.rows])), 1)
+        cells, size = levels * n_classes + self._outcome.class_of(labels[tested.rows]), subgroups.LEVELS
+        counts = np.reshape([np.bincount(own, minlength=size * n_classes) for own in cells], (2, size, -1))
         totals = counts.sum(axis=2)
         return Threshold(np.dstack([counts, totals]), request.least) if request.least else [totals]
 

@@ -116,16 +116,18 @@ def _is_on_grid(plan: Plan, task: Task) -> bool:
 def _solve(site: Site, request: SolverRequest) -> list[np.ndarray]:
     if request.HasField("setup") and COUPLINGS[request.setup.coupling].plain_sums:
         site.policy.require(MEAN_MODEL)
-    if SiteSolver not in (derived := site.preparer.derived):
-        derived[SiteSolver] = SiteSolver(
-            site.preparer.features,
-            training_labels=site.evaluation.training_labels,
-            deliver=site.part(Fits).keep,
-            threads=site.threads,
-            sharing=site.sharing,
-            min_count=0 if site.policy.simulated else site.policy.min_count,
-        )
-    return derived[SiteSolver].handle(request)
+    return site.part(_solver, of_features=True).handle(request)
+
+
+def _solver(site: Site) -> SiteSolver:
+    return SiteSolver(
+        site.preparer.features,
+        training_labels=site.evaluation.training_labels,
+        deliver=site.part(Fits).keep,
+        threads=site.threads,
+        sharing=site.sharing,
+        min_count=0 if site.policy.simulated else site.policy.min_count,
+    )
 
 
 def _spread(site: Site, request: SpreadRequest) -> list[np.ndarray]:
@@ -202,6 +204,7 @@ OPERATIONS = (
     Operation(
         name="solver",
         sends=SOLVER,
+        per_block=True,
         limits=_solver_limits,
         as_approved=_solver_terms,
         answer=_solve,
@@ -210,6 +213,7 @@ OPERATIONS = (
     Operation(
         name="spread",
         sends=SOLVER,
+        per_block=True,
         limits=lambda request: [("a split", request.split, 0, MAX_FITS)],
         as_approved=lambda site, request: [
             ("grid", bool(site.approved.plan.relative) and request.split == 1)
@@ -219,6 +223,7 @@ OPERATIONS = (
     Operation(
         name="recall",
         sends=KEPT,
+        per_block=True,
         limits=lambda request: [("fits", len(request.keys), 0, MAX_FITS)],
         as_approved=no_choices,
         answer=lambda site, request: [site.part(Fits).recall(request)],
@@ -226,6 +231,7 @@ OPERATIONS = (
     Operation(
         name="calibration",
         sends=SCORES,
+        per_block=True,
         limits=_grid_point_limits,
         as_approved=no_choices,
         answer=lambda site, request: calibrate(request, site.evaluation.in_hand, site.part(Fits)),
@@ -233,6 +239,7 @@ OPERATIONS = (
     Operation(
         name="moments",
         sends=MEAN_MODEL,
+        per_block=True,
         limits=_grid_point_limits,
         as_approved=no_choices,
         answer=lambda site, request: [own_moments(request, site.evaluation.in_hand, site.part(Fits))],
