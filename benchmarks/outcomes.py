@@ -23,7 +23,7 @@ def ridge(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> 
 
 
 def abide_age(setting: Setting) -> None:
-    """Age on ABIDE, nested, against nilearn and scikit-learn; full mode only, about 15 minutes"""
+    """Age on ABIDE, nested, against nilearn and scikit-learn; full mode only, about 5 minutes"""
     if not (setting.full and REAL.exists()):
         return
     data = Abide.load()

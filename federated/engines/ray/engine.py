@@ -22,6 +22,7 @@ from federated.threads import blas
 
 SAME_POINT = 4  # losses of one site at the same round that end a study
 _QUICK = 0.05  # seconds; in a shorter exchange, waking a thread for each site is a large part of the time
+_AHEAD_PER_CORE = 8  # a limit, since the next exchange may be one that takes much memory
 _ACTOR_BYTES = 50e6 if FORKS else 150e6  # an idle actor's own memory, roughly
 
 
@@ -83,7 +84,8 @@ def running_actors(placements: Sequence[Placement], wait: float, remedy: str) ->
         scheduler = cleanup.enter_context(closing(Scheduler(machines)))
         # These are closed before the scheduler's threads are joined, so as to wake them.
         proxies = [cleanup.enter_context(closing(SiteProxy(p, sharing[p.machine], wait))) for p in placements]
-        yield RayEngine(proxies, scheduler, remedy, ahead=3 * machines[0].cores * (len(sharing) == 1))
+        ahead = _AHEAD_PER_CORE * machines[0].cores if len(sharing) == 1 else 0
+        yield RayEngine(proxies, scheduler, remedy, ahead)
 
 
 @contextmanager
