@@ -13,7 +13,7 @@ _WILD = 10.0  # deviations from the median
 def survey(matrix: np.ndarray, chosen: np.ndarray, small_folds: bool) -> tuple[Survey, np.ndarray]:
     """Of the chosen subjects, with the sum of their feature vectors."""
     edges = matrix.shape[1]
-    if not (count := np.count_nonzero(chosen)):
+    if not (count := int(np.count_nonzero(chosen))):
         return Survey(0, 0, 0, 0, False, small_folds), np.zeros(edges)
     means, variances, squares, levels = _moments(matrix, np.flatnonzero(chosen))
     varying, is_uneven = variances[variances > 0], False
