@@ -1,5 +1,6 @@
 """The one way in which kernels are compiled. Their cache only saves time, so no fault of it stops a study."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -75,6 +76,10 @@ def _compile_alone(compile_or_load: Callable[[Any], Any], lock: Path, signature:
             lock.mkdir(exist_ok=True)
             held.enter_context(exclusive(lock, _WAIT_SECONDS))
         return compile_or_load(signature)
+
+
+def keeps_compiled_code() -> bool:
+    return _place(os.environ.get("NUMBA_CACHE_DIR", ""), Path(__file__).parent) is not None
 
 
 @cache

@@ -12,7 +12,8 @@ from federated.coordinator.journal import Journal
 from federated.features.preparation import Preparation
 from federated.outcomes import Outcome, TwoClasses
 from federated.progress import Progress
-from federated.site.operations import CORE
+from federated.protocol.cohort_pb2 import Schema, SchemaRequest
+from federated.site.operations import CORE, SCHEMA
 from federated.site.privacy.operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -65,6 +66,12 @@ class Analysis(ABC):
     def at_site(self, setup: "SiteSetup", n_sites: int) -> Iterable[str]:
         """More lines for the approval, about this site. Raises an InputError if it cannot take part."""
         return ()
+
+    def schema_at(self, setup: "SiteSetup") -> Schema | None:
+        """What the site will say of its features, so that sites can be compared before the study runs."""
+        from federated.site.enrolment import Enrolment
+
+        return Enrolment(setup).schema(SchemaRequest()) if SCHEMA in self.outputs() else None
 
     @property
     def is_private(self) -> bool:

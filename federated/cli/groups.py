@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from federated.text import printable_lines, timed
 
-Action = Callable[[Namespace], None]
+Action = Callable[[Namespace], int | None]  # which may give the exit status
 
 
 def subcommands(parser: ArgumentParser) -> Callable[[Action], ArgumentParser]:
@@ -28,8 +28,7 @@ def subcommands(parser: ArgumentParser) -> Callable[[Action], ArgumentParser]:
 
 
 def run_action(args: Namespace) -> int:
-    args.action(args)
-    return 0
+    return int(args.action(args) or 0)
 
 
 def run_until_stopped() -> None:

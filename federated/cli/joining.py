@@ -164,7 +164,8 @@ def _show_offers(member: "Member", received: "Received") -> None:
             say("This site takes no part. Subtracted from a study with it, that one can reveal its figures.")
         elif offer.hash:
             try:
-                is_open |= _show(received.review(member, offer))
+                is_open |= _show(review := received.review(member, offer))
+                _compare(received, review)
             except InputError as error:
                 say(f"This site cannot approve it as things are. {' '.join(str(error).split())}")
                 faults.append(offer.name)
@@ -209,13 +210,23 @@ def _approve_offers(member: "Member", received: "Received", args: Namespace) -> 
         )
     member.check_acceptable(received.roster)
     reviews = [received.review(member, offers[each]) for each in typed if member.name in offers[each].sites]
-    reviews = [review for review in reviews if not _is_approved(review)]
-    for review in reviews:
+    new = [review for review in reviews if not _is_approved(review)]
+    for review in new:
         _refuse_risks(list(review.risks()), args)
     member.accept(received.roster)
     say(f"Accepted the sites {', '.join(received.roster.keys())}.")
-    for review in reviews:
+    for review in new:
         say(f"Approved {review.name}. The site's model will be in {review.approve().folder}.")
+    for review in reviews:
+        _compare(received, review)
+
+
+def _compare(received: "Received", review: "Review") -> None:
+    """Only a warning, since the site that must change may be another."""
+    say_all(
+        f"Warning: study {review.name} cannot run as things are. {text}"
+        for text in received.compare(review).disagreements
+    )
 
 
 def _approve_file(member: "Member", args: Namespace) -> None:

@@ -137,12 +137,25 @@ def _withdraw(args: Namespace) -> None:
     announce(member)
 
 
-def _preflight(args: Namespace) -> None:
-    """Check the certificate, the connection, the study and the data, and explain the first fault."""
-    from federated.consortium.preflight import preflight
+def _preflight(args: Namespace) -> int:
+    """Check the folder, the data, the certificate, the connection and the studies, and list every fault."""
+    from federated.consortium.preflight import Finding, Mark, Preflight
 
-    say_all(f"ok  {step:<11}  {detail}" for step, detail in preflight(_member(args)))
+    marks = []
+
+    def report(finding: Finding) -> None:
+        marks.append(finding.mark)
+        first, *rest = finding.text.splitlines()
+        say(f"{finding.mark.value:<5}  {finding.subject:<11}  {first}", *(f"{'':20}{line}" for line in rest))
+
+    Preflight(_member(args), report).run()
+    if faults := marks.count(Mark.FAULT):
+        raise InputError(f"The site is not ready: {faults} fault{'s' * (faults > 1)} above.")
+    if Mark.WAIT in marks:
+        say("No fault was found, but not all could be checked yet.")
+        return 1
     say("The site is ready.")
+    return 0
 
 
 def _run(args: Namespace) -> None:

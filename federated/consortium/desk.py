@@ -10,6 +10,7 @@ from federated import __version__
 from federated.consortium.authority import Authority
 from federated.consortium.offers import Offers
 from federated.consortium.results import Outbox
+from federated.consortium.schemas import exchange_schemas
 from federated.consortium.status import check_in
 from federated.engines.grpc import Credentials, Route, Unreachable
 from federated.engines.grpc import desk as wire
@@ -25,6 +26,7 @@ PATIENCE_SECONDS = 10.0  # longer than the port is closed while it passes betwee
 # For each kind of Question, a function from that field to the Answer's field of the same name. The
 # text of an InputError goes to the site.
 ANSWERS: dict[str, Callable[[Authority, Caller, Any], Any]] = {
+    "schemas": lambda authority, caller, question: exchange_schemas(authority, caller.name, question),
     "join": lambda authority, caller, request: authority.join(caller.name, caller.key, request).content(),
     "offers": lambda authority, caller, _: Offers(authority).for_site(caller.name),
     "atlas": lambda authority, caller, digest: Offers(authority).atlas_for_site(caller.name, digest),

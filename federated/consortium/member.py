@@ -144,6 +144,16 @@ class Member(Membership):
         """As the data were when this was first asked for."""
         return Snapshot.take(Files(self.settings.data, site_atlas(self.settings)), self.name)
 
+    def usable_cohort(self) -> Snapshot:
+        """Refuses one that is smaller than the site's own file allows."""
+        privacy = self.settings.privacy
+        if self.cohort.training < (least := max(privacy.min_cohort, privacy.min_count)):
+            raise InputError(
+                f"The site has {self.cohort.training} training subjects, and [privacy] in {self.path} "
+                f"asks for {least}. `federated check` on that file shows who is out and why."
+            )
+        return self.cohort
+
 
 def route_of(settings: MembershipSettings) -> Route:
     return Route(settings.coordinator, settings.proxy, settings.login())

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from federated.atlas import load_atlas
 from federated.atlas.archive import SUFFIX, read_archive
@@ -11,14 +12,20 @@ from federated.consortium.member import Member, Membership
 from federated.consortium.offers import MAX_OFFERS
 from federated.consortium.review import Review, StudyText
 from federated.consortium.roster import Roster
+from federated.consortium.schemas import disagreements
 from federated.engines.grpc import Route
 from federated.errors import InputError
-from federated.protocol.desk_pb2 import Offer, OffersQuestion
+from federated.protocol.desk_pb2 import Offer, OffersQuestion, SchemasQuestion
 from federated.protocol.limits import MAX_SITES
 from federated.settings.blocks import check_names
 from federated.settings.consortium import checked_name
 from federated.site.from_file import site_atlas
 from federated.storage.files import atomic_write
+
+
+class Comparison(NamedTuple):
+    sites: list[str]
+    disagreements: list[str]
 
 
 class Received:
@@ -70,6 +77,15 @@ class Received:
                 "need the same package for an outside analysis. Ask the coordinator to propose it again."
             )
         return review
+
+    def compare(self, review: Review) -> Comparison:
+        """With the sites that have approved the study. The site's own schema is sent only if it has too."""
+        if (own := review.schema()) is None:
+            return Comparison([], [])
+        question = SchemasQuestion(study=review.proposal.hash(), own=own if review.existing() else None)
+        sent = ask(self._route, self._site.credentials(), schemas=question).sites
+        others = {name: sent[name] for name in sorted(review.proposal.roster.sites) if name in sent}
+        return Comparison(list(others), disagreements(self._site.name, own, others))
 
     def _atlas_file(self, digest: bytes) -> Path:
         """A file that is there is never replaced, since the site's own file may name it."""

@@ -11,6 +11,7 @@ from federated.consortium.approvals import Approval, ApprovalRecord, Approvals
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import Roster, changes
+from federated.consortium.schemas import compared_part
 from federated.consortium.wording import (
     if_a_site_leaves,
     what_is_computed,
@@ -22,6 +23,7 @@ from federated.data.provenance import methods, rules
 from federated.data.subjects.listing import list_subjects
 from federated.errors import InputError
 from federated.participants.site import RULES
+from federated.protocol.cohort_pb2 import Schema
 from federated.settings.files import parse_settings
 from federated.settings.study import StudySettings
 from federated.site.from_file import setup_from_settings, site_atlas
@@ -81,12 +83,7 @@ class Review:
         roster.check_size()
         self.proposal = Proposal(study.settings, site_atlas(site), roster)
         self._policy = policy_for(member, self.proposal, len(roster.sites))
-        self._cohort = member.cohort
-        if self._cohort.training < (least := max(site.privacy.min_cohort, site.privacy.min_count)):
-            raise InputError(
-                f"The site has {self._cohort.training} training subjects, and [privacy] in {member.path} "
-                f"asks for {least}. `federated check` on that file shows who is out and why."
-            )
+        self._cohort = member.usable_cohort()
         self._work, self._site, self._text, self.name = self.proposal.work(), site, study.content, name
         self._data, self._privacy = site.data, site.privacy
         self._approvals = Approvals(member.folder)
@@ -96,6 +93,13 @@ class Review:
         """Refuses a study for which the site's ledger has no room."""
         setup = replace(setup_from_settings(self._site), folder=None)
         return list(self._work.at_site(setup, len(self.proposal.roster.sites)))
+
+    def schema(self) -> Schema | None:
+        """What must be alike at all sites, if the analysis has them compared."""
+        data = self.proposal.study.applied_to(self._site.data)
+        setup = setup_from_settings(self._site.model_copy(update={"data": data}))
+        schema = self._work.schema_at(replace(setup, folder=None))
+        return schema and compared_part(schema)
 
     def describe(self) -> Iterator[str]:
         yield from what_is_computed(self.proposal)

@@ -1,7 +1,7 @@
 """Have the sites read their data, and check that they can be combined."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -10,6 +10,7 @@ import numpy as np
 from federated.coordinator.federation import Federation
 from federated.errors import InputError, sites_by
 from federated.features.coordinator.columns import code_covariates
+from federated.features.covariates import MATCHED_BY_NAME, covariate_listing
 from federated.outcomes import Outcome, TwoClasses, outcome_of
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.cohort_pb2 import (
@@ -109,21 +110,27 @@ def schemas_of(federation: Federation, with_names: bool = False) -> dict[str, Sc
 
 
 def check_alike(schemas: Mapping[str, Schema]) -> None:
+    if found := list(differences(schemas)):
+        raise InputError("\n".join(found))
+
+
+def differences(schemas: Mapping[str, Schema]) -> Iterator[str]:
+    """Each reason why the sites' data cannot be combined, with its remedy."""
     sizes = {name: schema.n_features for name, schema in schemas.items()}
     if problem := mismatch(sizes, {name: schema.names_digest for name, schema in schemas.items()}):
-        raise InputError(problem)
-    for part, what in (
-        ("outcome", "kind of outcome"),
-        ("classes", "names of the classes"),
-        ("measure", "connectivity"),
-        ("n_covariates", "number of covariates"),
-    ):
-        if (
-            len(values := sites_by({name: str(getattr(schema, part)) for name, schema in schemas.items()}))
-            > 1
-        ):
+        yield problem
+    parts = {"outcome": "kind of outcome", "classes": "names of the classes", "measure": "connectivity"}
+    named = sites_by({name: covariate_listing(schema.covariates) for name, schema in schemas.items()})
+    if len(named) > 1:
+        listing = "; ".join(f"{names:.200} at {sites}" for names, sites in named.items())
+        yield f"The sites differ in their covariates: {listing}. {MATCHED_BY_NAME}"
+    else:
+        parts["n_covariates"] = "number of covariates"
+    for part, what in parts.items():
+        values = sites_by({name: str(getattr(schema, part)) for name, schema in schemas.items()})
+        if len(values) > 1:
             found = "; ".join(f"{value:.100} at {names}" for value, names in values.items())
-            raise InputError(f"The sites differ in their {what}: {found}. Make them agree under [data].")
+            yield f"The sites differ in their {what}: {found}. Make them agree under [data]."
 
 
 def feature_names(schemas: Mapping[str, Schema], ask: Callable[[], Mapping[str, Schema]]) -> tuple[str, ...]:

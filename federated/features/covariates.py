@@ -1,16 +1,27 @@
 """Covariates as columns of numbers, and their linear effects within sites. NaN is missing."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from federated.text import column_key
+
 CODINGS = ("words", "0 and 1", "1 and 2", "only 1", "other numbers")
 DIGEST_BYTES = 4
 MOST_CATEGORIES = 100
+MATCHED_BY_NAME = (
+    "They are matched by name. Where a column is only named otherwise, say so under [data], as in "
+    'covariate_names = { AGE_AT_SCAN = "age" }.'
+)
+
+
+def covariate_listing(names: Iterable[str]) -> str:
+    """The same for any two sites whose covariates match."""
+    return ", ".join(sorted(map(column_key, names))) or "none"
 
 
 def digest(category: str | float) -> int:

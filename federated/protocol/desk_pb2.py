@@ -12,28 +12,37 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from federated.protocol import cohort_pb2 as federated_dot_protocol_dot_cohort__pb2
 from federated.protocol import status_pb2 as federated_dot_protocol_dot_status__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64\x65rated/protocol/desk.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1f\x66\x65\x64\x65rated/protocol/status.proto\"\xbe\x01\n\x08Question\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12\x34\n\x06offers\x18\x03 \x01(\x0b\x32\".federated.protocol.OffersQuestionH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12/\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1b.federated.protocol.CheckInH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x42\x06\n\x04kind\"\xb5\x01\n\x06\x41nswer\x12\x11\n\x07refusal\x18\x01 \x01(\tH\x00\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12,\n\x06offers\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.OffersH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12.\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1a.federated.protocol.StatusH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x42\x06\n\x04kind\"\x10\n\x0eOffersQuestion\"D\n\x06Offers\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\x12*\n\x07studies\x18\x02 \x03(\x0b\x32\x19.federated.protocol.Offer\"\xa9\x01\n\x05Offer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0c\n\x04hash\x18\x03 \x01(\x0c\x12\x0c\n\x04text\x18\x04 \x01(\x0c\x12\x37\n\x07\x61tlases\x18\x05 \x03(\x0b\x32&.federated.protocol.Offer.AtlasesEntry\x1a.\n\x0c\x41tlasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66\x65\x64\x65rated/protocol/desk.proto\x12\x12\x66\x65\x64\x65rated.protocol\x1a\x1f\x66\x65\x64\x65rated/protocol/cohort.proto\x1a\x1f\x66\x65\x64\x65rated/protocol/status.proto\"\xf6\x01\n\x08Question\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12\x34\n\x06offers\x18\x03 \x01(\x0b\x32\".federated.protocol.OffersQuestionH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12/\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1b.federated.protocol.CheckInH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x12\x36\n\x07schemas\x18\x07 \x01(\x0b\x32#.federated.protocol.SchemasQuestionH\x00\x42\x06\n\x04kind\"\xe5\x01\n\x06\x41nswer\x12\x11\n\x07refusal\x18\x01 \x01(\tH\x00\x12\x0e\n\x04join\x18\x02 \x01(\x0cH\x00\x12,\n\x06offers\x18\x03 \x01(\x0b\x32\x1a.federated.protocol.OffersH\x00\x12\x0f\n\x05\x61tlas\x18\x04 \x01(\x0cH\x00\x12.\n\x08\x63heck_in\x18\x05 \x01(\x0b\x32\x1a.federated.protocol.StatusH\x00\x12\x11\n\x07results\x18\x06 \x01(\x0cH\x00\x12.\n\x07schemas\x18\x07 \x01(\x0b\x32\x1b.federated.protocol.SchemasH\x00\x42\x06\n\x04kind\"I\n\x0fSchemasQuestion\x12\r\n\x05study\x18\x01 \x01(\x0c\x12\'\n\x03own\x18\x02 \x01(\x0b\x32\x1a.federated.protocol.Schema\"\x8a\x01\n\x07Schemas\x12\x35\n\x05sites\x18\x01 \x03(\x0b\x32&.federated.protocol.Schemas.SitesEntry\x1aH\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.federated.protocol.Schema:\x02\x38\x01\"\x10\n\x0eOffersQuestion\"D\n\x06Offers\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\x12*\n\x07studies\x18\x02 \x03(\x0b\x32\x19.federated.protocol.Offer\"\xa9\x01\n\x05Offer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0c\n\x04hash\x18\x03 \x01(\x0c\x12\x0c\n\x04text\x18\x04 \x01(\x0c\x12\x37\n\x07\x61tlases\x18\x05 \x03(\x0b\x32&.federated.protocol.Offer.AtlasesEntry\x1a.\n\x0c\x41tlasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'federated.protocol.desk_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
+  _globals['_SCHEMAS_SITESENTRY']._options = None
+  _globals['_SCHEMAS_SITESENTRY']._serialized_options = b'8\001'
   _globals['_OFFER_ATLASESENTRY']._options = None
   _globals['_OFFER_ATLASESENTRY']._serialized_options = b'8\001'
-  _globals['_QUESTION']._serialized_start=87
-  _globals['_QUESTION']._serialized_end=277
-  _globals['_ANSWER']._serialized_start=280
-  _globals['_ANSWER']._serialized_end=461
-  _globals['_OFFERSQUESTION']._serialized_start=463
-  _globals['_OFFERSQUESTION']._serialized_end=479
-  _globals['_OFFERS']._serialized_start=481
-  _globals['_OFFERS']._serialized_end=549
-  _globals['_OFFER']._serialized_start=552
-  _globals['_OFFER']._serialized_end=721
-  _globals['_OFFER_ATLASESENTRY']._serialized_start=675
-  _globals['_OFFER_ATLASESENTRY']._serialized_end=721
+  _globals['_QUESTION']._serialized_start=120
+  _globals['_QUESTION']._serialized_end=366
+  _globals['_ANSWER']._serialized_start=369
+  _globals['_ANSWER']._serialized_end=598
+  _globals['_SCHEMASQUESTION']._serialized_start=600
+  _globals['_SCHEMASQUESTION']._serialized_end=673
+  _globals['_SCHEMAS']._serialized_start=676
+  _globals['_SCHEMAS']._serialized_end=814
+  _globals['_SCHEMAS_SITESENTRY']._serialized_start=742
+  _globals['_SCHEMAS_SITESENTRY']._serialized_end=814
+  _globals['_OFFERSQUESTION']._serialized_start=816
+  _globals['_OFFERSQUESTION']._serialized_end=832
+  _globals['_OFFERS']._serialized_start=834
+  _globals['_OFFERS']._serialized_end=902
+  _globals['_OFFER']._serialized_start=905
+  _globals['_OFFER']._serialized_end=1074
+  _globals['_OFFER_ATLASESENTRY']._serialized_start=1028
+  _globals['_OFFER_ATLASESENTRY']._serialized_end=1074
 # @@protoc_insertion_point(module_scope)

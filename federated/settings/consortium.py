@@ -58,6 +58,7 @@ class ConsortiumSettings(Section):
 
     folder: SettingsPath
     sites: OneOrMore[Name] | None = None
+    covariates: OneOrMore[Annotated[str, Field(min_length=1, max_length=200)]] | None = None  # at every site
     listen: Address = f"[::]:{PORT}"
     wait: Annotated[Number, Field(gt=0, le=30 * 86400)] = 12 * 3600  # seconds, for any one answer
 

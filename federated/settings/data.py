@@ -140,6 +140,12 @@ class DataSettings(Section):
         return "log_matrix" if self.log else self.kind
 
     @property
+    def covariates_known_as(self) -> tuple[str, ...]:
+        """Their names in a study."""
+        known_as = {column_key(column): name for column, name in self.covariate_names.items()}
+        return tuple(known_as.get(column_key(column), column) for column in self.covariates)
+
+    @property
     def outcome(self) -> Outcome:
         if self.classes:
             names = sorted(self.classes, key=code)  # so that the order of writing them does not matter

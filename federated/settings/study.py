@@ -15,6 +15,7 @@ from federated.analyses.linear.objective.penalties import PENALTIES, RIDGE
 from federated.data.tables.cells import code
 from federated.errors import InputError, in_block
 from federated.features.blocks import BLOCKS
+from federated.features.covariates import MATCHED_BY_NAME, covariate_listing
 from federated.outcomes import Continuous, Outcome, SeveralClasses, TwoClasses, outcome_for
 from federated.settings.blocks import (
     OF_CORRELATIONS,
@@ -172,7 +173,14 @@ class StudySettings(WholeFile):
         return joined(data, parts) if parts else self.features.applied_to(data)
 
     def check_site(self, data: DataSettings) -> None:
-        """Refuses a site's [data] that cannot give the study's features."""
+        """Refuses a site's [data] that cannot give the study's features and covariates."""
+        if self.consortium and self.consortium.covariates is not None:
+            wanted, own = map(covariate_listing, (self.consortium.covariates, data.covariates_known_as))
+            if wanted != own:
+                raise InputError(
+                    f"The study's covariates are {wanted:.200}, and the site's are {own}. List the study's "
+                    f"as `covariates` under [data]. {MATCHED_BY_NAME}"
+                )
         self.features.preparation(self.applied_to(data) if data.blocks or self.blocks else data)
         for name, part in data.blocks.items():
             with in_block(name):

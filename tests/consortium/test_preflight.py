@@ -1,21 +1,27 @@
 """Each fault that stands between a site and its coordinator is named."""
 
 import json
+import re
+import shutil
 import socket
+import subprocess
 import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from federated.consortium import agent as admission
 from federated.consortium import certificates, coordinator
 from federated.consortium import listening as listening_module
 from federated.consortium.authority import Authority
+from federated.mappings import collect
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study.planning import study_atlas
-from tests.consortium.deployment import HUB, NAMES, edit
+from tests.consortium.deployment import HUB, NAMES, READY, edit
+from tests.outcomes.studies import add_columns
 
 PREFLIGHT = "site preflight site.toml"
 
@@ -36,9 +42,18 @@ def fault(deployment):
         return deployment.run("north", PREFLIGHT, 2)
 
 
+def marks(shown):
+    """For each subject, the marks of its lines."""
+    return collect(
+        (found[2], found[1]) for found in re.finditer(r"^(ok|note|wait|FAULT) +(.+?)  ", shown, re.M)
+    )
+
+
 def test_a_site_is_ready_once_it_has_approved_and_while_its_data_stay(enrolled):
     shown = fault(enrolled)
-    assert "ok  Connection" in shown and f"has not approved study {enrolled.study_hash()}" in shown
+    assert marks(shown)["Connection"] == ["ok"] and f"has not approved study {enrolled.study_hash()}" in shown
+    with listening(enrolled):
+        assert "not approved here yet" in enrolled.run("north", PREFLIGHT, 1)
     enrolled.approve("north")
     enrolled.run(HUB, "consortium renew consortium north")  # its old certificate is good until it expires
     with listening(enrolled):
@@ -47,9 +62,96 @@ def test_a_site_is_ready_once_it_has_approved_and_while_its_data_stay(enrolled):
     assert "have changed since" in fault(enrolled)
 
 
-def test_no_coordinator(enrolled):
-    shown = enrolled.run("north", PREFLIGHT, 2)
-    assert "ok  Certificate" in shown and "normal between studies" in shown
+def test_all_else_is_checked_with_no_coordinator(enrolled):
+    assert "No study is approved" in enrolled.run("north", PREFLIGHT, 1)
+    enrolled.approve("north")
+    shown = enrolled.run("north", PREFLIGHT, 1)
+    assert "normal between studies" in shown and "It is approved, and the atlas and the data are" in shown
+    assert [subject for subject, found in marks(shown).items() if "wait" in found] == ["Connection"]
+    edit(
+        enrolled / "north/site.toml",
+        'kind = "correlation"',
+        'kind = "correlation"\nconnectivity = "logarithm"',
+    )
+    assert "have changed since" in enrolled.run("north", PREFLIGHT, 2)
+
+
+def test_every_fault_is_listed_at_once(enrolled):
+    """With a folder that is really mounted read-only, and a cache on a disk that is really full."""
+    site, unshare = enrolled / "north", ["unshare", "--mount", "--map-root-user", "sh", "-c"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, f"mount -t tmpfs none {site}"]).returncode:
+        pytest.skip("Mounting is not allowed here.")
+    (site / ".federated-cache").mkdir(exist_ok=True)
+    min((site / "matrices").iterdir()).write_bytes(b"damaged")
+    edit(site / "site.toml", "[consortium]", '[consortium]\nproxy = "127.0.0.1:9"\nproxy_login = "missing"')
+    script = (
+        "mount --bind state state && mount -o remount,bind,ro state && "
+        f"mount -t tmpfs -o size=4k none .federated-cache && exec {sys.executable} -m federated {PREFLIGHT}"
+    )
+    ended = subprocess.run([*unshare, script], cwd=site, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (2, "error: The site is not ready: 3 faults above.\n")
+    assert marks(ended.stdout) == {
+        **{subject: ["FAULT"] for subject in ("Folder", "Data", "Proxy")},
+        **{"Caches": ["note"], "Certificate": ["ok"], "Connection": ["wait"], "Studies": ["wait"]},
+    }
+    assert "Read-only file system" in ended.stdout and "No space left" in ended.stdout
+
+
+def test_files_that_another_user_made_are_found(enrolled, monkeypatch):
+    enrolled.approve("north")
+    monkeypatch.setattr("os.access", lambda path, _: "study-1" not in str(path))  # since root may use any
+    assert re.search("FAULT +Folder +This user cannot use .*study-1", enrolled.run("north", PREFLIGHT, 2))
+
+
+def with_data_settings(deployment, name, lines):
+    n = len((table := deployment / name / "subjects.csv").read_text().splitlines()) - 1
+    add_columns(table, age=20 + np.arange(n), sex=np.arange(n) % 2)
+    edit(deployment / name / "site.toml", "\n[data]", f"\n[data]\n{lines}\n#")
+
+
+def test_sites_that_differ_hear_of_it_before_the_study(invited):
+    with_data_settings(invited, "north", 'covariates = ["age", "sex"]')
+    with_data_settings(invited, "south", 'covariates = ["SEX", "Age"]')
+    with_data_settings(invited, "west", 'covariates = ["age"]\nconnectivity = "logarithm"')
+    invited.join()
+    assert "Warning" not in "".join(invited.approve_online("north", "south"))
+    assert "match those at south" in invited.run("north", PREFLIGHT)
+    differences = "covariates: age, sex at sites 'north', 'south'; age at site 'west'", "their connectivity"
+    for line, status in (("site approve site.toml", 0), (PREFLIGHT, 2)):
+        shown = invited.run("west", line, status)
+        assert all(each in shown for each in differences)
+    assert "The site is ready" in invited.run("north", PREFLIGHT)  # since west has sent nothing unapproved
+    assert "cannot run as things are" in invited.approve_online("west")[0]
+    assert "their covariates" in invited.run("north", PREFLIGHT, 2)
+
+    edit(invited / "west/site.toml", '["age"]\nconnectivity = "logarithm"', '["age", "sex"]')
+    invited.approve_online("west", flags="--despite-changes")
+    assert "match those at south, west" in invited.run("north", PREFLIGHT)
+
+
+def test_the_private_model_compares_only_what_it_uses(invited):
+    shutil.copy(READY / "study.toml", invited / HUB)
+    invited.run(HUB, "consortium propose study.toml")
+    with_data_settings(invited, "north", 'covariates = ["age"]\nconnectivity = "logarithm"')
+    invited.join()
+    invited.approve_online("north", "south")
+    assert "match those at south" in invited.run("north", PREFLIGHT)
+
+
+def test_a_study_can_name_its_covariates(enrolled):
+    before = enrolled.study_hash()
+    edit(
+        enrolled / HUB / "study.toml",
+        'folder = "consortium"',
+        'folder = "consortium"\ncovariates = ["Years"]',
+    )
+    assert enrolled.study_hash() == before
+    with_data_settings(enrolled, "north", 'covariates = ["age"]')
+    with_data_settings(enrolled, "south", 'covariates = ["age"]\ncovariate_names = { age = "years" }')
+    assert "covariates are years, and the site's are age" in enrolled.approve("north", status=2)[0]
+    assert "covariates are years, and the site's are none" in enrolled.approve("west", status=2)[0]
+    assert "covariates are years, and the site's are age" in fault(enrolled)
+    enrolled.approve("south")
 
 
 def test_a_wrong_name(enrolled):
@@ -70,7 +172,7 @@ def test_the_sites_certificate_is_out_of_date(enrolled, valid, message):
         assert message in shown and "renew` for north" in shown
     enrolled.run(HUB, "consortium renew consortium north")
     enrolled.accept("north")
-    assert "ok  Connection" in fault(enrolled)
+    assert marks(fault(enrolled))["Connection"] == ["ok"]
 
 
 @pytest.mark.parametrize(("valid", "message"), [((-9, -1), "expired"), ((1, 9), "not valid")])

@@ -19,10 +19,12 @@ from federated.analyses.private.site import (
     ledger_of,
     predicted,
     read_cohort,
+    schema_of,
 )
 from federated.errors import InputError, check_groups_within_sites
 from federated.outcomes import Outcome
 from federated.protocol.arrays import pack
+from federated.protocol.cohort_pb2 import Schema
 from federated.protocol.envelope_pb2 import Request
 from federated.protocol.private_pb2 import PrivateSaveRequest
 from federated.site.operations import CORE
@@ -92,6 +94,9 @@ class Private(Analysis):
                 "person's, first join it with `group` under [data]."
             )
         ledger.check_room(self.budget)
+
+    def schema_at(self, setup: "SiteSetup") -> Schema:
+        return schema_of(setup, read_cohort(setup))
 
     def run(self, run: Run) -> PrivateResult:
         check_groups(run.groups)

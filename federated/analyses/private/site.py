@@ -72,6 +72,17 @@ def read_cohort(setup: SiteSetup) -> Cohort:
     return load_cohort(data, files.atlas, setup.name, workspace=setup.folder, listing=files.listing)
 
 
+def schema_of(setup: SiteSetup, cohort: Cohort, with_names: bool = False) -> Schema:
+    names = () if setup.files and setup.files.atlas else cohort.public_names
+    return Schema(
+        n_features=cohort.features.shape[1],
+        measure=setup.files.data.with_logarithm().measure if setup.files else "",
+        names_digest=cohort.names_digest,
+        gives_names=bool(names),
+        feature_names=names if with_names else (),
+    )
+
+
 def check_repeats(cohort: Cohort) -> list[str]:
     """The few pairs that look like one person's scans, as strangers' may. Many are refused.
 
@@ -114,7 +125,6 @@ class PrivateSite:
     def __init__(self, site: "Site") -> None:
         self._site, self._setup = site, site.setup
         self._ledger = ledger_of(site.setup)
-        self._measure = site.setup.files.data.with_logarithm().measure if site.setup.files else ""
         self._cohort: Cohort | None = None
         self._token, self._run = b"", ""
         self._step = 0  # the next one, in this attempt
@@ -127,15 +137,7 @@ class PrivateSite:
         self._is_held_out = _held_out(cohort)
         self._name = self._name_in_ledger(cohort)
         self._token = self._ledger.token(self._name, self._budget, self._setup.study)
-        names = () if self._setup.files and self._setup.files.atlas else cohort.public_names
-        schema = Schema(
-            n_features=cohort.features.shape[1],
-            measure=self._measure,
-            names_digest=cohort.names_digest,
-            gives_names=bool(names),
-            feature_names=names if request.feature_names else (),
-        )
-        return Release(schema=schema, token=self._token)
+        return Release(schema=schema_of(self._setup, cohort, request.feature_names), token=self._token)
 
     def _read(self) -> Cohort:
         """Whatever is wrong with the data, the coordinator is told the same."""
@@ -221,7 +223,9 @@ class PrivateSite:
                 np.append(weights, request.intercept),
                 self._budget,
                 Schema(
-                    measure=self._measure, names_digest=cohort.names_digest, feature_names=cohort.public_names
+                    measure=files.data.with_logarithm().measure,
+                    names_digest=cohort.names_digest,
+                    feature_names=cohort.public_names,
                 ),
                 files.atlas.centres if files.atlas else None,
                 (request.target_mean, request.target_scale) if request.target_scale else None,

@@ -20,7 +20,6 @@ def cohort_fields(data: DataSettings, subjects: list[Subject]) -> dict[str, Any]
     """All that a `Cohort` holds of covariates."""
     if not data.covariates:
         return {}
-    known_as = {column_key(column): name for column, name in data.covariate_names.items()}
     worded, digests = in_words(data, subjects), np.zeros((len(subjects), len(data.covariates)), np.int64)
     for place in worded:
         cells = [subject.cells[data.covariates[place]] for subject in subjects]
@@ -28,7 +27,7 @@ def cohort_fields(data: DataSettings, subjects: list[Subject]) -> dict[str, Any]
     return {
         "covariates": values(data, subjects),
         "covariates_in_words": worded,
-        "covariate_names": tuple(known_as.get(column_key(column), column) for column in data.covariates),
+        "covariate_names": data.covariates_known_as,
         "categories": digests if worded else None,
     }
 

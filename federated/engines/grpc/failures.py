@@ -4,11 +4,10 @@ import http.client
 import os
 import re
 import ssl
-from datetime import UTC, datetime
 
 import grpc
-from cryptography import x509
 
+from federated.consortium.certificates import is_issued_by, out_of_date
 from federated.engines.grpc.frames import one_line
 from federated.engines.grpc.route import Route
 from federated.errors import InputError
@@ -125,14 +124,6 @@ def is_failed_handshake(error: grpc.RpcError) -> bool:
     return _by_words(error.details() or "") == "tls"
 
 
-def out_of_date(certificate: bytes) -> str:
-    """As in "expired on …", by this machine's clock. Empty while the certificate is valid."""
-    loaded, now = x509.load_pem_x509_certificate(certificate), datetime.now(UTC)
-    if now < loaded.not_valid_before_utc:
-        return f"is not valid until {loaded.not_valid_before_utc:%Y-%m-%d %H:%M} UTC"
-    return f"expired on {loaded.not_valid_after_utc:%Y-%m-%d}" if now > loaded.not_valid_after_utc else ""
-
-
 def _by_words(detail: str) -> str | None:
     return next((reason for words, reason in _BY_WORDS.items() if re.search(words, detail)), None)
 
@@ -166,8 +157,4 @@ def _own_fault(certificate: bytes | None, authority: bytes) -> tuple[str, str]:
         return "tls", ""
     if dates := out_of_date(certificate):
         return "own dates", dates
-    signer = x509.load_pem_x509_certificate(certificate).extensions.get_extension_for_class(
-        x509.AuthorityKeyIdentifier
-    )
-    known = x509.SubjectKeyIdentifier.from_public_key(x509.load_pem_x509_certificate(authority).public_key())
-    return "own certificate" if signer.value.key_identifier == known.digest else "own authority", ""
+    return "own certificate" if is_issued_by(certificate, authority) else "own authority", ""

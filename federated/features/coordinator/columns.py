@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from federated.coordinator.federation import Federation
-from federated.errors import InputError, sites_by
+from federated.errors import InputError
 from federated.features.covariates import DIGEST_BYTES, MOST_CATEGORIES, TWO_WORDS, Coding
 from federated.features.scaling import are_mixed, mix_within_modalities
 from federated.protocol.arrays import pack
@@ -20,13 +20,6 @@ from federated.text import column_key
 def code_covariates(federation: Federation, schemas: Mapping[str, Schema]) -> Coding:
     """Afterwards all sites hold the same columns of covariates."""
     first = schemas[federation.names[0]]
-    lists = {site: ", ".join(sorted(map(column_key, each.covariates))) for site, each in schemas.items()}
-    if len(found := sites_by(lists)) > 1:
-        listing = "; ".join(f"{names or 'none':.200} at {sites}" for names, sites in found.items())
-        raise InputError(
-            f"The sites differ in their covariates: {listing}. They are matched by name. Where a column is "
-            'only named otherwise, say so under [data], as in covariate_names = { AGE_AT_SCAN = "age" }.'
-        )
     names = tuple(first.covariates)
     in_words = {column_key(name) for each in schemas.values() for name in each.covariates_in_words}
     worded = [name for name in names if column_key(name) in in_words]
