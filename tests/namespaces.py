@@ -38,6 +38,10 @@ class Machine:
     def mend(self):
         _ip("-n", self._switch, "link", "set", self._port, "master", "switch")
 
+    def reach_only(self, other):
+        _ip("-n", self.namespace, "route", "flush", "dev", "eth0")
+        _ip("-n", self.namespace, "route", "add", other.address, "dev", "eth0")
+
 
 @contextmanager
 def network(*names):

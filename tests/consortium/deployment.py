@@ -68,7 +68,7 @@ def edit(path, old, new):
 
 
 class Deployment:
-    """Use as a context manager. With `machines` from tests.namespaces, each process runs on its party's."""
+    """Use as a context manager. `machines` are for a ForkedDeployment."""
 
     def __init__(self, root, names=NAMES, machines=None):
         self.root, self.names, self.machines = root, names, machines
@@ -198,10 +198,9 @@ class Deployment:
 
     def start(self, party, line):
         """As a process of its own, whose output `log` gives."""
-        prefix = self.machines[party].prefix if self.machines else []
         with (self / f"{party}.log").open("ab") as log:
             process = subprocess.Popen(
-                [*prefix, sys.executable, "-m", "federated", *line.split()],
+                [sys.executable, "-m", "federated", *line.split()],
                 cwd=self / party,
                 stdout=log,
                 stderr=log,

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from tests.consortium.chaos import Chaos
-from tests.consortium.deployment import HUB, NAMES, ROOT, Deployment, edit
+from tests.consortium.deployment import HUB, NAMES, ROOT, edit
+from tests.consortium.forks import ForkedDeployment
 from tests.namespaces import network
 
 FAULTS = int(os.environ.get("FEDERATED_FAULTS", "3"))
 SEED = int(os.environ.get("FEDERATED_SEED", "0"))
+_FAULTS_PER_JOINING = 3  # beside those, before each study
 
 
 def assert_same_model(found, expected, tol):
@@ -32,15 +34,15 @@ def running(tmp_path_factory):
     """Agents that have served one study; its model; and the same study's in one process."""
     with (
         network(HUB, *NAMES) as machines,
-        Deployment(tmp_path_factory.mktemp("m"), NAMES, machines) as deployment,
+        ForkedDeployment(tmp_path_factory.mktemp("m"), NAMES, machines) as deployment,
     ):
-        deployment.lay_out().enrol()
+        deployment.lay_out()
         # More fits than share a round, so that a fault finds some finished and others not.
         edit(deployment / HUB / "study.toml", "gamma = 0.004", "gamma = [0.03, 0.01, 0.004, 0.001]")
-        deployment.approve()
+        chaos = Chaos(deployment, SEED)
+        chaos.join()
         # First, so that the sites do not each compile the kernels.
         expected = deployment.model_in_process(deployment.all_simulated_data())
-        chaos = Chaos(deployment, SEED)
         yield chaos, chaos.study("calm"), expected
 
 
@@ -52,14 +54,16 @@ def test_separate_machines_give_the_in_process_model(running):
 def test_kills_and_cuts_change_nothing(running):
     chaos, (calm, weights), _ = running
     resumed = []
-    while (left := FAULTS - chaos.faults.total()) > 0:
-        results, found = chaos.study(f"stormy-{len(resumed)}", left)
+    # Where a fault falls depends on the machine, so go on until one has fallen after a finished fit.
+    while (left := FAULTS - chaos.faults.total()) > 0 or not any(each["fits_reused"] for each in resumed):
+        assert len(resumed) < FAULTS + 10
+        chaos.join(_FAULTS_PER_JOINING)
+        results, found = chaos.study(f"stormy-{len(resumed)}", left if left > 0 else 3)
         np.testing.assert_array_equal(found, weights)
         assert results["cross_validation"] == calm["cross_validation"]
         resumed.append(results["resumed"])
-    print(dict(chaos.faults), resumed)
+    print("In joining:", dict(chaos.faults_in_joining), "In studies:", dict(chaos.faults), resumed)
     assert max(each["attempts"] for each in resumed) > 1
-    assert max(each["fits_reused"] for each in resumed) > 0
 
 
 @pytest.mark.skipif("FEDERATED_SLOW" not in os.environ, reason="It takes minutes; set FEDERATED_SLOW=1.")
@@ -67,13 +71,14 @@ def test_adhd200_on_six_machines(shared, tmp_path):
     names = ("1", "3", "4", "5", "7")
     ready = (ROOT / "sites/adhd200.toml").read_text().replace("../../shared/data", str(shared))
     data = re.search(r"\[data\].*?\n\n", ready, re.DOTALL)[0]
-    with network(HUB, *names) as machines, Deployment(tmp_path, names, machines) as deployment:
+    with network(HUB, *names) as machines, ForkedDeployment(tmp_path, names, machines) as deployment:
         deployment.write_settings(shared / "adhd200/nodes.csv")
         edit(deployment / HUB / "study.toml", '"graphnet"', '"fused_lasso"')
         for path in tmp_path.glob("*/site.toml"):
             edit(path, re.search(r"\[data\].*?\n\n", path.read_text(), re.DOTALL)[0], data)
-        deployment.enrol().approve()
+        chaos = Chaos(deployment, SEED)
+        chaos.join()
         expected = deployment.model_in_process(data)
-        found = Chaos(deployment, SEED).study("results")
+        found = chaos.study("results")
     print("The largest difference of a weight:", np.abs(found[1] - expected[1]).max())
     assert_same_model(found, expected, 1e-3)
