@@ -32,7 +32,8 @@ NOT_RUN = {
     r"sites/README.md: federated .* sites/adhd200.toml": "It needs data that are not part of the project.",
     r"docs/guides/own-data.md: federated init (?!subjects.csv scans )": "It needs a pipeline's output. "
     "tests/cli/test_init_choices.py runs it on a small one.",
-    r"docs/guides/hospital-network.md: federated site preflight ": "tests/consortium/test_preflight.py runs it.",
+    r"docs/guides/hospital-network.md: federated site preflight ": "It needs a consortium. "
+    "tests/consortium/test_preflight.py runs it.",
     r"docs/guides/cluster.md: federated (cluster start|fit) ": "It needs several machines. "
     "tests/engines/ray/test_cluster.py runs it with its own addresses.",
     r"docs/\w+/(consortium|join).md: federated ": "It needs several parties. "

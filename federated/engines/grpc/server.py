@@ -256,7 +256,7 @@ class Service:
         """TLS has shown that the authority signed the certificate, which is also true of a revoked one."""
         caller = Caller.of(context.auth_context()["x509_pem_cert"][0])
         if not (self._is_member(caller) or (may_be_invited and caller.is_invitation)):
-            self._tell_once(f"Refused a certificate for {caller.name!r}, which is not in the roster.")
+            self._tell_once(f"Refused a certificate for {caller.name!r}, which was revoked or replaced.")
             context.abort(grpc.StatusCode.PERMISSION_DENIED, "")
         return caller
 
