@@ -76,11 +76,15 @@ def schema_of(setup: SiteSetup, cohort: Cohort, with_names: bool = False) -> Sch
     names = () if setup.files and setup.files.atlas else cohort.public_names
     return Schema(
         n_features=cohort.features.shape[1],
-        measure=setup.files.data.with_logarithm().measure if setup.files else "",
+        measure=_measure(setup),
         names_digest=cohort.names_digest,
         gives_names=bool(names),
         feature_names=names if with_names else (),
     )
+
+
+def _measure(setup: SiteSetup) -> str:
+    return setup.files.data.with_logarithm().measure if setup.files else ""
 
 
 def check_repeats(cohort: Cohort) -> list[str]:
@@ -223,7 +227,7 @@ class PrivateSite:
                 np.append(weights, request.intercept),
                 self._budget,
                 Schema(
-                    measure=files.data.with_logarithm().measure,
+                    measure=_measure(setup),
                     names_digest=cohort.names_digest,
                     feature_names=cohort.public_names,
                 ),
@@ -243,7 +247,7 @@ class PrivateSite:
             for side, name in ((False, "trained"), (True, "held_out"))
             if len(self._sides[side].rows)
         }
-        weights = largest_weights(self._site, cohort, unpack(request.weights), measure=self._measure)
+        weights = largest_weights(self._site, cohort, unpack(request.weights), measure=_measure(self._setup))
         described = Alone(self._site, cohort).described(cohort.outcome, request.model_id)
         return described | {"scores": scores, "weights_are": "common", "weights": weights}
 
