@@ -12,7 +12,6 @@ import scipy  # which loads its parts only when they are used
 from numpy.typing import NDArray
 
 from federated.analyses.linear.adaptation import adapt
-from federated.analyses.linear.kernels.decisions import decisions
 from federated.analyses.linear.objective.couplings import COUPLINGS, WITH_A_MEAN
 from federated.analyses.linear.objective.losses import LOSSES, against_rest
 from federated.analyses.saved import Arrays, SavedModel
@@ -71,9 +70,8 @@ class SiteModel(SavedModel):
         )
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        values = decisions(
-            features, self.weights[None], np.array([self.intercept]), np.zeros(len(features), np.intp)
-        )
+        # Not a kernel, since loading Numba would double the time of `federated predict`.
+        values = np.einsum("ij,...j->i...", features, self.weights, dtype=np.float64) + self.intercept
         loss = LOSSES.get(str(self.settings.get("loss")))
         if not (loss and loss.gives_probabilities):
             return values, None
