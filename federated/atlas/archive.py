@@ -19,8 +19,13 @@ _MAX_BYTES = 1 << 30
 def archived(atlas: Atlas) -> bytes:
     cifti = atlas.grayordinates
     surfaces = cifti.surfaces if cifti else {}
-    about = {"names": atlas.names, "networks": atlas.networks, "labels": atlas.labels}
-    about = {"format": FORMAT, **about, "surfaces": list(surfaces) if cifti else None}
+    about = {
+        "format": FORMAT,
+        "names": atlas.names,
+        "networks": atlas.networks,
+        "labels": atlas.labels,
+        "surfaces": list(surfaces) if cifti else None,
+    }
     arrays: dict[str, Any] = {f"surface_{i}": values for i, values in enumerate(surfaces.values())}
     if atlas.centres is not None:
         arrays["centres"] = atlas.centres

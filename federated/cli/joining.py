@@ -175,7 +175,10 @@ def _show_offers(member: "Member", received: "Received") -> None:
     if changed := before and changes(before.keys(), roster.keys()):
         say(f"Since this site last accepted them: {changed}.")
     ready = [offer for offer in received.offers if offer.hash]
-    say_all(f"Fingerprint of {offer.name}: {received.fingerprint(offer)}" for offer in ready)
+    for offer in ready:
+        left_out = ", ".join(sorted(roster.sites.keys() - set(offer.sites)))
+        without = f", without {left_out}" * bool(left_out)
+        say(f"Fingerprint of {offer.name}: {received.fingerprint(offer)}{without}")
     if not ready:
         say("No study is ready to be approved. Run this again when the coordinator says so.")
     elif is_open and before and not changed:
@@ -211,12 +214,12 @@ def _approve_offers(member: "Member", received: "Received", args: Namespace) -> 
     member.check_acceptable(received.roster)
     reviews = [received.review(member, offers[each]) for each in typed if member.name in offers[each].sites]
     new = [review for review in reviews if not _is_approved(review)]
-    for review in new:
-        _refuse_risks(list(review.risks()), args)
+    for place, review in enumerate(new):
+        _refuse_risks(list(review.risks(beside=new[:place])), args)
     member.accept(received.roster)
     say(f"Accepted the sites {', '.join(received.roster.keys())}.")
     for review in new:
-        say(f"Approved {review.name}. The site's model will be in {review.approve().folder}.")
+        say(f"Approved {review.name!r}. The site's model will be in {review.approve().folder}.")
     for review in reviews:
         _compare(received, review)
 
@@ -224,7 +227,7 @@ def _approve_offers(member: "Member", received: "Received", args: Namespace) -> 
 def _compare(received: "Received", review: "Review") -> None:
     """Only a warning, since the site that must change may be another."""
     say_all(
-        f"Warning: study {review.name} cannot run as things are. {text}"
+        f"Warning: study {review.name!r} cannot run as things are. {text}"
         for text in received.compare(review).disagreements
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -113,6 +114,12 @@ class Approval:
 
     def is_withdrawn(self) -> bool:
         return (self.folder / "withdrawn").exists()
+
+    def is_private(self) -> bool:
+        """A study that can no longer be read counts as one without noise."""
+        with suppress(InputError):
+            return read_settings(self.study_file, StudySettings).analysis_name == "private"
+        return False
 
     def is_finished(self) -> bool:
         """As far as the site can tell."""

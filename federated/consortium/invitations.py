@@ -45,8 +45,14 @@ class Invitation(JsonFile):
         key = certificates.new_key()
         certificate = certificates.invitation_certificate(site, key, authority, signer, life)
         signature = certificates.sign(_statement(site, address, authority, certificate, key), signer)
-        pems = {"authority": authority, "certificate": certificate, "key": key}
-        return cls(site=site, coordinator=address, signature=signature, **pems)
+        return cls(
+            site=site,
+            coordinator=address,
+            authority=authority,
+            certificate=certificate,
+            key=key,
+            signature=signature,
+        )
 
     @model_validator(mode="after")
     def _unaltered(self) -> Self:

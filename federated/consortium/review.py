@@ -1,6 +1,6 @@
 """A study that is put before a site's administrator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -112,7 +112,7 @@ class Review:
         if self._data.covariates and hasattr(self._policy.approved, "baseline"):
             yield f"  A baseline model is also fitted, to {', '.join(self._data.covariates)} alone."
         yield "  Any change to their rows, their scans or [data] stops the study."
-        if not (any(self._approvals) or self._work.is_private):
+        if not (self._without_noise() or self._work.is_private):
             yield "  If the other sites have run a study without this one, subtracting its totals reveals"
             yield "  this site's counts and sums. Ask them."
         yield from self._about_site
@@ -129,12 +129,16 @@ class Review:
         yield "If a site leaves"
         yield from (f"  {line}" for line in if_a_site_leaves(self._work, len(self.proposal.roster.sites)))
 
-    def risks(self) -> Iterator[str]:
-        """What the coordinator could learn by subtracting the totals of an earlier study."""
-        earlier = [approval.record() for approval in self._approvals]
-        if not earlier or self._work.is_private:
+    def _without_noise(self) -> list[ApprovalRecord]:
+        """The approvals whose totals can be subtracted. A private one in between hides none of them."""
+        return [approval.record() for approval in self._approvals if not approval.is_private()]
+
+    def risks(self, beside: Sequence["Review"] = ()) -> Iterator[str]:
+        """What subtracting the totals of an earlier study, or of one approved `beside` it, could reveal."""
+        if self._work.is_private:
             return
-        if earlier[-1].cohort != self._cohort:
+        earlier = self._without_noise()
+        if earlier and earlier[-1].cohort != self._cohort:
             # Any earlier cohort can be subtracted, and the nearest tells most.
             others = (self._cohort.since(each.cohort) for each in earlier if each.cohort != self._cohort)
             added, removed, changed = min(others, key=sum)
@@ -146,8 +150,10 @@ class Review:
                 "subtract one run's totals from the other's. If the earlier study has run, wait until many "
                 "subjects have changed."
             )
-        before, now = earlier[-1].roster, self.proposal.roster.keys()
-        if before.keys() != now.keys():
+        now = self.proposal.roster.keys()
+        others_sites = [each.roster for each in earlier[-1:]]
+        others_sites += [each.proposal.roster.keys() for each in beside if not each._work.is_private]
+        if before := next((sites for sites in others_sites if sites.keys() != now.keys()), None):
             yield (
                 f"The sites differ from those last approved ({changes(before, now)}). If the earlier study "
                 "has run, subtracting its totals can reveal the figures of a site that joined or left."

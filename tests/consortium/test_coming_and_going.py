@@ -77,6 +77,22 @@ def test_one_agent_serves_several_studies_a_subset_and_a_new_key(four):
         assert sites_that_serve(four, "three") == NAMES
 
 
+def test_no_order_of_approvals_hides_that_two_studies_differ_by_a_site(four):
+    propose(four, "three", "[consortium]", '[consortium]\nsites = ["north", "south", "west"]\n')
+    three = (four / HUB / "three.toml").read_text()
+    (four / HUB / "private.toml").write_text(
+        three.partition("[model]")[0] + '[model]\nclassifier = "private"\n'
+    )
+    four.run(HUB, "consortium propose private.toml")
+    four.approve_online("north", study="private")
+    assert "east removed" in four.approve_online("north", study="three", status=2)[0]
+    shutil.rmtree(four / "south/state/study-1")
+    both = f"--fingerprint {four.fingerprint(study='three')}"
+    assert "east removed" in four.approve_online("south", flags=both, status=2)[0]
+    assert not in_force(four, "south")
+    assert f"{four.fingerprint(study='three')}, without east" in four.run("east", SHOW)
+
+
 def test_a_site_that_joins_later_voids_no_approval(four, caplog):
     shutil.copytree(four / "north", four / "late", ignore=shutil.ignore_patterns("state"))
     edit(four / "late/site.toml", '"north"', '"late"')

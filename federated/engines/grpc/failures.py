@@ -49,7 +49,7 @@ _EXPLANATIONS = {
     "clock is valid. Check the clocks of both machines.",
     "tls": "TLS with {route} failed. Check the address, and that no firewall inspects TLS on this port.",
     "roster": "The coordinator at {route} refused this site's certificate, which is not in its roster. "
-    "Either the site is not in this study, or the certificate was revoked or replaced.",
+    "The certificate was revoked or replaced. Ask the coordinator why.",
     "taken": "The coordinator at {route} already has a connection from this site. Unless that one has just "
     "been cut, another agent is running with the same certificate.",
     "protocol": "What answers at {route} does not speak this release's protocol. Check the address, and "
