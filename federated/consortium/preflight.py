@@ -176,7 +176,8 @@ class Preflight:
             with self._checking(f"Study {name or spoken(study)[:9]}") as tell_of_study:
                 self._approved(study, tell_of_study)
         if not (offers or others):
-            tell(Mark.WAIT, f"No study is {'proposed for' if self._hello else 'approved at'} this site.")
+            state = "proposed for this site" if self._hello else "approved here and still to run"
+            tell(Mark.WAIT, f"No study is {state}.")
 
     def _proposed(self, offer: Offer) -> None:
         member, received, subject = self._member, self._received, f"Study {offer.name}"

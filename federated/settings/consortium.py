@@ -76,7 +76,7 @@ class MembershipSettings(Section):
         if not (self.proxy and self.proxy_login):
             return None
         content = read_small(self.proxy_login, remedy="Check `proxy_login` in the site file.")
-        login = content.removeprefix(codecs.BOM_UTF8).strip(b"\r\n")
+        login = content.removeprefix(codecs.BOM_UTF8).strip()
         if not re.fullmatch(rb"[^:\x00-\x1f]+:[^\x00-\x1f]*", login):
             raise InputError(f"{self.proxy_login} must hold one line, user:password, as UTF-8 text.")
         return login

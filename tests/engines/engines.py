@@ -24,7 +24,7 @@ EVERY_ENGINE = ENGINES | {"grpc": over_grpc}
 
 
 def process_of(engine, k):
-    own = engine.proxies[k]._channel._socket
+    own = engine.remotes[k]._channel._socket
     ends = own.getpeername(), own.getsockname()
     return psutil.Process(next(c.pid for c in psutil.net_connections("tcp4") if (c.laddr, c.raddr) == ends))
 

@@ -15,7 +15,7 @@ from federated.consortium.digests import atlas_digest
 from federated.coordinator.federation import Federation
 from federated.engines.ray.engine import running_actors
 from federated.engines.ray.node import WORKER_PORTS, read_token
-from federated.engines.ray.proxy import Lost, Placement
+from federated.engines.ray.remote import Lost, Placement
 from federated.engines.ray.session import NODE_LABEL, joined_session, live_nodes, quiet_ray
 from federated.engines.scheduling import Machine
 from federated.errors import InputError, SiteError

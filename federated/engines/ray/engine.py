@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import islice
 
-from federated.engines.ray.proxy import Placement, SiteProxy
+from federated.engines.ray.remote import Placement, RemoteSite
 from federated.engines.ray.session import FORKS, quiet_ray, ray_session
 from federated.engines.restarts import Restarts
 from federated.engines.scheduling import LOOPBACK, Scheduler, this_machine
@@ -27,13 +27,13 @@ _ACTOR_BYTES = 50e6 if FORKS else 150e6  # an idle actor's own memory, roughly
 
 
 class RayEngine:
-    def __init__(self, proxies: Sequence[SiteProxy], scheduler: Scheduler, remedy: str, ahead: int) -> None:
+    def __init__(self, remotes: Sequence[RemoteSite], scheduler: Scheduler, remedy: str, ahead: int) -> None:
         """While exchanges are quick, `ahead` sites are asked before the first is heard, unless that is 0."""
         self._ahead, self._was_quick = ahead, False
-        self.proxies, self._scheduler = proxies, scheduler
-        self.names = tuple(proxy.name for proxy in proxies)
+        self.remotes, self._scheduler = remotes, scheduler
+        self.names = tuple(remote.name for remote in remotes)
         self._restarts = Restarts(remedy, at_one_point=SAME_POINT, among_last=10, in_all=200)
-        self._start_missing(SiteProxy.start)
+        self._start_missing(RemoteSite.start)
 
     def exchange(self, request: bytes | Sequence[bytes]) -> list[bytes]:
         requests = for_each(request, len(self.names))
@@ -42,29 +42,29 @@ class RayEngine:
         if self._ahead and self._was_quick:
             replies = self._in_turn(requests)
         else:
-            replies = self._scheduler.run(lambda k: self.proxies[k].ask(requests[k]))
+            replies = self._scheduler.run(lambda k: self.remotes[k].ask(requests[k]))
         self._was_quick = time.perf_counter() - started < _QUICK
-        if lost := [proxy.name for proxy in self.proxies if proxy.lost]:
+        if lost := [remote.name for remote in self.remotes if remote.lost]:
             self._restarts.note_lost(lost)
-            self._start_missing(partial(SiteProxy.restart, since=time.monotonic()))
+            self._start_missing(partial(RemoteSite.restart, since=time.monotonic()))
             raise SitesRestarted(lost)
         return replies
 
     def _in_turn(self, requests: Sequence[bytes]) -> list[bytes]:
-        unsent, replies = zip(self.proxies, requests, strict=True), list[bytes]()
-        for hearing in self.proxies:
-            for proxy, request in islice(unsent, 1 if replies else self._ahead):
-                proxy.send(request)
+        unsent, replies = zip(self.remotes, requests, strict=True), list[bytes]()
+        for hearing in self.remotes:
+            for remote, request in islice(unsent, 1 if replies else self._ahead):
+                remote.send(request)
             replies.append(hearing.receive())
         return replies
 
-    def _start_missing(self, start: Callable[[SiteProxy], None]) -> None:
+    def _start_missing(self, start: Callable[[RemoteSite], None]) -> None:
         """A few at a time, or with many sites on a machine all would miss Ray's deadline for starting."""
 
         def attempt(k: int) -> SiteError | None:
             try:
-                if self.proxies[k].lost:
-                    start(self.proxies[k])
+                if self.remotes[k].lost:
+                    start(self.remotes[k])
             except SiteError as error:
                 return error
             return None
@@ -83,9 +83,11 @@ def running_actors(placements: Sequence[Placement], wait: float, remedy: str) ->
         cleanup.enter_context(blas().limit(limits=1))  # idle BLAS threads spin on the actors' cores
         scheduler = cleanup.enter_context(closing(Scheduler(machines)))
         # These are closed before the scheduler's threads are joined, so as to wake them.
-        proxies = [cleanup.enter_context(closing(SiteProxy(p, sharing[p.machine], wait))) for p in placements]
+        remotes = [
+            cleanup.enter_context(closing(RemoteSite(p, sharing[p.machine], wait))) for p in placements
+        ]
         ahead = _AHEAD_PER_CORE * machines[0].cores if len(sharing) == 1 else 0
-        yield RayEngine(proxies, scheduler, remedy, ahead)
+        yield RayEngine(remotes, scheduler, remedy, ahead)
 
 
 @contextmanager

@@ -105,9 +105,9 @@ def settings(folder, proxy, login=LOGIN):
 
 
 @pytest.mark.parametrize("proxy", ["p.example:3128", "http://p.example:3128", " HTTP://p.example:3128/ "])
-@pytest.mark.parametrize("saved", ["{}", "{}\n", "\ufeff{}\r\n\r\n"])
+@pytest.mark.parametrize("saved", ["{}", "{} \n \n", "\ufeff{}\r\n\r\n"])
 def test_a_proxy_as_people_write_it(tmp_path, proxy, saved):
-    login = "WARD\\zoë:p@ss: %40 "
+    login = "WARD\\zoë:p@ss: %40"
     found = settings(tmp_path, proxy, saved.format(login).encode())
     assert (found.proxy, found.login()) == ("p.example:3128", login.encode())
 

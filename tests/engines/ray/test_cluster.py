@@ -54,16 +54,16 @@ print(json.dumps(sorted(opened)))
 OPEN = """
 import json, sys
 from federated.coordinator.cohorts import open_cohorts
-from federated.engines.ray import proxy
+from federated.engines.ray import remote
 from federated.engines.ray.cluster import cluster_federation
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study.planning import study_atlas
 
-release = proxy.__version__
+release = remote.__version__
 for path in sys.argv[1:]:
-    proxy.__version__ = "0.0.0" if path.endswith("release.toml") else release
+    remote.__version__ = "0.0.0" if path.endswith("release.toml") else release
     study = read_settings(path, StudySettings)
     try:
         with cluster_federation(study, study_atlas(study)) as federation:

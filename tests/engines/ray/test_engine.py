@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from federated.engines.ray import proxy
+from federated.engines.ray import remote
 from federated.engines.ray.engine import ray_engine
 from federated.errors import InputError, SiteError, SitesRestarted
 from federated.protocol.cohort_pb2 import OpenRequest
@@ -108,8 +108,8 @@ def test_a_session_that_is_running_already_is_left_running_and_hears_nothing(run
         )
 
     with ray_engine(setups([cohort(0, 9, 9)], log=tmp_path / "site.log")) as engine:
-        actor = engine.proxies[0].actor
-        engine.proxies[0]._channel.close()  # which frees it for another call
+        actor = engine.remotes[0].actor
+        engine.remotes[0]._channel.close()  # which frees it for another call
         assert ray.get(actor.__ray_call__.remote(inspect)) == (set(), str(Path.home()), {1})
         assert "patient-7" in (tmp_path / "site.log").read_text()
     assert ray.is_initialized()
@@ -120,7 +120,7 @@ def test_lost_actors_are_named_and_replaced_until_one_keeps_dying_at_one_point(
     running_ray, caplog, capsys, monkeypatch
 ):
     monkeypatch.setattr("federated.engines.ray.engine.SAME_POINT", 2)
-    monkeypatch.setattr(proxy, "_WORRYING", 2)
+    monkeypatch.setattr(remote, "_WORRYING", 2)
     request = Request(open=OpenRequest()).SerializeToString()
     with ray_engine(setups([cohort(0, 9, 9), cohort(1, 12, 9)]), wait=6) as engine:
         expected = engine.exchange(request)

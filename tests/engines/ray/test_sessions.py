@@ -6,7 +6,7 @@ import pytest
 
 from federated import InputError, MultisiteSVC
 from federated.engines.local import LocalEngine
-from federated.engines.ray import proxy
+from federated.engines.ray import remote
 from federated.engines.ray.engine import ray_engine
 from federated.engines.ray.session import quiet_ray
 from federated.protocol.cohort_pb2 import OpenRequest
@@ -34,7 +34,7 @@ def test_rows_reach_their_actor_but_not_through_ray(running_ray, monkeypatch):
         return call(self, args, kwargs, **options)
 
     monkeypatch.setattr(ActorMethod, "_remote", overhear)
-    monkeypatch.setattr(proxy, "_PART", 1000)
+    monkeypatch.setattr(remote, "_PART", 1000)
     sites, request = setups([cohort(0, 10, 12)]), Request(open=OpenRequest()).SerializeToString()
     with ray_engine(sites) as engine, LocalEngine(sites) as local:
         assert engine.exchange(request) == local.exchange(request)

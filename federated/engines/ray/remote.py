@@ -41,7 +41,7 @@ class Placement:
     locate: Callable[[], tuple[str, str]]  # its node's id and address, which a rejoin changes; or Lost
 
 
-class SiteProxy:
+class RemoteSite:
     def __init__(self, placement: Placement, sharing: int, wait: float) -> None:
         """`sharing` is the number of sites on its machine."""
         self.name, self._placement = placement.name, placement
