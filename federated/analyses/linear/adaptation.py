@@ -3,7 +3,7 @@
     Σ share·loss + (pull/2) · (reach · ‖w − w₀‖² / spread + (change of the mean decision)² / size)
 
 over the weights that w₀ selects, and the intercept. The subjects give the units, so that one `pull` suits any
-features and any strength of penalty: *spread* and *size* are the variance and the mean square of their
+features and any regularisation: *spread* and *size* are the variance and the mean square of their
 decisions under (w₀, b₀), and *reach* is their selected features' total variance. Sites' means of a number
 can differ without limit, so its intercept has no pull.
 """
@@ -42,21 +42,21 @@ def adapt(
     support, targets = np.flatnonzero(weights), labels.astype(np.float64)
     rows = features[:, support].astype(np.float64)
     before, centre = rows @ weights[support] + intercept, rows.mean(axis=0)
-    shares, offset_give = class_weights(targets, class_weight), np.mean(before**2) / pull
+    shares, intercept_step = class_weights(targets, class_weight), np.mean(before**2) / pull
     if LOSSES[loss].two_sided:
         targets, before = (targets - before.mean()) / unit, (before - before.mean()) / unit
         shift = float(LOSSES[loss].best_intercepts(targets, before[None], shares)[0])
-        targets, intercept, offset_give = targets - shift, intercept + unit * shift, 0.0
+        targets, intercept, intercept_step = targets - shift, intercept + unit * shift, 0.0
     if not before.any():
         return weights.copy(), intercept
     gain = 1.0 if scales is None else reciprocal(scales[support])
     rows = (rows - centre) * gain
     reach = np.vdot(rows, rows) / len(rows)
-    give = before.var() / reach / pull if reach else 0.0
-    multipliers = _multipliers(give * rows @ rows.T + offset_give, before, targets, shares, loss)
-    adapted, change = weights.copy(), unit * give * multipliers @ rows * gain
+    step = before.var() / reach / pull if reach else 0.0
+    multipliers = _multipliers(step * rows @ rows.T + intercept_step, before, targets, shares, loss)
+    adapted, change = weights.copy(), unit * step * multipliers @ rows * gain
     adapted[support] += change
-    return adapted, float(intercept + offset_give * multipliers.sum() - centre @ change)
+    return adapted, float(intercept + intercept_step * multipliers.sum() - centre @ change)
 
 
 def _multipliers(

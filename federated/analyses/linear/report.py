@@ -112,7 +112,7 @@ class LinearReport(ModelReport):
         if (points := len(self.search.get("cells", ()))) > 1:
             criterion = self._outcome.score_for(self.search["criterion"]).title
             tried = {
-                name: sorted({cell[name] for cell in self.search["cells"]}) for name in chosen_values(model)
+                name: sorted({point[name] for point in self.search["cells"]}) for name in chosen_values(model)
             }
             ranges = [
                 f"{SYMBOLS[name]} from {hyperparameter(own[0])} to {hyperparameter(own[-1])}"
@@ -146,8 +146,8 @@ class LinearReport(ModelReport):
             yield tag("p", f"Of {points:,} settings, cross-validation chose {values}.")
             mu = ", and μ is the pull to the sites' mean" * ("mu" in chosen_values(self.model))
             caption = (
-                "The grid of hyperparameters. The outlined point won, so its score is optimistic. λ is the "
-                f"strength of sparsity and γ that of the penalty{mu}."
+                "The grid of hyperparameters. The outlined point won, so its score is optimistic. λ weighs the "
+                f"sparsity term and γ the penalty{mu}."
             )
             yield from gallery.show(plot_search, self.results, caption)
         else:

@@ -111,11 +111,11 @@ def test_products_with_some_columns(real):
 
 @pytest.mark.parametrize("regions", [2, 16, 17, 33, 50])
 @pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_turning_takes_each_half_to_the_other(regions, real):
+def test_transposing_takes_each_half_to_the_other(regions, real):
     differences = Differences(Neighbourhood.from_centres(lattice(regions)))
     values = np.arange(regions * (regions - 1) // 2, dtype=real)
     for one, other in itertools.permutations(differences.halves):
-        np.testing.assert_array_equal(differences.turn(values[one.edges])[other.positions], values)
+        np.testing.assert_array_equal(differences.transpose(values[one.edges])[other.positions], values)
 
 
 @pytest.mark.parametrize("selected", [0.0, 0.3, 1.0])

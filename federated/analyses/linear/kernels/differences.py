@@ -66,11 +66,11 @@ class Differences:
 
     def arrange(self, values: np.ndarray) -> Halves:
         first = gather(values, self.halves[0].edges)
-        return first, self.turn(first)
+        return first, self.transpose(first)
 
-    def turn(self, values: np.ndarray) -> np.ndarray:
+    def transpose(self, values: np.ndarray) -> np.ndarray:
         """From the order of either half to that of the other."""
-        return _turn(values, self._starts)
+        return _transpose(values, self._starts)
 
     def value(self, penalty: Penalty, weights: np.ndarray) -> float:
         """R(w), in the precision of the weights."""
@@ -102,7 +102,7 @@ class Differences:
 
     def merge(self, sums: np.ndarray) -> np.ndarray:
         """Add up the two halves' arrays, in the order of the edges."""
-        return gather(sums[0] + self.turn(sums[1]), self.halves[0].positions)
+        return gather(sums[0] + self.transpose(sums[1]), self.halves[0].positions)
 
 
 def _padded(lengths: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -124,7 +124,7 @@ def gather(values: np.ndarray, index: NDArray[np.unsignedinteger]) -> np.ndarray
 
 
 @kernel
-def _turn(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _transpose(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Row r and column c come from row last − c and column last − r, a square of vectors at a time."""
     last, size = len(starts) - 2, simd.size(values)
     out, square = simd.aligned(len(values), values), simd.aligned(size * size, values)

@@ -28,7 +28,7 @@ class Flow:
     def smooth(self, x: np.ndarray, gamma: float, sweeps: int, relaxation: float = 1.0) -> np.ndarray:
         """Improve z, given the x that it makes now, and return the new x."""
         for count in range(2 * sweeps):
-            x = self._differences.turn(x) if count else gather(x, self._differences.halves[0].edges)
+            x = self._differences.transpose(x) if count else gather(x, self._differences.halves[0].edges)
             self._sweep(count % 2, x, gamma, relaxation)
         return gather(x, self._differences.halves[1].positions)
 
@@ -53,15 +53,15 @@ class GroupedFlow(Flow):
             _group_curvature(half.runs, arranged)
             for half, arranged in zip((first, second), self._steps, strict=True)
         ]
-        rates = _GROUP_RATE / np.maximum(curvatures[0], self._differences.turn(curvatures[1]))
-        self._rates = rates, self._differences.turn(rates)
+        rates = _GROUP_RATE / np.maximum(curvatures[0], self._differences.transpose(curvatures[1]))
+        self._rates = rates, self._differences.transpose(rates)
 
     def _sweep(self, side: int, x: np.ndarray, gamma: float, relaxation: float) -> None:
         half, other = self._differences.halves[side], self._differences.halves[1 - side]
         if self._proposed is None:
             self._proposed = np.zeros_like(x)
             add_squares(other.runs, self.z, self._proposed)
-        self._proposed = self._differences.turn(self._proposed)
+        self._proposed = self._differences.transpose(self._proposed)
         self._proposed = _sweep_groups(
             half.runs, x, self._steps[side], self._rates[side], self.z, self._proposed, self._real(gamma)
         )

@@ -44,7 +44,7 @@ class Candidate:
             self.weights = updates.best_weights()
         self._refitted = refits_weights(context.setup)
         self._centre = updates.centre
-        self._support = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
+        self._slope = float(self.weights @ updates.subgradient)  # the cross-site penalty's slope along w
         self._dual_square = (
             float(updates.subgradient @ updates.subgradient) + others
         ) / context.features.edges
@@ -62,7 +62,7 @@ class Candidate:
         # Where sites choose their scales apart, a norm across sites can grow faster than its slope says.
         apart = context.setup.n_sites > 1 and not part.coupling.averaged
         growth = (1 + scales**2) / 2 if apart else scales
-        objectives += growth * (self._support - 2 * (ridge + pull))
+        objectives += growth * (self._slope - 2 * (ridge + pull))
         objectives += scales**part.penalty.degree * penalty + scales**2 * pull
         self._best = int(objectives.argmin())
         if not part.coupling.averaged:
