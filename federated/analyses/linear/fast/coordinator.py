@@ -106,7 +106,7 @@ class FastSolver(PathSolver):
             self._send_steps(step, self._rule.adapt(problem, self._steps, sizes, self._dual_size))
             repeats, interval = self._pace()
             review += min(2 * rounds, max(interval, rounds // 16))
-            if wait := self._rounds_to_go(estimate, rounds):
+            if wait := self._rounds_to_go(estimate, rounds, is_cold):
                 check, review = rounds + wait, rounds + wait + 2
         (fit,) = yield from self.finish(step, [problem], self._edges, self.setup.max_iter)
         return [replace(fit, trace=trace)]
@@ -125,12 +125,12 @@ class FastSolver(PathSolver):
             )
         return self._tighten(problem, estimate)
 
-    def _rounds_to_go(self, estimate: GapEstimate, rounds: int) -> int:
+    def _rounds_to_go(self, estimate: GapEstimate, rounds: int, is_cold: bool) -> int:
         """A guess, if the fit is nearly done; otherwise 0. Only smooth penalties converge so steadily."""
         if not (self._penalty.smooth and sends_short_answers(self.setup) and 1 < rounds < _SHORT_ROUNDS):
             return 0
         gap, allowed = abs(estimate.objective - estimate.bound), self.setup.tol * estimate.bound
-        return 3 if gap < 5 * allowed else 4 * (gap < 20 * allowed)
+        return 3 if gap < 5 * allowed and not is_cold else 4 * (gap < 20 * allowed)
 
     def _try(
         self,
@@ -265,7 +265,7 @@ class FastSolver(PathSolver):
         if lam and not (self._penalty.spatial or self.setup.uneven):
             selected, most = int(np.count_nonzero(norms > lam)), int(_FIRST_SHARE * len(near))
             if age > 3 or (age > 1 and selected > 0.4 * len(near)):
-                most = max(3 * selected, most)
+                most = max(2 * selected, most // 2)
             if np.count_nonzero(near) > most > _FEW:
                 near = norms >= np.partition(norms, -most)[-most]
         if np.count_nonzero(near) > 0.8 * len(near):
