@@ -146,8 +146,8 @@ class LinearReport(ModelReport):
             yield tag("p", f"Of {points:,} settings, cross-validation chose {values}.")
             mu = ", and μ is the pull to the sites' mean" * ("mu" in chosen_values(self.model))
             caption = (
-                "The grid of hyperparameters. The outlined point won, so its score is optimistic. λ weighs the "
-                f"sparsity term and γ the penalty{mu}."
+                "The grid of hyperparameters. The outlined point won, so its score is optimistic. "
+                f"λ weighs the sparsity term and γ the penalty{mu}."
             )
             yield from gallery.show(plot_search, self.results, caption)
         else:

@@ -58,7 +58,7 @@ def test_awkward_data_are_certified_too(coupling, loss, case):
     assert_certified(X, y, atlas=None, coupling=coupling, loss=loss, **settings)
 
 
-@pytest.mark.parametrize("step", [dual_step, exact_dual_step])
+@pytest.mark.parametrize("step", [lambda *given: dual_step(*given, 1e-5)[0], exact_dual_step])
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 def test_a_dual_step_is_the_proximal_step_on_the_loss(step, loss):
     rng = np.random.default_rng(1)
