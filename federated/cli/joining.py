@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from federated.consortium.received import Received
     from federated.consortium.review import Review
     from federated.protocol.desk_pb2 import Offer
-    from federated.study.drafting.writing import Joined
+    from federated.study.drafting.writing import FromConsortium
 
 _CALL = (
     "Before you approve, compare the fingerprint on one call with all the other sites, since a coordinator",
@@ -106,14 +106,18 @@ def join(args: Namespace) -> None:
     say(f"Next: federated site approve {path}")
 
 
-def _joined(name: str, settings: dict[str, object], received: "Received", offer: "Offer | None") -> "Joined":
+def _joined(
+    name: str, settings: dict[str, object], received: "Received", offer: "Offer | None"
+) -> "FromConsortium":
     from federated.consortium.review import StudyText
-    from federated.study.drafting.writing import Joined
+    from federated.study.drafting.writing import FromConsortium
 
     if offer is None:
-        return Joined(name, settings)
+        return FromConsortium(name, settings)
     atlases, study = received.atlas_files(offer), StudyText.parse(offer.text, f"Study {offer.name}").settings
-    return Joined(name, settings, atlases.get(""), {block: atlases.get(block) for block in study.blocks})
+    return FromConsortium(
+        name, settings, atlases.get(""), {block: atlases.get(block) for block in study.blocks}
+    )
 
 
 def _check_site(member: "Member", received: "Received", offer: "Offer | None") -> None:

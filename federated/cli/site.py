@@ -139,11 +139,11 @@ def _withdraw(args: Namespace) -> None:
 
 def _preflight(args: Namespace) -> int:
     """Check the folder, the data, the certificate, the connection and the studies, and list every fault."""
-    from federated.consortium.preflight import Finding, Mark, Preflight
+    from federated.consortium.preflight import Check, Mark, Preflight
 
     marks = []
 
-    def report(finding: Finding) -> None:
+    def report(finding: Check) -> None:
         marks.append(finding.mark)
         first, *rest = finding.text.splitlines()
         say(f"{finding.mark.value:<5}  {finding.subject:<11}  {first}", *(f"{'':20}{line}" for line in rest))

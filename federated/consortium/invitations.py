@@ -70,7 +70,7 @@ def _statement(site: str, address: str, *pems: bytes) -> bytes:
     return digest("invitation", [site, address, *(pem.hex() for pem in pems)])
 
 
-class Record(JsonFile):
+class InvitationRecord(JsonFile):
     """It holds no secret."""
 
     what = "the record of an invitation"
@@ -129,14 +129,16 @@ class Invitations:
 
     def names(self) -> set[str]:
         """Of all who were ever invited."""
-        records = (Record.read(path) for site in self._sites() for path in self._records(site).paths())
+        records = (
+            InvitationRecord.read(path) for site in self._sites() for path in self._records(site).paths()
+        )
         return {name_of(record.certificate) for record in records if record.certificate}
 
     def of(self, site: str) -> Issued | None:
         """Whatever the capitals of its name."""
         if (path := self._records(site).latest()) is None:
             return None
-        record = Record.read(path)
+        record = InvitationRecord.read(path)
         return (
             Issued(record.certificate, record.replaces, path.with_suffix(".csr"))
             if record.certificate
@@ -145,12 +147,12 @@ class Invitations:
 
     def add(self, invitation: Invitation, replaces: bytes | None) -> None:
         self._records(invitation.site).add(
-            Record(certificate=invitation.certificate, replaces=replaces).content()
+            InvitationRecord(certificate=invitation.certificate, replaces=replaces).content()
         )
 
     def cancel(self, site: str) -> None:
         if self.of(site):
-            self._records(site).add(Record(certificate=None).content())
+            self._records(site).add(InvitationRecord(certificate=None).content())
 
     def _sites(self) -> list[str]:
         return sorted(folder.name for folder in self._folder.iterdir()) if self._folder.is_dir() else []

@@ -42,7 +42,7 @@ class Mark(Enum):
     FAULT = "FAULT"
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     mark: Mark
     subject: str
     text: str
@@ -54,7 +54,7 @@ Tell = Callable[[Mark, str], None]
 class Preflight:
     """A check that needs an earlier one's result is left out if that failed."""
 
-    def __init__(self, member: Member, report: Callable[[Finding], None]) -> None:
+    def __init__(self, member: Member, report: Callable[[Check], None]) -> None:
         self._member, self._report = member, report
         self._has_data = self._has_key = self._has_route = False
         self._hello: Hello | None = None
@@ -76,7 +76,7 @@ class Preflight:
     @contextmanager
     def _checking(self, subject: str) -> Iterator[Tell]:
         def tell(mark: Mark, text: str) -> None:
-            self._report(Finding(mark, subject, text))
+            self._report(Check(mark, subject, text))
 
         try:
             yield tell

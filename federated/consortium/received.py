@@ -23,7 +23,7 @@ from federated.site.from_file import site_atlas
 from federated.storage.files import atomic_write
 
 
-class Comparison(NamedTuple):
+class SchemaComparison(NamedTuple):
     sites: list[str]
     disagreements: list[str]
 
@@ -78,14 +78,14 @@ class Received:
             )
         return review
 
-    def compare(self, review: Review) -> Comparison:
+    def compare(self, review: Review) -> SchemaComparison:
         """With the sites that have approved the study. The site's own schema is sent only if it has too."""
         if (own := review.schema()) is None:
-            return Comparison([], [])
+            return SchemaComparison([], [])
         question = SchemasQuestion(study=review.proposal.hash(), own=own if review.existing() else None)
         sent = ask(self._route, self._site.credentials(), schemas=question).sites
         others = {name: sent[name] for name in sorted(review.proposal.roster.sites) if name in sent}
-        return Comparison(list(others), disagreements(self._site.name, own, others))
+        return SchemaComparison(list(others), disagreements(self._site.name, own, others))
 
     def _atlas_file(self, digest: bytes) -> Path:
         """A file that is there is never replaced, since the site's own file may name it."""

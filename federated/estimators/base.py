@@ -25,7 +25,7 @@ from federated.analyses.linear.objective.model import Model
 from federated.analyses.linear.site.weights import SiteModel
 from federated.atlas import Atlas, load_atlas
 from federated.errors import InputError, SiteError, in_block
-from federated.estimators.blocks import Part, divided, parts_of, with_logarithms
+from federated.estimators.blocks import BlockEstimator, divided, parts_of, with_logarithms
 from federated.estimators.columns import Column, NamedColumns, Parts, naming_text
 from federated.estimators.inputs import (
     FLOATS,
@@ -203,7 +203,7 @@ class MultisiteEstimator(BaseEstimator, ABC):
             features, labels = check_X_y(features, y, dtype=FLOATS, ensure_all_finite=False, estimator=self)
         outcome, targets = self._read_targets(labels)
         blocks = parts_of(self, columns, features)
-        parts, studies = blocks or {"": Part(slice(0, features.shape[1]), self)}, {}
+        parts, studies = blocks or {"": BlockEstimator(slice(0, features.shape[1]), self)}, {}
         for name, (span, own) in parts.items():
             with in_block(name):
                 studies[name] = own._study(span.stop - span.start, outcome, validation)

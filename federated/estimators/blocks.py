@@ -20,12 +20,12 @@ _OWN = [name for name in BlockSettings.model_fields if name != "networks"]
 _EXAMPLE = 'blocks={"rest": {"columns": slice(0, 19900), "logarithm": True}, "volumes": slice(19900, None)}'
 
 
-class Part(NamedTuple):
+class BlockEstimator(NamedTuple):
     columns: slice  # of the features
     estimator: Any  # with the block's own parameters
 
 
-def parts_of(estimator: Any, columns: NamedColumns, features: np.ndarray) -> dict[str, Part]:
+def parts_of(estimator: Any, columns: NamedColumns, features: np.ndarray) -> dict[str, BlockEstimator]:
     """In the order of their columns. Empty if the estimator has no blocks."""
     if (blocks := getattr(estimator, "blocks", None)) is None:
         return {}
@@ -60,7 +60,7 @@ def _table(given: Any) -> Mapping[str, Any]:
     return given if isinstance(given, Mapping) else {"columns": given}
 
 
-def _part(estimator: Any, given: Any, columns: NamedColumns, features: np.ndarray) -> Part:
+def _part(estimator: Any, given: Any, columns: NamedColumns, features: np.ndarray) -> BlockEstimator:
     own, settings = copy(estimator), dict(_table(given))
     if unknown := [name for name in settings if name not in ("columns", *_OWN)]:
         raise InputError(f"{unknown[0]!r} is not a block's to set. It takes columns, {', '.join(_OWN)}.")
@@ -72,7 +72,7 @@ def _part(estimator: Any, given: Any, columns: NamedColumns, features: np.ndarra
         raise InputError(f"{lacking:,} rows of X lack it. Leave those subjects out, as a study file does.")
     if settings.get("atlas") is None and PENALTIES.get(str(own.penalty), RIDGE).spatial:
         own.penalty = RIDGE.name
-    return Part(span, own.set_params(blocks=None, **settings))
+    return BlockEstimator(span, own.set_params(blocks=None, **settings))
 
 
 def _span(given: Any, columns: NamedColumns, n_features: int) -> slice:
@@ -92,7 +92,7 @@ def _span(given: Any, columns: NamedColumns, n_features: int) -> slice:
     return slice(found[0], found[-1] + 1)
 
 
-def divided(cohort: Cohort, parts: Mapping[str, Part]) -> Cohort:
+def divided(cohort: Cohort, parts: Mapping[str, BlockEstimator]) -> Cohort:
     blocks = {
         name: replace(cohort, features=np.ascontiguousarray(cohort.features[:, part.columns]))
         for name, part in parts.items()

@@ -10,7 +10,7 @@ from federated.coordinator.sums import MALFORMED
 from federated.errors import SiteError
 from federated.mappings import collect
 from federated.outcomes import Outcome
-from federated.participants.small_counts import Selection
+from federated.participants.small_counts import SafeBreakdown
 from federated.participants.table import EXTRA_COLUMNS, cell_of
 from federated.protocol.arrays import unpack
 from federated.protocol.envelope_pb2 import Release, Request
@@ -51,7 +51,7 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
     )
     has_rows = np.ones(len(wording) + 1, dtype=bool)
     if not all(each.is_simulated for each in rules.values()):
-        selection = Selection(federation, request, min(max(min_count, 1), MAX_THRESHOLD))
+        selection = SafeBreakdown(federation, request, min(max(min_count, 1), MAX_THRESHOLD))
         has_rows = selection.of_flow()
         selection.of_table(names, preference=spellings[:, 0])
     excluded, split, sums = federation.total(Request(breakdown=request))

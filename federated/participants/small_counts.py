@@ -15,7 +15,7 @@ from federated.protocol.participants_pb2 import BreakdownRequest
 from federated.protocol.participants_pb2 import SmallCountsRequest as Counts
 
 
-class Selection:
+class SafeBreakdown:
     """Narrows `request`, which at first asks for everything."""
 
     def __init__(self, federation: Federation, request: BreakdownRequest, least: int) -> None:

@@ -12,7 +12,7 @@ from federated.results.fields import Cell, Results, TableRow
 HIDDEN = "withheld"
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
 
@@ -21,7 +21,7 @@ def has_participants(results: Results) -> bool:
     return "table" in results.get("participants", {})
 
 
-def flow(results: Results) -> Table:
+def flow(results: Results) -> TextTable:
     """The first row is the sum of the others. Where some have no classes, it gives each class's range."""
     steps, classes = _steps(results), class_headings(results)
     splits = [split for _, _, split in steps if split]
@@ -42,7 +42,7 @@ def flow(results: Results) -> Table:
     ranges = [
         f"{text} to {count + hidden:,}" if hidden else text for text, count in zip(parts, known, strict=False)
     ]
-    return Table(
+    return TextTable(
         ["", "All", *[*classes, "Not known"][:width]], [["Rows of the subject tables", whole, *ranges], *rows]
     )
 
@@ -71,7 +71,7 @@ def _counts(results: Results, counts: Sequence[int]) -> list[str]:
     return [total(results, count, about="~") if count else "0" for count in counts]
 
 
-def table_one(results: Results, *, held_out: bool = False) -> Table:
+def table_one(results: Results, *, held_out: bool = False) -> TextTable:
     """A column for each class. Two classes are also compared."""
     found, classes = results["participants"], class_headings(results)
     sizes = found["held_out"] if held_out else outcome_of(results).class_sizes(results["cohort"])
@@ -83,10 +83,10 @@ def table_one(results: Results, *, held_out: bool = False) -> Table:
         rows.append([_name(results, row), *texts, _difference(cells, sizes), *_counts(results, [missing])])
     lines = [["", *classes, "Standardised difference", "Missing"], *rows]
     lines = lines if len(classes) == 2 else [[*line[:-2], line[-1]] for line in lines]
-    return Table(lines[0], lines[1:])
+    return TextTable(lines[0], lines[1:])
 
 
-def site_tables(results: Results) -> Iterator[tuple[str, Table]]:
+def site_tables(results: Results) -> Iterator[tuple[str, TextTable]]:
     """For each row of Table 1, the sites that show it."""
     outcome, classes = outcome_of(results), class_headings(results)
     sizes = {
@@ -101,7 +101,7 @@ def site_tables(results: Results) -> Iterator[tuple[str, Table]]:
         if rows:
             yield (
                 _name(results, row),
-                Table(["Site", *classes, "Standardised difference"][: len(rows[0])], rows),
+                TextTable(["Site", *classes, "Standardised difference"][: len(rows[0])], rows),
             )
 
 

@@ -15,9 +15,9 @@ from federated.analyses.statistics.findings import Component, Findings, Forest, 
 from federated.analyses.statistics.heterogeneity import PLOTTED, FixedEffect
 from federated.analyses.statistics.regression import (
     Counts,
+    EdgewiseFit,
     Floats,
     Patterns,
-    Regression,
     are_dependent,
     contrast_of,
     false_discovery_rate,
@@ -57,7 +57,7 @@ class _Fitted(NamedTuple):
 
     counts: Counts
     gram: Floats  # of all subjects
-    fit: Regression
+    fit: EdgewiseFit
     pattern_of: np.ndarray
     outcome_unit: float
     scales: Floats  # from an estimate to the user's units
@@ -137,7 +137,7 @@ def _fit(federation: Federation, design: StudyDesign) -> _Fitted:
     (subjects, sites, groups, estimates), triangles = ask(patterns=pack(chosen.astype(np.int32)))
     grams, (first, second) = np.empty((len(chosen), *gram.shape)), np.tril_indices(len(gram))
     grams[:, first, second] = grams[:, second, first] = triangles
-    fit = Regression.of(Patterns(subjects, sites, groups, grams), pattern_of, products, squares)
+    fit = EdgewiseFit.of(Patterns(subjects, sites, groups, grams), pattern_of, products, squares)
     if dependent:
         scores, *weights = ask(
             scores={"coefficients": pack(fit.coefficients), "contrast": pack(fit.contrast)}

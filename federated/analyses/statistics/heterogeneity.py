@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from federated.analyses.statistics.regression import Floats, Regression
+from federated.analyses.statistics.regression import EdgewiseFit, Floats
 
 PLOTTED = 4  # features, for which a site gives its own estimates
 FEWEST_DF = 5  # with fewer, a variance is so often near 0 that its site would outweigh all the others
@@ -18,7 +18,7 @@ class Estimates(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, fit: Regression) -> Self:
+    def of(cls, fit: EdgewiseFit) -> Self:
         usable = (fit.groups - fit.parameters >= FEWEST_DF) & (fit.variance * fit.information > _LEAST_SPREAD)
         return cls(np.where(usable, fit.estimate, 0), np.where(usable, 1 / fit.variance, 0))
 

@@ -95,16 +95,16 @@ class Sample:
         return np.add.reduceat(rows, np.cumsum(self.sizes) - self.sizes) if self.pairs else rows
 
     def group_scores(self, coefficients: Floats, contrast: Floats) -> Floats:
-        """The three sums for each column that `Regression.clustered` needs."""
+        """The three sums for each column that `EdgewiseFit.clustered` needs."""
         tested = self.combined(contrast)
         scores = self.by_group(tested * (self.values - self.combined(coefficients)))
         # A group's weight in the estimate, whether its members are independent or copies of each other.
         weights = np.maximum(self.by_group(tested**2), self.by_group(tested) ** 2)
         return np.stack([(scores**2).sum(axis=0), weights.sum(axis=0), (weights**2).sum(axis=0)])
 
-    def own_fit(self, dependent: bool) -> "Regression":
+    def own_fit(self, dependent: bool) -> "EdgewiseFit":
         """From this site's rows alone."""
-        fit = Regression.of(self.patterns(), self.pattern_of, self.products(), self.squares())
+        fit = EdgewiseFit.of(self.patterns(), self.pattern_of, self.products(), self.squares())
         if dependent and self.pairs:
             return fit.clustered(self.group_scores(fit.coefficients, fit.contrast))
         return fit
@@ -149,7 +149,7 @@ def contrast_of(gram: Floats, inverse: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Regression:
+class EdgewiseFit:
     """Every field has a row for each column. A column that cannot be tested has a NaN variance."""
 
     subjects: np.ndarray

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from federated.data.tables.cells import csv_text
 from federated.outcomes import Outcome
-from federated.report.comparison.table import KEY, Columns, Panel, notes, outcome_compared, rows, sections
+from federated.report.comparison.table import (
+    KEY,
+    Panel,
+    ScoreColumns,
+    notes,
+    outcome_compared,
+    rows,
+    sections,
+)
 from federated.results.comparison import finished
 from federated.results.fields import Comparison
 from federated.results.folder import RESTRICTED
@@ -63,8 +71,8 @@ def as_csv(comparison: Comparison) -> str:
     return csv_bytes([records[0], *(record.values() for record in records)]).decode()
 
 
-def _columns(outcome: Outcome, part: str, scores: Columns | None) -> Iterator[tuple[str, object]]:
-    scores = scores or Columns()
+def _columns(outcome: Outcome, part: str, scores: ScoreColumns | None) -> Iterator[tuple[str, object]]:
+    scores = scores or ScoreColumns()
     for score, estimate in zip(outcome.scores[1::-1], (scores.second, scores.headline), strict=True):
         yield f"{part}_{score.key}", estimate["value"]
         yield f"{part}_{score.key}_low", estimate["low"]

@@ -32,7 +32,7 @@ def _alone(value: float | None) -> Estimate:
     return {"value": value, "low": None, "high": None}
 
 
-class Columns(NamedTuple):
+class ScoreColumns(NamedTuple):
     """Of one way of scoring."""
 
     second: Estimate = _alone(None)
@@ -47,8 +47,8 @@ class ModelRow:
     label: str  # as in the paper
     is_baseline: bool = False
     reason: str | None = None  # why it did not run
-    cross_validation: Columns | None = None
-    held_out: Columns | None = None
+    cross_validation: ScoreColumns | None = None
+    held_out: ScoreColumns | None = None
     stability: float | None = None
     sparsity: float | None = None
     permutation_p: float | None = None
@@ -56,7 +56,7 @@ class ModelRow:
     @property
     def headline(self) -> Estimate:
         """In cross-validation, since the held-out set chooses nothing."""
-        return (self.cross_validation or Columns()).headline
+        return (self.cross_validation or ScoreColumns()).headline
 
 
 class Panel(NamedTuple):
@@ -112,10 +112,12 @@ def _model(entry: Entry) -> ModelRow:
     )
 
 
-def _columns(found: Results, intervals: Intervals | None, scores: Scores | None = None) -> Columns | None:
+def _columns(
+    found: Results, intervals: Intervals | None, scores: Scores | None = None
+) -> ScoreColumns | None:
     (headline, second, *_), scores = outcome_of(found).scores, scores or {}
     return (
-        Columns(intervals[second.key], intervals[headline.key], scores, scores.get("binomial_p"))
+        ScoreColumns(intervals[second.key], intervals[headline.key], scores, scores.get("binomial_p"))
         if intervals
         else None
     )
@@ -126,11 +128,11 @@ def _majority(found: Results) -> ModelRow:
     outcome = outcome_of(found)
     headline, second = outcome.scores[:2]
 
-    def columns(scores: Figures) -> Columns:
+    def columns(scores: Figures) -> ScoreColumns:
         guessed, subjects = scores["baseline"][second.key], scores["subjects"]
         at_chance = {key: None if value is None else outcome.chance for key, value in scores.items()}
         is_tested = scores.get("binomial_p") is not None
-        return Columns(
+        return ScoreColumns(
             _alone(guessed),
             _alone(at_chance[headline.key]),
             at_chance | scores["baseline"],
@@ -166,7 +168,7 @@ def sections(comparison: Comparison) -> list[Panel]:
     if held_out := scored_parts(first).get("held_out"):
         has_p = _has_p(table)
         lines = [
-            (row, _cells(outcome, row.held_out) + [_p((row.held_out or Columns()).binomial_p)] * has_p)
+            (row, _cells(outcome, row.held_out) + [_p((row.held_out or ScoreColumns()).binomial_p)] * has_p)
             for row in table
         ]
         title = f"Held-out set ({total(first, held_out['subjects'], 'held_out')} subjects)"
@@ -183,8 +185,8 @@ def sections(comparison: Comparison) -> list[Panel]:
     ]
 
 
-def _cells(outcome: Outcome, scores: Columns | None) -> list[str]:
-    scores = scores or Columns()
+def _cells(outcome: Outcome, scores: ScoreColumns | None) -> list[str]:
+    scores = scores or ScoreColumns()
     second = _with_interval(scores.second, is_error=outcome.scores[1].is_error)
     others = (abridged(scores.others.get(column.key), column.digits) for column in outcome.columns)
     return [second, _with_interval(scores.headline), *others]

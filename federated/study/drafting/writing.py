@@ -24,7 +24,7 @@ _PASSED_OVER_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Joined:
+class FromConsortium:
     """What a site has from its consortium."""
 
     name: str
@@ -48,7 +48,7 @@ class Stated:
     target: str | None = None
     consortium: bool = False  # so that the model must be one which sites serve by default
     classes: Sequence[str] = ()
-    joined: Joined | None = None
+    joined: FromConsortium | None = None
 
 
 def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, list[str]]:
@@ -136,7 +136,7 @@ def _subject_settings(
     yield from _outcome_settings(stated, columns, label)
 
 
-def _own_settings(joined: Joined | None) -> Iterator[str]:
+def _own_settings(joined: FromConsortium | None) -> Iterator[str]:
     yield ""
     if joined is None:
         yield "# [consortium]  # for a consortium; docs/reference/consortium.md also has [privacy]"
