@@ -15,13 +15,13 @@ from federated.errors import InputError
 LOOK_SECONDS = 5.0
 
 _RENEW = "Check this machine's clock; if it is right, the coordinator runs `federated consortium renew`"
+_BEHIND_PROXY = "If this network reaches the internet only through a web proxy, set `proxy` in the site file."
 _EXPLANATIONS = {
-    "name": "The host in {address} is not known to DNS. Check its spelling. If this network reaches the "
-    "internet only through a web proxy, set `proxy` in the site file.",
+    "name": "The host in {address} is not known to DNS. Check its spelling. " + _BEHIND_PROXY,
     "port": "No coordinator answers at {route}. Most likely none is running, which is normal between "
     "studies. If one is, check the port, and that no firewall rejects it.",
     "blocked": "Nothing came back from {address}. A firewall blocks the port, or the machine is off. Allow "
-    "outgoing TCP to that address here, and incoming at the coordinator.",
+    f"outgoing TCP to that address here, and incoming at the coordinator. {_BEHIND_PROXY}",
     "silent": "{route} took the connection and then said nothing. Check the port, and any firewall.",
     "proxy name": "The proxy in {proxy} is not known to DNS. Check `proxy` in the site file.",
     "proxy port": "No web proxy answers at {proxy}. Check `proxy` in the site file, and that the proxy is "
