@@ -120,7 +120,8 @@ class PathSolver(ABC):
     imbalance = 0.0  # the Σ yα that a pooled certificate aims for
 
     residuals: Sums  # of the last certificate
-    penalty_share = 0.0  # of γR(w) in the slope of all the penalties along the last certified weights
+    loss_share = 0.0  # of its objective
+    penalty_share = 0.0  # of γR(w) in the slope of all the penalties along its weights
 
     def __init__(self, setup: Setup, scale: Scale, subjects: int) -> None:
         self.setup, self.subjects, self.real = setup, subjects, precision(setup)
@@ -233,6 +234,7 @@ class PathSolver(ABC):
         bound = self._bound(coupling, sums, residuals, objectives[0] / (1 + self.setup.tol))
         slope = PENALTIES[self.setup.penalty].degree * penalty
         self.penalty_share = float(slope / (slope + sparsity)) if slope else 0.0
+        self.loss_share = float(sums.loss / (objectives[0] or 1))
         # The optimum is concave in the hyperparameters, and grows with each.
         kept = np.minimum(multiples, 1) * self._raise_bound(problems[0], sums, bound)
         grown = multiples * np.append(bound, (bound - shortfalls) * (too_large == 0))

@@ -42,6 +42,7 @@ _FEW = 200  # edges, which are too few to be worth cutting down
 _DENSE = 0.05  # of the edges
 _WIDEST = 20.0  # times λ², beyond which 16 bits are too coarse for a dual point that must be feasible
 _SHORT_ROUNDS = 60  # after which rounding may be what holds a fit back
+_MOST_MARGIN = 0.3  # of λ
 _PATIENCE = 300  # rounds, after which the iterates are more likely circling than creeping
 
 
@@ -49,9 +50,9 @@ class FastSolver(PathSolver):
     _last: Problem | None = None
     _penalty: Penalty
     _coupling: Coupling  # with λ less the `_margin`
-    _margin = 0.0
-    _dual_size = 0.0  # the root mean square of the norms of s
-    _greatest = 0.0  # of the last round's sums of squares, if they may be sent in 16 bits
+    _margin: float
+    _dual_size: float  # the root mean square of the norms of s
+    _greatest: float  # of the last round's sums of squares, if they may be sent in 16 bits
     _rounding = 0.0  # the most that this can have taken off a sum
     _outside = 0.0  # if not 0, above the dual targets' norms outside the working set, at the last review
     _rule: StepRule
@@ -206,12 +207,14 @@ class FastSolver(PathSolver):
 
     def _begin(self, problem: Problem) -> Step:
         """From nothing, or from the last problem of the path. The duals grow as the penalties' slope does."""
-        last, self._last = self._last, problem
+        last, self._last, self._most_margin = self._last, problem, _MOST_MARGIN
         self._penalty, start = penalties.in_effect(self.setup.penalty, problem.gamma), self.start(problem)
-        if last:
-            of_lam, of_others = map(float, problem.multiples_of(last))  # NumPy's would widen the arrays
+        # NumPy's floats would widen the arrays.
+        of_lam, of_others = map(float, problem.multiples_of(last) if last else (0, 0))
+        # Under a non-smooth penalty, weights that have nearly vanished are slow to grow back.
+        if last and (min(of_lam, of_others) >= 1 or self._penalty.smooth or self.loss_share < 0.5):
             growth = start.growth = of_lam + self.penalty_share * (of_others - of_lam)
-            margin = min(0.3, self._margin * growth / of_lam)
+            margin = min(_MOST_MARGIN, self._margin * growth / of_lam)
             start.subgradient_growth = (
                 of_lam * (1 - margin) / (1 - self._margin) if self._penalty.spatial else growth
             )
@@ -222,6 +225,7 @@ class FastSolver(PathSolver):
         else:
             self._rule = step_rule(self._penalty, coupling_of(self.setup, problem), self.subjects, self.scale)
             self._edges, self._sizes = ALL_EDGES, np.zeros(self.n_edges, self.real)
+            self._margin = self._dual_size = self._greatest = 0.0
             steps = self._rule.first(problem, self.n_edges, self.real)
         coupling = coupling_of(self.setup, problem)
         self._coupling = replace(coupling, lam=coupling.lam * (1 - self._margin))
@@ -254,7 +258,11 @@ class FastSolver(PathSolver):
             return estimate
         scales = trial_scales(self.setup.tol) if coupling.averaged else 1
         estimate = replace(estimate, objectives=estimate.objectives + self._margin * cost * scales)
-        self._margin = min(0.3, 0.3 * self.setup.tol * max(estimate.objective / cost - 1, 0))
+        margin = 0.3 * self.setup.tol * max(estimate.objective / cost - 1, 0)
+        if margin < self._margin / 8:
+            # The margin itself has made the weights grow. Without it they would vanish, and it would return.
+            self._most_margin = (margin * self._margin) ** 0.5
+        self._margin = min(margin, self._most_margin)
         self._coupling = replace(coupling, lam=coupling.lam * (1 - self._margin))
         return estimate
 
