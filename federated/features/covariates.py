@@ -99,15 +99,20 @@ def codings(covariates: np.ndarray, in_words: Sequence[int]) -> NDArray[np.int64
     return found
 
 
-def clash(summed_codings: np.ndarray, names: Sequence[str] = ()) -> str | None:
+def clashes(summed_codings: np.ndarray) -> dict[int, str]:
     """Sex as M and F, as 0 and 1 and as 1 and 2 cannot be matched up: no table says which is which."""
+    found = {}
     for place, counts in enumerate(summed_codings):
         words, from_zero, from_one, only_one, others = counts > 0
         if words and (from_zero or from_one or only_one or others):
-            return f"{label(names, place)} is written in words at one site and in numbers at another."
-        if from_zero and from_one and not others:
-            return f"{label(names, place)} is written as 0 and 1 at one site and as 1 and 2 at another."
-    return None
+            found[place] = "is written in words at one site and in numbers at another"
+        elif from_zero and from_one and not others:
+            found[place] = "is written as 0 and 1 at one site and as 1 and 2 at another"
+    return found
+
+
+def clash(summed_codings: np.ndarray, names: Sequence[str] = ()) -> str | None:
+    return next((f"{label(names, place)} {how}." for place, how in clashes(summed_codings).items()), None)
 
 
 def centred(covariates: np.ndarray, least: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -1,5 +1,6 @@
 """The coordinator's half. It asks for the sites' rules, the flow of participants and Table 1."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from federated.coordinator.cohorts import Cohorts
 from federated.coordinator.federation import Federation
 from federated.coordinator.sums import MALFORMED
 from federated.errors import SiteError
+from federated.features.covariates import CODINGS, clashes
 from federated.mappings import collect
 from federated.outcomes import Outcome
 from federated.participants.small_counts import SafeBreakdown
@@ -38,13 +40,19 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
     rules = {name: release.rules for name, release in releases.items()}
     min_count = max(each.min_count for each in rules.values())
     wording, names = _common_rules(rules.values()), _column_names(cohorts)
-    sizes, beyond, spellings = federation.total(Request(headcount=HeadcountRequest()))
-    has_two_values = (np.arange(len(names)) < cohorts.n_covariates) & ~beyond.all(axis=1)
+    sizes, codings, spellings = federation.total(Request(headcount=HeadcountRequest()))
+    unmatched = {names[column]: how for column, how in clashes(codings).items()}
+    for name, how in unmatched.items():
+        logging.getLogger("federated").warning(
+            "The covariate '%s' %s, so Table 1 and the subgroups leave it out. Write it alike.", name, how
+        )
+    written = dict(zip(CODINGS, codings.T > 0, strict=True))
+    low = np.where(written["other numbers"], -1, written["1 and 2"])
     request = BreakdownRequest(
         reasons=wording,
         line_of_reason=range(len(wording) + 1),
         by_class=[True] * (len(wording) + 1),
-        low=np.where(has_two_values, beyond[:, 0] > 0, -1).tolist(),
+        low=low.tolist() + [-1] * len(EXTRA_COLUMNS),
         filled=[False] * len(names) * len(sizes),
         counted=[True] * len(names) * len(sizes),
         summed=[True] * len(names) * 2,
@@ -54,6 +62,7 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
         selection = SafeBreakdown(federation, request, min(max(min_count, 1), MAX_THRESHOLD))
         has_rows = selection.of_flow()
         selection.of_table(names, preference=spellings[:, 0])
+    request.summed[:] = (np.repeat([name not in unmatched for name in names], 2) & request.summed).tolist()
     excluded, split, sums = federation.total(Request(breakdown=request))
     texts, lines = np.array([*wording.values(), OTHER_RULES]), np.array(request.line_of_reason)
     exclusions = [
@@ -72,7 +81,8 @@ def describe(federation: Federation, cohorts: Cohorts, outcome: Outcome) -> Part
         "criteria": _statements({name: _criteria(each) for name, each in rules.items()}),
         "exclusions": _at_unused_sites(cohorts.unused, outcome, len(sizes) // 2) + exclusions,
         "held_out": sizes[len(sizes) // 2 :].tolist(),
-        "table": list(rows),
+        "table": [row for row in rows if row["name"] not in unmatched],
+        "unmatched": unmatched,
     }
 
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from federated.features.covariates import WORD_CODES, digest
-from federated.participants.table import NAME_BYTES, are_enough, cell_of, safe_rows, table_sums
+from federated.features.covariates import WORD_CODES, codings, digest
+from federated.participants.table import EXTRA_COLUMNS, NAME_BYTES, are_enough, cell_of, safe_rows, table_sums
 from federated.protocol import participants_pb2 as messages
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Release
@@ -64,7 +64,7 @@ class _Table:
         columns += [blank if self.n_classes > 1 else cohort.labels, np.where(volumes > 0, volumes, np.nan)]
         self.values = np.where(np.abs(columns) < _EXTREME, columns, np.nan).T
         self.names = [*coded.covariate_names, *map(str, range(len(columns) - len(coded.covariate_names)))]
-        self._strata = strata
+        self._strata, self.codings = strata, codings(self.values, coded.covariates_in_words)
         self.sums = table_sums(self.values, strata, 2 * self.n_classes)
 
     def count(self, marks: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -146,9 +146,7 @@ def _rules(site: Site, _: messages.RulesRequest) -> Release:
 
 def _headcount(site: Site, _: messages.HeadcountRequest) -> list[np.ndarray]:
     table = site.part(_Table)
-    known = ~np.isnan(table.values)
-    beyond = [(known & ~np.isin(table.values, pair)).any(axis=0) for pair in ((0, 1), (1, 2))]
-    return [table.sizes, np.transpose(beyond).astype(np.int64), table.category_names()]
+    return [table.sizes, table.codings[: -len(EXTRA_COLUMNS)], table.category_names()]
 
 
 def _small_counts(site: Site, request: Counts) -> Threshold:

@@ -229,6 +229,7 @@ class Participants(TypedDict, total=False):
     exclusions: list[Exclusion]
     held_out: list[int]  # by class, of those who are scored
     table: list[TableRow]
+    unmatched: dict[str, str]  # how the sites write a covariate differently, so that it is left out
 
 
 class Subgroup(TypedDict, total=False):

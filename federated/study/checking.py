@@ -78,8 +78,8 @@ def check_study(path: Path, progress: Progress = no_progress) -> Check:
         if isinstance(model := getattr(analysis, "model", None), Model) and data.site:
             check.problems += _groups_at_two_sites(listing, model)
         removes = study.features.remove_covariates or any(b.remove_covariates for b in study.blocks.values())
-        if removes and not listing.faults:
-            check.problems += _clashing_codes(listing)
+        if not listing.faults:
+            (check.problems if removes else check.notes).extend(_clashing_codes(listing))
         if atlas is not None or not (study.atlas or study.blocks):
             _read_sites(check, listing, atlas, progress)
         if analysis:
@@ -261,5 +261,5 @@ def _groups_at_two_sites(listing: Listing, model: Model) -> Iterator[str]:
 def _clashing_codes(listing: Listing) -> Iterator[str]:
     data, sites = listing.data, _by_site(listing)
     found = [codings(covariates.values(data, own), covariates.in_words(data, own)) for own in sites]
-    if found and (problem := clash(np.sum(found, axis=0))):
+    if found and (problem := clash(np.sum(found, axis=0), data.covariates_known_as)):
         yield f"{problem} Write it in one way everywhere."

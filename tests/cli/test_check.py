@@ -92,9 +92,10 @@ def test_what_would_stop_learnt_features_is_found_beforehand(folder, capsys):
     folder.table(range(1, 17), site=["a"] * 8 + ["b"] * 8, age=ages, sex=[0, 1] * 4 + [1, 2] * 4)
     status, text = check(folder, capsys, study)
     assert status == 0 and "no 'age', who are kept and given the mean: 1" in text
+    assert "'sex' is written as 0 and 1" in text
     study += "[features]\nremove_covariates = true\n"
     status, text = check(folder, capsys, study)
-    assert status == 2 and "Site a has a fold of 1" in text and "Covariate 2 is written as 0 and 1" in text
+    assert status == 2 and "Site a has a fold of 1" in text and "'sex' is written as 0 and 1" in text
     assert "has a fold" not in check(folder, capsys, study + "[validation]\nfolds = 2")[1]
 
 

@@ -197,3 +197,14 @@ def test_the_rates_are_corrected_for_choosing_and_noise_adds_nothing():
         gains.append(found["with_covariates"]["gain"]["low"])
     assert np.mean(optimism) > 0.02
     assert max(gains) <= 0
+
+
+def test_a_covariate_that_the_sites_code_differently_is_left_out_and_not_mixed(tmp_path, caplog):
+    table = subjects(north=90, south=90, east=90)
+    table["sex"] = (table.sex == "F").astype(int) + (table.site == "east")
+    results = run_study(write(tmp_path, table), tmp_path / "out")
+    assert {row["name"] for row in results["participants"]["table"]} == {"age", "scanner"}
+    names = [each["name"] for each in results["performance"]["cross_validation"]["subgroups"]]
+    assert names and all(name.startswith("Age") for name in names)
+    assert "The covariate 'sex' is written" in caplog.text
+    assert "leave out sex, which is written" in (tmp_path / "out" / "report.html").read_text("utf-8")

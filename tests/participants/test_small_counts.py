@@ -70,6 +70,13 @@ def test_a_real_site_keeps_a_small_row_and_its_table_needs_consent():
     assert described(cohorts, Policy())["table"][0]["sites"] == {}
 
 
+def test_real_sites_words_and_numbers_for_sex_are_not_added_up():
+    *worded, numbered = (with_women(k, 7, 8, covariates_in_words=(0,)) for k in range(3))
+    numbered = replace(numbered, covariates=numbered.covariates + 1, covariates_in_words=())
+    found = described([*worded, numbered], Policy())
+    assert found["table"] == [] and "in words at one site" in found["unmatched"]["sex"]
+
+
 def test_few_values_and_few_exclusions_are_not_summed_by_diagnosis():
     left_out = Provenance(RULES, excluded=(("no file", 1), *[("moved", 1), ("moved", -1)] * 3))
     cohorts = [with_women(k, 9, 9, provenance=left_out) for k in range(3)]

@@ -37,8 +37,11 @@ def flow_section(results: Results) -> Content:
 
 def table_one_section(results: Results, title: str = "Table 1. The training subjects") -> Content:
     found = results["participants"]
+    for name, how in (unmatched := found.get("unmatched", {})).items():
+        yield aside(f"Table 1 and the subgroups leave out {name}, which {how}.")
     if not found["table"]:
-        yield aside("There is no Table 1, since the study names no covariates, such as age and sex.")
+        if not unmatched:
+            yield aside("There is no Table 1, since the study names no covariates, such as age and sex.")
         return
     headings, rows = table_one(results)
     yield tag("h3", title)

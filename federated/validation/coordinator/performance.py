@@ -81,11 +81,11 @@ class _Assessor:
         if is_binary and part != "leave_site_out":
             cuts = self._cuts(part) if is_simulated else self._tested_cuts(part)
         if is_simulated:
-            group_of = subgroups.group_of_level(levels, self._least)
+            group_of = self._groups(levels)
         else:
             hosts = subgroups.hosts_of_levels(partial(self._are_few, part))
             (levels,) = self._ask(part, levels={"hosts": hosts.ravel().tolist()})
-            group_of = np.take_along_axis(subgroups.group_of_level(levels, self._least), hosts, axis=1)
+            group_of = np.take_along_axis(self._groups(levels), hosts, axis=1)
         request = PerformanceRequest.Scores(group_of_level=group_of.ravel().tolist(), cuts=cuts)
         confounds: Any = self._results["confounds"] or {}
         baseline = confounds.get("estimate" if part == "cross_validation" else part)
@@ -114,6 +114,13 @@ class _Assessor:
                     "gain": difference(together, alone, correlation),
                 }
         return found
+
+    def _groups(self, counts: np.ndarray) -> np.ndarray:
+        """None by a covariate that the sites write differently."""
+        unmatched = self._results["participants"]["unmatched"]
+        columns = subgroups.columns_of(self._columns)
+        is_alike = [[all(self._columns[place] not in unmatched for place in own)] for own in columns]
+        return subgroups.group_of_level(counts * is_alike, self._least)
 
     def _cuts(self, part: Part) -> list[int]:
         """Between the bins of probability, in hundredths."""
