@@ -53,7 +53,8 @@ class Candidate:
     def assess(self, products: np.ndarray) -> np.ndarray:
         """Given Xw for the training subjects."""
         context, part, flow = self._context, self._part, self._updates.flow
-        scales, penalty = context.scales if self._polish else np.ones(1), self._penalty(self.weights)
+        is_scaled = self._polish and (part.coupling.averaged or self.weights.any())
+        scales, penalty = context.scales if is_scaled else np.ones(1), self._penalty(self.weights)
         ridge = 0.0 if part.penalty.spatial else penalty  # the elastic net's is a part of the slope
         pull = self._pull(self.weights, 1.0)  # and so is this
         decisions = np.outer(scales, products)
