@@ -113,10 +113,12 @@ def _revoke(args: Namespace) -> None:
     authority = _authority(args)
     members = [name for name in args.sites if name in authority.roster().sites]
     authority.revoke(args.sites)
-    _announce(authority, "The roster is {}.")
+    say_all(f"The invitation of {name} is cancelled." for name in args.sites if name not in members)
     if members:
+        say(f"Revoked {', '.join(members)}.")
+        _announce(authority, "The roster is {}.")
         say(
-            "Their studies stop, until every other site has run: federated site drop site.toml "
+            "Their unfinished studies stop, until every other site has run: federated site drop site.toml "
             f"{' '.join(members)}"
         )
 

@@ -47,7 +47,7 @@ def add_approve_arguments(parser: ArgumentParser) -> None:
     option(
         "--despite-changes",
         action="store_true",
-        help="although the cohort or the sites differ from last time",
+        help="although the cohort or the sites differ from those of an earlier approval",
     )
 
 
@@ -167,6 +167,8 @@ def _show_offers(member: "Member", received: "Received") -> None:
         if member.name not in offer.sites:
             say("This site takes no part. Subtracted from a study with it, that one can reveal its figures.")
         elif offer.hash:
+            if found := received.after_leaving(offer):
+                say(found[1])
             try:
                 is_open |= _show(review := received.review(member, offer))
                 _compare(received, review)
@@ -204,10 +206,16 @@ def _show(review: "Review") -> bool:
 
 def _approve_offers(member: "Member", received: "Received", args: Namespace) -> None:
     """Nothing is stored unless every fingerprint is right."""
-    from federated.consortium.digests import as_fingerprint
+    from federated.consortium.digests import FINGERPRINT_LENGTH, as_fingerprint
 
     offers = {received.fingerprint(offer): offer for offer in received.offers if offer.hash}
     typed = list(dict.fromkeys(map(as_fingerprint, args.fingerprint)))
+    for each in typed:
+        if (length := len(each.replace("-", ""))) != FINGERPRINT_LENGTH:
+            raise InputError(
+                f"A study's fingerprint has {FINGERPRINT_LENGTH} characters, in groups of four, and "
+                f"{each:.70} has {length}. Nothing was approved. Type it again."
+            )
     if wrong := [each for each in typed if each not in offers]:
         raise InputError(
             f"No study has the fingerprint {wrong[0]} here, so nothing was approved. Check the typing. If "

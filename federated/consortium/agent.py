@@ -41,7 +41,10 @@ class Guard:
         """Hours may pass after connecting, so the data are compared just before the site reads them."""
         if self._approval.is_withdrawn():
             self._approval.discard_work()  # which the last request may have added to
-            raise InputError("Its administrator has withdrawn the approval of this study.")
+            raise InputError(
+                "Its administrator has withdrawn the approval of this study. Ask it to approve again; or, to "
+                "go on without it, use `federated consortium revoke`."
+            )
         kind = request.WhichOneof("kind")
         if kind == "screening":
             _require(lambda: self._cohort.has_table_of(self._files, self._site))
@@ -49,7 +52,7 @@ class Guard:
             self.check_cohort()
 
     def check_cohort(self) -> None:
-        _require(lambda: Snapshot.take(self._files, self._site) == self._cohort)
+        _require(lambda: Snapshot.take(self._files, self._site).matches(self._cohort))
 
 
 def _require(is_unchanged: Callable[[], bool]) -> None:
@@ -85,7 +88,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
         )
     with kept_at_site(_OWN_FAULT):
         member = Member(path)
-        atlas, roster = site_atlas(member.settings), member.roster()
+        atlas = site_atlas(member.settings)
         approval = Approvals(member.folder).in_force(hello.study)
     if hello.atlas != atlas_digest(atlas):
         raise InputError(
@@ -98,7 +101,7 @@ def admit(path: Path, hello: Hello) -> SiteSetup:
             "approve`, or `federated site drop` if a site has left."
         )
     with kept_at_site(_OWN_FAULT):
-        roster = roster.only(approval.record().roster)
+        roster = member.roster().only(approval.record().roster)
         proposal = Proposal(read_settings(approval.study_file, StudySettings), atlas, roster)
         study_hash = proposal.hash()
         # Consent that is given for a later study must not widen this one.

@@ -1,7 +1,8 @@
 """The studies that a site has agreed to. Each approval has a folder, which also gets that study's results."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,9 +14,13 @@ from pydantic import BaseModel, Field
 from federated.consortium.digests import digest, spoken
 from federated.consortium.roster import JsonFile
 from federated.data.inspection import inspect_site
+from federated.data.subjects import covariates, groups
 from federated.data.subjects.listing import Listing, list_subjects
-from federated.data.subjects.screening import is_held_out
+from federated.data.subjects.screening import is_held_out, measurement
+from federated.data.subjects.table import Subject
+from federated.data.tables.cells import category
 from federated.errors import InputError, combine
+from federated.features.covariates import WORD_CODES
 from federated.results.own import Returned, returned_to
 from federated.settings.data import DataSettings
 from federated.settings.files import read_settings
@@ -43,9 +48,13 @@ class Snapshot(BaseModel):
     subjects: dict[str, str]  # for each usable subject's id, of its diagnosis and its features
     training: int
     held_out: int
+    # What the sums depend on, whichever rules led to it. An approval from before 0.4.0 has none of these.
+    roles: str = ""
+    covariates: tuple[str, ...] = ()  # of each one's values, whatever it is called
+    incomplete: tuple[str, ...] = ()  # the subjects who lack a covariate, or are in a rare category
 
     @classmethod
-    def take(cls, files: Files, site: str) -> Self:
+    def take(cls, files: Files, site: str, min_count: int = 1) -> Self:
         listing = list_subjects(files.data, labelled=True)
         table = _table_digest(listing, site)
         inspection = inspect_site(listing, files.atlas, site)
@@ -55,9 +64,22 @@ class Snapshot(BaseModel):
         for subject in inspection.included:
             features = hashlib.sha256(inspection.features[subject].tobytes()).hexdigest()
             content = [subject.label, features]
-            subjects[digest("id", subject.key).hex()[:32]] = digest("subject", content).hex()[:32]
+            subjects[_key(subject)] = digest("subject", content).hex()[:32]
         held_out = sum(is_held_out(subject, files.data) for subject in inspection.included)
-        return cls(table=table, subjects=subjects, training=len(subjects) - held_out, held_out=held_out)
+        columns, incomplete = _covariates(files.data, inspection.included, min_count)
+        return cls(
+            table=table,
+            subjects=subjects,
+            training=len(subjects) - held_out,
+            held_out=held_out,
+            roles=_roles_digest(files.data, inspection.subjects),
+            covariates=columns,
+            incomplete=incomplete,
+        )
+
+    def matches(self, other: "Snapshot") -> bool:
+        """Whether an approval of one holds for the other."""
+        return (self.table, self.subjects) == (other.table, other.subjects)
 
     def has_table_of(self, files: Files, site: str) -> bool:
         """Reads no scan."""
@@ -68,6 +90,47 @@ class Snapshot(BaseModel):
         now, then = self.subjects, earlier.subjects
         changed = sum(now[key] != then[key] for key in now.keys() & then.keys())
         return len(now.keys() - then.keys()), len(then.keys() - now.keys()), changed
+
+    def other_change(self, earlier: "Snapshot") -> str:
+        """What could set a few of the same subjects apart in the sums. Empty if nothing could."""
+        if not earlier.roles:
+            return "" if self.table == earlier.table else "in the rules under [data], or in the table"
+        if self.roles != earlier.roles:
+            return "in the order of the rows, the groups, who is held out or left out, or within_sd"
+        # One that replaces another may be the same but for one value, under any name.
+        now, then = Counter(self.covariates), Counter(earlier.covariates)
+        return "in the values of a covariate" if now - then and then - now else ""
+
+
+def _key(subject: Subject) -> str:
+    return digest("id", subject.key).hex()[:32]
+
+
+def _roles_digest(data: DataSettings, rows: list[Subject]) -> str:
+    """Of all that decides which sums and counts each row is in. The folds follow the rows' order."""
+    included, screened = [row for row in rows if not row.reason], sorted(data.within_sd)
+    ties = groups.codes(included)
+    roles = [
+        [row.key, is_held_out(row, data), [measurement(row, column) for column in screened]]
+        for row in included
+    ]
+    left_out = sorted([row.key, row.reason, str(row.label)] for row in rows if row.reason)
+    widths = [data.within_sd[column] for column in screened]
+    return digest("roles", [roles, None if ties is None else ties.tolist(), left_out, widths]).hex()
+
+
+def _covariates(
+    data: DataSettings, subjects: list[Subject], min_count: int
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The digest of each, and the subjects for whom any may count as missing."""
+    worded, digests, incomplete = covariates.in_words(data, subjects), [], set[str]()
+    for place, column in enumerate(data.covariates):
+        values = [category(each.cells[column]) if each.cells[column] else None for each in subjects]
+        digests.append(digest("covariate", [place in worded, values]).hex())
+        counts = Counter(values if place in worded else ())
+        gaps = {None, *(value for value, count in counts.items() if count < min_count)} - WORD_CODES.keys()
+        incomplete.update(_key(each) for each, value in zip(subjects, values, strict=True) if value in gaps)
+    return tuple(digests), tuple(sorted(incomplete))
 
 
 def _table_digest(listing: Listing, site: str) -> str:
@@ -115,11 +178,11 @@ class Approval:
     def is_withdrawn(self) -> bool:
         return (self.folder / "withdrawn").exists()
 
-    def is_private(self) -> bool:
-        """A study that can no longer be read counts as one without noise."""
+    def analysis_name(self) -> str:
+        """Empty for a study that can no longer be read."""
         with suppress(InputError):
-            return read_settings(self.study_file, StudySettings).analysis_name == "private"
-        return False
+            return read_settings(self.study_file, StudySettings).analysis_name
+        return ""
 
     def is_finished(self) -> bool:
         """As far as the site can tell."""
@@ -154,6 +217,13 @@ class Approvals:
     def in_force(self, study_hash: bytes) -> Approval | None:
         wanted = study_hash.hex()
         return next((each for each in self if not each.is_withdrawn() and each.record().hash == wanted), None)
+
+    def before_leaving(self, study_text: bytes, sites: Iterable[str]) -> Approval | None:
+        """The newest in force of that study file, if it was for these sites and more."""
+        for approval in reversed(list(self)):
+            if not approval.is_withdrawn() and approval.study_file.read_bytes() == study_text:
+                return approval if approval.record().roster.keys() > set(sites) else None
+        return None
 
     def add(self, record: ApprovalRecord, study_text: bytes) -> Approval:
         """Takes the place of an earlier approval of the same study, whose checkpoints are deleted."""

@@ -13,8 +13,7 @@ from federated.consortium.invitations import MAX_DAYS, Invitation, Invitations, 
 from federated.consortium.roster import Roster
 from federated.errors import InputError
 from federated.protocol.limits import MAX_SITES
-from federated.settings.consortium import checked_address, checked_name
-from federated.settings.section import host_and_port
+from federated.settings.consortium import checked_address, checked_name, dialled
 from federated.storage.files import make_folder, private_folder
 from federated.storage.kept import Versions, read_small, write_new
 from federated.storage.locks import exclusive
@@ -50,6 +49,10 @@ class Authority:
     def roster(self) -> Roster:
         return Roster.read(self.roster_file())
 
+    def earlier_roster_files(self) -> list[Path]:
+        """Newest first."""
+        return list(self._rosters.paths())[-2::-1]
+
     def has_roster(self, version: int) -> bool:
         return self._rosters.path(version).exists()
 
@@ -64,6 +67,10 @@ class Authority:
         keys = self.roster().keys()
         return [each for each in self._invitations if keys.get(each.site) == each.replaces]
 
+    def reused(self) -> list[str]:
+        """The sites whose invitation was tried with a second key."""
+        return [each.site for each in self._invitations if each.reuse_file.exists()]
+
     def expected(self) -> set[str]:
         """The sites that have joined, or are invited."""
         return {each.site for each in self.awaited()}.union(self.roster().sites)
@@ -74,8 +81,8 @@ class Authority:
 
     def invite(self, names: Sequence[str], address: str, days: float, *, replace: bool) -> list[Invitation]:
         """Each takes the place of its site's earlier one."""
-        host, _ = host_and_port(address := checked_address(address)) or ("", 0)
-        if not certificates.is_for_host(self.certificate(), host.strip("[]")):
+        host, _ = dialled(address := checked_address(address))
+        if not certificates.is_for_host(self.certificate(), host):
             raise InputError(
                 f"The coordinator's certificate is not for {host}, so no site could join there. Give another "
                 "--address, or add that name with `federated consortium renew --host`."

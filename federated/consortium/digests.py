@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _SPOKEN_BYTES = 20  # too many for whoever makes a roster to find two that sound alike
 # Two fingerprints collide after 2^60 tries of 2^20 hash blocks each: the 2^80 that _SPOKEN_BYTES cost.
 _FINGERPRINT_BYTES, _STRETCH = 15, 1 << 19
+FINGERPRINT_LENGTH = 8 * _FINGERPRINT_BYTES // 5  # characters
 _CROCKFORD = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", "0123456789ABCDEFGHJKMNPQRSTVWXYZ")
 _LOOK_ALIKE = str.maketrans("OIL", "011")
 

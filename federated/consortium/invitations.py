@@ -96,6 +96,11 @@ class Issued:
     def expires(self) -> datetime:
         return validity(self.certificate)[1]
 
+    @property
+    def reuse_file(self) -> Path:
+        """It exists once a second key has been tried."""
+        return self.request_file.with_suffix(".reused")
+
     def use(self, request: bytes) -> None:
         """Repeating it with the same key is no second use."""
         with suppress(FileExistsError):
@@ -104,6 +109,8 @@ class Issued:
             log.warning(
                 "The invitation of site %r was tried with a second key. Telephone that site.", self.site
             )
+            with suppress(OSError):
+                self.reuse_file.touch(0o600)
             raise InputError(
                 "This invitation has been used already, with another key. If that was not this site, in "
                 "another folder, then someone else has joined under its name. Telephone the coordinator, who "

@@ -142,7 +142,8 @@ class Member(Membership):
     @cached_property
     def cohort(self) -> Snapshot:
         """As the data were when this was first asked for."""
-        return Snapshot.take(Files(self.settings.data, site_atlas(self.settings)), self.name)
+        files = Files(self.settings.data, site_atlas(self.settings))
+        return Snapshot.take(files, self.name, self.settings.privacy.min_count)
 
     def usable_cohort(self) -> Snapshot:
         """Refuses one that is smaller than the site's own file allows."""

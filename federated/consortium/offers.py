@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ class Offers:
     def __init__(self, authority: Authority) -> None:
         self._authority = authority
         self._folder = authority.folder / "studies"
+        self._read_roster = cache(Roster.read)
 
     def __iter__(self) -> Iterator[Offer]:
         """Oldest first, and each without the sites that have been revoked."""
@@ -56,6 +58,15 @@ class Offers:
         offers = sorted(map(Offer.read, self._folder.glob("[!.]*.json")), key=lambda offer: offer.time)
         for offer in offers:
             yield offer.model_copy(update={"sites": tuple(sorted(present.intersection(offer.sites)))})
+
+    def formerly(self, offer: Offer) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Its hash and its sites under each earlier roster that had all its present sites, newest first."""
+        proposed = Offer.read(self._file(offer.name)).sites
+        for roster in map(self._read_roster, self._authority.earlier_roster_files()):
+            if not set(offer.sites) <= roster.sites.keys():
+                return
+            sites = tuple(name for name in proposed if name in roster.sites)
+            yield offer.model_copy(update={"sites": sites}).hash(roster).hex(), sites
 
     def add(
         self,

@@ -182,6 +182,10 @@ class Preflight:
     def _proposed(self, offer: Offer) -> None:
         member, received, subject = self._member, self._received, f"Study {offer.name}"
         assert received
+        if found_earlier := received.after_leaving(offer):
+            is_finished, advice = found_earlier
+            self._report(Check(Mark.OK if is_finished else Mark.WAIT, subject, advice))
+            return
         is_approved = False
         with self._checking(subject) as tell:
             study = received.study(member, offer).settings

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from federated.atlas import load_atlas
 from federated.atlas.archive import SUFFIX, read_archive
+from federated.consortium.approvals import Approvals
 from federated.consortium.desk import ask
 from federated.consortium.digests import atlas_digest, atlases_by_block, fingerprint
 from federated.consortium.member import Member, Membership
@@ -47,6 +48,16 @@ class Received:
     def own_offers(self) -> list[Offer]:
         return [offer for offer in self.offers if self._site.name in offer.sites]
 
+    def after_leaving(self, offer: Offer) -> tuple[bool, str] | None:
+        """If the site approved the study before others left it: whether it has finished, and what to do."""
+        approval = Approvals(self._site.folder).before_leaving(offer.text, offer.sites)
+        left = sorted(approval.record().roster.keys() - set(offer.sites)) if approval else []
+        if not approval or self.roster.sites.keys() & set(left):
+            return None
+        if approval.is_finished():
+            return True, f"It finished before {', '.join(left)} left, and needs no new approval."
+        return False, f"It was approved before {', '.join(left)} left. `federated site drop` lets it go on."
+
     def fingerprint(self, offer: Offer) -> str:
         return fingerprint(self.roster.digest(), offer.hash)
 
@@ -84,8 +95,9 @@ class Received:
             return SchemaComparison([], [])
         question = SchemasQuestion(study=review.proposal.hash(), own=own if review.existing() else None)
         sent = ask(self._route, self._site.credentials(), schemas=question).sites
-        others = {name: sent[name] for name in sorted(review.proposal.roster.sites) if name in sent}
-        return SchemaComparison(list(others), disagreements(self._site.name, own, others))
+        names = sorted(review.proposal.roster.sites.keys() - {self._site.name})
+        others = {name: sent[name] for name in names if name in sent}
+        return SchemaComparison(list(others), disagreements(others | {self._site.name: own}))
 
     def _atlas_file(self, digest: bytes) -> Path:
         """A file that is there is never replaced, since the site's own file may name it."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from federated.consortium.approvals import Approval, ApprovalRecord, Approvals
+from federated.consortium.approvals import Approval, ApprovalRecord, Approvals, Snapshot
 from federated.consortium.member import Member
 from federated.consortium.proposal import Proposal
 from federated.consortium.roster import Roster, changes
@@ -72,6 +72,34 @@ def policy_for(member: Member, proposal: Proposal, n_sites: int) -> Policy:
     return policy
 
 
+@dataclass(frozen=True)
+class _Summed:
+    """Whom a study's totals are over."""
+
+    analysis: str
+    cohort: Snapshot
+    sites: dict[str, bytes]
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        record = approval.record()
+        return cls(approval.analysis_name(), record.cohort, record.roster)
+
+    def cohort_against(self, earlier: Self) -> tuple[int, str] | None:
+        """By how many subjects they differ, or 0 if that is not known, and how."""
+        added, removed, changed = self.cohort.since(earlier.cohort)
+        if count := added + removed + changed:
+            return count, f"{added} added, {removed} removed, {changed} changed"
+        if how := self.cohort.other_change(earlier.cohort):
+            return 0, how
+        if count := len(self._left_out() ^ earlier._left_out()):
+            return count, f"by {count} who lack a covariate, and whom group statistics leave out"
+        return None
+
+    def _left_out(self) -> set[str]:
+        return set(self.cohort.incomplete if self.analysis == "statistics" else ())
+
+
 class Review:
     """Making one reads the site's data, and refuses a study that the site's file does not allow."""
 
@@ -129,42 +157,41 @@ class Review:
         yield "If a site leaves"
         yield from (f"  {line}" for line in if_a_site_leaves(self._work, len(self.proposal.roster.sites)))
 
-    def _without_noise(self) -> list[ApprovalRecord]:
-        """The approvals whose totals can be subtracted. A private one in between hides none of them."""
-        return [approval.record() for approval in self._approvals if not approval.is_private()]
+    def _without_noise(self) -> list[Approval]:
+        """The approvals whose totals can be subtracted, whether or not they are still in force."""
+        return [approval for approval in self._approvals if approval.analysis_name() != "private"]
 
     def risks(self, beside: Sequence["Review"] = ()) -> Iterator[str]:
-        """What subtracting the totals of an earlier study, or of one approved `beside` it, could reveal."""
+        """What subtracting the totals of any earlier study, or of one approved `beside` it, could reveal."""
         if self._work.is_private:
             return
-        earlier = self._without_noise()
-        if earlier and earlier[-1].cohort != self._cohort:
-            # Any earlier cohort can be subtracted, and the nearest tells most.
-            others = (self._cohort.since(each.cohort) for each in earlier if each.cohort != self._cohort)
-            added, removed, changed = min(others, key=sum)
-            how = f"{added} added, {removed} removed, {changed} changed"
+        earlier = [_Summed.of(approval) for approval in self._without_noise()]
+        earlier += [each._summed for each in beside if not each._work.is_private]
+        own = self._summed
+        # Of several, the nearest tells most.
+        if found := [difference for each in earlier if (difference := own.cohort_against(each))]:
             yield (
-                "The cohort differs from one that was approved before "
-                f"({how if added or removed or changed else 'in the rules under [data], or in the table'}). "
-                "Two cohorts that differ by one person reveal that person, since the coordinator can "
-                "subtract one run's totals from the other's. If the earlier study has run, wait until many "
-                "subjects have changed."
+                f"The cohort differs from one that was approved before ({min(found)[1]}). Two cohorts that "
+                "differ by one person reveal that person, since the coordinator can subtract one run's "
+                "totals from the other's. If the earlier study has run, wait until many subjects have "
+                "changed."
             )
-        now = self.proposal.roster.keys()
-        others_sites = [each.roster for each in earlier[-1:]]
-        others_sites += [each.proposal.roster.keys() for each in beside if not each._work.is_private]
-        if before := next((sites for sites in others_sites if sites.keys() != now.keys()), None):
+        if others := [each.sites for each in earlier if each.sites.keys() != own.sites.keys()]:
+            before = min(others, key=lambda sites: len(sites.keys() ^ own.sites.keys()))
             yield (
-                f"The sites differ from those last approved ({changes(before, now)}). If the earlier study "
-                "has run, subtracting its totals can reveal the figures of a site that joined or left."
+                f"The sites differ from those of an earlier approval ({changes(before, own.sites)}). If that "
+                "study has run, subtracting its totals can reveal the figures of a site that joined or left."
             )
+
+    @property
+    def _summed(self) -> _Summed:
+        return _Summed(self.proposal.study.analysis_name, self._cohort, self.proposal.roster.keys())
 
     def existing(self) -> Approval | None:
         approval = self._approvals.in_force(self.proposal.hash())
         record = approval and approval.record()
-        return (
-            approval if record and (record.cohort, record.privacy) == (self._cohort, self._privacy) else None
-        )
+        is_same = record and record.cohort.matches(self._cohort) and record.privacy == self._privacy
+        return approval if is_same else None
 
     def not_covered(self, approval: Approval) -> Iterator[str]:
         """What this release would send, and an approval that was given under an earlier one does not."""
@@ -179,7 +206,7 @@ class Review:
         """The same consent as `earlier`, which was for more sites, and nothing more."""
         if approval := self._approvals.in_force(self.proposal.hash()):
             return approval
-        if self._cohort != earlier.cohort:
+        if not self._cohort.matches(earlier.cohort):
             raise InputError("The site's data have changed since. Run `federated site approve`.")
         return self._store(
             format=earlier.format, privacy=earlier.privacy, follows=(*earlier.follows, earlier.hash)

@@ -3,8 +3,9 @@
 A site that has approved a study leaves its schema at the desk, where the study's other sites can fetch it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
@@ -28,25 +29,32 @@ def compared_part(schema: Schema) -> Schema:
 
 def exchange_schemas(authority: Authority, site: str, question: SchemasQuestion) -> Schemas:
     """The desk's half."""
-    roster, answer = authority.roster(), Schemas()
+    roster = authority.roster()
     offers = (offer for offer in Offers(authority) if site in offer.sites)
     offer = next((each for each in offers if question.study and each.hash(roster) == question.study), None)
     if offer is None:
-        return answer
-    folder = authority.folder / "studies" / question.study.hex()
+        return Schemas()
     if question.HasField("own"):
         if question.own.ByteSize() > MAX_BYTES:
             raise InputError(
                 f"The names of the site's covariates and classes take over {MAX_BYTES >> 10} KB."
             )
-        make_folder(folder)
+        make_folder(folder := _folder(authority, question.study))
         write_file(folder / f"{site}.schema", question.own.SerializeToString())
-    for name in set(offer.sites) - {site}:
+    return Schemas(sites=schemas_left(authority, question.study, offer.sites))
+
+
+def schemas_left(authority: Authority, study: bytes, sites: Iterable[str]) -> dict[str, Schema]:
+    found = {}
+    for name in sites:
         with suppress(FileNotFoundError, DecodeError):
-            schema = Schema.FromString((folder / f"{name}.schema").read_bytes())
-            answer.sites[name].CopyFrom(schema)
-    return answer
+            found[name] = Schema.FromString((_folder(authority, study) / f"{name}.schema").read_bytes())
+    return found
 
 
-def disagreements(site: str, own: Schema, others: Mapping[str, Schema]) -> list[str]:
-    return [one_line(each) for each in differences({**others, site: own})]
+def _folder(authority: Authority, study: bytes) -> Path:
+    return authority.folder / "studies" / study.hex()
+
+
+def disagreements(schemas: Mapping[str, Schema]) -> list[str]:
+    return [one_line(each) for each in differences(dict(sorted(schemas.items())))]

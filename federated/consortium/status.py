@@ -108,7 +108,14 @@ def status_of(authority: Authority) -> Status:
     for name in sorted(authority.expected()):
         status.sites.add(name=name, has_joined=name in roster.sites, is_connected=name in connected)
     runs, outbox = _shown(authority, "study"), list(Outbox(authority.folder))
-    listed = [(offer.name, offer.hash(roster).hex(), offer.sites) for offer in Offers(authority)]
+    finished = {each.study for each in outbox} | {key for key, run in runs.items() if run.state["has_ended"]}
+    taken_up = {*finished, *runs, *(study for last in heard.values() for study in last.approved)}
+    listed = []
+    for offer in (offers := Offers(authority)):
+        now = offer.hash(roster).hex(), offer.sites
+        # A change of the sites gives a finished study a new hash, which matters once a site approves it.
+        earlier = offers.formerly(offer) if finished and now[0] not in taken_up else ()
+        listed.append((offer.name, *next((each for each in earlier if each[0] in finished), now)))
     # A study that is no longer proposed matters only while it runs, or a site has yet to get its results.
     others = {study: run.state["sites"] for study, run in runs.items() if run.is_running}
     for each in outbox:

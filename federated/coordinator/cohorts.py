@@ -122,7 +122,10 @@ def differences(schemas: Mapping[str, Schema]) -> Iterator[str]:
     parts = {"outcome": "kind of outcome", "classes": "names of the classes", "measure": "connectivity"}
     named = sites_by({name: covariate_listing(schema.covariates) for name, schema in schemas.items()})
     if len(named) > 1:
-        listing = "; ".join(f"{names:.200} at {sites}" for names, sites in named.items())
+        spelt = {
+            covariate_listing(each.covariates): each.covariates for each in reversed([*schemas.values()])
+        }
+        listing = "; ".join(f"{', '.join(spelt[key]) or key:.200} at {sites}" for key, sites in named.items())
         yield f"The sites differ in their covariates: {listing}. {MATCHED_BY_NAME}"
     else:
         parts["n_covariates"] = "number of covariates"

@@ -132,7 +132,7 @@ class ModelReport(Report, ABC):
 
     def notes(self) -> Iterator[str]:
         """What a reader must know of the fit, and what to try next."""
-        if (resumed := self.results.get("resumed")) and resumed["attempts"] > 1:
+        if (resumed := self.results.get("resumed")) and resumed["attempts"] > 1 and resumed["fits_reused"]:
             yield f"Resumed after an interruption, with {resumed['fits_reused']:,} finished fits."
 
     def legend(self, label: str) -> Iterable[str]:

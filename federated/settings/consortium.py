@@ -23,11 +23,18 @@ def checked_name(name: str) -> str:
     return name
 
 
-def checked_address(address: str) -> str:
-    if not host_and_port(address):
+def dialled(address: str, lowest_port: int = 1) -> tuple[str, int]:
+    """The host, without brackets, and the port. gRPC would take anything else for a resolver's name."""
+    found = host_and_port(address, lowest_port)
+    if not found or found[0] in ("unix", "unix-abstract", "external"):
         raise InputError(
             f"{address[:70]!r} is not a host and a port. Write it as in example.org:{PORT} or [::1]:{PORT}."
         )
+    return found[0].strip("[]"), found[1]
+
+
+def checked_address(address: str, *, lowest_port: int = 1) -> str:
+    dialled(address, lowest_port)
     return address.strip()
 
 
@@ -75,7 +82,9 @@ class MembershipSettings(Section):
         """For the proxy, as user:password."""
         if not (self.proxy and self.proxy_login):
             return None
-        content = read_small(self.proxy_login, remedy="Check `proxy_login` in the site file.")
+        content = read_small(
+            self.proxy_login, remedy="Check --proxy-login, or `proxy_login` in the site file."
+        )
         login = content.removeprefix(codecs.BOM_UTF8).strip()
         if not re.fullmatch(rb"[^:\x00-\x1f]+:[^\x00-\x1f]*", login):
             raise InputError(f"{self.proxy_login} must hold one line, user:password, as UTF-8 text.")

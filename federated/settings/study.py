@@ -175,8 +175,9 @@ class StudySettings(WholeFile):
     def check_site(self, data: DataSettings) -> None:
         """Refuses a site's [data] that cannot give the study's features and covariates."""
         if self.consortium and self.consortium.covariates is not None:
-            wanted, own = map(covariate_listing, (self.consortium.covariates, data.covariates_known_as))
-            if wanted != own:
+            both = self.consortium.covariates, data.covariates_known_as
+            if len({*map(covariate_listing, both)}) > 1:
+                wanted, own = (", ".join(names) or "none" for names in both)
                 raise InputError(
                     f"The study's covariates are {wanted:.200}, and the site's are {own}. List the study's "
                     f"as `covariates` under [data]. {MATCHED_BY_NAME}"

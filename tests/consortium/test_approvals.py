@@ -1,5 +1,6 @@
 """A site serves what its administrator approved, and nothing else."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 from federated.coordinator.cohorts import open_cohorts
 from federated.errors import SiteError
 from tests.consortium.deployment import APPROVE, DIGEST, HUB, edit, wait_for
+from tests.outcomes.studies import add_columns
 
 
 def drop_last_subject(folder):
@@ -92,7 +94,7 @@ def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
     [
         (drop_last_subject, "0 added, 1 removed, 0 changed"),
         (change_a_scan, "0 added, 0 removed, 1 changed"),
-        (reorder_the_table, "or in the table"),
+        (reorder_the_table, "in the order of the rows"),
         (swap_the_classes, "0 added, 0 removed, "),
     ],
 )
@@ -114,6 +116,73 @@ def test_changed_data_stop_the_study_until_it_is_approved_again(enrolled, change
     enrolled.approve("south", flags="--despite-changes")
     with enrolled.serving() as federation:
         assert open_cohorts(federation).counts.subjects == 120 - (change is drop_last_subject)
+
+
+def north_with(enrolled, lines, **changed):
+    """What `approve` shows, with these lines under [data], and these values in the first row."""
+    table, site = enrolled / "north/subjects.csv", enrolled / "north/site.toml"
+    for path in (table, site):
+        if not (original := path.with_suffix(".original")).exists():
+            shutil.copy(path, original)
+        shutil.copy(original, path)
+    rows = range(len(table.read_text().splitlines()) - 1)
+    columns = {"age": [20 + i for i in rows], "sex": [i % 2 for i in rows], "arm": [i % 4 for i in rows]}
+    for column, value in changed.items():
+        columns[column][0] = value
+    add_columns(table, **columns, years=columns["age"])
+    edit(site, 'id = "id"', f'id = "id"\n{lines}')
+    return enrolled.run("north", APPROVE)
+
+
+AGE, BOTH = 'covariates = ["age"]', 'covariates = ["sex", "age"]'
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "changed", "warning"),
+    [
+        ("", BOTH, {"age": ""}, None),
+        (BOTH, AGE, {}, None),
+        (AGE, 'covariates = ["years"]\ncovariate_names = { years = "age" }', {}, None),
+        ("", 'require = ["age"]\ndrop = { age = { min = 999 } }', {}, None),
+        (AGE, BOTH, {"age": 21}, "values of a covariate"),
+        (AGE, 'covariates = ["years"]', {"age": 21}, "values of a covariate"),
+        ("", "within_sd = { age = 2 }", {}, "within_sd"),
+        ("within_sd = { age = 2 }", "within_sd = { age = 2.1 }", {}, "within_sd"),
+        ("within_sd = { age = 2 }", "within_sd = { age = 2 }", {"age": 21}, "within_sd"),
+        ("held_out = { arm = 0 }", "held_out = { arm = 0 }", {"arm": 1}, "held out"),
+        ("", 'group = "arm"', {}, "the groups"),
+    ],
+)
+def test_only_a_change_that_can_single_somebody_out_is_warned_of(enrolled, before, after, changed, warning):
+    north_with(enrolled, before)
+    enrolled.approve("north")
+    shown = north_with(enrolled, after, **changed)
+    warnings = re.findall("Warning: .*", shown)
+    assert "Not approved yet" in shown and [warning in each for each in warnings] == [True] * bool(warning)
+
+
+def test_group_statistics_leave_out_whoever_lacks_a_covariate_and_so_differ(enrolled):
+    edit(enrolled / "north/site.toml", "plain_sums = false", "plain_sums = true")
+    north_with(enrolled, "")
+    enrolled.approve("north")
+    study = enrolled / HUB / "study.toml"
+    study.write_text(study.read_text().partition("[model]")[0] + '[analysis]\nname = "statistics"\n')
+    assert "Warning" not in north_with(enrolled, AGE)
+    assert "by 1 who lack a covariate" in north_with(enrolled, AGE, age="")
+
+
+def test_a_cohort_is_compared_with_every_earlier_one_even_from_an_earlier_release(enrolled):
+    enrolled.approve("north")
+    record = json.loads((path := enrolled / "north/state/study-1/approval.json").read_text())
+    record["cohort"] = {key: record["cohort"][key] for key in ("table", "subjects", "training", "held_out")}
+    path.write_text(json.dumps(record))
+    assert "approved already" in enrolled.approve("north")[0]
+    edit(enrolled / HUB / "study.toml", "folds = 5", "folds = 4")
+    assert "Warning" not in enrolled.run("north", APPROVE)
+    drop_last_subject(enrolled / "north")
+    enrolled.approve("north", flags="--despite-changes")
+    edit(enrolled / HUB / "study.toml", "folds = 4", "folds = 5")
+    assert "1 removed" in enrolled.approve("north", status=2)[0]
 
 
 def test_new_screening_totals_need_every_sites_approval(enrolled):

@@ -1,6 +1,7 @@
 """Several studies through one agent, subsets of the roster, and sites that join late or leave for good."""
 
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,13 +11,16 @@ import pytest
 from federated import run_study
 from federated.consortium.approvals import Approvals
 from federated.consortium.coordinator import consortium_run
+from federated.consortium.coordinator import propose as propose_to_sites
 from federated.consortium.member import Member
+from federated.consortium.results import Outbox
 from federated.coordinator.cohorts import open_cohorts
 from federated.study.planning import read_study
 from tests.consortium.deployment import APPROVE, HUB, NAMES, Deployment, edit
 
 FOUR = ("east", *NAMES)
 SHOW, DROP = "site approve site.toml", "site drop site.toml"
+AT_HUB, AT_SITE = "consortium status consortium", "site status site.toml"
 
 
 @pytest.fixture(scope="module")
@@ -163,12 +167,39 @@ def test_only_the_named_site_is_dropped_and_nothing_else_is_agreed_to(four):
     assert "new added" in four.run("north", SHOW)
     four.run("north", f"site withdraw site.toml {old.hash[:40]}")
     assert not in_force(four, "north")
-    four.approve_online("north")
+    assert "east removed" in four.approve_online("north", status=2)[0]
+    four.approve_online("north", flags="--despite-changes")
 
     four.run(HUB, "consortium revoke consortium west")
     assert "also dropped or replaced west" in four.run("south", f"{DROP} east", 2)
     assert "at least 3 sites" in four.run("south", f"{DROP} east west", 2)
     assert [tuple(record.roster) for record in in_force(four, "south")] == [FOUR]
+
+
+def test_a_finished_study_stays_finished_when_a_site_leaves_and_is_not_run_again_unwarned(four):
+    planned, atlas = read_study(four / HUB / "study.toml")
+    finished, whole = four.study_hash(), propose_to_sites(planned.study, atlas).hash()
+    Outbox(four / HUB / "consortium").add(whole, FOUR, b"{}", is_comparison=False)
+    (four / "north/state/study-1/weights-1.npz").touch()
+    propose(four, "next", "folds = 5", "folds = 4")
+    four.approve_online(*NAMES, study="next")
+    assert "consortium revoke consortium east`" in four.run(HUB, AT_HUB)
+    four.run(HUB, "consortium revoke consortium east")
+
+    at_hub, at_north = four.run(HUB, AT_HUB), four.run("north", AT_SITE)
+    for shown in (at_hub, at_north):
+        first, second = re.findall(r"^Study .*\n(?:  .*\n)*", shown, re.M)
+        assert finished in first and "Finished" in first and "No approval" not in first and "next" in second
+        assert "`federated site drop site.toml east`" in shown and "federated site approve" not in shown
+    steps = four.run("east", AT_SITE).partition("What to do next")[2]
+    assert "off the roster" in steps and "site run" not in steps
+
+    four.run("north", f"{DROP} east")
+    assert "ask south, west to run `federated site drop" in four.run(HUB, AT_HUB)
+    assert "It finished before east left" in four.run("north", "site preflight site.toml")
+    assert "east removed" in four.approve_online("north", status=2)[0]
+    four.approve_online("north", flags="--despite-changes")
+    assert "Ask south, west to approve study study" in four.run(HUB, AT_HUB)
 
 
 def test_what_a_drop_does_not_carry_over(four):

@@ -72,7 +72,9 @@ def test_an_invitation_works_once_and_its_theft_is_noticed(invited, caplog):
     assert "someone else has joined under its name" in invited.run("north", JOIN, 2)
     assert "'north' was tried with a second key" in caplog.text
     assert "has joined already" in invited.run(HUB, "consortium invite consortium north", 2)
+    assert "Telephone north" in invited.run(HUB, "consortium status consortium")
     invited.run(HUB, "consortium revoke consortium north")
+    assert "second key" not in invited.run(HUB, "consortium status consortium")
     invited.invite("north")
     invited.join("north")
     assert "revoked or replaced" in invited.run("twin", SHOW, 2)
@@ -111,6 +113,12 @@ def test_of_many_who_join_at_once_none_is_lost_and_one_gets_each_name(invited):
     assert sorted(joined) == list(authority(invited).roster().keys().items()) and len(joined) == 3
 
 
+def test_a_fingerprint_of_the_wrong_length_is_taken_for_a_slip(invited):
+    invited.join()
+    shown = invited.run("north", f"{SHOW} --fingerprint {invited.fingerprint()[:-1]}", 2)
+    assert "has 23" in shown and "honest" not in shown
+
+
 def test_an_expired_invitation_is_refused_at_both_ends(invited, monkeypatch):
     own = authority(invited)
     signer, address = (own.folder / "authority.key").read_bytes(), f"{invited.host}:{invited.port}"
@@ -131,7 +139,7 @@ def test_a_cancelled_or_reissued_invitation_is_refused(invited):
     twin(invited)
     invited.invite("north")
     assert "a newer one was sent" in invited.run("twin", JOIN, 2)
-    invited.run(HUB, "consortium revoke consortium south")
+    assert invited.run(HUB, "consortium revoke consortium south") == "The invitation of south is cancelled.\n"
     assert "cancelled" in invited.join("south", status=2)[0]
     assert not authority(invited).roster().sites
 

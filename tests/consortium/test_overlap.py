@@ -1,6 +1,7 @@
 """Two hospitals with the same scans, from the study that stops to the one that goes on."""
 
 import csv
+import re
 
 import numpy as np
 
@@ -23,6 +24,8 @@ def test_the_administrators_can_follow_the_notice(enrolled, monkeypatch):
     notices = {path.parts[-4]: path.read_text() for path in enrolled.root.rglob("overlap.txt")}
     assert sorted(notices) == ["north", "south"] and "'south' also has 7 of" in notices["north"]
 
+    assert "Follow the notice" in enrolled.run("north", "site status site.toml")
+
     setting = 'name_shared_scans = ["north"]'
     assert setting in notices["south"]
     edit(enrolled / "south/site.toml", "name_shared_scans = []", setting)
@@ -36,4 +39,8 @@ def test_the_administrators_can_follow_the_notice(enrolled, monkeypatch):
     table.write_text("\n".join(row for row in rows if row.split(",")[0] not in named))
     enrolled.approve("north", flags="--despite-changes")
     fit(0)
+    report = enrolled.run(HUB, "consortium status consortium")
+    assert "Finished at" in report
+    enrolled.run(HUB, "consortium revoke consortium west")
+    assert re.search("Finished at.*", report)[0] in enrolled.run(HUB, "consortium status consortium")
     assert (enrolled / HUB / "out/results.json").exists()

@@ -12,11 +12,17 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from federated import InputError
+from federated.atlas import load_atlas
 from federated.consortium import agent as admission
 from federated.consortium import certificates, coordinator
 from federated.consortium import listening as listening_module
 from federated.consortium.authority import Authority
+from federated.consortium.digests import atlas_digest
+from federated.coordinator.cohorts import differences as differences_of
+from federated.engines.grpc import Hello
 from federated.mappings import collect
+from federated.protocol.cohort_pb2 import Schema
 from federated.settings.files import read_settings
 from federated.settings.study import StudySettings
 from federated.study.planning import study_atlas
@@ -60,6 +66,16 @@ def test_a_site_is_ready_once_it_has_approved_and_while_its_data_stay(enrolled):
         assert "The site is ready" in enrolled.run("north", PREFLIGHT)
     min((enrolled / "north/matrices").iterdir()).unlink()
     assert "have changed since" in fault(enrolled)
+
+
+def test_a_site_that_has_only_joined_has_no_fault(invited):
+    invited.join()
+    assert "not approved here yet" in invited.run("north", PREFLIGHT, 1)
+    hello = Hello(bytes(32), atlas_digest(load_atlas(invited / HUB / "nodes.csv")), admission.__version__)
+    with pytest.raises(InputError, match="has not approved study"):
+        admission.admit(invited / "north/site.toml", hello)
+    invited.approve_online("north")
+    assert "The site is ready" in invited.run("north", PREFLIGHT)
 
 
 def test_all_else_is_checked_with_no_coordinator(enrolled):
@@ -123,10 +139,20 @@ def test_sites_that_differ_hear_of_it_before_the_study(invited):
     assert "The site is ready" in invited.run("north", PREFLIGHT)  # since west has sent nothing unapproved
     assert "cannot run as things are" in invited.approve_online("west")[0]
     assert "their covariates" in invited.run("north", PREFLIGHT, 2)
+    for party, line in (("west", "site status site.toml"), (HUB, "consortium status consortium")):
+        shown, _, steps = invited.run(party, line).partition("What to do next")
+        assert differences[0] in shown and "[data]" in steps and "Run study" not in steps
 
     edit(invited / "west/site.toml", '["age"]\nconnectivity = "logarithm"', '["age", "sex"]')
+    assert "The table or [data] has changed" in invited.run("west", "site status site.toml")
     invited.approve_online("west", flags="--despite-changes")
     assert "match those at south, west" in invited.run("north", PREFLIGHT)
+
+
+def test_covariates_are_named_as_the_sites_wrote_them():
+    schemas = {"a": Schema(covariates=["mean_fd"]), "b": Schema(covariates=["Mean FD"]), "c": Schema()}
+    (found,) = differences_of(schemas)
+    assert "mean_fd at sites 'a', 'b'; none at site 'c'" in found
 
 
 def test_the_private_model_compares_only_what_it_uses(invited):
@@ -148,9 +174,9 @@ def test_a_study_can_name_its_covariates(enrolled):
     assert enrolled.study_hash() == before
     with_data_settings(enrolled, "north", 'covariates = ["age"]')
     with_data_settings(enrolled, "south", 'covariates = ["age"]\ncovariate_names = { age = "years" }')
-    assert "covariates are years, and the site's are age" in enrolled.approve("north", status=2)[0]
-    assert "covariates are years, and the site's are none" in enrolled.approve("west", status=2)[0]
-    assert "covariates are years, and the site's are age" in fault(enrolled)
+    assert "covariates are Years, and the site's are age" in enrolled.approve("north", status=2)[0]
+    assert "covariates are Years, and the site's are none" in enrolled.approve("west", status=2)[0]
+    assert "covariates are Years, and the site's are age" in fault(enrolled)
     enrolled.approve("south")
 
 

@@ -11,11 +11,11 @@ import grpc
 from federated.engines.grpc.connection import Credentials, coordinator_options
 from federated.engines.grpc.desk import Desk
 from federated.engines.grpc.frames import MAX_MESSAGE, Hello
-from federated.engines.grpc.route import checked_address
 from federated.engines.grpc.server import WORKING, Peers, Service
 from federated.engines.restarts import Restarts
 from federated.errors import InputError, SiteError, SitesRestarted, sites_by
 from federated.protocol.limits import MAX_SITES
+from federated.settings.consortium import checked_address
 
 log = logging.getLogger("federated")
 
@@ -47,7 +47,7 @@ class GrpcEngine:
         desk: Desk | None = None,
     ) -> None:
         self.names = tuple(sorted(roster))
-        self._listen = checked_address(listen)
+        self._listen = checked_address(listen, lowest_port=0)  # which asks for any free one
         self._credentials = credentials
         self._patience, self._check = patience, check
         self._peers = Peers(self.names)

@@ -15,7 +15,8 @@ from federated.errors import InputError
 LOOK_SECONDS = 5.0
 
 _RENEW = "Check this machine's clock; if it is right, the coordinator runs `federated consortium renew`"
-_BEHIND_PROXY = "If this network reaches the internet only through a web proxy, set `proxy` in the site file."
+_PROXY = "`proxy` in the site file, or --proxy when you join"
+_BEHIND_PROXY = f"If this network reaches the internet only through a web proxy, set {_PROXY}."
 _EXPLANATIONS = {
     "name": "The host in {address} is not known to DNS. Check its spelling. " + _BEHIND_PROXY,
     "port": "No coordinator answers at {route}. Most likely none is running, which is normal between "
@@ -23,12 +24,11 @@ _EXPLANATIONS = {
     "blocked": "Nothing came back from {address}. A firewall blocks the port, or the machine is off. Allow "
     f"outgoing TCP to that address here, and incoming at the coordinator. {_BEHIND_PROXY}",
     "silent": "{route} took the connection and then said nothing. Check the port, and any firewall.",
-    "proxy name": "The proxy in {proxy} is not known to DNS. Check `proxy` in the site file.",
-    "proxy port": "No web proxy answers at {proxy}. Check `proxy` in the site file, and that the proxy is "
-    "running.",
+    "proxy name": f"The proxy in {{proxy}} is not known to DNS. Check {_PROXY}.",
+    "proxy port": f"No web proxy answers at {{proxy}}. Check that it is running, and check {_PROXY}.",
     "proxy login": "The proxy {proxy} wants a user name and password, or refused these (HTTP {detail}). Put "
-    "user:password in the file that `proxy_login` names. It must accept Basic authentication, or let this "
-    "machine through without any.",
+    "user:password in a file, and name it with --proxy-login when you join, or as `proxy_login` in the site "
+    "file. The proxy must accept Basic authentication, or let this machine through without any.",
     "proxy rule": "The proxy {proxy} forbids a connection to {address} (HTTP {detail}). Ask its owner "
     "to allow CONNECT to that host and port. Many proxies allow only port 443, on which the coordinator can "
     "listen.",
@@ -57,8 +57,7 @@ _EXPLANATIONS = {
 }
 _ABSENT = ("port", "blocked", "silent", "beyond proxy")
 _VARIABLE_IGNORED = (
-    " The variable https_proxy is set here, but federated uses a proxy only if the site file names it, as "
-    "`proxy` under [consortium]."
+    f" The variable https_proxy is set here, but federated uses a proxy only if you name it, as {_PROXY}."
 )
 
 _BY_CODE = {

@@ -2,19 +2,10 @@
 
 import base64
 import http.client
-import re
 import socket
 from dataclasses import dataclass, field
 
-from federated.errors import InputError
-
-
-def checked_address(address: str) -> str:
-    """gRPC would take anything else for the name of a resolver, or assume port 443."""
-    match = re.fullmatch(r"(?:[\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\]):([0-9]{1,5})", address, re.ASCII)
-    if not match or int(match[1]) > 65535 or address.startswith(("unix:", "unix-abstract:", "external:")):
-        raise InputError(f"{address!r} is not a host and a port, such as 'example.org:7443' or '[::1]:7443'.")
-    return address
+from federated.settings.consortium import checked_address, dialled
 
 
 @dataclass(frozen=True)
@@ -30,7 +21,7 @@ class Route:
 
     @property
     def host(self) -> str:
-        return _split(self.address)[0]
+        return dialled(self.address)[0]
 
     def target(self) -> str:
         return f"dns:///{checked_address(self.proxy or self.address)}"
@@ -48,9 +39,9 @@ class Route:
 
     def connect(self, seconds: float) -> socket.socket:
         """A plain connection by the same way. Raises OSError or http.client.HTTPException."""
-        connection = http.client.HTTPConnection(*_split(self.proxy or self.address), timeout=seconds)
+        connection = http.client.HTTPConnection(*dialled(self.proxy or self.address), timeout=seconds)
         if self.proxy:
-            connection.set_tunnel(*_split(self.address), self._headers())
+            connection.set_tunnel(*dialled(self.address), self._headers())
         try:
             connection.connect()
         except BaseException:
@@ -60,8 +51,3 @@ class Route:
 
     def _headers(self) -> dict[str, str]:
         return {"Proxy-Authorization": f"Basic {base64.b64encode(self.login).decode()}"} if self.login else {}
-
-
-def _split(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    return host.strip("[]"), int(port)

@@ -296,7 +296,7 @@ def _file_settings(
 
 def _covariates(columns: SubjectTable, one_site: bool, label: str | None) -> str:
     names = [name for name in columns.covariates() if name != label]
-    note = "only if every site gives the same, in one order" if one_site else "scored alone, as a baseline"
+    note = "only if every site gives the same, in any order" if one_site else "scored alone, as a baseline"
     return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
 
 
