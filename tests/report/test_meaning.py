@@ -1,6 +1,7 @@
 """A figure is shown only where it means something."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from scipy.stats import binomtest
@@ -10,6 +11,7 @@ from federated.cli import main
 from federated.report.comparison.table import notes
 from federated.report.exports import edge_table
 from federated.report.folder import draw_safely
+from federated.report.model import ModelReport
 from federated.results.support import Support
 from tests.report.pages import Page
 from tests.report.studies import write_table_study
@@ -62,3 +64,11 @@ def test_columns_keep_their_names_and_stay_text(results_of, tmp_path):
     page = Page(draw_safely(results, tmp_path).parent / "restricted/report.html")
     assert [str(first), f"=<b>{first}"] in [row[:2] for row in page.rows]
     assert f"\n{first},'=<b>{first}," in edge_table(Support.of(results)).decode()
+
+
+def test_a_run_that_reused_no_fit_is_not_called_resumed():
+    def notes(fits):
+        report = SimpleNamespace(results={"resumed": {"attempts": 2, "fits_reused": fits}})
+        return list(ModelReport.notes(report))
+
+    assert notes(0) == [] and notes(3) == ["Resumed after an interruption, with 3 finished fits."]
