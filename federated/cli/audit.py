@@ -7,7 +7,7 @@ from federated.consortium.digests import spoken
 from federated.mappings import collect
 from federated.site.privacy.audit import Messages, Summary
 
-_COLUMNS = "  {:<45}  {:<10}  {:>10}  {:>15}"
+_COLUMNS = "  {:<45}  {:<12}  {:>10}  {:>15}"
 
 
 def audit_lines(summary: Summary) -> Iterator[str]:

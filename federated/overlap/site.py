@@ -31,16 +31,19 @@ _HARMLESS = 0.01  # of the scans that are scored together; copies then raise the
 
 BLINDED_SCANS = Output(
     title="Blinded tokens of its scans, sealed for each other site",
-    holds="That site learns how many scans the two share, and which only if name_shared_scans lists it. The "
-    "coordinator cannot read them. A site that cheats could test whether scans that it holds are here.",
+    holds="The site turns each scan into scrambled tokens, and encrypts them so that only one other site can "
+    "read them. The coordinator cannot read them. The other site learns how many scans the two sites share. "
+    "It learns which scans they are only if this site lists it under name_shared_scans. A site that cheats "
+    "could test whether scans that it holds are also here.",
     consent="always",
     is_release=True,
     since=3,
 )
 SHARES_SCANS = Output(
     title="Whether any site shares too many scans",
-    holds="A yes or no over all sites. Also, roughly, the size of the largest cohort, and how far apart "
-    "scans are at the site where they are most alike.",
+    holds="The coordinator gets one answer, yes or no, for all the sites together. It also learns roughly "
+    "how many subjects the largest site has, and roughly how much scans differ at the site where they are "
+    "most alike.",
     consent="always",
     since=3,
 )

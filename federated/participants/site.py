@@ -23,24 +23,28 @@ _EXTREME = 1e30  # beyond which a square cannot be masked
 
 RULES = Output(
     title="The site's rules",
-    holds="For the report's methods: the names of the columns that it screens by, its thresholds, and how it "
-    "cleans scans. Values that a rule lists are named only if their column has few, and is no id.",
+    holds="The site describes how it chose and prepared its subjects, for the methods section of the report. "
+    "It gives the names of the columns by which it includes or excludes subjects, its thresholds, and how "
+    "it cleans scans. If a rule lists values of a column, they are named only if that column has few "
+    "different values and is not an id.",
     consent="always",
     is_release=True,
     since=2,
 )
 PARTICIPANTS = Output(
     title="Sums for Table 1 and the flow of participants",
-    holds="By diagnosis: the rows excluded for each reason, and the count, sum and sum of squares of each "
-    "covariate, of the scans' lengths and of a target that is a number. Also the names of the categories "
-    "that min_count subjects have. Of a total below min_count, the coordinator learns only that it is small.",
+    holds="For each diagnosis, the site counts the rows that it excluded for each reason. It also gives the "
+    "count, the sum and the sum of squares of each covariate, of the lengths of the scans, and of the "
+    "outcome if that is a number. A category of a covariate is named only if at least min_count subjects are "
+    "in it. If a total is below min_count, the coordinator learns only that it is small.",
     consent="always",
     since=2,
 )
 SITE_TABLE = Output(
     title="The site's own Table 1",
-    holds="The count, mean and deviation of each covariate, of the scans' lengths and of a target that is a "
-    "number. They are by diagnosis, where at least min_count subjects are behind every figure.",
+    holds="The site gives the count, the mean and the standard deviation of each covariate, of the lengths "
+    "of the scans, and of the outcome if that is a number. It gives them for each diagnosis, provided that "
+    "at least min_count subjects are behind every figure.",
     consent="site_figures",
     is_release=True,
     since=2,

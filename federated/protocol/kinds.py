@@ -7,8 +7,8 @@ import numpy as np
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.envelope_pb2 import Call, Request
 
-READY = "ready"
-MASKED_SUM, PLAIN_SUM, KEYS = "masked sum", "plain sum", "keys"
+READY, MEAN_SOLVER = "ready", "mean_solver"
+MASKED_SUM, UNMASKED_SUM, KEYS = "masked sum", "unmasked sum", "keys"
 RELEASE, WITHHELD, FAILURE = "release", "withheld", "failure"
 
 
@@ -18,9 +18,11 @@ def call(operation: str, **arrays: np.ndarray) -> Request:
 
 
 def kind_of(request: Request) -> str:
-    """The start of a preparation is answered with no number, and is no sum for learnt features."""
+    """The name of the request's field, unless that field's answers can be of two different outputs."""
     if request.HasField("call") and "." in request.call.operation:
         return request.call.operation[:100]
+    if request.solver.plain_sums:
+        return MEAN_SOLVER
     return READY if request.preparation.HasField("begin") else request.WhichOneof("kind") or ""
 
 

@@ -7,14 +7,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SolverRequest(_message.Message):
-    __slots__ = ("setup", "round", "collect")
+    __slots__ = ("setup", "round", "collect", "plain_sums")
     SETUP_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
     COLLECT_FIELD_NUMBER: _ClassVar[int]
+    PLAIN_SUMS_FIELD_NUMBER: _ClassVar[int]
     setup: Setup
     round: Round
     collect: Collect
-    def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ...) -> None: ...
+    plain_sums: bool
+    def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., collect: _Optional[_Union[Collect, _Mapping]] = ..., plain_sums: bool = ...) -> None: ...
 
 class Setup(_message.Message):
     __slots__ = ("penalty", "coupling", "solver", "fit_intercept", "centres", "n_sites", "tol", "max_iter", "batch_size", "splits", "alone", "loss", "balanced", "class_weights", "uneven", "origin", "units")

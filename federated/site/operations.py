@@ -16,27 +16,28 @@ from federated.site.site import Site
 
 KEYS = Output(
     title="Keys for masking",
-    holds="A new public key and a signature, for each attempt at the study. One site also sends the others "
-    "a sealed random number.",
+    holds="For each attempt at the study, the site sends a new public key and a signature. One site also "
+    "sends the other sites a random number, which is encrypted so that only they can read it.",
     consent="always",
     is_private=True,
 )
 KEPT = Output(
     title="Which fits it has kept",
-    holds="After an interruption, whether the site still has each finished fit.",
+    holds="After an interruption, the site says whether it still has each fit that was finished.",
     consent="always",
 )
 SCHEMA = Output(
     title="The number of features, and covariates' names",
-    holds="Also what a feature measures, and a digest of the regions' names. Of ready-made features, the "
-    "columns' names, unless one holds a subject's id.",
+    holds="The site says how many features it has and what they measure. It gives the names of its "
+    "covariates, and a digest (a code) of its regions' names. If the features are read from a table, it "
+    "gives the names of the columns, unless one of those names holds a subject's id.",
     consent="always",
     is_release=True,
 )
 SITE_FIGURES = Output(
     title="The site's own counts and scores",
-    holds="Its numbers of subjects, cases and exclusions, and its scores, where at least min_count subjects "
-    "are behind a figure.",
+    holds="The site gives its own numbers of subjects, cases and exclusions, and its own scores. It gives a "
+    "figure only if at least min_count subjects are behind it.",
     consent="site_figures",
     is_release=True,
 )

@@ -131,7 +131,7 @@ def test_the_guides_lead_from_nothing_to_predictions(tmp_path, monkeypatch):
             and "Withdrawn" in printed
             and f"weights-{reader.blanks['ID']}.npz" in printed
         )
-        assert re.search(r"The solver's sums +masked sum", printed) and "plain sum" not in printed
+        assert re.search(r"The solver's sums +masked sum", printed) and "unmasked" not in printed
         model = SiteModel.load(next((deployment / name).glob("*-state/study-1/weights-*.npz")))
         with (deployment / name / "predictions.csv").open(newline="", encoding="utf-8") as file:
             decisions = {row["id"]: float(row["decision"]) for row in csv.DictReader(file)}

@@ -9,6 +9,13 @@ from tests.docs.pages import ROOT
 
 PAGE = ROOT / "docs/privacy/what-leaves.md"
 TABLE = re.compile(r"^\| Output \|.*?\n\n", re.MULTILINE | re.DOTALL)
+IN_WORDS = {
+    "linear": "linear models",
+    "gp": "Gaussian process",
+    "blocks": "several kinds of data",
+    "private": "private model",
+    "statistics": "group statistics",
+}
 
 
 def generated():
@@ -21,7 +28,8 @@ def generated():
     for output, names in sorted(users.items(), key=lambda item: (item[0].is_release, item[0].consent)):
         form = "The site's own" if output.is_release or output == CORE[0].sends else "A sum"
         need = "Approval" if output.consent == "always" else f"`{output.consent}`"
-        used_by = "All" if len(names) == len(BUILT_IN) else ", ".join(f"`{name}`" for name in names)
+        used_by = "All" if len(names) == len(BUILT_IN) else ", ".join(IN_WORDS[name] for name in names)
+        used_by = used_by[0].upper() + used_by[1:]
         rows.append(f"| {output.title} | {output.holds} | {form} | {need} | {used_by} |")
     return "\n".join(rows) + "\n\n"
 

@@ -26,8 +26,8 @@ SETUP = {
 TASK = {"key": 4, "lam": 0.01, "gamma": 0.1, "split": 2}
 
 
-def setup(**changes):
-    return {"solver": {"setup": SETUP | changes}}
+def setup(plain_sums=False, **changes):
+    return {"solver": {"setup": SETUP | changes, "plain_sums": plain_sums}}
 
 
 def step(**fields):

@@ -45,11 +45,12 @@ def test_a_line_torn_anywhere_costs_only_that_line(tmp_path):
     sites = audited(path, masked=False)
     sites.total(ARRAYS)
     line = path.read_bytes()
+    assert json.loads(line)["sent"] == "plain sum"  # as every release has stored it
     for cut in range(1, len(line) - 1):
         path.write_bytes(line + line[:cut])
         sites.total(ARRAYS)
         (row,), unreadable = summarise(path)
-        assert (row.sent, row.messages, unreadable) == ("plain sum", 2, 1)
+        assert (row.sent, row.messages, unreadable) == ("unmasked sum", 2, 1)
         assert path.read_bytes().startswith(line + line[:cut])
 
 
@@ -59,7 +60,7 @@ def test_lines_that_are_not_entries_are_counted(tmp_path):
     path.write_bytes(b"\n".join(lines))
     audited(path, masked=False).total(ARRAYS)
     rows, unreadable = summarise(path)
-    assert (Counter(row.sent for row in rows), unreadable) == ({"plain sum": 1}, len(lines))
+    assert (Counter(row.sent for row in rows), unreadable) == ({"unmasked sum": 1}, len(lines))
 
 
 def test_a_missing_or_newer_log_is_explained(tmp_path):

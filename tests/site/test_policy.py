@@ -36,7 +36,7 @@ COMMON = {
     "site_figures": "census site_scores site_table",
 }
 LINEAR = {"always": f"{COMMON['always']} solver spread recall calibration save", "weights": "weights"}
-WITH_A_MEAN = COMMON | LINEAR | {"plain_sums": "mean moments as_new_site"}
+WITH_A_MEAN = COMMON | LINEAR | {"plain_sums": "mean_solver mean moments as_new_site"}
 NEEDS = {
     "multitask": COMMON | LINEAR,
     "separate": COMMON | LINEAR,
@@ -44,7 +44,8 @@ NEEDS = {
     "shared": WITH_A_MEAN,
     "gp": COMMON | {"always": f"{COMMON['always']} gp"},
 }
-KINDS = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields} - {"call"} | {"ready"}
+KINDS = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["kind"].fields} - {"call"}
+KINDS |= {"ready", "mean_solver"}
 
 
 def opened(policy):
@@ -99,8 +100,18 @@ def test_an_operation_cannot_lack_a_part(field):
 
 @pytest.mark.parametrize("coupling", ["pooled", "shared"])
 def test_a_site_that_serves_any_study_still_needs_plain_sums(coupling):
-    assert "plain_sums = true" in ask(opened(Policy()), **setup(coupling=coupling)).failure.cause
-    assert ask(opened(Policy(plain_sums=True)), **setup(coupling=coupling, splits=[0])).HasField("summands")
+    for stated in (False, True):
+        assert "plain_sums = true" in ask(opened(Policy()), **setup(stated, coupling=coupling)).failure.cause
+
+
+@pytest.mark.parametrize("coupling", ["pooled", "shared"])
+def test_plain_sums_cannot_be_had_under_the_title_of_squared_ones(coupling):
+    site = opened(Policy(plain_sums=True))
+    assert "misstates" in ask(site, **setup(coupling=coupling, splits=[0])).failure.cause
+    assert ask(site, **setup(True, coupling=coupling, splits=[0])).HasField("summands")
+    first = step(start={"task": {"lam": 0.1, "gamma": 0.1, "mu": 1}, "subjects": 160, "mean_square": 1})
+    assert ask(site, **first).HasField("failure")
+    assert ask(site, solver=first["solver"] | {"plain_sums": True}).HasField("summands")
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,9 @@ from federated.validation.plan import MAX_FITS
 
 WEIGHTING = Output(
     title="Sums for weighting the blocks",
-    holds="For each fold, each block's scores, and the products of the blocks' predictions with one another "
-    "and with the outcome. For a Gaussian process, only each block's mean variance.",
+    holds="A block is one kind of data. For each fold of cross-validation, the site gives each block's "
+    "scores. It also gives sums of the products of the blocks' predictions with one another and with the "
+    "outcome. For a Gaussian process, it gives only the mean variance of each block.",
     consent="always",
 )
 _AMISS = "It refuses a combination of blocks that does not fit its search. Run the study again."

@@ -54,8 +54,9 @@ def _answer(site: Site, request: GpRequest) -> list[np.ndarray]:
 
 _SUMS = Output(
     title="The Gaussian process's sums",
-    holds="In each training round, a likelihood with its gradient. For each fit, the median distance between "
-    "the site's subjects.",
+    holds="In each training round, the site gives a likelihood, which says how well the model's settings fit "
+    "its subjects, and the gradient of that likelihood. For each fit, it also gives the median distance "
+    "between its subjects' features.",
     consent="always",
 )
 OPERATION = Operation(name="gp", sends=_SUMS, limits=_limits, as_approved=_terms, answer=_answer)

@@ -17,16 +17,19 @@ _MOST_STEPS, _MOST_MODES = 100, 256
 
 FEATURES = Output(
     title="The number of features, and a random token",
-    holds="Also what a feature measures, and a digest of the regions' names. Of ready-made features, the "
-    "columns' names, unless one holds a subject's id. The token lets a repeated run get the same sums again.",
+    holds="The site says how many features it has and what they measure, and gives a digest (a code) of its "
+    "regions' names. If the features are read from a table, it gives the names of the columns, unless one of "
+    "those names holds a subject's id. It also gives a random token, which lets a repeated run get the same "
+    "sums again.",
     consent="always",
     is_release=True,
     is_private=True,
 )
 NOISY_SUMS = Output(
     title="Sums with noise",
-    holds="Counts, the features' centre and scale, training steps, a threshold and scores. A person's part "
-    "is bounded, and the site adds noise before it masks them. One privacy budget covers them all.",
+    holds="The site gives counts, and the sums that are needed to centre and scale the features, to train "
+    "the model, to set its threshold and to score it. Each person's contribution to a sum is limited, and "
+    "the site adds random noise before it masks the sum. One privacy budget covers all of these sums.",
     consent="always",
     is_private=True,
 )

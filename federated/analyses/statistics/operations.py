@@ -17,23 +17,27 @@ MOST_NETWORKS = 20
 
 SUMS = Output(
     title="Sums for group statistics",
-    holds="For each feature, plain sums of its squares and of its products with the outcome and the "
-    "covariates, and weighted sums of the site's own estimate and of its residuals' squares and cubes. "
-    "Whoever has a person's scan can use them to tell whether it took part, and then the diagnosis. A sum "
-    "over only three sites can be solved for each one's estimates.",
+    holds="For each feature, the site gives the sum of its squares, and plain (not squared) sums of its "
+    "products with the outcome and with the covariates. It also gives weighted sums of its own estimate of "
+    "the effect, and of the squares and cubes of what that estimate leaves unexplained. Someone who sees the "
+    "totals and has a person's scan can tell whether that person took part, and if so their diagnosis. If "
+    "only three sites take part, each site's own estimates can be worked out from the totals.",
     consent="plain_sums",
 )
 PERMUTED = Output(
     title="Sums under permutations",
-    holds="For each feature and permutation, a plain sum of the subjects' values with secret weights. They "
-    "show almost surely whether a given scan took part. With several times more permutations than subjects, "
-    "single subjects' features can be rebuilt from them. A consortium never asks for more than it has "
-    "subjects, but a coordinator in league with other sites need count only the remaining sites' subjects.",
+    holds="For each feature and each permutation, the site multiplies its subjects' values by secret weights "
+    "and gives their plain (not squared) sum. The totals show almost surely whether a given scan took part. "
+    "If there are several times more permutations than subjects, single subjects' features can be rebuilt "
+    "from the totals. A consortium therefore never asks for more permutations than it has subjects. That "
+    "limit protects less if some sites help the coordinator to subtract their own shares, because then only "
+    "the subjects of the remaining sites count.",
     consent="permuted_sums",
 )
 ESTIMATES = Output(
     title="The site's own estimates",
-    holds=f"Its estimate and standard error for the {PLOTTED} strongest features, for a forest plot.",
+    holds=f"The site gives its own estimate of the effect, with its standard error, for the {PLOTTED} "
+    "features that have the strongest effects. The report draws them in a forest plot.",
     consent="site_figures",
     is_release=True,
 )

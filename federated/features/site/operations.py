@@ -15,18 +15,25 @@ if TYPE_CHECKING:
     from federated.analyses.classifier import Classifier
 COHORT_SUMS = Output(
     title="Sums that describe the cohort",
-    holds="Counts of subjects, and sums for screening. Of a number to predict, its sum. Of that and of each "
-    "ready-made feature, the squared deviations from the site's mean. Of a covariate in words, digests of "
-    "the values that min_count subjects have.",
+    holds="The site gives its numbers of subjects, and the sums that are needed to screen out extreme "
+    "values. If the outcome is a number, the site gives its sum. For such an outcome, and for each feature "
+    "that is read from a table, it gives the sum of the squared differences from the site's mean. For a "
+    "covariate whose values are words, such as sex, it gives a digest (a code worked out from the word) of "
+    "each value that at least min_count subjects have.",
     consent="always",
 )
 LEARNT = Output(
     title="Sums for learnt features",
-    holds="Plain (not squared) sums of the training subjects' matrices, features and covariates, with their "
-    "squares and products. They let whoever has a person's scan test whether it took part.",
+    holds="The site gives plain (not squared) sums of its training subjects' matrices, features and "
+    "covariates, and sums of their squares and products. Someone who sees the totals and has a person's scan "
+    "can test whether that person took part.",
     consent="plain_sums",
 )
-_IS_READY = Output(title="That it is ready", holds="No number.", consent="always")
+_IS_READY = Output(
+    title="That it is ready",
+    holds="The site confirms that it is ready for the next step. The reply holds no number.",
+    consent="always",
+)
 _STEPS_THAT_ASK = {
     "matrices": ("tangent",),
     "logarithms": ("tangent",),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from federated.analyses import find_operation, title_of
 from federated.analyses.linear.objective.couplings import COUPLINGS
-from federated.protocol.kinds import KEYS, MASKED_SUM, PLAIN_SUM, RELEASE
+from federated.protocol.kinds import KEYS, MASKED_SUM, MEAN_SOLVER, RELEASE, UNMASKED_SUM
 from federated.report.page.markup import Content, aside, bullets, table, tag
 from federated.report.wording import membership_lines
 from federated.results.fields import PARTS, CohortSummary, Record, Results, Scores
@@ -26,6 +26,8 @@ def release_section(run: Record, models: list[Results], reused: Sequence[Results
     for counted in (run, *reused) if "sent" in run else ():
         for name, kinds in counted.get("sent", {}).items():
             sent[name] += kinds.items()
+    if any(map(_has_plain_sums, models)):
+        _name_mean_solver(sent)
     yield from (tag("p", text) for text in _setting(run, models, is_masked))
     rows, own = [], ["Its own counts", "Its own scores", "Its model's file"] * ("cohort" in models[0])
     for sites in zip(*(results["sites"] for results in models), strict=True):
@@ -54,6 +56,17 @@ def release_section(run: Record, models: list[Results], reused: Sequence[Results
         yield aside(f"{why} {total}")
 
 
+def _has_plain_sums(results: Results) -> bool:
+    return "coupling" in results["model"] and COUPLINGS[results["model"]["coupling"]].plain_sums
+
+
+def _name_mean_solver(sent: dict[str, Sent]) -> None:
+    """Results from before 0.4.0 count the rounds of every model as "solver", which would understate these."""
+    for kinds in sent.values():
+        if not any(key.startswith(MEAN_SOLVER) for key, _ in kinds):
+            kinds[:] = [(MEAN_SOLVER if key == "solver" else key, amount) for key, amount in kinds]
+
+
 def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[str]:
     sums = (
         "Sums were masked, so the coordinator saw only their totals over the sites."
@@ -66,11 +79,7 @@ def _setting(run: Record, models: list[Results], is_masked: bool) -> Iterable[st
     operations = [find_operation(kind) for kinds in run.get("sent", {}).values() for kind in kinds]
     if operations and all(operation and operation.sends.is_private for operation in operations):
         return
-    is_linear = any(
-        set(r["model"].get("features", ())) - {"rescale"}
-        or ("coupling" in r["model"] and COUPLINGS[r["model"]["coupling"]].plain_sums)
-        for r in models
-    )
+    is_linear = any(set(r["model"].get("features", ())) - {"rescale"} or _has_plain_sums(r) for r in models)
     yield (
         "No noise was added, so the sums and the model carry information about subjects."
         + _LINEAR * is_linear
@@ -107,7 +116,7 @@ def _form(kind: str, is_masked: bool) -> str:
         return KEYS
     if (operation := find_operation(kind)) and operation.sends.is_release:
         return RELEASE
-    return MASKED_SUM if is_masked else PLAIN_SUM
+    return MASKED_SUM if is_masked else UNMASKED_SUM
 
 
 def _amounts(amounts: Iterable[list[int]]) -> list[str]:

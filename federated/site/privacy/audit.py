@@ -9,12 +9,13 @@ from typing import BinaryIO, NamedTuple
 
 from federated.errors import InputError
 from federated.protocol.envelope_pb2 import Failure, Reply
-from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, PLAIN_SUM, RELEASE, WITHHELD
+from federated.protocol.kinds import FAILURE, KEYS, MASKED_SUM, RELEASE, UNMASKED_SUM, WITHHELD
 from federated.storage.files import WriteError, open_log, writing
 from federated.storage.formats import check_format
 
 FORMAT = 1
 _LONGEST_LINE = 4096  # bytes
+_UNMASKED = "plain sum"  # as the log stores it. To readers a plain sum is one that is linear in the features
 
 
 class Messages(NamedTuple):
@@ -63,7 +64,7 @@ def _kind_of(reply: Reply) -> str:
         return MASKED_SUM
     if reply.release.HasField("withheld"):
         return WITHHELD
-    kinds = {"summands": PLAIN_SUM, "masking": KEYS, "release": RELEASE}
+    kinds = {"summands": _UNMASKED, "masking": KEYS, "release": RELEASE}
     return kinds.get(reply.WhichOneof("kind") or "", FAILURE)
 
 
@@ -114,6 +115,7 @@ def _row(line: bytes, path: Path) -> Messages | None:
         check_format(path, entry["format"], FORMAT)
         time = datetime.fromisoformat(entry["time"]).astimezone(UTC)
         study, request, sent = (str(entry[name]) for name in ("study", "request", "sent"))
+        sent = UNMASKED_SUM if sent == _UNMASKED else sent
         return Messages(study, request, sent, 1, int(entry["bytes"]), time, time)
     except InputError:
         raise

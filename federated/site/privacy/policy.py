@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 WITHOUT_A_SITE = Output(
     title="Sums over all sites but one",
-    holds="Any of the study's sums, with one site left out. A single site's share can be worked out from "
-    "them: its counts, its scores and the sums of its features.",
+    holds="Any of the study's sums may be taken again with one site left out. By subtraction, the "
+    "coordinator can then work out that site's own share: its counts, its scores and the sums of its "
+    "features.",
     consent="leave_out",
 )
 

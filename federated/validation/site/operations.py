@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from federated.analyses.classifier import Classifier
 SCORES = Output(
     title="Sums of scores",
-    holds="Right answers, AUCs and ROC curves, or the errors in a number, for each grid point, resample and "
-    "permutation, and the sums from which intervals and probabilities are worked out. Also the AUC with "
-    "which the final model tells who trained.",
+    holds="The site gives its numbers of right answers, its AUCs and its ROC curves, or its errors if the "
+    "outcome is a number. It does so for each setting of the model that is tried, each resample of its "
+    "subjects and each shuffle of the outcome. It also gives the sums from which intervals and probabilities "
+    "are worked out, and an AUC that measures how well the final model reveals who trained it.",
     consent="always",
 )
 

@@ -30,8 +30,9 @@ _HEADER = "id scored_in fold outcome decision prediction corrected_prediction pr
 
 PERFORMANCE = Output(
     title="Sums of scores by subgroup, and for calibration",
-    holds="Right and wrong answers by diagnosis, and scores by sex and by fixed bands of age. Counts of "
-    "subjects and of cases by predicted probability. Scores of the model and the covariates together.",
+    holds="The site counts its right and wrong answers for each diagnosis, and gives its scores for each sex "
+    "and for fixed bands of age. It counts its subjects and its cases in each band of predicted "
+    "probability. It also gives the scores of the model and the covariates when they are used together.",
     consent="always",
     since=2,
 )

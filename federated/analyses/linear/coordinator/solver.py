@@ -52,6 +52,7 @@ def solve(
     )
 
     def total(request: SolverRequest) -> list[np.ndarray]:
+        request.plain_sums = COUPLINGS[model.coupling].plain_sums
         return federation.total(Request(solver=request))
 
     if COUPLINGS[model.coupling].alone:

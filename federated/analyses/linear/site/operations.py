@@ -14,11 +14,13 @@ from federated.analyses.linear.site.fits import Fits
 from federated.analyses.linear.site.solver import SiteSolver
 from federated.analyses.linear.site.weights import SiteModel
 from federated.analyses.saved import check_model_id
+from federated.errors import InputError
 from federated.features.scaling import mean_squares
 from federated.features.site.operations import Stage
 from federated.protocol.arrays import pack, unpack
 from federated.protocol.calibration_pb2 import CalibrationRequest, MomentsRequest
 from federated.protocol.envelope_pb2 import Release
+from federated.protocol.kinds import MEAN_SOLVER
 from federated.protocol.limits import MAX_REGIONS, MAX_SITES
 from federated.protocol.scoring_pb2 import AsNewSiteRequest, MeanRequest, SpreadRequest
 from federated.protocol.solver_pb2 import Setup, SolverRequest, Task
@@ -33,19 +35,24 @@ from federated.validation.site.operations import SCORES
 
 SOLVER = Output(
     title="The solver's sums",
-    holds="In each training round, a squared number for each feature, and a few totals such as the loss.",
+    holds="For a multitask model, the site gives one squared number for each feature in each training round. "
+    "For separate models, it says which features each fit selected. For any linear model, it gives a few "
+    "totals, such as the loss, the spread of the features and the number of features selected.",
     consent="always",
 )
 MEAN_MODEL = Output(
     title="Sums for the mean model",
-    holds="Plain (not squared) sums of the weights or of the loss's gradient, in each training round and at "
-    "the end. Their totals give the sites' mean model, and let whoever has a person's scan test whether it "
-    "took part.",
+    holds="These are all the training rounds of a pooled or shared model. In each round and at the end, the "
+    "site gives plain (not squared) sums for each feature: its weights, or the gradient of its loss. It also "
+    "gives squared numbers and a few totals such as the loss. For a pooled model it may give the sum of its "
+    "subjects' features, and the sums of the products of each two features. The totals give the mean of the "
+    "sites' models. Someone who sees them and has a person's scan can test whether that person took part.",
     consent="plain_sums",
 )
 WEIGHTS = Output(
     title="The site's own weights",
-    holds="Its final weights and intercept, with what was learnt about the features, if they are asked for.",
+    holds="If it is asked, the site gives the final weights and intercept of its own model, together with "
+    "what was learnt about its features.",
     consent="weights",
     is_release=True,
 )
@@ -116,7 +123,17 @@ def _is_on_grid(plan: Plan, task: Task) -> bool:
 def _solve(site: Site, request: SolverRequest) -> list[np.ndarray]:
     if request.HasField("setup") and COUPLINGS[request.setup.coupling].plain_sums:
         site.policy.require(MEAN_MODEL)
-    return site.part(_solver, of_features=True).handle(request)
+    if request.HasField("setup") and COUPLINGS[request.setup.coupling].plain_sums != request.plain_sums:
+        raise InputError(
+            "It refuses a request that misstates which sums it asks for. Install the same release of "
+            "federated everywhere."
+        )
+    return site.part(_mean_solver if request.plain_sums else _solver, of_features=True).handle(request)
+
+
+def _mean_solver(site: Site) -> SiteSolver:
+    """A part of its own, so that no round of a model with plain sums can be asked for as any other."""
+    return _solver(site)
 
 
 def _solver(site: Site) -> SiteSolver:
@@ -201,14 +218,17 @@ def _weights(site: Site, request: WeightsRequest) -> Release:
 
 # Those with no terms of their own act on fits that `_solver_terms` has admitted.
 OPERATIONS = (
-    Operation(
-        name="solver",
-        sends=SOLVER,
-        per_block=True,
-        limits=_solver_limits,
-        as_approved=_solver_terms,
-        answer=_solve,
-        is_frequent=True,
+    *(
+        Operation(
+            name=name,
+            sends=output,
+            per_block=True,
+            limits=_solver_limits,
+            as_approved=_solver_terms,
+            answer=_solve,
+            is_frequent=True,
+        )
+        for name, output in (("solver", SOLVER), (MEAN_SOLVER, MEAN_MODEL))
     ),
     Operation(
         name="spread",
