@@ -27,6 +27,7 @@ def run(args: Namespace) -> int:
     used = [f"{count:,} {name}" for name, count in adapted.settings["adapted"].items() if name != "pull"]
     say(
         f"Wrote {args.out}, adapted to {listed(used)}. "
-        "Give it to `federated predict`, and judge it on other subjects than these."
+        f"Give it to `federated predict`, and keep trained-{args.out.stem}.txt beside it, so that these "
+        "subjects are left out of its scores."
     )
     return 0

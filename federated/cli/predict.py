@@ -52,5 +52,5 @@ def run(args: Namespace) -> int:
     if predicted.scores:
         from federated.cli.summary import print_predicted
 
-        print_predicted(predicted.scores)
+        print_predicted(predicted.scores, may_have_trained=predicted.may_have_trained)
     return 0

@@ -51,14 +51,13 @@ def print_summary(whole: Stored) -> None:
     )
 
 
-def print_predicted(results: Results) -> None:
+def print_predicted(results: Results, *, may_have_trained: bool) -> None:
     """The scores of `federated predict`, for whoever holds the subjects."""
     (scored,), found = verdict.assessments(results), results["performance"]["held_out"]
-    _print_scores(
-        results,
-        "held_out",
-        "Scores of the subjects who have an outcome, less any who are known to have trained",
+    who = (
+        "(too good if any trained the model, which is not known)" if may_have_trained else "and did not train"
     )
+    _print_scores(results, "held_out", f"Scores of the subjects who have an outcome {who}")
     figures = {
         scored.outcome.scores[0].heading: scored.headline,
         scored.outcome.scores[1].heading: scored.second,

@@ -27,7 +27,7 @@ from federated.protocol.thresholds import MAX_THRESHOLD
 from federated.results.fields import Cell, Exclusion, Participants, Statement, TableRow
 
 OTHER_RULES = "another rule, which not all sites have"
-UNUSED_SITE = "the site has no usable subject, or is not known"
+UNUSED_SITE = "the whole site is out of the study, or is not known"
 _WORDS = {"f": "female", "m": "male", "y": "yes", "n": "no"}
 _LONGEST_TEXT, _MOST_STATEMENTS = 1_000, 500
 

@@ -24,7 +24,7 @@ def exclusion_notes(results: Results) -> Iterator[str]:
 def cohort_notes(results: Results) -> Iterator[str]:
     cohort, model, sites = results["cohort"], results["model"], results["sites"]
     for name, rows in results["unused_sites"].items():
-        what = f"No usable subject at site {name}" if name else "Some rows give no site"
+        what = f"Site {name} is left out of the study" if name else "Some rows give no site"
         yield (
             f"{what} (rows: {rows:,})."
             if rows and results["privacy"].get("site_figures", True)

@@ -7,6 +7,10 @@ from federated.outcomes.outcome import Figures
 from federated.report.wording import number, second_score, share, total
 from federated.results.fields import PARTS, Part, Results, Scores, scored_parts, site_scores
 
+WHY_THEY_DIFFER = (
+    "The corrected scores choose the model again on each resample of the subjects, and test it on the rest. "
+    "They are usually lower than the uncorrected ones, but can by chance be a little higher."
+)
 _TITLES = {
     "cross_validation": "Cross-validation",
     "held_out": "Held-out test set",
@@ -19,18 +23,25 @@ def is_corrected(results: Results) -> bool:
     return results["estimate"] is not None and results["estimate"]["method"] == "bias_corrected"
 
 
-def _is_optimistic(results: Results, part: Part) -> bool:
+def _is_uncorrected(results: Results, part: Part) -> bool:
     return part == "cross_validation" and is_corrected(results)
 
 
 def score_title(results: Results, part: Part) -> str:
-    if _is_optimistic(results, part):
-        return "Cross-validation of the chosen model (optimistic, since these scores chose it)"
+    if _is_uncorrected(results, part):
+        return "Cross-validation of the chosen model (uncorrected, and so usually optimistic)"
     return _TITLES[part]
 
 
 def short_title(results: Results, part: Part) -> str:
-    return PARTS[part].capitalize() + " (optimistic)" * _is_optimistic(results, part)
+    return PARTS[part].capitalize() + " (uncorrected)" * _is_uncorrected(results, part)
+
+
+def _stability_differs(results: Results, part: Part) -> bool:
+    """It is one figure if all sites select the same features."""
+    overall = scored_parts(results)[part].get("stability")
+    own = (scores.get("stability") for scores in site_scores(results, part).values())
+    return overall is not None and any(each is not None and number(each) != number(overall) for each in own)
 
 
 def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]], list[str]]:
@@ -53,7 +64,7 @@ def score_table(results: Results, part: Part) -> tuple[list[str], list[list[str]
                 for c in outcome.columns
                 if c.of_sites
             },
-            **({} if overall.get("stability") is None else {"Stability": number(scores["stability"])}),
+            **({"Stability": number(scores["stability"])} if _stability_differs(results, part) else {}),
         }
 
     sites = site_scores(results, part) if len(results["sites"]) > 1 else {}
@@ -77,9 +88,13 @@ def class_table(results: Results, part: Part) -> tuple[list[str], list[list[str]
 def calls_line(results: Results, part: Part, *, corrected: bool = False) -> str:
     scores = scored_parts(results)[part]
     values = scores["sensitivity"], scores["specificity"]
-    if corrected and (rates := results.get("performance", {}).get(part, {}).get("rates")):
+    rates = results.get("performance", {}).get(part, {}).get("rates") if corrected else None
+    if rates:
         values = rates["sensitivity"]["value"], rates["specificity"]["value"]
     found, cleared = (share(results, value, part) for value in values)
+    if _is_uncorrected(results, part):
+        which = "Corrected for the choice of model" if rates else "Uncorrected"
+        return f"{which}, sensitivity is {found} and specificity {cleared}."
     return f"Sensitivity is {found} and specificity {cleared}."
 
 
@@ -97,6 +112,11 @@ def lines_beneath(results: Results, part: Part) -> Iterator[str]:
             else ", which knowing the site can inflate"
         )
         yield f"With sites mixed the AUC is about {figures['auc']:.2f}{alone}."
+    if (stability := figures.get("stability")) is not None:
+        value = "" if _stability_differs(results, part) else f" {number(stability)}. It is"
+        yield f"Stability is{value} how far the folds select the same features: 1 at most, and 0 by chance."
+    if _is_uncorrected(results, part):
+        yield WHY_THEY_DIFFER
 
 
 def density_lines(figures: Scores) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from federated.analyses.saved import SavedModel, classifier_in
 from federated.data.cohort import Cohort
 from federated.data.connectomes import regions
 from federated.data.files.finding import one_file_each
-from federated.data.fingerprints import feature_fingerprints, read_trained
+from federated.data.fingerprints import Trainers, feature_fingerprints, scans_of
 from federated.data.loading import load_cohort, names, site_names, split_into_sites
 from federated.data.provenance import TRAINED
 from federated.data.readers.features import with_columns
@@ -84,7 +85,8 @@ class _Rows(NamedTuple):
 class Predicted(_Rows):
     """A pair of `rows` and `excluded`, as it unpacks."""
 
-    scores: Results | None = None  # of the subjects who have an outcome and did not train
+    scores: Results | None = None  # of the subjects who have an outcome and are not known to have trained
+    may_have_trained = False  # whether some of those could have trained the model unrecognised
 
 
 def predict_study(model: str | Path, study: str | Path, *, progress: Progress = no_progress) -> Predicted:
@@ -93,9 +95,8 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
     files = _files_for(models[0], study)
     names, unused, _, listings, *_ = split_into_sites(files.data, labelled=False)
     chosen = {name: _model_for(name, models, files) for name in names}
-    # The fingerprints lie beside the model's files. A file that was handed on has none.
-    trained = {scan for path in _model_files(model) for scan in read_trained(path)}
-    predicted, n_trained = Predicted([], Counter()), 0
+    trainers = _trainers(model, models[0])
+    predicted, n_trained, n_unrecognisable = Predicted([], Counter()), 0, 0
     testable: list[Decided] = []
     if unused:
         listed = list_subjects(files.data, labelled=False).subjects
@@ -113,9 +114,11 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
         values, chances = saved.predict(features_for(saved, cohort, site))
         predicted.rows.extend(_rows(saved.outcome, cohort, site, values, chances))
         predicted.excluded.update(cohort.excluded)
-        has_trained = np.array([not trained.isdisjoint(feature_fingerprints(row)) for row in cohort.features])
+        scans = [feature_fingerprints(row) for row in cohort.features]
+        has_trained = np.array([not trainers.scans.isdisjoint(scan) for scan in scans])
         n_trained += has_trained.sum()
         if cohort.outcome.noun == saved.outcome.noun and (rows := cohort.has_target & ~has_trained).any():
+            n_unrecognisable += sum(not scan for scan in compress(scans, rows))
             setup = SiteSetup(site, cohort.without(~rows, TRAINED), policy=_OWN_DATA)
             decided = Decided(setup, values[rows], None if chances is None else chances[rows])
             testable.append(decided.without_covariates())
@@ -128,13 +131,43 @@ def predict_study(model: str | Path, study: str | Path, *, progress: Progress = 
         )
     if testable:
         predicted.scores = score_decisions(testable, models[0].outcome)
+        if doubt := _doubt(trainers, n_unrecognisable):
+            predicted.may_have_trained = True
+            _log.warning("%s If any who are scored trained the model, its scores are too good.", doubt)
     return predicted
+
+
+def _trainers(model: str | Path, saved: SavedModel) -> Trainers:
+    """Each site's list lies beside its model's files. A file that was handed on has none."""
+    path = Path(model).expanduser()
+    if "adapted" in saved.settings:
+        return Trainers.read(path.parent, path.stem)
+    if path.suffix == ".npz":
+        model_id = path.stem.partition("-")[2]
+        with suppress(InputError, IndexError):  # in the folder of a simulation, the other sites' are at hand
+            if results.read(out := path.absolute().parents[2])["model"]["id"] == model_id:
+                return _trainers(out, saved)
+        return Trainers(Trainers.read(path.parent, model_id).scans)
+    of_sites = [Trainers.read(each.parent, each.stem.partition("-")[2]) for each in _model_files(model)]
+    scans = frozenset(scan for site in of_sites for scan in site.scans)
+    return Trainers(scans, all(site.are_all for site in of_sites))
+
+
+def _doubt(trainers: Trainers, n_unrecognisable: int) -> str:
+    if n_unrecognisable:
+        return f"Subjects with too few distinct values to be recognised as trainers: {n_unrecognisable:,}."
+    if trainers.are_all:
+        return ""
+    if trainers.scans:
+        return "The list beside the model's file lacks those who trained it at other sites."
+    return "No list of who trained the model is beside its file."
 
 
 def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: float = PULL) -> SiteModel:
     """Do what `federated adapt` does, and return the model that it writes to `out`.
 
     `model` and `study` are as for `predict_study`. Subjects with an outcome are used, unless held out.
+    A list of them is written beside `out`, by which `predict_study` knows them.
     """
     out = Path(out).expanduser()
     if out.suffix != ".npz":
@@ -162,8 +195,10 @@ def adapt_study(model: str | Path, study: str | Path, out: str | Path, *, pull: 
     everyone = _cohort_for(mean, files, site, labelled=False) if mean.transform.estimates_site else cohort
     features_for(mean, everyone, site)  # which refuses other features than the model's
     trains = np.arange(len(cohort.ids)) if cohort.held_out is None else np.flatnonzero(~cohort.held_out)
+    known = _trainers(model, first)
     adapted = mean.adapted(site, everyone.rows, cohort.rows.take(trains), cohort.labels[trains], pull)
     adapted.write(out)
+    known._replace(scans=known.scans | scans_of(cohort.features[trains])).write(out.parent, out.stem)
     return adapted
 
 

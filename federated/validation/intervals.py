@@ -125,7 +125,9 @@ class Spread(NamedTuple):
         if folds and 0.5 < centre < 1:
             better = _NORMAL.cdf(gain * _NORMAL.inv_cdf(centre))
             high += round(min(better - centre, _MOST_LEARNT * (high - low)), _DIGITS)
-        return {"value": score, "low": low, "high": min(high, 1.0)}
+        # Rounding drops the last bits of the grid's values and of their sum, but must keep the score inside.
+        low, high = min(round(low, _DIGITS), score), max(round(float(high), _DIGITS), score)
+        return {"value": float(score), "low": float(low), "high": float(min(high, 1.0))}
 
 
 def allowances(noise: float, subjects: float, folds: int, correction: float) -> tuple[float, float, float]:

@@ -167,4 +167,5 @@ def test_for_a_consortium_it_drafts_the_private_model_as_the_ready_file_has_it(f
     for subject in IDS:
         folder.write(f"ts/{subject}.npy", series(subject))
     assert init("--consortium").terms() == ready.terms()
+    assert "baseline" not in Path("a/s.toml").read_text()
     assert main(["init", "--out", "other.toml"]) == 2 and "Give the subject table" in capsys.readouterr().err

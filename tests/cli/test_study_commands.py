@@ -232,7 +232,7 @@ def test_the_summary_says_who_was_left_out_and_which_site_adds_nothing(federated
     status, said = federated("fit study.toml")
     assert status == 0
     assert "no file (1)" in said
-    assert "No usable subject at site far away" in said
+    assert "Site far away is left out of the study" in said
     assert "Only one class at 1 of the sites" in said
     assert "Only one class at site site3" in Path("results/restricted/report.html").read_text("utf-8")
     assert "adds nothing" in said

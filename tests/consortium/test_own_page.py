@@ -109,7 +109,7 @@ def test_a_site_that_releases_nothing_has_its_own_cohort_scores_and_weights(enro
     here = own["estimate"]["within_site_auc"]
     assert here["high"] - here["low"] > whole["high"] - whole["low"]
 
-    assert "(optimistic)" in page.text and "better than years alone" in page.text
+    assert "(uncorrected)" in page.text and "better than years alone" in page.text
     assert {"estimates", "roc", "block-0-brain", "block-0-support"} <= set(page.figures)
     modes = {stat.S_IMODE(path.stat().st_mode) for path in (files.folder, *files.folder.rglob("*"))}
     assert modes == {0o600, 0o700}
@@ -126,7 +126,7 @@ def test_a_number_is_scored_in_its_own_unit(enrolled):
     ).T
     assert own["estimate"]["within_site_r2"]["value"] == pytest.approx(r2_score(true, found))
     assert own["estimate"]["mean_error"]["value"] == pytest.approx(np.abs(true - found).mean())
-    assert "speaks for a higher target" in page.text and "optimistic" not in page.text
+    assert "speaks for a higher target" in page.text and "uncorrected" not in page.text
 
 
 def test_each_of_several_classes_has_its_weights_even_one_that_the_site_lacks(enrolled):

@@ -93,6 +93,7 @@ def test_the_search_is_repeatable_and_refits_its_winner():
     other = search.set_params(random_state=1).fit(X, Y, sites=SITES)
     assert first.auc_ == again.auc_ != other.auc_
     assert 0.5 < first.auc_interval_[0] < first.auc_ <= first.auc_interval_[1]
+    assert all(type(end) is float and end == round(end, 5) for end in first.auc_interval_)
     assert first.best_score_ == pytest.approx(first.cv_results_["within_site_auc"].max())
     alone = MultisiteSVC(lam=first.lam_, gamma=first.gamma_).fit(X, Y, sites=SITES)
     assert first.objective_ == pytest.approx(alone.objective_, rel=1e-3)

@@ -62,7 +62,7 @@ def test_the_flow_adds_up_to_the_table_by_diagnosis(study):
 
     found = {name: cells for name, *cells in flow(results).rows}
     assert found["Rows of the subject tables"] == counts(table)
-    assert found["Left out: the site has no usable subject, or is not known"] == counts(
+    assert found["Left out: the whole site is out of the study, or is not known"] == counts(
         table[table.site == "far"]
     )
     assert found["Left out: motion is above 0.8 or missing"] == counts(

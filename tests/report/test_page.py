@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from federated import run_study
 from federated.cli import main
-from federated.report import figures
+from federated.report import figures, tables
 from federated.report.folder import draw_safely
 from federated.text import printable
 from tests.report.names import COLUMN, NETWORKS, SITES
@@ -107,7 +108,7 @@ def test_a_site_that_withholds_is_named_only_as_withholding(results_of, tmp_path
     page = Page(draw_safely(results_of("withheld") | {"unused_sites": {"far": 4321}}, tmp_path))
     own = [row[1:3] for row in page.rows if row[0] in map(printable, SITES)]
     assert own == [["Withheld: the site's policy"] * 2] * 4
-    assert "No usable subject at site far." in page.text
+    assert "Site far is left out of the study." in page.text
     assert "Each site" not in page.figures["roc"]
 
 
@@ -212,3 +213,30 @@ def test_a_fit_that_stopped_with_no_bound_is_drawn_and_warned_of(results_of, tmp
     assert "The final model did not converge" in page.text
     assert "Objective" in page.figures["convergence"]
     assert "Tolerance" not in page.figures["convergence"]
+
+
+@pytest.mark.parametrize("stored_as", ["mean_solver", "solver"])  # the second, before 0.4.0
+def test_the_rounds_of_a_shared_model_are_shown_as_sums_for_the_mean_model(results_of, tmp_path, stored_as):
+    results = results_of("sparse")
+    results = results | {"model": results["model"] | {"coupling": "shared", "mu": 1.0}}
+    results["sent"] = {name: {stored_as: [10, 1000]} for name in results["sent"]}
+    rows = [row[:2] for row in restricted_page(results, tmp_path).rows]
+    assert ["Sums for the mean model", "unmasked sum"] in rows
+    assert "The solver's sums" not in [row[0] for row in rows]
+
+
+def test_the_two_sensitivities_are_told_apart_and_one_stability_is_given_once(results_of):
+    results = results_of("everything")
+    rates, own = results["performance"]["cross_validation"]["rates"], results["cross_validation"]
+    corrected = tables.calls_line(results, "cross_validation", corrected=True)
+    assert corrected.startswith("Corrected") and f"{rates['sensitivity']['value']:.3f}" in corrected
+    said = " ".join(tables.lines_beneath(results, "cross_validation"))
+    assert f"Uncorrected, sensitivity is {own['sensitivity']:.3f}" in said and "a little higher" in said
+
+    results = deepcopy(results)
+    for scores in (results, *results["sites"]):
+        scores["cross_validation"]["stability"] = 0.25
+    assert "Stability" not in tables.score_table(results, "cross_validation")[0]
+    assert "Stability is 0.250." in " ".join(tables.lines_beneath(results, "cross_validation"))
+    results["sites"][0]["cross_validation"]["stability"] = 0.5
+    assert tables.score_table(results, "cross_validation")[1][0][-1] == "0.500"

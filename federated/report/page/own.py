@@ -156,14 +156,14 @@ def _score_table(own: Results, results: Results | None) -> Content:
             rows.append(row(f"{scored.where}, at all sites", results, everywhere[part]))
     if tables.is_corrected(own) and (chosen := own["cross_validation"]):
         values = number(chosen[headline.key]), text(chosen[second.key]), text(chosen["baseline"][second.key])
-        rows.append(["The chosen model's folds, here (optimistic)", *values])
+        rows.append(["The chosen model's folds, here (uncorrected)", *values])
     headings = ["", f"{headline.heading} (95% interval)", second.heading, outcome.words.guess_heading]
     yield from table(headings, rows, sorts=False)
     yield aside(
         f"The last column is the {second.title} of {outcome.words.guessing}."
         + (
-            " The last row is optimistic, since those same folds helped to choose the model. The other rows "
-            "are corrected for that choice, so report those."
+            " In the last row, the same folds helped to choose the model. The other rows are corrected for "
+            f"that choice, so report those. {tables.WHY_THEY_DIFFER}"
         )
         * tables.is_corrected(own)
     )

@@ -98,12 +98,7 @@ def _site_scores(results: Results, gallery: Gallery) -> Content:
     for part in parts:
         yield tag("h3", tables.score_title(results, part))
         yield from _score_table(results, part)
-    has_stability = any(scores.get("stability") is not None for scores in parts.values())
-    yield aside(
-        outcome_of(results).words.sites_key
-        + " Stability is how far the folds select the same features: 1 at most, and 0 by chance."
-        * has_stability
-    )
+    yield aside(outcome_of(results).words.sites_key)
     yield from bullets(notes.score_notes(results))
     caption = (
         "ROC curves, with their AUCs. The curves come from bins of several subjects, so they are smoother "

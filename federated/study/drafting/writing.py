@@ -82,7 +82,7 @@ def draft(table: Path, folder: Path, home: Path, stated: Stated) -> tuple[str, l
         *_subject_settings(stated, columns, found.id, site, label, home),
         *_file_settings(found, kind, stated.wanted, home),
         "",
-        _covariates(columns, stated.one_site, label),
+        _covariates(columns, stated, label),
         _setting("group", group or "family", "keeps relatives, or repeat scans, in one fold", on=bool(group)),
         '# held_out = { set = "test" }  # a test set that training never sees',
         "# keep = { age = { min = 7, max = 21 } }  # `drop` is the opposite",
@@ -294,10 +294,14 @@ def _file_settings(
         yield _setting("connectivity", "correlation", "or fisher_z, partial_correlation")
 
 
-def _covariates(columns: SubjectTable, one_site: bool, label: str | None) -> str:
+def _covariates(columns: SubjectTable, stated: Stated, label: str | None) -> str:
     names = [name for name in columns.covariates() if name != label]
-    note = "only if every site gives the same, in any order" if one_site else "scored alone, as a baseline"
-    return _setting("covariates", names or ["age", "sex", "motion"], note, on=bool(names) and not one_site)
+    note, on = "scored alone, as a baseline", bool(names)
+    if stated.one_site:
+        note, on = "only if every site gives the same, in any order", False
+    elif stated.consortium and not stated.classes:
+        note, on = "for other models; the private one does not use them", False
+    return _setting("covariates", names or ["age", "sex", "motion"], note, on=on)
 
 
 def _model_settings(stated: Stated, kind: str | None) -> list[str]:

@@ -10,12 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from federated import MultisiteSVC, MultisiteSVCCV, recommended
+from federated.analyses import title_of
 from federated.analyses.linear.analysis import Linear
 from federated.analyses.linear.grids import plan_for
 from federated.analyses.linear.site.rounds import Rounds
 from federated.analyses.linear.smooth import coordinator
 from federated.analyses.linear.smooth.site import Gradients
 from federated.simulation import simulate
+from federated.site.privacy.audit import summarise
 from federated.site.privacy.policy import Policy
 from federated.site.site import Site
 from federated.validation.plan import Plan
@@ -158,6 +160,22 @@ def test_a_site_serves_the_ladder_that_it_approved(leave_site_out, no_admm):
     policy = Policy(plain_sums=True, leave_out=True, approved=Linear(model, plan))
     results = run(setups([cohort(seed, 20, 20) for seed in range(4)], policy), plan, model)
     assert len(results["search"]["cells"]) == 14 and results["model"]["converged"]
+
+
+@pytest.mark.parametrize(
+    ("coupling", "title"),
+    [
+        ("shared", "Sums for the mean model"),
+        ("pooled", "Sums for the mean model"),
+        ("multitask", "The solver's sums"),
+    ],
+)
+def test_a_site_records_its_rounds_under_the_title_of_what_they_hold(coupling, title, tmp_path):
+    model, log = replace(MODEL, **recommended.MODEL | {"coupling": coupling}), tmp_path / "audit.log"
+    first, *others = setups([cohort(seed, 20, 20) for seed in range(3)], Policy(plain_sums=True))
+    run([replace(first, audit=log), *others], plan_for(model, {"lam": [0.0], "gamma": [0.1]}, folds=2), model)
+    rounds = [row for row in summarise(log).rows if "solver" in row.request]
+    assert {title_of(row.request) for row in rounds} == {title}
 
 
 @pytest.mark.parametrize("coupling", ["multitask", "separate"])

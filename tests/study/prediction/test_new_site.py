@@ -165,3 +165,40 @@ def test_time_series_are_shrunk_for_tangent_features_in_training_and_prediction_
     expected = MultisiteSVC(lam=0.001, gamma=0.01).fit(rows, np.arange(20) % 2).decision_function(rows)
     np.testing.assert_allclose(decisions("series", "series.toml"), expected, atol=0.03)
     assert np.ptp(expected) > 1
+
+
+def n_scored(predicted):
+    return predicted.scores["held_out"]["subjects"] if predicted.scores else 0
+
+
+@pytest.mark.parametrize(("model", "knows_all"), [("results", True), ("mean.npz", False)])
+def test_those_whom_a_model_was_adapted_to_are_not_scored(model, knows_all):
+    adapt_study(model, write_study("few", NEW, diagnosed=20), "adapted.npz")
+    assert n_scored(predict_study("adapted.npz", "few.toml")) == 0
+    predicted = predict_study("adapted.npz", write_study("all", Y >= 0))
+    assert n_scored(predicted) == (NEW.sum() if knows_all else len(Y)) - 20
+    assert predicted.may_have_trained != knows_all
+
+
+def test_scores_say_when_it_is_not_known_who_trained(capsys, caplog):
+    study, inside = write_study("all", Y >= 0), next(Path("results").rglob("mean-*.npz"))
+    at_a_site = shutil.copytree(inside.parent, Path("site")) / inside.name
+    own = SITES.tolist().count(inside.parent.name.partition("-")[0])
+    for model, scored, is_unsure in (
+        ("results", NEW.sum(), False),
+        (inside, NEW.sum(), False),
+        (at_a_site, len(Y) - own, True),
+        ("mean.npz", len(Y), True),
+    ):
+        predicted = predict_study(model, study)
+        assert (n_scored(predicted), predicted.may_have_trained) == (scored, is_unsure)
+    assert "No list of who trained" in caplog.text
+    assert main(["predict", "mean.npz", study]) == 0
+    assert "too good if any trained the model" in " ".join(capsys.readouterr().out.split())
+
+
+def test_subjects_with_few_features_are_not_taken_for_new_ones():
+    study = Path(write_study("narrow", ~NEW))
+    study.write_text(study.read_text().replace("edge*", "edge1*").replace("tangent = true", ""))
+    run_study(study, "narrow")
+    assert predict_study("narrow", study).may_have_trained
