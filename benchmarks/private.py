@@ -72,10 +72,13 @@ def private_abide(setting: Setting) -> None:
                 adapted = adapted.adapt(X[own], y[own], site)
             tested = y[test], sites[test]
             private, local = _each(np.c_[decisions, adapted.decision_function(X[test], sites[test])], *tested)
-            found.append([private, np.mean((decisions > 0) == y[test]), model.auc_ or 0.5, local])
+            found.append([private, np.mean((decisions > 0) == y[test]), model.auc_ or np.nan, local])
             descended = noisy_descents(X[train], y[train], len(model.sites_), epsilon)
             descents.append(_each(X[test] @ descended, *tested))
-        row(epsilon, *(f"{mean:.3f}" for mean in (*np.mean(found, axis=0), np.mean(descents, axis=0).max())))
+        row(
+            epsilon,
+            *(f"{mean:.3f}" for mean in (*np.nanmean(found, axis=0), np.mean(descents, axis=0).max())),
+        )
 
 
 def private_sizes(setting: Setting) -> None:
@@ -144,12 +147,12 @@ def private_scores(setting: Setting) -> None:
                     found.append(
                         [
                             auc,
-                            (0.5 if model.auc_ is None else model.auc_) - auc,
+                            (model.auc_ or np.nan) - auc,
                             low <= auc <= high,
                             high - low,
                         ]
                     )
-                auc, error, covered, width = np.mean(found, axis=0)
+                auc, error, covered, width = np.nanmean(found, axis=0)
                 row(name, f"{size:,}", f"{auc:.2f}", f"{error:+.3f}", f"{covered:.0%}", f"{width:.2f}")
 
 

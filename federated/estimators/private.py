@@ -177,7 +177,8 @@ class PrivateClassifier(ClassifierMixin, _PrivateModel):
     ----------
     mean_coef_, mean_intercept_ : the private model, with a weight for each feature after any logarithm
     sites_, coef_, intercept_ : the same for each site, until `adapt` changes a site's own
-    auc_, auc_interval_ : the within-site AUC without each row's own part in the model, and its 95% interval
+    auc_, auc_interval_ : the within-site AUC without each row's own part in the model, and its 95% interval.
+        Noise draws `auc_` towards 0.5, and it is None if the noise leaves the interval wider than 0.5
     results_ : the guarantee, the noisy counts and scores, how the budget was spent, and the traffic
     """
 

@@ -20,7 +20,7 @@ class PrivateOpenRequest(_message.Message):
     def __init__(self, epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., feature_names: bool = ..., is_number: bool = ...) -> None: ...
 
 class NoisySumRequest(_message.Message):
-    __slots__ = ("step", "share", "statistic", "tokens", "epsilon", "delta", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "low", "high", "path", "step_sizes", "blocks", "held_out")
+    __slots__ = ("step", "share", "statistic", "tokens", "epsilon", "delta", "modes", "centre", "scale", "in_octaves", "radius", "weights", "intercept", "targets", "lean", "low", "high", "path", "step_sizes", "blocks", "held_out")
     class Statistic(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         COUNTS: _ClassVar[NoisySumRequest.Statistic]
@@ -31,6 +31,7 @@ class NoisySumRequest(_message.Message):
         RANKS: _ClassVar[NoisySumRequest.Statistic]
         CALLS: _ClassVar[NoisySumRequest.Statistic]
         ERRORS: _ClassVar[NoisySumRequest.Statistic]
+        SIDES: _ClassVar[NoisySumRequest.Statistic]
     COUNTS: NoisySumRequest.Statistic
     LENGTHS: NoisySumRequest.Statistic
     ROWS: NoisySumRequest.Statistic
@@ -39,6 +40,7 @@ class NoisySumRequest(_message.Message):
     RANKS: NoisySumRequest.Statistic
     CALLS: NoisySumRequest.Statistic
     ERRORS: NoisySumRequest.Statistic
+    SIDES: NoisySumRequest.Statistic
     class TokensEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -60,6 +62,7 @@ class NoisySumRequest(_message.Message):
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     INTERCEPT_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
+    LEAN_FIELD_NUMBER: _ClassVar[int]
     LOW_FIELD_NUMBER: _ClassVar[int]
     HIGH_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
@@ -80,13 +83,14 @@ class NoisySumRequest(_message.Message):
     weights: _array_pb2.Array
     intercept: float
     targets: _containers.RepeatedScalarFieldContainer[float]
+    lean: float
     low: float
     high: float
     path: _array_pb2.Array
     step_sizes: _containers.RepeatedScalarFieldContainer[float]
     blocks: int
     held_out: bool
-    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
+    def __init__(self, step: _Optional[int] = ..., share: _Optional[int] = ..., statistic: _Optional[_Union[NoisySumRequest.Statistic, str]] = ..., tokens: _Optional[_Mapping[str, bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ..., modes: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., centre: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., scale: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., in_octaves: bool = ..., radius: _Optional[float] = ..., weights: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., intercept: _Optional[float] = ..., targets: _Optional[_Iterable[float]] = ..., lean: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., path: _Optional[_Union[_array_pb2.Array, _Mapping]] = ..., step_sizes: _Optional[_Iterable[float]] = ..., blocks: _Optional[int] = ..., held_out: bool = ...) -> None: ...
 
 class PrivateSaveRequest(_message.Message):
     __slots__ = ("model_id", "weights", "intercept", "target_mean", "target_scale", "deviations")

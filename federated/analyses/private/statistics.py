@@ -140,6 +140,11 @@ def _by_class(people: People, query: Query) -> Floats:
     return np.hstack([_counts(people, query) * decisions, np.abs(decisions)]) / np.sqrt(2)
 
 
+def _sides(people: People, query: Query) -> Floats:
+    weights = (1 + np.where(people.targets > 0, query.lean, -query.lean)) / (1 + abs(query.lean))
+    return (weights * _decisions(people, query).clip(-1, 1))[:, None]
+
+
 def _calls(people: People, query: Query) -> Floats:
     return np.eye(4)[2 * (people.targets > 0) + (_decisions(people, query) > 0)]
 
@@ -155,6 +160,7 @@ _OF_ROWS: dict[int, Callable[[People, Query], Floats]] = {
     Query.ROWS: lambda people, query: _clipped(_standardised(people, query)),
     Query.GRADIENT: _gradients,
     Query.DECISIONS: _by_class,
+    Query.SIDES: _sides,
     Query.CALLS: _calls,
     Query.ERRORS: _errors,
 }

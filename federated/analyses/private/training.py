@@ -15,6 +15,7 @@ import numpy as np
 from federated.analyses.private.accounting import UNIT, WHOLE, Budget
 from federated.analyses.private.modes import on_edges, roughness, smooth_modes
 from federated.analyses.private.statistics import BINS, BINS_IN_OCTAVE, Floats
+from federated.analyses.private.threshold import HALVINGS, bisected
 from federated.coordinator.federation import Federation
 from federated.protocol.arrays import pack
 from federated.protocol.envelope_pb2 import Request
@@ -30,10 +31,13 @@ class Level(NamedTuple):
 # Few and far apart, so that the noise in the count seldom changes the number or the size of messages.
 LEVELS = (Level(0, 32, 3), Level(600, 64, 4), Level(2000, 128, 8))
 _WIDE = 2500  # numbers in a row, beyond which the first level affords one step and one scale
-_COUNTS, _CURVATURE, _THRESHOLD = 0.015, 0.003, 0.012  # shares of the budget
+_COUNTS, _CURVATURE = 0.015, 0.003  # shares of the budget
 FOR_SCORES = 0.07
-_LOCATING, _SLOPE = 0.012, 0.04  # for a number: each of four sums that find its usual values, and the last
-_MOST_FOR_A_CENTRE, _MOST_FOR_A_LENGTH = 0.055, 0.02
+_LOCATING, _SLOPE = (0.012, 0.03), 0.04  # for a number: each of four sums that locate it, and the last
+_MOST_FOR_A_CENTRE, _MOST_FOR_A_LENGTH, _MOST_FOR_A_HALVING = 0.055, 0.02, 0.015
+# What is usual before any sum: of the decisions' correlation with a number, and of their mean less their
+# median, in units of twice their spread.
+_CORRELATION, _SKEW = 0.4, 0.1
 
 
 class Noisy(NamedTuple):
@@ -199,14 +203,18 @@ class _Trainer:
         """A range that is stated in advance is wide, and would leave the signal small beside the noise."""
         (low, high), nothing = self._sums.window, np.zeros(len(self.scale))
         mean, reach = low + (high - low) * self._classes[1] / self._people, (high - low) / 2
+        # When the noise is large, the mean is of targets that are cut nearer to it.
+        share = float(np.clip((18 / self._precision) ** 2, *_LOCATING))
+        distances = float(np.clip(self._precision / 100, 2, 3.5))
         for _ in range(2):
             self._sums.window = mean - reach, mean + reach
-            (error, _), deviation = self._sums.ask(Query.ERRORS, _LOCATING, weights=nothing, **self.frame())
+            (error, _), deviation = self._sums.ask(Query.ERRORS, share, weights=nothing, **self.frame())
             # Even without noise, one round narrows it only so far that its ends stay apart.
             target = Target(mean, reach * float(np.clip(max(error, deviation) / self._people, 1e-3, 0.5)))
-            self._sums.window, reach = target.within(target.reach), target.reach
-            below, above = self._sums.ask(Query.COUNTS, _LOCATING).values
-            mean = float(np.clip(mean + reach * (above - below) / self._people, low, high))
+            reach, cut = target.reach, distances * target.distance
+            self._sums.window = target.within(cut)
+            below, above = self._sums.ask(Query.COUNTS, share).values
+            mean = float(np.clip(mean + cut * (above - below) / self._people, low, high))
         self._classes = np.full(2, self._people / 2)
         return replace(target, mean=mean)
 
@@ -215,25 +223,27 @@ class _Trainer:
 
         For a `target`, the decisions that it returns are in units of its reach, from its mean.
         """
-        self.radius, last = 0.85 * self._usual_length(2), _SLOPE if target else _THRESHOLD
+        self.radius = 0.85 * self._usual_length(2)
+        halving = min((15 / self._precision) ** 2 + 0.003, _MOST_FOR_A_HALVING)
+        last = HALVINGS * halving + (_SLOPE if target else 0)
         if target:  # most people then add nearly all that they may
             self._sums.window = target.within(1.2 * target.deviation)
         targets = list(self._classes[::-1] * [-1, 1] / self._classes.max())  # whose mean is zero
         share = (self._sums.left() - last - FOR_SCORES) / steps - _CURVATURE - 1 / WHOLE
         longest = 1 / (30 / self._precision + 8 / self._people) / steps
-        weights, spreads = np.zeros(len(self.scale)), [2 / math.sqrt(len(self.scale))]
+        weights, spreads = np.zeros(len(self.scale)), [1.5 / math.sqrt(len(self.scale))]
         starts, step_sizes = [], list[float]()
         for _ in range(steps):
             total = self._sums.ask(Query.GRADIENT, share, weights=weights, targets=targets, **self.frame())
             sizes, deviation = self._decisions(_CURVATURE, total.values / _length(total.values))
-            spreads.append(max(sizes[2], deviation) / self._people * math.sqrt(math.pi / 2))
-            size = min(longest, 1 / spreads[-1] ** 2)
+            to_spread = math.sqrt(math.pi / 2) / self._people
+            spreads.append((sizes[2] - 2 * deviation) * to_spread)  # the least that it can be
+            size = min(longest, 1 / (max(sizes[2], deviation) * to_spread) ** 2)
             # A step undoes some of what a person added to earlier ones. About half the residuals are cut.
             kept = max(0.0, 1 - size / len(weights) / 2)
             starts.append(weights)
             step_sizes = [*(kept * earlier for earlier in step_sizes), size / self._people]
             weights = weights + step_sizes[-1] * total.values
-        span = 2 * max(spreads) * _length(weights)
 
         def path(gain: float) -> dict[str, Any]:
             return {
@@ -242,22 +252,37 @@ class _Trainer:
                 "targets": targets,
             }
 
-        totals = self._decisions(last, weights / span, **path(1 / span))
-        middle = float((totals.values[:2] / self._classes).clip(-1, 1).mean())
-        gain = _slope(totals, self._people) * target.deviation / target.reach / span if target else 1.0
-        return gain * weights, -gain * span * middle, path(gain)
+        def decision(middle: float, unit: float) -> dict[str, Any]:
+            return {"weights": weights / unit, "intercept": -middle / unit, **path(1 / unit)}
 
-    def _decisions(self, share: float, weights: Floats, **path: Any) -> Noisy:
-        totals, deviation = self._sums.ask(Query.DECISIONS, share, weights=weights, **self.frame(), **path)
+        spread, gain = max(spreads) * _length(weights), 1.0
+        ramp = spread * float(np.clip(self._precision / 600, 0.25, 1))  # a soft edge finds a gap's middle
+
+        def lead_at(middle: float, lean: float) -> float:
+            fields = self.frame() | decision(middle * spread, ramp)
+            return self._sums.ask(Query.SIDES, halving, lean=lean, **fields).values[0]
+
+        middle = spread * bisected(lead_at, self._classes, self._sums.deviation(int(halving * WHOLE)))
+        if target:
+            totals = self._decisions(_SLOPE, **decision(middle, 2 * spread))
+            gain = _slope(totals, self._people) * target.deviation / target.reach / (2 * spread)
+            # From the median to the mean, as far as the noise lets them be told apart.
+            skew, noise = totals.values[:2].sum() / self._people, 2 * (totals.deviation / self._people) ** 2
+            middle += 2 * spread * skew * _SKEW**2 / (_SKEW**2 + noise)
+        return gain * weights, -gain * middle, path(gain)
+
+    def _decisions(self, share: float, weights: Floats, **fields: Any) -> Noisy:
+        totals, deviation = self._sums.ask(Query.DECISIONS, share, weights=weights, **self.frame(), **fields)
         return Noisy(totals * math.sqrt(2), deviation * math.sqrt(2))
 
 
 def _slope(totals: Noisy, people: float) -> float:
-    """Of the standardised target on the decision, as if both were normal. It is never quite flat."""
+    """Of the standardised target on the decision, as if both were normal. Noise shrinks it, never to 0."""
     below, above, sizes = totals.values
     spread = max(sizes, totals.deviation) / people * math.sqrt(math.pi / 2)
     covariance = (above - below) / people * 1.2 / 0.77  # of which a window of 1.2 deviations keeps 77%
-    return float(np.clip(covariance / spread, 0.01, 1) / spread)
+    noise = math.sqrt(2) * totals.deviation / people * 1.2 / 0.77 / spread
+    return float(np.clip(covariance / spread / (1 + (noise / _CORRELATION) ** 2), 0.01, 1) / spread)
 
 
 def _length(vector: Floats) -> float:

@@ -47,10 +47,12 @@ def scores(result: PrivateResult) -> Iterator[str]:
     auc = result.scores.within_site_auc
     task = "put people in the order of the target" if result.target else "tell cases from controls"
     yield f"The model has {'' if auc.low > 0.5 else 'not '}been shown to {task} within sites."
+    hidden = f"{HIDDEN} (it could be anything from {auc.low:.2f} to {auc.high:.2f})"
     yield (
-        f"Its within-site {headline(result)} is {interval(auc)}, where chance is 0.5. The 95% interval "
-        "allows for the sample and the noise. Each person is scored by the model less what they added to "
-        "it, which comes close to training again without them."
+        f"Its within-site {headline(result)} is {interval(auc, unknown=hidden)}, where chance is 0.5. The "
+        "95% interval allows for the sample and the noise, and the more noise there is, the more a score is "
+        "drawn towards chance. Each person is scored by the model less what they added to it, which comes "
+        "close to training again without them."
     )
     if tested := result.held_out:
         yield f"On about {tested.people:,} held-out people it is {interval(tested.within_site_auc)}."

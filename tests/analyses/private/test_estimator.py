@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 
 from federated import InputError, PrivateClassifier, PrivateRegressor, matrix_logarithm
 from federated.simulation import simulate
+from federated.simulation.connectomes import lattice
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +93,28 @@ def test_its_own_auc_is_not_pulled_below_chance_by_a_descent_that_converges(seed
     rng, y = np.random.default_rng(0), np.arange(1500) % 2
     found = [PrivateClassifier(epsilon=20).fit(rng.standard_normal((1500, 20)), y).auc_ for _ in range(8)]
     assert np.mean(found) == pytest.approx(0.5, abs=0.02)
+
+
+def small_studies(model, outcome):
+    """The predictions for new people, after each of several fits to 200 people with 300 features."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((700, 300)) + rng.standard_normal(300)
+    X[:, :30] += (cause := rng.standard_normal(700))[:, None]
+    y = outcome(cause)
+    return np.array([model.fit(X[:200], y[:200]).predict(X[200:]) for _ in range(12)]), y[200:]
+
+
+@pytest.mark.parametrize("cut", [0, 0.8])
+def test_a_small_study_does_not_give_everybody_one_class(cut, seeded_noise):
+    called, y = small_studies(PrivateClassifier(atlas=lattice(25), logarithm=False), lambda x: x > cut)
+    assert (abs(called.mean(axis=1) - 0.5) < 0.42).all()
+    assert np.mean([balanced_accuracy_score(y, each) for each in called]) > 0.85
+
+
+def test_a_small_study_predicts_numbers_around_their_mean(seeded_noise):
+    model = PrivateRegressor(epsilon=1, atlas=lattice(25), logarithm=False, target_range=(20, 70))
+    predicted, y = small_studies(model, lambda x: 40 + 10 * x)
+    assert np.median(abs(predicted.mean(axis=1) - y.mean())) < 5
 
 
 def test_a_group_counts_as_one_person(seeded_noise):

@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 from federated.analyses.private import statistics
 from federated.analyses.private.accounting import UNIT
 from federated.analyses.private.modes import on_edges, project, smooth_modes
-from federated.analyses.private.scores import auc, proportion
+from federated.analyses.private.scores import auc, proportion, scores_from
 from federated.analyses.private.statistics import RANK_SCALES, People, exact_term
+from federated.analyses.private.training import Noisy
 from federated.protocol.arrays import pack
 from federated.protocol.private_pb2 import NoisySumRequest as Query
 from federated.simulation.connectomes import lattice
@@ -48,6 +49,7 @@ def test_one_person_moves_a_term_by_at_most_a_unit(statistic, monkeypatch):
         if trial % 4 > 1:
             asked.step_sizes[:] = wild(rng, 2)
             pack(np.float32(wild(rng, 2, width)), asked.path)
+        asked.lean = (0, -0.5, 40, np.nan, 0)[trial % 5]
         asked.blocks = rng.integers(1, 3)
         gone = person == rng.choice(person)
         change = exact_term(people, asked) - exact_term(people.take(~gone), asked)
@@ -106,3 +108,24 @@ def test_the_intervals_cover_with_little_noise_and_with_much(shift, truth, noise
         widths.append([each.high - each.low for each in found])
     assert (np.mean(covered, axis=0) > 0.915).all()
     assert (np.median(widths, axis=0) < 0.24 + 0.05 * noise).all()
+
+
+def scored(people, noise, rng):
+    """The sums of a model whose AUC, sensitivity and specificity are 0.65, with noise."""
+    calls = people / 2 * np.array([0.65, 0.35, 0.35, 0.65]) + 2 * noise * rng.standard_normal(4)
+    ranks = people / 4 * np.array([0.3, 1]) * RANK_SCALES + noise * rng.standard_normal(2)
+    return scores_from(Noisy(calls, 2 * noise), Noisy(ranks, noise), 4, None, 2)
+
+
+def test_noise_gives_no_score_near_perfection_and_hides_one_that_says_nothing():
+    rng = np.random.default_rng(0)  # a noise of 10 is that of ε = 2
+    found = {size: [scored(size, 10, rng).within_site_auc for _ in range(400)] for size in (60, 230, 1000)}
+    values = {size: [each.value for each in found[size] if each.value is not None] for size in found}
+    assert len(values[60]) < 20 and len(values[1000]) == 400
+    assert np.quantile(values[230], 0.99) < 0.87 and np.mean(values[1000]) == pytest.approx(0.65, abs=0.01)
+    assert all(np.mean([each.low <= 0.65 <= each.high for each in found[size]]) > 0.93 for size in found)
+
+
+def test_scores_without_noise_are_neither_shrunk_nor_hidden_however_few_the_people():
+    found = scored(12, 1e-4, np.random.default_rng(0))
+    assert found.within_site_auc.value == found.sensitivity.value == found.specificity.value == 0.65
