@@ -43,7 +43,7 @@ def test_a_study_is_shown_in_words_and_approved_only_by_its_hash(enrolled):
     shown = enrolled.run("north", APPROVE)
     leaves, stays = shown.split("What will leave this site")[1].split("What stays here")
     assert "north, south, west" in shown and "3 settings are compared by 5-fold" in shown
-    assert "weights" in stays and "weights" not in leaves and "Plain (not squared)" not in leaves
+    assert "weights" in stays and "weights" not in leaves and "plain (not squared)" not in leaves
     assert re.findall(DIGEST, shown)[-1] == enrolled.study_hash()
     assert "nothing was approved" in enrolled.run("north", f"{APPROVE} --hash {'0' * 40}", 2)
     assert "No study has been approved" in enrolled.run("north", "site approvals site.toml")
@@ -84,7 +84,7 @@ def test_what_the_site_file_forbids_cannot_be_approved(enrolled):
     for consent in ("plain_sums", "weights"):
         edit(site, f"{consent} = false", f"{consent} = true")
     leaves = enrolled.run("north", APPROVE).split("What will leave this site")[1].split("What stays here")[0]
-    assert "Plain (not squared)" in leaves and "own weights" in leaves
+    assert "plain (not squared)" in leaves and "own weights" in leaves
     edit(site, "min_cohort = 10", "min_cohort = 500")
     assert "asks for 500" in enrolled.approve("north", status=2)[0]
 

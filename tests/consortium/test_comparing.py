@@ -51,11 +51,11 @@ def test_a_site_reads_which_models_it_approves_and_which_it_will_refuse(enrolled
     assert "ask the site" not in refused and "`federated site approve` again" in refused
     assert "will not run: pooled-elastic_net." in enrolled.run(HUB, "consortium propose study.toml")
     assert (
-        "Plain (not squared)" not in leaves and "each of 3 models" in leaves and "median distance" in leaves
+        "plain (not squared)" not in leaves and "each of 3 models" in leaves and "median distance" in leaves
     )
     allow_plain_sums(enrolled, "north")
     shown = enrolled.run("north", APPROVE)
-    assert "will refuse" not in shown and "Plain (not squared)" in shown
+    assert "will refuse" not in shown and "plain (not squared)" in shown
     assert "does not propose pooled-graphnet" in enrolled.run(HUB, "compare study.toml --models graphnet", 2)
 
 

@@ -11,7 +11,7 @@ from federated.analyses.linear.site.rounds import Rounds
 from federated.validation.plan import Plan
 from tests.cohorts import FEATURES, MODEL, cohort, run, setups
 
-PLAN = Plan(lam=(0.01, 0.03), gamma=(0.01, 0.05), folds=2)  # eight fits that could run together
+PLAN = Plan(lam=(0.01, 0.03), gamma=(0.01, 0.05), folds=8)  # eight paths that could run together
 
 
 @pytest.mark.parametrize(("coupling", "expected"), [("multitask", {3}), ("separate", {3, 8})])

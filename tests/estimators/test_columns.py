@@ -151,7 +151,8 @@ def test_groups_travel_in_x_and_prediction_needs_none():
     families, search = np.arange(120) // 4, MultisiteSVCCV(lam=0.01, gamma=0.1, cv=3)
     inside = clone(search).set_params(group_column="family").fit(FRAME.assign(family=families), Y)
     beside = clone(search).fit(FRAME, Y, groups=families)
-    assert inside.auc_ == beside.auc_ != search.fit(FRAME, Y).auc_
+    scores = [(each.auc_, each.auc_interval_) for each in (inside, beside, search.fit(FRAME, Y))]
+    assert scores[0] == scores[1] != scores[2]
     np.testing.assert_array_equal(inside.decision_function(FRAME), beside.decision_function(FRAME))
 
 

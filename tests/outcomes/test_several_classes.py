@@ -157,7 +157,10 @@ def test_the_commands_draft_check_compare_predict_and_adapt(fitted, capsys, monk
     assert main(["check", "drafted.toml"]) == 0 and "site3 has nobody of class 2" in capsys.readouterr().out
     (folder / "new.toml").write_text(fitted[0].read_text().replace(TESTED, 'keep = { site = "site3" }\n'))
     assert adapt_study("out", "new.toml", "adapted.npz").weights.shape == (3, 45)
-    assert main(["predict", "adapted.npz", "new.toml"]) == 0 and "Called control" in capsys.readouterr().out
+    assert main(["predict", "out", "new.toml", "--out", "unadapted.csv"]) == 0
+    assert "Called control" in capsys.readouterr().out
+    assert main(["predict", "adapted.npz", "new.toml"]) == 0
+    assert "Called control" not in capsys.readouterr().out  # since it was adapted to all of them
     rows = table(folder / "predictions.csv")
     assert list(rows[0])[2:] == [
         "prediction",
