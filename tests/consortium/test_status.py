@@ -64,7 +64,8 @@ def test_a_waiting_study_says_for_whom_and_why_and_a_killed_one_is_not_shown_as_
         wait_for(
             lambda: re.search(r"Waiting for west \(\d+ s\): The site has not approved", at_hub(enrolled))
         )
-        assert re.search(r"Waiting for south \(\d+ s\): It has not connected", at_hub(enrolled))
+        # North is named with it until north has connected.
+        wait_for(lambda: re.search(r"Waiting for south \(\d+ s\): It has not connected", at_hub(enrolled)))
         wait_for(lambda: "Waiting for west: It is connected, and is not serving" in at(enrolled, "north"))
         assert "has not approved study" not in at(enrolled, "north")
         assert "Waiting for west: The site has not approved" in at(enrolled, "west")
